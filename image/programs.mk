@@ -21,7 +21,7 @@ dirs.agent := guest/agent
 dirs.cli := cli
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.
-libs := -lseccomp -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc
+libs := -lseccomp -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc -lz
 libs.core := -lseccomp
 libs.vmm := -lseccomp
 libs.agent := -lseccomp

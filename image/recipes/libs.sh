@@ -6,7 +6,7 @@
 # There is one target system, so the sources are compiled directly, with no configure step.
 
 inputs() {
-	input_sources jansson libseccomp libuv1 libyaml mbedtls nghttp2 utf8proc
+	input_sources jansson libseccomp libuv1 libyaml mbedtls nghttp2 utf8proc zlib
 	cat "$top"/image/mbedtls/*
 	if [[ $variant == musl ]]; then
 		input_deps musl
@@ -90,6 +90,12 @@ build_utf8proc() {
 	archive utf8proc "${parser[@]}" -- utf8proc/utf8proc.c
 }
 
+build_z() {
+	unpack zlib
+	cp zlib/{zconf,zlib}.h "$out/include"
+	archive z "${parser[@]}" -- zlib/{adler32,crc32,deflate,inffast,inflate,inftrees,trees,zutil}.c
+}
+
 build_cmocka() {
 	unpack cmocka
 	cp cmocka/include/cmocka.h "$out/include"
@@ -112,7 +118,7 @@ build() {
 	fi
 	cc+=(-fPIE -D_GNU_SOURCE -I"$out/include")
 
-	for library in seccomp mbedtls jansson yaml uv llhttp utf8proc; do
+	for library in seccomp mbedtls jansson yaml uv llhttp utf8proc z; do
 		"build_$library"
 	done
 	[[ $variant == musl ]] || build_cmocka
