@@ -127,7 +127,7 @@ static void compare_wishes(const struct dev_dir *dir, const struct wishes *wishe
 	compare_setting(dir, DEV_MEMORY, "--memory", wishes->memory_mib);
 	compare_setting(dir, DEV_CPUS, "--cpus", wishes->cpus);
 	if (wishes->config && file_read(dir->fd, DEV_CONFIG, &old) == 0 &&
-	    (old.len != config.len || (old.len > 0 && memcmp(old.data, config.data, old.len) != 0)))
+	    !span_equal(buf_span(&old), config))
 		say("it was started with a different --config; to change that, run `kiln dev down%s` first",
 		    dir->option);
 }

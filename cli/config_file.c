@@ -160,8 +160,7 @@ int config_text_set_ca(struct span text, struct span pem, struct buf *out, struc
 	write_around(stream, text, &place, pem);
 	/* YAML has more layouts than these few lines know, so the parser judges the result. */
 	if (fclose(stream) != 0 || config_text_ca(span_of(made, len), &result) < 0 ||
-	    result.len != pem.len || memcmp(result.data, pem.data, pem.len) != 0 ||
-	    buf_put(out, made, len) < 0)
+	    !span_equal(buf_span(&result), pem) || buf_put(out, made, len) < 0)
 		return fail(err, -EINVAL, "its layout or size leaves no place for the CA");
 	return 0;
 }

@@ -5,6 +5,8 @@
 #include <time.h>
 
 #define NS_PER_S 1000000000ULL
+/* A deadline that does not come. */
+#define NEVER UINT64_MAX
 
 static inline uint64_t clock_ns(clockid_t clock)
 {
@@ -22,4 +24,10 @@ static inline uint64_t monotonic_us(void)
 static inline uint64_t monotonic_ms(void)
 {
 	return monotonic_us() / 1000;
+}
+
+/* Unix time. */
+static inline uint64_t realtime_ms(void)
+{
+	return clock_ns(CLOCK_REALTIME) / 1000000;
 }

@@ -1,6 +1,7 @@
 /* The one way to read bytes that came from a guest, a client, another process or the disk. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -25,6 +26,11 @@ static inline struct span span_of(const void *data, size_t len)
 static inline struct span span_text(const char *text)
 {
 	return span_of(text, strlen(text));
+}
+
+static inline bool span_equal(struct span a, struct span b)
+{
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
 static inline struct cursor cursor_of(struct span bytes)

@@ -3,12 +3,12 @@
 
 #include <poll.h>
 
+#include "lib/clock.h"
 #include "init/net/syscalls.h"
 #include "lib/lease_msg.h"
 
 #define CLIENTS_MAX (2 * INTERFACES_MAX + 1)
 #define CLIENT_HOOK "/sbin/kiln-lease"
-#define NEVER UINT64_MAX
 
 /* Set the first three, and leave the rest zero. It must not move while it runs. */
 struct client {

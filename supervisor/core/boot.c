@@ -37,8 +37,8 @@ static bool is_known(struct span text)
 {
 	cleanup_buf struct buf known = BUF_INIT(CONFIG_BYTES_MAX + 1);
 
-	return boot.config >= 0 && sealed_read(boot.config, &known) == 0 && known.len == text.len &&
-	       memcmp(known.data, text.data, text.len) == 0;
+	return boot.config >= 0 && sealed_read(boot.config, &known) == 0 &&
+	       span_equal(buf_span(&known), text);
 }
 
 static void keep_config(struct span text, enum config_source source)

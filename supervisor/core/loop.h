@@ -7,10 +7,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/clock.h"
 #include "lib/error.h"
 #include "lib/list.h"
-
-#define NEVER UINT64_MAX
 
 struct watch {
 	int fd;				    /* -1 when not in use */

@@ -5,6 +5,7 @@
 
 #include "lib/file.h"
 #include "lib/log.h"
+#include "lib/sealed.h"
 #include "lib/store.h"
 #include "supervisor/core/files.h"
 
@@ -75,11 +76,10 @@ static void description_fields(struct wire *w, void *message)
 static int open_description(struct jail *jail, struct error *err)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(DESCRIPTION_MAX);
-	int fd = jail->fds[STDIN_FILENO] = memfd_create("description", MFD_CLOEXEC);
-	int r = fd < 0 ? -errno : wire_encode(description_fields, jail->argument, &bytes);
+	int r = wire_encode(description_fields, jail->argument, &bytes);
 
 	if (r == 0)
-		r = pwrite_all(fd, bytes.data, bytes.len, 0);
+		r = jail->fds[STDIN_FILENO] = sealed_new(buf_span(&bytes));
 	return r < 0 ? fail(err, r, "describe the template: %s", strerror(-r)) : 0;
 }
 
@@ -264,11 +264,6 @@ int templates_have_room(const struct templates *all, const struct plan *plan, st
 	return 0;
 }
 
-static bool same_span(struct span a, struct span b)
-{
-	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
-}
-
 /* Whether a slot of one is a slot of the other. */
 static bool same_sandbox(const struct template_plan *a, const struct template_plan *b)
 {
@@ -277,8 +272,8 @@ static bool same_sandbox(const struct template_plan *a, const struct template_pl
 	return strcmp(a->problem, b->problem) == 0 && strcmp(a->source, b->source) == 0 &&
 	       strcmp(a->root_id, b->root_id) == 0 && a->snapshot == b->snapshot &&
 	       x->cpus == y->cpus && x->memory_bytes == y->memory_bytes &&
-	       x->disk_bytes == y->disk_bytes && same_span(x->setup, y->setup) &&
-	       same_span(x->prepare, y->prepare) && same_span(x->rehearse, y->rehearse);
+	       x->disk_bytes == y->disk_bytes && span_equal(x->setup, y->setup) &&
+	       span_equal(x->prepare, y->prepare) && span_equal(x->rehearse, y->rehearse);
 }
 
 static void start_over(struct templates *all, struct template *t, const struct template_plan *plan)

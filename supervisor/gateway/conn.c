@@ -6,6 +6,7 @@
 
 #include <sys/socket.h>
 
+#include "lib/clock.h"
 #include "lib/list.h"
 #include "supervisor/gateway/complaints.h"
 #include "supervisor/gateway/limits.h"
@@ -16,7 +17,6 @@
 #define PIECE_MAX (4 * MIB)
 /* A connection that has been idle this long gives its buffers back. */
 #define TRIM_MS 2000
-#define NEVER UINT64_MAX
 
 enum conn_state {
 	CONN_HANDSHAKE,

@@ -28,8 +28,7 @@ static void on_refused(struct ask *ask, const struct problem *problem)
 static void on_answered(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds)
 {
 	struct node_query *q = container_of(ask, struct node_query, ask);
-	cleanup_json json_t *value = node_json(&answer->node, answer->warning,
-					       clock_ns(CLOCK_REALTIME) / 1000000);
+	cleanup_json json_t *value = node_json(&answer->node, answer->warning, realtime_ms());
 
 	(void)fds;
 	conn_send_json(q->conn, value);

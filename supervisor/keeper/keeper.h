@@ -1,6 +1,7 @@
 /* The keeper's state, which its files share, and its turn of work. */
 #pragma once
 
+#include "lib/clock.h"
 #include "lib/channel.h"
 #include "supervisor/keeper/partition.h"
 #include "supervisor/keeper/request.h"
@@ -8,7 +9,6 @@
 #define REQUESTS_MAX 16
 /* From a reply to the change that may cut its connection. */
 #define REPLY_LEAD_MS 500
-#define NEVER UINT64_MAX
 
 enum trial_phase {
 	TRIAL_NONE,

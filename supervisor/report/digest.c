@@ -37,8 +37,7 @@ int digest_cpuinfo(struct span text, struct buf *out)
 	while (r == 0 && take_line(&all, &line)) {
 		bool blank = line.data[0] == '\n';
 
-		if (blank || !take_line(&first, &model) || model.len != line.len ||
-		    memcmp(model.data, line.data, line.len) != 0)
+		if (blank || !take_line(&first, &model) || !span_equal(model, line))
 			r = buf_put(out, line.data, line.len);
 		if (blank)
 			first = cursor_of(text);
