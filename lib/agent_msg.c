@@ -48,9 +48,21 @@ void agent_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->exit.signal, NSIG - 1);
 		break;
 	case AGENT_SKIPPED:
-	case AGENT_FAILED:
 		WIRE_TEXT(w, m->problem.path);
 		WIRE_TEXT(w, m->problem.text);
+		break;
+	case AGENT_FAILED:
+		WIRE_TEXT(w, m->problem.text);
+		wire_count(w, &m->problem.cause, AGENT_CAUSES - 1);
+		break;
+	case AGENT_KEEP:
+		wire_strings(w, &m->context.env, AGENT_STRINGS_MAX);
+		break;
+	case AGENT_PROCESS:
+	case AGENT_FILES:
+	case AGENT_PORT_MSG:
+	case AGENT_REPORT:
+		wire_span(w, &m->data, AGENT_FAMILY_MAX);
 		break;
 	default:
 		break;
@@ -96,6 +108,61 @@ int agent_put_mark(struct buf *out, enum agent_msg_type type)
 	struct agent_msg m;
 
 	m.type = type;
+	return agent_put(out, &m);
+}
+
+int agent_put_family(struct buf *out, enum agent_msg_type type, wire_fn *fields,
+		     const void *message)
+{
+	cleanup_buf struct buf bytes = BUF_INIT(AGENT_FAMILY_MAX);
+	int r = wire_encode(fields, message, &bytes);
+	struct agent_msg m;
+
+	m.type = type;
+	m.data = buf_span(&bytes);
+	return r < 0 ? r : agent_put(out, &m);
+}
+
+static enum agent_cause cause_of(int code)
+{
+	switch (-code) {
+	case EUSERS:
+		return CAUSE_NO_USER;
+	case ENOENT:
+	case ESRCH:
+		return CAUSE_NOT_FOUND;
+	case EEXIST:
+	case ENOTEMPTY:
+		return CAUSE_EXISTS;
+	case EACCES:
+	case EPERM:
+	case EROFS:
+		return CAUSE_DENIED;
+	case ENOSPC:
+	case EDQUOT:
+	case EFBIG:
+		return CAUSE_NO_SPACE;
+	case EAGAIN:
+	case EMFILE:
+	case ENFILE:
+	case ENOMEM:
+		return CAUSE_LIMIT;
+	case ECONNREFUSED:
+		return CAUSE_PORT_CLOSED;
+	case EIO:
+		return CAUSE_BROKEN;
+	default:
+		return CAUSE_INVALID;
+	}
+}
+
+int agent_put_failure(struct buf *out, int code, const struct error *err)
+{
+	struct agent_msg m;
+
+	m.type = AGENT_FAILED;
+	m.problem.cause = cause_of(code);
+	memcpy(m.problem.text, err->text, sizeof(m.problem.text));
 	return agent_put(out, &m);
 }
 

@@ -8,6 +8,12 @@
  * Input that comes after the command has exited is dropped. At any point the agent may send FAILED
  * instead; it then drops all that follows. The host trusts nothing that the agent says.
  *
+ * A long-lived sandbox gets KEEP on its first connection, and then a connection for each operation:
+ *
+ *   host:   [CONTEXT]  PROCESS | FILES | PORT | REPORT  ...
+ *
+ * Each of those four carries a message of its own family (lib/agent_*_msg.h), which says what follows.
+ *
  * A snapshot holds the agent that it was made with, so a type keeps its number and its fields, and
  * AGENT_VERSION rises when one is added.
  */
@@ -19,7 +25,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 1
+#define AGENT_VERSION 2
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -27,6 +33,7 @@
 /* For each of argv, env and collect, with terminators. */
 #define AGENT_STRINGS_MAX (512 * KIB)
 #define AGENT_FRAME_MAX (2 * AGENT_STRINGS_MAX + 16 * KIB)
+#define AGENT_FAMILY_MAX (AGENT_FRAME_MAX - 16)
 #define AGENT_USER_SIZE 33
 #define AGENT_SEED_BYTES 64
 
@@ -56,8 +63,28 @@ enum agent_msg_type {
 	AGENT_FILE,    /* file: a collected one */
 	AGENT_SKIPPED, /* problem: a path or pattern that was not collected, and why */
 	AGENT_DONE,
-	AGENT_FAILED, /* problem: the request's own fault, such as an unknown user; no path */
+	AGENT_FAILED, /* problem, with its cause and no path */
+	/* Host to agent. */
+	AGENT_KEEP, /* context.env: it is long-lived, and adds these to its defaults; answered by DONE */
+	/* Both ways, with data. */
+	AGENT_PROCESS,
+	AGENT_FILES,
+	AGENT_PORT_MSG,
+	AGENT_REPORT,
 	AGENT_MSG_TYPES,
+};
+
+enum agent_cause {
+	CAUSE_INVALID, /* the request's own fault, in a way that has no name below */
+	CAUSE_NO_USER,
+	CAUSE_NOT_FOUND,
+	CAUSE_EXISTS,
+	CAUSE_DENIED,
+	CAUSE_NO_SPACE,
+	CAUSE_LIMIT,
+	CAUSE_PORT_CLOSED,
+	CAUSE_BROKEN, /* the guest's own */
+	AGENT_CAUSES,
 };
 
 struct agent_msg {
@@ -91,6 +118,7 @@ struct agent_msg {
 		struct {
 			char path[PATH_MAX];
 			char text[ERROR_SIZE];
+			uint32_t cause; /* enum agent_cause */
 		} problem;
 	};
 };
@@ -103,6 +131,11 @@ int agent_put(struct buf *out, const struct agent_msg *m);
 int agent_put_data(struct buf *out, enum agent_msg_type type, struct span bytes);
 /* Appends a frame of a type that has no fields. */
 int agent_put_mark(struct buf *out, enum agent_msg_type type);
+/* Appends a frame that carries a message of one of the families. wire_decode() its data. */
+int agent_put_family(struct buf *out, enum agent_msg_type type, wire_fn *fields,
+		     const void *message);
+/* Appends FAILED, with the cause that the negative errno stands for. -EUSERS is an unknown user. */
+int agent_put_failure(struct buf *out, int code, const struct error *err);
 
 /*
  * Reads the frame at the start of in. Returns its length, for the caller to drop once it is done

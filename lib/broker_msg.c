@@ -32,6 +32,13 @@ void broker_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->admin.action, ADMIN_ACTIONS - 1);
 		WIRE_TEXT(w, m->admin.detail);
 		break;
+	case BROKER_ASK_USE:
+		peer_fields(w, &m->peer);
+		sandbox_use_fields(w, &m->use);
+		break;
+	case BROKER_SANDBOX:
+		sandbox_record_fields(w, &m->sandbox);
+		break;
 	case BROKER_NODE:
 		node_status_fields(w, &m->node);
 		WIRE_TEXT(w, m->warning);

@@ -4,18 +4,20 @@
  */
 #pragma once
 
-#include "lib/node.h"
+#include "lib/sandbox.h"
 
 enum broker_msg_type {
 	/* Gateway to broker. */
 	BROKER_ASK_NODE,  /* peer; answered by BROKER_NODE */
 	BROKER_ASK_RUN,	  /* peer, run; answered by BROKER_GRANT */
 	BROKER_ASK_ADMIN, /* peer, admin; answered by BROKER_ADMIN */
+	BROKER_ASK_USE,	  /* peer, use; answered by BROKER_SANDBOX */
 	BROKER_CANCEL,	  /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
 	BROKER_GRANT,	/* with GRANT_FDS descriptors */
 	BROKER_ADMIN,	/* with ADMIN_FDS descriptors */
+	BROKER_SANDBOX, /* sandbox; with a stream to its agent if the question calls for one */
 	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };
@@ -63,6 +65,8 @@ enum refusal_reason {
 	REFUSED_UNRECORDED, /* the audit log cannot be written */
 	REFUSED_REVOKED,
 	REFUSED_BUSY,
+	REFUSED_NO_SANDBOX, /* or it is another tenant's */
+	REFUSED_BAD_TOKEN,  /* an access token or a signature */
 	REFUSAL_REASONS,
 };
 
@@ -79,6 +83,8 @@ struct broker_msg {
 			uint32_t action;		/* enum admin_action */
 			char detail[ADMIN_DETAIL_SIZE]; /* for the record; cut to fit */
 		} admin;
+		struct sandbox_use use;
+		struct sandbox_record sandbox;
 		struct node_status node;
 		struct {
 			char sandbox[SANDBOX_ID_SIZE];

@@ -9,6 +9,9 @@ union control {
 	char room[CMSG_SPACE(CHANNEL_FDS_MAX * sizeof(int))];
 };
 
+/* The kernel would fill any padding with one more descriptor. */
+_Static_assert(sizeof(union control) == CMSG_LEN(CHANNEL_FDS_MAX * sizeof(int)), "no padding");
+
 void channel_fds_done(struct channel_fds *fds)
 {
 	while (fds->count > 0)

@@ -7,7 +7,7 @@
 #include "lib/wire.h"
 
 #define CHANNEL_MESSAGE_MAX (64 * 1024)
-#define CHANNEL_FDS_MAX 2
+#define CHANNEL_FDS_MAX 4
 
 struct channel_fds {
 	int fd[CHANNEL_FDS_MAX];

@@ -23,7 +23,14 @@ void core_msg_fields(struct wire *w, void *message)
 		break;
 	case CORE_RECLAIM:
 	case CORE_TAKEN:
+	case CORE_KEPT:
+	case CORE_KEEP:
+	case CORE_END:
 		wire_u64(w, &m->slot.serial);
+		break;
+	case CORE_GONE:
+		wire_u64(w, &m->slot.serial);
+		WIRE_TEXT(w, m->slot.why);
 		break;
 	case CORE_QUEUE:
 		wire_count(w, &m->queue.count, QUEUE_MAX);

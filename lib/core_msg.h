@@ -20,6 +20,10 @@ enum keeper_fd {
 	KEEPER_FD_GIVEN_KEY,
 };
 
+/* A slot's door takes VMM_OPEN (lib/vmm_msg.h). */
+#define OFFER_FD_DOOR GRANT_FDS
+#define OFFER_FDS (GRANT_FDS + 1)
+
 enum core_msg_type {
 	/* Core to broker and gateway: the channel to the other, which replaces any earlier one. */
 	CORE_LINK,
@@ -28,13 +32,22 @@ enum core_msg_type {
 	/* Core to broker and console: status; sent first, when it changes much, and if asked. */
 	CORE_STATUS,
 	/* Core to broker. */
-	CORE_OFFER,   /* slot, with the descriptors of enum grant_fd */
+	CORE_OFFER,   /* slot, with the descriptors of enum grant_fd and its door */
 	CORE_RECLAIM, /* slot.serial: give it up if it is still unused */
+	/* slot.serial, with its record and its door: each that an earlier broker kept. Before the link. */
+	CORE_KEPT,
+	CORE_GONE, /* slot.serial, slot.why: one that was kept has ended, and not by CORE_END */
 	/* Broker or console to core. */
 	CORE_ASK_STATUS, /* status.token */
 	/* Broker to core. */
 	CORE_QUEUE, /* queue; replaces the last one */
 	CORE_TAKEN, /* slot.serial; it also serves the oldest in the queue that wanted it */
+	/*
+	 * slot.serial, with a sealed record that core holds and never reads. The first for a slot also
+	 * brings its lease, and stands for CORE_TAKEN. The slot then outlives the broker and its lease.
+	 */
+	CORE_KEEP,
+	CORE_END, /* slot.serial: one that was kept */
 	/* Broker to core, and on to the keeper: admin, with the stream of lib/admin.h. */
 	CORE_ADMIN,
 	/*
@@ -91,6 +104,7 @@ struct core_msg {
 			uint32_t template; /* index into the status */
 			bool booted;	   /* not restored from a snapshot */
 			char sandbox[SANDBOX_ID_SIZE];
+			char why[ERROR_SIZE];
 		} slot;
 		struct {
 			uint32_t count;

@@ -21,6 +21,7 @@ enum vmm_fd {
 	VMM_FD_INITRAMFS,
 	VMM_FD_STATE, /* these two to write a snapshot, or read-only to restore one */
 	VMM_FD_MEMORY,
+	VMM_FD_DOOR, /* not for a bake: a channel from the broker, which the vmm cannot write to */
 	VMM_FDS_END,
 };
 
@@ -32,6 +33,11 @@ enum vmm_msg_type {
 	VMM_WARM,
 	VMM_SAVED,
 	VMM_FAILED, /* problem; it then exits */
+	/*
+	 * Broker to vmm, through the door, with a stream socket: join it to a new connection to the
+	 * agent. Past SANDBOX_STREAMS_MAX the vmm writes it an AGENT_FAILED and closes it.
+	 */
+	VMM_OPEN,
 	VMM_MSG_TYPES,
 };
 

@@ -17,7 +17,7 @@ static int find_account(struct account *a, const char *name, struct error *err)
 	if (!entry && strcmp(name, "root") == 0)
 		entry = &bare_root;
 	if (!entry)
-		return fail(err, -ENOENT, "user: the template has no account named \"%s\"", name);
+		return fail(err, -EUSERS, "user: the template has no account named \"%s\"", name);
 	snprintf(a->name, sizeof(a->name), "%s", name);
 	snprintf(a->home, sizeof(a->home), "%s", entry->pw_dir);
 	snprintf(a->shell, sizeof(a->shell), "%s", entry->pw_shell);

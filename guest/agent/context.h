@@ -6,7 +6,7 @@
 #include "lib/agent_msg.h"
 
 #define ACCOUNT_GROUPS_MAX 64
-#define CONTEXT_ENV_MAX (2 * AGENT_STRINGS_MAX + 16 * KIB)
+#define CONTEXT_ENV_MAX (3 * AGENT_STRINGS_MAX + 16 * KIB)
 
 struct account {
 	char name[AGENT_USER_SIZE];
@@ -21,7 +21,7 @@ struct account {
 struct context {
 	struct account account;
 	char cwd[PATH_MAX]; /* absolute; it exists */
-	struct buf env;	    /* strings: the template's, then the request's */
+	struct buf env;	    /* strings: the template's, the sandbox's, then the request's */
 };
 
 #define CONTEXT_INIT ((struct context){ .env = BUF_INIT(CONTEXT_ENV_MAX) })

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "guest/agent/identity.h"
+#include "guest/agent/report.h"
 
 /* Past this much unsent, nothing more is produced; the bound leaves room for the last step's. */
 #define OUT_FULL_BYTES AGENT_DATA_MAX
@@ -89,6 +90,12 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 	case AGENT_SEED:
 		r = identity_seed(m, err);
 		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
+	case AGENT_KEEP:
+		r = queued(buf_put(&s->defaults->env, m->context.env.data, m->context.env.len),
+			   err);
+		if (r == 0)
+			r = report_begin(err);
+		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
 	case AGENT_CLOCK:
 		return identity_set_clock(m->realtime_ns, err);
 	case AGENT_CONTEXT:
@@ -135,7 +142,7 @@ static int step_in(struct session *s, struct error *err)
 {
 	struct agent_msg m;
 
-	if (!can_take_frame(s))
+	if (s->fd < 0 || !can_take_frame(s))
 		return 0;
 
 	int len = agent_take(buf_span(&s->in), &m);
@@ -144,6 +151,10 @@ static int step_in(struct session *s, struct error *err)
 		return len < 0 ? fail(err, len, "the agent got a bad frame") : 0;
 
 	bool contents = s->input_open || s->upload.fd >= 0;
+
+	if (!contents && errand_for(m.type))
+		return errand_start(errand_for(m.type), &s->fd, &s->in, context_of(s), err);
+
 	int r = contents ? take_contents(s, &m, err) : take_request(s, &m, err);
 
 	buf_drop(&s->in, len);
@@ -193,15 +204,12 @@ static int step(struct session *s, struct error *err)
 }
 
 /* What follows a failed request may depend on it, so none of that is run. */
-static int give_up(struct session *s, const struct error *err)
+static int give_up(struct session *s, int code, const struct error *err)
 {
-	struct agent_msg m = { .type = AGENT_FAILED };
-
 	end_request(s);
 	s->state = SESSION_FAILED;
 	s->input_open = false;
-	memcpy(m.problem.text, err->text, sizeof(m.problem.text));
-	return agent_put(&s->out, &m);
+	return agent_put_failure(&s->out, code, err);
 }
 
 void session_poll(const struct session *s, struct pollfd polls[SESSION_POLLS])
@@ -256,7 +264,9 @@ static int work(struct session *s)
 
 	while ((r = step(s, &err)) > 0)
 		;
-	return r < 0 ? give_up(s, &err) : 0;
+	if (s->fd < 0)
+		return -EPIPE; /* an errand has taken the connection */
+	return r < 0 ? give_up(s, r, &err) : 0;
 }
 
 int session_advance(struct session *s, const struct pollfd polls[SESSION_POLLS])

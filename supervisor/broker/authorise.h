@@ -5,8 +5,6 @@
 #include "lib/trust.h"
 #include "supervisor/broker/audit.h"
 
-#define TENANT_NAME_MAX 64
-
 struct refusal {
 	enum refusal_reason reason;
 	char message[2 * ERROR_SIZE];

@@ -120,7 +120,10 @@ static void grant(struct broker *b, const struct request *request, struct warm_s
 	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
 	taken.slot.serial = slot->serial;
 	tell_core(b, &taken);
-	tell_gateway(b, &m, &slot->fds);
+	tell_gateway(b, &m,
+		     &(struct channel_fds){
+			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
+			     GRANT_FDS });
 	shelf_drop(slot);
 }
 
@@ -391,7 +394,7 @@ void broker_hear_core(struct broker *b)
 
 	if (r == 0 && m.type == CORE_STATUS) {
 		take_status(b, &m);
-	} else if (r == 0 && m.type == CORE_OFFER && fds.count == GRANT_FDS &&
+	} else if (r == 0 && m.type == CORE_OFFER && fds.count == OFFER_FDS &&
 		   m.slot.template <b->node.template_count) {
 		shelf_add(&b->shelf, &m, &fds);
 		serve_queue(b, m.slot.template);

@@ -77,6 +77,7 @@ static void start(struct pool *pool, struct template *t, bool urgent)
 		.serial = ++pool->last_serial,
 		.node_name = pool->plan->name,
 		.kvm = pool->kvm,
+		.broker = pool->broker,
 		.templates = &pool->templates,
 		.template = t,
 		.urgent = urgent,
@@ -243,12 +244,44 @@ static void take(struct pool *pool, struct slot *slot)
 		memmove(&queue[at], &queue[at + 1], (--pool->queue_count - at) * sizeof(*queue));
 }
 
-bool pool_heard(struct pool *pool, const struct core_msg *m)
+/* One that has been offered, or NULL. */
+static struct slot *find_lent(struct pool *pool, uint64_t serial)
 {
-	if (m->type == CORE_TAKEN) {
-		for_each_slot(slot, pool)
-			if (slot->serial == m->slot.serial && slot->stream_fd < 0)
-				take(pool, slot);
+	for_each_slot(slot, pool)
+		if (slot->serial == serial && slot->stream_fd < 0)
+			return slot;
+	return NULL;
+}
+
+/* The lease came with the message, so core cannot have seen it close before this. */
+static void keep(struct pool *pool, uint64_t serial, struct channel_fds *fds)
+{
+	static struct core_msg gone = { .type = CORE_GONE, .slot.why = "its vmm had ended" };
+	struct slot *slot = find_lent(pool, serial);
+
+	if (slot && slot->state != SLOT_BUSY && fds->count == 2)
+		take(pool, slot);
+	if (slot && slot->state == SLOT_BUSY) {
+		slot_keep(slot, take_fd(&fds->fd[0]));
+	} else {
+		gone.slot.serial = serial;
+		service_send(pool->broker, &gone, NULL);
+	}
+}
+
+bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds)
+{
+	if (m->type == CORE_TAKEN || m->type == CORE_END) {
+		struct slot *slot = find_lent(pool, m->slot.serial);
+
+		if (slot && m->type == CORE_TAKEN)
+			take(pool, slot);
+		else if (slot)
+			slot_end(slot);
+		return true;
+	}
+	if (m->type == CORE_KEEP && (fds->count == 1 || fds->count == 2)) {
+		keep(pool, m->slot.serial, fds);
 		return true;
 	}
 	if (m->type != CORE_QUEUE)
@@ -259,6 +292,19 @@ bool pool_heard(struct pool *pool, const struct core_msg *m)
 	pool->queue_count = m->queue.count;
 	memcpy(pool->queue, m->queue.templates, m->queue.count * sizeof(*pool->queue));
 	return true;
+}
+
+void pool_broker_started(struct pool *pool)
+{
+	static struct core_msg m = { .type = CORE_KEPT };
+
+	for_each_slot(slot, pool) {
+		m.slot.serial = slot->serial;
+		if (slot->record_fd >= 0)
+			service_send(pool->broker, &m,
+				     &(struct channel_fds){ { slot->record_fd, slot->door_fd },
+							    2 });
+	}
 }
 
 void pool_broker_ended(struct pool *pool)

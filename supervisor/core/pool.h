@@ -29,9 +29,11 @@ int pool_begin_selftest(struct pool *pool, struct error *err);
 /* Starts, offers, hurries and evicts slots as is due. Returns when to call again. */
 uint64_t pool_tend(struct pool *pool, uint64_t now_ms);
 
-/* CORE_QUEUE or CORE_TAKEN. Returns false for any other, or a bad one. */
-bool pool_heard(struct pool *pool, const struct core_msg *m);
-/* Its requests are gone. The slots that it held end by their leases. */
+/* What the broker says of its queue and its slots. Returns false for any other message, or a bad one. */
+bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds);
+/* Hands it the sandboxes that the last one kept. */
+void pool_broker_started(struct pool *pool);
+/* Its requests are gone. The slots that it held and did not keep end by their leases. */
 void pool_broker_ended(struct pool *pool);
 
 /* The budget, the queue and the templates. */

@@ -51,11 +51,12 @@ static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
 	} else if (m->type == CORE_SERVING) {
 		status_send(&core.broker, 0);
 		send_trust(&core.broker);
+		pool_broker_started(&core.pool);
 		service_link(&core.broker, &core.gateway);
 	} else if (m->type == CORE_ASK_STATUS) {
 		status_send(&core.broker, m->status.token);
 	} else {
-		return pool_heard(&core.pool, m);
+		return pool_heard(&core.pool, m, fds);
 	}
 	return true;
 }

@@ -39,8 +39,19 @@ void slot_end(struct slot *slot)
 	watch_stop(&slot->channel);
 	watch_stop(&slot->lease);
 	close_fd(&slot->stream_fd);
+	close_fd(&slot->door_fd);
+	close_fd(&slot->record_fd);
 	set_idle(slot, true);
 	child_kill(&slot->vmm);
+}
+
+static void tell_gone(const struct slot *slot, const char *why)
+{
+	static struct core_msg m = { .type = CORE_GONE };
+
+	m.slot.serial = slot->serial;
+	snprintf(m.slot.why, sizeof(m.slot.why), "%s", why);
+	service_send(slot->broker, &m, NULL);
 }
 
 /* The vmm has gone, or must, without our asking. */
@@ -52,6 +63,8 @@ static void slot_lost(struct slot *slot, const char *otherwise)
 		template_slot_done(slot->templates, slot->template, slot->mode, why);
 	else if (slot->state != SLOT_ENDING)
 		log_line("the sandbox %s ended: %s", slot->sandbox, why);
+	if (slot->record_fd >= 0)
+		tell_gone(slot, why);
 	slot_end(slot);
 }
 
@@ -136,7 +149,7 @@ static int name_sandbox(struct slot *slot, const char *node_name)
 	return 0;
 }
 
-/* Makes the channel, with the order already in it, and the stream. The vmm's ends go in theirs. */
+/* Makes the channel, with the order in it, the stream and the door. The vmm's ends go in theirs. */
 static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		       struct channel_fds *theirs)
 {
@@ -160,13 +173,17 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		return -errno;
 	slot->stream_fd = ends[0];
 	theirs->fd[theirs->count++] = ends[1];
-	return 0;
+	if ((r = channel_pair(ends)) < 0)
+		return r;
+	slot->door_fd = ends[0];
+	theirs->fd[theirs->count++] = ends[1];
+	return shutdown(slot->door_fd, SHUT_RD) < 0 ? -errno : 0;
 }
 
 static int start_vmm(struct slot *slot, const struct slot_order *order, struct error *err)
 {
 	const struct sandbox_spec *spec = &order->template->plan->spec;
-	cleanup_fds struct channel_fds theirs = { .fd = { -1, -1 } };
+	cleanup_fds struct channel_fds theirs = { .fd = { -1, -1, -1 } };
 	char path[32];
 
 	/* A slot's cgroup is kept for its next vmm: removed ones linger while their cache does. */
@@ -189,6 +206,7 @@ static int start_vmm(struct slot *slot, const struct slot_order *order, struct e
 	jail.tasks = spec->cpus + EXTRA_TASKS;
 	jail.fds[VMM_FD_CORE] = theirs.fd[0];
 	jail.fds[VMM_FD_STREAM] = theirs.fd[1];
+	jail.fds[VMM_FD_DOOR] = theirs.fd[2];
 	jail.fds[VMM_FD_KVM] = order->kvm;
 	jail.open_files = open_files;
 	jail.argument = slot;
@@ -212,6 +230,9 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.hurried = !order->rehearse,
 		.cgroup = -1,
 		.stream_fd = -1,
+		.door_fd = -1,
+		.record_fd = -1,
+		.broker = order->broker,
 		.channel.fd = -1,
 		.lease.fd = -1,
 	};
@@ -237,7 +258,14 @@ int slot_lend(struct slot *slot, struct channel_fds *fds)
 	fds->fd[GRANT_FD_AGENT] = take_fd(&slot->stream_fd);
 	fds->fd[GRANT_FD_LEASE] = ends[1];
 	fds->count = GRANT_FDS;
-	return watch_start(&slot->lease, ends[0], on_lease_closed);
+
+	int r = watch_start(&slot->lease, ends[0], on_lease_closed);
+
+	if (r < 0)
+		return r;
+	fds->fd[OFFER_FD_DOOR] = fcntl(slot->door_fd, F_DUPFD_CLOEXEC, 0);
+	fds->count = OFFER_FDS;
+	return fds->fd[OFFER_FD_DOOR] < 0 ? -errno : 0;
 }
 
 void slot_mark_busy(struct slot *slot)
@@ -249,6 +277,13 @@ void slot_mark_busy(struct slot *slot)
 		/* Only a slot that lasted until it was used ends a run of failures. */
 		slot->template->slot_backoff.failures = 0;
 	}
+}
+
+void slot_keep(struct slot *slot, int record_fd)
+{
+	watch_stop(&slot->lease);
+	close_fd(&slot->record_fd);
+	slot->record_fd = record_fd;
 }
 
 bool slot_is_young(const struct slot *slot, uint64_t now_ms)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/channel.h"
+#include "supervisor/core/service.h"
 #include "supervisor/core/template.h"
 
 struct slot {
@@ -21,6 +22,9 @@ struct slot {
 	char problem[ERROR_SIZE]; /* what the vmm said of its failure */
 	int cgroup;
 	int stream_fd; /* until it is offered */
+	int door_fd;
+	int record_fd; /* the broker's, if it keeps the sandbox; see CORE_KEEP */
+	struct service *broker;
 	struct child vmm;
 	struct watch channel;
 	struct watch lease;
@@ -31,6 +35,7 @@ struct slot_order {
 	uint64_t serial;
 	const char *node_name;
 	int kvm;
+	struct service *broker;
 	struct templates *templates;
 	struct template *template;
 	bool urgent;
@@ -43,6 +48,8 @@ void slot_start(struct slot *slot, const struct slot_order *order);
 /* For a WARM slot: makes the descriptors that go to the broker. Closing the lease ends the slot. */
 int slot_lend(struct slot *slot, struct channel_fds *fds);
 void slot_mark_busy(struct slot *slot);
+/* For a BUSY slot: takes the record. From here on only slot_end() ends it, and not its lease. */
+void slot_keep(struct slot *slot, int record_fd);
 /* Whether it is BUSY, and only just. slot_tend() asks to be called when that ends. */
 bool slot_is_young(const struct slot *slot, uint64_t now_ms);
 /* Kills the vmm. The slot is free once that is reaped. */

@@ -122,15 +122,16 @@ static void link_gateway(void)
 
 static void offer(uint64_t serial, uint32_t template, bool booted)
 {
-	struct core_msg m = { CORE_OFFER, .slot = { serial, template, booted, "" } };
-	int stream[2], lease[2];
+	struct core_msg m = { CORE_OFFER, .slot = { serial, template, booted, "", "" } };
+	int stream[2], lease[2], door[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);
 	assert_int_equal(pipe(lease), 0);
+	assert_int_equal(channel_pair(door), 0);
 
-	cleanup_fds struct channel_fds lent = { { stream[0], lease[1] }, GRANT_FDS };
+	cleanup_fds struct channel_fds lent = { { stream[0], lease[1], door[0] }, OFFER_FDS };
 
-	core.slots[serial] = (struct channel_fds){ { stream[1], lease[0] }, GRANT_FDS };
+	core.slots[serial] = (struct channel_fds){ { stream[1], lease[0], door[1] }, OFFER_FDS };
 	sprintf(m.slot.sandbox, "slot%d", (int)serial);
 	core_says(&m, &lent);
 }

@@ -2,6 +2,7 @@
 
 #include "lib/admin.h"
 #include "lib/agent_msg.h"
+#include "lib/agent_report_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/channel.h"
 #include "lib/core_msg.h"
@@ -91,8 +92,24 @@ static const struct sample {
 	{ AGENT(.type = AGENT_DONE), 0, 0 },
 	{ AGENT(AGENT_HELLO, .version = 9), 0, 0 },
 	{ AGENT(AGENT_EXIT, .exit = { 255, 64 }), 0, 0 },
-	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why" }), 0, 0 },
-	{ AGENT(AGENT_FAILED, .problem = { "", "why" }), 0, 0 },
+	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why", 0 }), 0, 0 },
+	{ AGENT(AGENT_FAILED, .problem = { "", "why", CAUSE_BROKEN }), 0, 0 },
+	{ AGENT(AGENT_KEEP, .context.env = TEXT("A=1")), AGENT_SPAN(context.env), 1 },
+	{ AGENT(AGENT_PROCESS, .data = TEXT("process")), AGENT_SPAN(data), 1 },
+	{ AGENT(AGENT_FILES, .data = TEXT("files")), AGENT_SPAN(data), 1 },
+	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")), AGENT_SPAN(data), 1 },
+	{ AGENT(AGENT_REPORT, .data = TEXT("report")), AGENT_SPAN(data), 1 },
+	{ BROKER(BROKER_ASK_USE, 9, PEER,
+		 .use = { USE_PORT,
+			  { "n1x", CALLER_PREVIEW, "a", "t", "v1_s", TEXT("p:read::"), true, 5 },
+			  6,
+			  80,
+			  "GET /" }),
+	  offsetof(struct broker_msg, use.pass.signed_text), 1 },
+	{ BROKER(BROKER_SANDBOX, 10,
+		 .sandbox = { "n1x", "tiny", "dev", 1, 2, 3, 4, 5, true, "host", "a", "t",
+			      TEXT("k\0v") }),
+	  offsetof(struct broker_msg, sandbox.metadata), 1 },
 	{ BROKER(BROKER_ASK_NODE, 1, .peer = PEER), 0, 0 },
 	{ BROKER(BROKER_ASK_RUN, 2, PEER, .run = { "tiny", "true" }), 0, 0 },
 	{ BROKER(BROKER_ASK_ADMIN, 7, PEER, .admin = { ADMIN_SUPPORT, "boot=previous" }), 0, 0 },
@@ -105,7 +122,11 @@ static const struct sample {
 	{ CORE(.type = CORE_SERVING), 0, 0 },
 	{ CORE(CORE_STATUS, .status = { 1, NODE }), 0, 0 },
 	{ CORE(CORE_ASK_STATUS, .status.token = 2), 0, 0 },
-	{ CORE(CORE_OFFER, .slot = { 3, TEMPLATES_MAX - 1, true, "n1x" }), 0, 0 },
+	{ CORE(CORE_OFFER, .slot = { 3, TEMPLATES_MAX - 1, true, "n1x", "" }), 0, 0 },
+	{ CORE(CORE_KEPT, .slot.serial = 6), 0, 0 },
+	{ CORE(CORE_GONE, .slot = { .serial = 7, .why = "why" }), 0, 0 },
+	{ CORE(CORE_KEEP, .slot.serial = 8), 0, 0 },
+	{ CORE(CORE_END, .slot.serial = 9), 0, 0 },
 	{ CORE(CORE_RECLAIM, .slot.serial = 4), 0, 0 },
 	{ CORE(CORE_TAKEN, .slot.serial = 5), 0, 0 },
 	{ CORE(CORE_QUEUE, .queue = { 3, { 2, 0, 1 } }), 0, 0 },
@@ -124,6 +145,7 @@ static const struct sample {
 	{ VMM(.type = VMM_HURRY), 0, 0 },
 	{ VMM(.type = VMM_WARM), 0, 0 },
 	{ VMM(.type = VMM_SAVED), 0, 0 },
+	{ VMM(.type = VMM_OPEN), 0, 0 },
 	{ VMM(VMM_FAILED, .problem = "why"), 0, 0 },
 	{ FAMILY_PLAN, &sound_plan, offsetof(struct plan, templates[1].spec.setup), 3 },
 	{ FAMILY_PLAN, &(const struct plan){ .problem = "why" }, 0, 0 },
@@ -137,6 +159,13 @@ static const struct sample {
 	  &(const struct survey){ "why", "/dev/vda5", SOURCE_CIDATA, TEXT("name: a") },
 	  offsetof(struct survey, config), 1 },
 	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 }, 0, 0 },
+	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ASK_LOG, .ask_log = { 1, 2 } }, 0, 0 },
+	{ FAMILY_REPORT,
+	  &(const struct report_msg){ REPORT_SAMPLE, .sample = { 1, 2, 3, 4, 5, 6, 7 } }, 0, 0 },
+	{ FAMILY_REPORT,
+	  &(const struct report_msg){ REPORT_ENTRY,
+				      .entry = { 1, 2, LOG_STDERR, 3, TEXT("text") } },
+	  offsetof(struct report_msg, entry.text), 1 },
 };
 
 #define for_each_sample(s) \

@@ -1,0 +1,18 @@
+/* A long-lived sandbox's log: what its commands were, wrote and came to. For any thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/agent_report_msg.h"
+
+/* Until this, whatever is added is dropped. */
+void journal_open(void);
+
+/* Adds output, in as many entries as it takes. Those that find no memory are dropped. */
+void journal_add(enum log_kind kind, pid_t pid, struct span text);
+/* Adds one entry, cut to fit. */
+void journal_say(enum log_kind kind, pid_t pid, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Waits up to wait_ms for an entry after that one, then appends a frame for each. 0 or -errno. */
+int journal_read(uint64_t after_seq, uint32_t wait_ms, struct buf *out);

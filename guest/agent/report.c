@@ -1,0 +1,27 @@
+#include "guest/agent/report.h"
+
+#include "guest/agent/journal.h"
+#include "guest/agent/usage.h"
+
+int report_begin(struct error *err)
+{
+	journal_open();
+	journal_say(LOG_EVENT, 0, "the sandbox started");
+	return usage_start(err);
+}
+
+int report_serve(struct errand *e, struct span request, struct error *err)
+{
+	struct report_msg m;
+	int r = wire_decode(report_msg_fields, &m, request);
+
+	if (r == 0 && m.type == REPORT_ASK_USAGE)
+		r = usage_read(&e->out);
+	else if (r == 0 && m.type == REPORT_ASK_LOG)
+		r = journal_read(m.ask_log.after_seq, m.ask_log.wait_ms, &e->out);
+	else
+		return fail(err, -EBADMSG, "the agent got a bad request for a report");
+	if (r == 0)
+		r = agent_put_mark(&e->out, AGENT_DONE);
+	return r < 0 ? fail(err, r, "make a report: %s", strerror(-r)) : 0;
+}

@@ -1,0 +1,130 @@
+#include "guest/agent/usage.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+
+#include "lib/clock.h"
+
+struct cpu_ticks {
+	unsigned long long busy, all;
+};
+
+static struct {
+	pthread_mutex_t lock;
+	struct usage_sample samples[SAMPLES_MAX];
+	uint64_t count;		/* ever taken */
+	struct cpu_ticks ticks; /* at the last of them */
+} usage = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* The first line of /proc/stat: user, nice, system, idle, iowait, irq, softirq and steal. */
+static struct cpu_ticks read_ticks(void)
+{
+	struct cpu_ticks ticks = { 0, 0 };
+	FILE *file = fopen("/proc/stat", "re");
+	char line[256] = "cpu", *at = line + strlen(line);
+
+	if (!file)
+		return ticks;
+	(void)!fgets(line, sizeof(line), file);
+	fclose(file);
+	for (int column = 0; column < 8; column++) {
+		unsigned long long value = strtoull(at, &at, 10);
+
+		ticks.all += value;
+		ticks.busy += column == 3 || column == 4 ? 0 : value;
+	}
+	return ticks;
+}
+
+static void read_memory(struct usage_sample *sample)
+{
+	FILE *file = fopen("/proc/meminfo", "re");
+	uint64_t available_bytes = 0;
+	char line[128];
+
+	if (!file)
+		return;
+	while (fgets(line, sizeof(line), file)) {
+		char *value = line;
+		const char *name = strsep(&value, ":");
+		uint64_t bytes = value ? strtoull(value, NULL, 10) * KIB : 0;
+
+		if (strcmp(name, "MemTotal") == 0)
+			sample->memory_bytes = bytes;
+		else if (strcmp(name, "MemAvailable") == 0)
+			available_bytes = bytes;
+		else if (strcmp(name, "Cached") == 0)
+			sample->memory_cache_bytes = bytes;
+	}
+	fclose(file);
+	sample->memory_used_bytes = sample->memory_bytes -
+				    MIN(available_bytes, sample->memory_bytes);
+}
+
+static struct usage_sample measure(struct cpu_ticks *last)
+{
+	struct usage_sample sample = { .time_ms = realtime_ms() };
+	struct cpu_ticks now = read_ticks();
+	struct statvfs disk;
+
+	if (now.all > last->all && now.busy > last->busy)
+		sample.cpu_used = MIN((now.busy - last->busy) * 10000 / (now.all - last->all),
+				      10000);
+	*last = now;
+	read_memory(&sample);
+	if (statvfs("/", &disk) == 0) {
+		sample.disk_bytes = disk.f_blocks * disk.f_frsize;
+		sample.disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+	}
+	return sample;
+}
+
+/* No sample is taken under the lock, which would make a reader wait for a slow /proc or disk. */
+__attribute__((noreturn)) static void *sample_forever(void *unused)
+{
+	struct cpu_ticks ticks = read_ticks();
+
+	(void)unused;
+	pthread_mutex_lock(&usage.lock);
+	for (;;) {
+		usage.ticks = ticks;
+		pthread_mutex_unlock(&usage.lock);
+		usleep(SAMPLE_GAP_MS * 1000);
+
+		struct usage_sample sample = measure(&ticks);
+
+		pthread_mutex_lock(&usage.lock);
+		usage.samples[usage.count++ % SAMPLES_MAX] = sample;
+	}
+}
+
+int usage_start(struct error *err)
+{
+	pthread_t thread;
+	int r = pthread_create(&thread, NULL, sample_forever, NULL);
+
+	return r ? fail(err, -r, "start a thread: %s", strerror(r)) : 0;
+}
+
+static int put_sample(struct buf *out, struct usage_sample sample)
+{
+	struct report_msg m = { .type = REPORT_SAMPLE, .sample = sample };
+
+	return agent_put_family(out, AGENT_REPORT, report_msg_fields, &m);
+}
+
+int usage_read(struct buf *out)
+{
+	int r = 0;
+
+	pthread_mutex_lock(&usage.lock);
+
+	struct cpu_ticks ticks = usage.ticks;
+
+	for (uint64_t i = usage.count - MIN(usage.count, SAMPLES_MAX); r == 0 && i < usage.count;
+	     i++)
+		r = put_sample(out, usage.samples[i % SAMPLES_MAX]);
+	pthread_mutex_unlock(&usage.lock);
+	return r < 0 ? r : put_sample(out, measure(&ticks));
+}

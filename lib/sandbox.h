@@ -1,0 +1,101 @@
+/* Long-lived sandboxes: what the broker knows of one, and what a client can ask for. */
+#pragma once
+
+#include "lib/node.h"
+
+#define TENANT_NAME_MAX 64
+#define SANDBOX_LIFE_DEFAULT_MS (300 * 1000ULL)
+#define SANDBOX_LIFE_MAX_MS (7 * 24 * 3600 * 1000ULL)
+/* Names and values together, with a terminator for each. */
+#define SANDBOX_METADATA_MAX (16 * KIB)
+/* Operations that one sandbox can have in progress. Each is a stream to its agent. */
+#define SANDBOX_STREAMS_MAX 256
+
+/* Room for any token or signature of ours, and to tell that a longer one is none. */
+#define TOKEN_SIZE 64
+#define HOST_MASK_SIZE 256
+#define USE_DETAIL_SIZE 1024
+#define SIGNED_TEXT_MAX (8 * KIB)
+
+/* Where the E2B SDKs expect a sandbox's agent and its interpreter. Neither is ever public. */
+#define ENVD_PORT 49983
+#define INTERPRETER_PORT 49999
+
+struct sandbox_record {
+	char id[SANDBOX_ID_SIZE];
+	char template[TEMPLATE_NAME_SIZE];
+	char tenant[TENANT_NAME_MAX + 1];
+	uint64_t started_ms, ends_ms; /* Unix time */
+	uint32_t cpus;
+	uint64_t memory_bytes, disk_bytes;
+	bool private_ports;		/* a preview host needs the traffic token too */
+	char host_mask[HOST_MASK_SIZE]; /* unless empty, the Host that its servers see */
+	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
+	struct span metadata; /* strings: a name, its value, and so on */
+};
+
+/* A tunnel lends its certificate to others, and says in this header how far it has checked them. */
+#define CALLER_HEADER "Kiln-Caller"
+
+enum caller {
+	CALLER_HOLDER,	  /* no header: it has all of the certificate's authority */
+	CALLER_ANONYMOUS, /* "anonymous": it needs a token or a signature */
+	CALLER_PREVIEW,	  /* "preview": the same, except for the ports of a public sandbox */
+	CALLERS
+};
+
+/* Which sandbox a request names, and what it shows. What it does not show is empty. */
+struct sandbox_pass {
+	char sandbox[SANDBOX_ID_SIZE]; /* if empty, the one that the signature fits */
+	uint32_t caller;	       /* enum caller */
+	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
+	/* A signed URL's: of signed_text, the access token, and ":" and the expiry if it has one. */
+	char signature[TOKEN_SIZE];
+	struct span signed_text; /* "PATH:read:USER:" or "PATH:write:USER:" */
+	bool signature_expires;
+	uint64_t signature_expiry_s;
+};
+
+enum sandbox_action {
+	/* The broker does these itself. */
+	USE_INFO,
+	USE_HEALTH,  /* needs no token */
+	USE_CONNECT, /* lengthens its life to life_ms from now, and never shortens it */
+	USE_TIMEOUT, /* it ends life_ms from now */
+	USE_KILL,
+	/* From here on, the answer brings a stream to the agent. */
+	USE_METRICS,
+	USE_LOGS,
+	USE_EXEC,
+	USE_PROCESS_LIST,
+	USE_PROCESS_ATTACH,
+	USE_PROCESS_INPUT,
+	USE_PROCESS_SIGNAL,
+	USE_PROCESS_RESIZE,
+	USE_FILE_READ,
+	USE_FILE_WRITE,
+	USE_FILE_STAT,
+	USE_FILE_LIST,
+	USE_FILE_MKDIR,
+	USE_FILE_MOVE,
+	USE_FILE_REMOVE,
+	USE_FILE_WATCH,
+	USE_PORT,
+	SANDBOX_ACTIONS
+};
+
+static inline bool action_has_stream(enum sandbox_action action)
+{
+	return action >= USE_METRICS;
+}
+
+struct sandbox_use {
+	uint32_t action; /* enum sandbox_action */
+	struct sandbox_pass pass;
+	uint64_t life_ms;
+	uint16_t port;
+	char detail[USE_DETAIL_SIZE]; /* for the audit log: the command or path, cut to fit */
+};
+
+void sandbox_record_fields(struct wire *w, struct sandbox_record *record);
+void sandbox_use_fields(struct wire *w, struct sandbox_use *use);
