@@ -1,9 +1,11 @@
 """Most tests share one node. A file that needs another overrides the `node` fixture."""
 
+import os
+
 import pytest
 
 from harness.base import require_isolation
-from harness.node import Lab, Node
+from harness.node import TINY_ONLY, Lab, Node
 
 # There is room for all that the tests run at once, so no warm slot ever has to give way.
 SHARED_CONFIG = """\
@@ -55,7 +57,9 @@ def lab(pytestconfig):
 
 @pytest.fixture(scope="session")
 def shared_node(lab):
-    with Node(lab, SHARED_CONFIG, memory="6G") as node:
+    """KILN_TEST_SMALL=1 makes it boot sooner, for running a few tests that need only tiny."""
+    small = os.environ.get("KILN_TEST_SMALL")
+    with Node(lab, TINY_ONLY if small else SHARED_CONFIG, memory="6G") as node:
         yield node
 
 

@@ -312,9 +312,11 @@ static void on_body(struct handler *h, struct span bytes, bool last)
 	}
 }
 
-void route_admin(struct conn *c, const struct http_request *request, const struct peer *peer,
-		 enum admin_action action)
+void route_admin(const struct visit *v)
 {
+	const struct http_request *request = v->request;
+	enum admin_action action = v->variant;
+	struct conn *c = v->conn;
 	bool changes = strcmp(request->method, "GET") != 0;
 	struct span query = request->query;
 	struct problem problem;
@@ -345,7 +347,7 @@ void route_admin(struct conn *c, const struct http_request *request, const struc
 	*e = (struct errand){
 		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
 		.ask = { .type = BROKER_ASK_ADMIN,
-			 .peer = peer,
+			 .peer = v->peer,
 			 .action = action,
 			 .detail = e->detail,
 			 .answered = on_granted,

@@ -27,6 +27,8 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_UNRECORDED] = PROBLEM_AUDIT_UNAVAILABLE,
 	[REFUSED_REVOKED] = PROBLEM_CERTIFICATE_REVOKED,
 	[REFUSED_BUSY] = PROBLEM_OVERLOADED,
+	[REFUSED_NO_SANDBOX] = PROBLEM_SANDBOX_NOT_FOUND,
+	[REFUSED_BAD_TOKEN] = PROBLEM_BAD_TOKEN,
 };
 
 static const struct {
@@ -36,6 +38,7 @@ static const struct {
 	[BROKER_ASK_NODE] = { BROKER_NODE, 0 },
 	[BROKER_ASK_RUN] = { BROKER_GRANT, GRANT_FDS },
 	[BROKER_ASK_ADMIN] = { BROKER_ADMIN, ADMIN_FDS },
+	[BROKER_ASK_USE] = { BROKER_SANDBOX, 1 },
 };
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -81,6 +84,8 @@ static int send_ask(struct ask *ask)
 	} else if (ask->type == BROKER_ASK_ADMIN) {
 		m.admin.action = ask->action;
 		snprintf(m.admin.detail, sizeof(m.admin.detail), "%s", ask->detail);
+	} else if (ask->type == BROKER_ASK_USE) {
+		m.use = *ask->use;
 	}
 
 	int r = channel_send(broker.fd, broker_msg_fields, &m, NULL);
@@ -139,10 +144,12 @@ static struct ask *find(uint64_t id)
 
 static void deliver(struct ask *ask, const struct broker_msg *m, struct channel_fds *fds)
 {
+	bool bare = ask->type == BROKER_ASK_USE && !action_has_stream(ask->use->action);
 	struct problem problem;
 
 	forget(ask);
-	if (m->type == answers[ask->type].type && fds->count == answers[ask->type].fds) {
+	if (m->type == answers[ask->type].type &&
+	    fds->count == (bare ? 0 : answers[ask->type].fds)) {
 		ask->answered(ask, m, fds);
 		return;
 	}

@@ -16,6 +16,7 @@ struct ask {
 	const char *template, *command; /* for BROKER_ASK_RUN */
 	enum admin_action action;	/* for BROKER_ASK_ADMIN, as is the next */
 	const char *detail;
+	const struct sandbox_use *use; /* for BROKER_ASK_USE */
 	/* The answer is of the type that the question calls for. Descriptors not taken are closed. */
 	void (*answered)(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds);
 	void (*refused)(struct ask *ask, const struct problem *problem);

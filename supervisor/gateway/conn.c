@@ -9,6 +9,7 @@
 #include "lib/clock.h"
 #include "lib/list.h"
 #include "supervisor/gateway/complaints.h"
+#include "supervisor/gateway/connect.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/watch.h"
 
@@ -30,12 +31,13 @@ enum conn_state {
 
 struct exchange {
 	struct handler *handler;
+	enum dialect dialect;
 	enum http_framing framing;
 	bool keep_alive, legacy, bodiless_reply;
 	bool request_done;
 	bool request_bad; /* the rest of it is dropped */
 	bool untimed, paused, shielded;
-	bool replying, mid_line, wants_room;
+	bool replying, by_lines, mid_line, wants_room;
 };
 
 struct conn {
@@ -158,11 +160,13 @@ static int frame(struct exchange *x, struct buf *out, const struct http_reply *h
 	if (!x->replying) {
 		x->replying = true;
 		x->framing = x->legacy ? HTTP_BY_CLOSING : HTTP_BY_CHUNKS;
-		if (last) {
+		x->by_lines = head->type && strcmp(head->type, HTTP_NDJSON) == 0;
+		if (last || head->has_length)
 			x->framing = HTTP_BY_LENGTH;
+		if (last)
 			x->keep_alive &= x->request_done;
-		}
-		r = http_put_head(out, head, x->framing, bytes.len, x->keep_alive);
+		r = http_put_head(out, head, x->framing,
+				  head->has_length ? head->length : bytes.len, x->keep_alive);
 	}
 	return r < 0 || x->bodiless_reply ? r : http_put_body(out, x->framing, bytes, last);
 }
@@ -190,35 +194,58 @@ void conn_send(struct conn *c, const struct http_reply *head, struct span bytes,
 	arm(c);
 }
 
-static void send_whole(struct conn *c, const struct http_reply *head, const json_t *value)
+void conn_cut(struct conn *c)
 {
-	cleanup_buf struct buf text = BUF_INIT(PIECE_MAX);
+	c->x.handler = NULL;
+	enter(c, CONN_BROKEN);
+	arm(c);
+}
 
-	if (json_put(&text, value) < 0 || buf_put(&text, "\n", 1) < 0) {
-		c->x.handler = NULL;
-		enter(c, CONN_BROKEN);
-		arm(c);
-		return;
-	}
-	conn_send(c, head, buf_span(&text), true);
+static int put_line(struct buf *text, const json_t *value)
+{
+	return json_put(text, value) ?: buf_put(text, "\n", 1);
 }
 
 void conn_send_json(struct conn *c, const json_t *value)
 {
-	send_whole(c, &(struct http_reply){ .status = 200, .type = HTTP_JSON }, value);
+	cleanup_buf struct buf text = BUF_INIT(PIECE_MAX);
+
+	if (put_line(&text, value) < 0)
+		conn_cut(c);
+	else
+		conn_send(c, &(struct http_reply){ .status = 200, .type = HTTP_JSON },
+			  buf_span(&text), true);
 }
 
 void conn_send_problem(struct conn *c, const struct problem *problem)
 {
-	cleanup_json json_t *value = problem_json(problem);
+	cleanup_buf struct buf text = BUF_INIT(PIECE_MAX);
 	struct http_reply head = {
-		.status = problem_status(problem),
 		.type = HTTP_JSON,
 		.retry_after_s = problem->retry_after_s,
 		.allow = problem->allow,
 	};
+	cleanup_json json_t *value = problem_json_in(c->x.dialect, problem, &head.status);
+	int r = -ENOTSUP;
 
-	send_whole(c, &head, value);
+	if (c->x.dialect == DIALECT_STREAM && (head.status == 200 || c->x.replying)) {
+		head.type = CONNECT_TYPE;
+		r = connect_put_end(&text, value);
+	} else if (!c->x.replying) {
+		r = put_line(&text, value);
+	} else if (c->x.dialect == DIALECT_V1 && c->x.by_lines && !c->x.mid_line) {
+		r = json_object_set_new(value, "type", json_string("error")) ?:
+									       put_line(&text, value);
+	}
+	if (r < 0)
+		conn_cut(c);
+	else
+		conn_send(c, &head, buf_span(&text), true);
+}
+
+void conn_speak(struct conn *c, enum dialect dialect)
+{
+	c->x.dialect = dialect;
 }
 
 void conn_attach(struct conn *c, struct handler *h)
@@ -424,7 +451,8 @@ static void shake_hands(struct conn *c)
 static bool needs_probe(const struct conn *c)
 {
 	return c->state == CONN_EXCHANGE && !can_read(c) && !conn_congested(c) && !c->x.legacy &&
-	       !c->x.mid_line;
+	       (!c->x.replying ||
+		(c->x.by_lines && !c->x.mid_line && c->x.framing == HTTP_BY_CHUNKS));
 }
 
 static void probe(struct conn *c)

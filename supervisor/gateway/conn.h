@@ -54,9 +54,17 @@ void conn_pause_body(struct conn *c, bool paused);
  * the connection may put spaces of its own.
  */
 void conn_send(struct conn *c, const struct http_reply *head, struct span bytes, bool last);
-/* Each sends a whole reply. */
+/* A whole reply. */
 void conn_send_json(struct conn *c, const json_t *value);
+/*
+ * Ends the exchange with the problem: as the whole reply, as the last line or frame of a stream, or
+ * where there is no room for words by cutting the reply short.
+ */
 void conn_send_problem(struct conn *c, const struct problem *problem);
+/* Ends the exchange by dropping the connection. */
+void conn_cut(struct conn *c);
+/* For this exchange's problems. Each starts as DIALECT_V1. */
+void conn_speak(struct conn *c, enum dialect dialect);
 
 /* Whether the socket has yet to take some of what was sent. */
 bool conn_congested(const struct conn *c);

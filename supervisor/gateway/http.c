@@ -176,6 +176,13 @@ int http_parse(struct http_parser *p, uint8_t *data, size_t len, struct http_ste
 	return 0;
 }
 
+const char *http_header(const struct http_request *request, const char *name)
+{
+	struct cursor headers = cursor_of(request->headers);
+
+	return next_value(&headers, name);
+}
+
 bool http_lists(const struct http_request *request, const char *name, const char *item)
 {
 	struct cursor headers = cursor_of(request->headers);
@@ -194,36 +201,36 @@ bool http_lists(const struct http_request *request, const char *name, const char
 
 static const char *reason_of(int status)
 {
-	switch (status) {
-	case 200:
-		return "OK";
-	case 400:
-		return "Bad Request";
-	case 401:
-		return "Unauthorized";
-	case 403:
-		return "Forbidden";
-	case 404:
-		return "Not Found";
-	case 405:
-		return "Method Not Allowed";
-	case 408:
-		return "Request Timeout";
-	case 409:
-		return "Conflict";
-	case 413:
-		return "Content Too Large";
-	case 429:
-		return "Too Many Requests";
-	case 431:
-		return "Request Header Fields Too Large";
-	case 502:
-		return "Bad Gateway";
-	case 503:
-		return "Service Unavailable";
-	default:
-		return "";
-	}
+	static const struct {
+		int status;
+		const char *text;
+	} reasons[] = {
+		{ 200, "OK" },
+		{ 201, "Created" },
+		{ 204, "No Content" },
+		{ 206, "Partial Content" },
+		{ 400, "Bad Request" },
+		{ 401, "Unauthorized" },
+		{ 403, "Forbidden" },
+		{ 404, "Not Found" },
+		{ 405, "Method Not Allowed" },
+		{ 408, "Request Timeout" },
+		{ 409, "Conflict" },
+		{ 413, "Content Too Large" },
+		{ 416, "Range Not Satisfiable" },
+		{ 429, "Too Many Requests" },
+		{ 431, "Request Header Fields Too Large" },
+		{ 501, "Not Implemented" },
+		{ 502, "Bad Gateway" },
+		{ 503, "Service Unavailable" },
+		{ 504, "Gateway Timeout" },
+		{ 507, "Insufficient Storage" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(reasons); i++)
+		if (reasons[i].status == status)
+			return reasons[i].text;
+	return "";
 }
 
 __attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const char *format, ...)
@@ -244,9 +251,9 @@ int http_put_head(struct buf *out, const struct http_reply *reply, enum http_fra
 {
 	int r = put_line(out, "HTTP/1.1 %d %s", reply->status, reason_of(reply->status));
 
-	if (r == 0)
+	if (r == 0 && reply->type)
 		r = put_line(out, "Content-Type: %s", reply->type);
-	if (r == 0 && framing == HTTP_BY_LENGTH)
+	if (r == 0 && framing == HTTP_BY_LENGTH && reply->status != 204)
 		r = put_line(out, "Content-Length: %zu", length);
 	if (r == 0 && framing == HTTP_BY_CHUNKS)
 		r = put_line(out, "Transfer-Encoding: chunked");
@@ -254,6 +261,8 @@ int http_put_head(struct buf *out, const struct http_reply *reply, enum http_fra
 		r = put_line(out, "Retry-After: %u", reply->retry_after_s);
 	if (r == 0 && reply->allow)
 		r = put_line(out, "Allow: %s", reply->allow);
+	if (r == 0)
+		r = buf_put(out, reply->headers.data, reply->headers.len);
 	if (r == 0 && !keep_alive)
 		r = put_line(out, "Connection: close");
 	return r ?: buf_put(out, "\r\n", 2);

@@ -54,6 +54,8 @@ void http_parser_done(struct http_parser *p);
 int http_parse(struct http_parser *p, uint8_t *data, size_t len, struct http_step *step,
 	       struct problem *problem);
 
+/* The value of the first header of that name, or NULL. */
+const char *http_header(const struct http_request *request, const char *name);
 /* Whether a header of that name lists the item, whatever the letter case and parameters. */
 bool http_lists(const struct http_request *request, const char *name, const char *item);
 
@@ -65,9 +67,12 @@ enum http_framing {
 
 struct http_reply {
 	int status;
-	const char *type;
+	const char *type;	/* or NULL */
 	uint32_t retry_after_s; /* 0 for none */
 	const char *allow;	/* or NULL */
+	struct span headers;	/* more of them, as whole lines */
+	bool has_length;	/* the body comes in pieces, and will have exactly this length */
+	uint64_t length;
 };
 
 /* Each appends to out, and returns 0 or an error of buf_put(). */

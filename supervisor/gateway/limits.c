@@ -18,6 +18,7 @@ struct limits limits = {
 	.deliver_ms = 120 * 1000,
 	.collect_ms = 120 * 1000,
 	.admin_ms = 120 * 1000,
+	.agent_ms = 120 * 1000,
 	.admit_bytes = 320 * MIB,
 	.memory_bytes = 512 * MIB,
 };

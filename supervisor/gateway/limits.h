@@ -17,6 +17,7 @@ struct limits {
 	uint32_t deliver_ms;  /* for the agent to take the files and the command */
 	uint32_t collect_ms;  /* from the command's exit to the last collected file */
 	uint32_t admin_ms;    /* for the node to take an operator's request, and answer it */
+	uint32_t agent_ms;    /* for an operation in a sandbox to make any progress */
 	/* Past the first, new work is refused, which leaves room for what runs to finish. */
 	size_t admit_bytes;
 	size_t memory_bytes;

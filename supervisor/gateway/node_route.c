@@ -35,12 +35,12 @@ static void on_answered(struct ask *ask, const struct broker_msg *answer, struct
 	free(q);
 }
 
-void route_node(struct conn *c, const struct http_request *request, const struct peer *peer)
+void route_node(const struct visit *v)
 {
+	struct conn *c = v->conn;
 	struct node_query *q = malloc(sizeof(*q));
 	struct problem problem;
 
-	(void)request;
 	if (!q) {
 		problem_set(&problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
 		conn_send_problem(c, &problem);
@@ -49,7 +49,7 @@ void route_node(struct conn *c, const struct http_request *request, const struct
 	*q = (struct node_query){
 		.handler = { .abort = on_abort },
 		.ask = { .type = BROKER_ASK_NODE,
-			 .peer = peer,
+			 .peer = v->peer,
 			 .answered = on_answered,
 			 .refused = on_refused },
 		.conn = c,

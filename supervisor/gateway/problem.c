@@ -4,30 +4,53 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* Connect's codes. */
+#define INVALID "invalid_argument", 400
+#define UNAUTHENTICATED "unauthenticated", 401
+#define DENIED "permission_denied", 403
+#define NOT_FOUND "not_found", 404
+#define EXISTS "already_exists", 409
+#define EXHAUSTED "resource_exhausted", 429
+#define UNIMPLEMENTED "unimplemented", 501
+#define UNAVAILABLE "unavailable", 503
+#define DEADLINE "deadline_exceeded", 504
+
 static const struct {
 	const char *name;
 	int status;
+	const char *rpc_name;
+	int rpc_status;
 } codes[PROBLEM_CODES] = {
-	[PROBLEM_INVALID_JSON] = { "invalid_json", 400 },
-	[PROBLEM_INVALID_REQUEST] = { "invalid_request", 400 },
-	[PROBLEM_UNKNOWN_FIELD] = { "unknown_field", 400 },
-	[PROBLEM_BAD_HTTP] = { "bad_http", 400 },
-	[PROBLEM_CERTIFICATE_EXPIRED] = { "certificate_expired", 401 },
-	[PROBLEM_CERTIFICATE_REVOKED] = { "certificate_revoked", 401 },
-	[PROBLEM_FORBIDDEN] = { "forbidden", 403 },
-	[PROBLEM_NOT_FOUND] = { "not_found", 404 },
-	[PROBLEM_TEMPLATE_NOT_FOUND] = { "template_not_found", 404 },
-	[PROBLEM_METHOD_NOT_ALLOWED] = { "method_not_allowed", 405 },
-	[PROBLEM_REQUEST_TIMEOUT] = { "request_timeout", 408 },
-	[PROBLEM_CONFLICT] = { "conflict", 409 },
-	[PROBLEM_TOO_LARGE] = { "too_large", 413 },
-	[PROBLEM_HEADERS_TOO_LARGE] = { "headers_too_large", 431 },
-	[PROBLEM_POOL_FULL] = { "pool_full", 429 },
-	[PROBLEM_SANDBOX_FAILED] = { "sandbox_failed", 502 },
-	[PROBLEM_NODE_FAILED] = { "node_failed", 502 },
-	[PROBLEM_NOT_READY] = { "not_ready", 503 },
-	[PROBLEM_OVERLOADED] = { "overloaded", 503 },
-	[PROBLEM_AUDIT_UNAVAILABLE] = { "audit_unavailable", 503 },
+	[PROBLEM_INVALID_JSON] = { "invalid_json", 400, INVALID },
+	[PROBLEM_INVALID_REQUEST] = { "invalid_request", 400, INVALID },
+	[PROBLEM_UNKNOWN_FIELD] = { "unknown_field", 400, INVALID },
+	[PROBLEM_BAD_HTTP] = { "bad_http", 400, INVALID },
+	[PROBLEM_CERTIFICATE_EXPIRED] = { "certificate_expired", 401, UNAUTHENTICATED },
+	[PROBLEM_CERTIFICATE_REVOKED] = { "certificate_revoked", 401, UNAUTHENTICATED },
+	[PROBLEM_FORBIDDEN] = { "forbidden", 403, DENIED },
+	[PROBLEM_NOT_FOUND] = { "not_found", 404, UNIMPLEMENTED },
+	[PROBLEM_TEMPLATE_NOT_FOUND] = { "template_not_found", 404, NOT_FOUND },
+	[PROBLEM_METHOD_NOT_ALLOWED] = { "method_not_allowed", 405, UNIMPLEMENTED },
+	[PROBLEM_REQUEST_TIMEOUT] = { "request_timeout", 408, DEADLINE },
+	[PROBLEM_CONFLICT] = { "conflict", 409, EXISTS },
+	[PROBLEM_TOO_LARGE] = { "too_large", 413, INVALID },
+	[PROBLEM_HEADERS_TOO_LARGE] = { "headers_too_large", 431, INVALID },
+	[PROBLEM_POOL_FULL] = { "pool_full", 429, EXHAUSTED },
+	[PROBLEM_SANDBOX_FAILED] = { "sandbox_failed", 502, UNAVAILABLE },
+	[PROBLEM_NODE_FAILED] = { "node_failed", 502, UNAVAILABLE },
+	[PROBLEM_NOT_READY] = { "not_ready", 503, UNAVAILABLE },
+	[PROBLEM_OVERLOADED] = { "overloaded", 503, UNAVAILABLE },
+	[PROBLEM_AUDIT_UNAVAILABLE] = { "audit_unavailable", 503, UNAVAILABLE },
+	[PROBLEM_SANDBOX_NOT_FOUND] = { "sandbox_not_found", 404, UNAVAILABLE },
+	[PROBLEM_BAD_TOKEN] = { "bad_token", 401, UNAUTHENTICATED },
+	[PROBLEM_UNKNOWN_USER] = { "unknown_user", 400, UNAUTHENTICATED },
+	[PROBLEM_MISSING] = { "missing", 404, NOT_FOUND },
+	[PROBLEM_EXISTS] = { "exists", 409, EXISTS },
+	[PROBLEM_DENIED] = { "denied", 403, DENIED },
+	[PROBLEM_NO_SPACE] = { "no_space", 507, EXHAUSTED },
+	[PROBLEM_SANDBOX_BUSY] = { "sandbox_busy", 429, EXHAUSTED },
+	[PROBLEM_PORT_CLOSED] = { "port_closed", 502, UNAVAILABLE },
+	[PROBLEM_NOT_SUPPORTED] = { "not_supported", 501, UNIMPLEMENTED },
 };
 
 int problem_set(struct problem *p, enum problem_code code, const char *format, ...)
@@ -49,10 +72,31 @@ int problem_status(const struct problem *p)
 	return codes[p->code].status;
 }
 
+static json_t *message_of(const struct problem *p)
+{
+	return json_from_lossy(p->long_message.len > 0 ? p->long_message : span_text(p->message));
+}
+
 json_t *problem_json(const struct problem *p)
 {
-	struct span message = p->long_message.len > 0 ? p->long_message : span_text(p->message);
+	return json_pack("{s:s,s:o}", "code", codes[p->code].name, "message", message_of(p));
+}
 
-	return json_pack("{s:s,s:o}", "code", codes[p->code].name, "message",
-			 json_from_lossy(message));
+json_t *problem_json_in(enum dialect dialect, const struct problem *p, int *status)
+{
+	*status = problem_status(p);
+	if (dialect == DIALECT_V1)
+		return problem_json(p);
+	/* The SDKs know a sandbox that has gone by this status, whatever they asked of it. */
+	if (dialect >= DIALECT_ENVD && p->code == PROBLEM_SANDBOX_NOT_FOUND) {
+		*status = 502;
+	} else if (dialect >= DIALECT_UNARY) {
+		*status = dialect == DIALECT_UNARY ? codes[p->code].rpc_status : 200;
+		return json_pack("{s:s,s:o}", "code", codes[p->code].rpc_name, "message",
+				 message_of(p));
+	} else if (dialect == DIALECT_ENVD && p->code == PROBLEM_UNKNOWN_USER) {
+		*status = 401;
+	}
+	return json_pack("{s:i,s:s,s:o}", "code", *status, "error_code", codes[p->code].name,
+			 "message", message_of(p));
 }

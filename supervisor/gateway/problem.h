@@ -25,7 +25,27 @@ enum problem_code {
 	PROBLEM_NOT_READY,
 	PROBLEM_OVERLOADED,
 	PROBLEM_AUDIT_UNAVAILABLE,
+	PROBLEM_SANDBOX_NOT_FOUND,
+	PROBLEM_BAD_TOKEN,
+	PROBLEM_UNKNOWN_USER,
+	PROBLEM_MISSING, /* a file, a process or a watcher */
+	PROBLEM_EXISTS,
+	PROBLEM_DENIED,
+	PROBLEM_NO_SPACE,
+	PROBLEM_SANDBOX_BUSY,
+	PROBLEM_PORT_CLOSED,
+	PROBLEM_NOT_SUPPORTED,
 	PROBLEM_CODES,
+};
+
+/* Whose manners a reply follows. */
+enum dialect {
+	DIALECT_V1,
+	DIALECT_E2B, /* its control plane */
+	/* From here on it is E2B's data plane, where a request shows a token. */
+	DIALECT_ENVD,  /* plain HTTP: health, files, and a sandbox's own ports */
+	DIALECT_UNARY, /* Connect */
+	DIALECT_STREAM,
 };
 
 struct problem {
@@ -43,3 +63,13 @@ int problem_set(struct problem *p, enum problem_code code, const char *format, .
 int problem_status(const struct problem *p);
 /* {"code", "message"}, or NULL when memory runs out. */
 json_t *problem_json(const struct problem *p);
+
+#define problem_invalid(p, ...) problem_set(p, PROBLEM_INVALID_REQUEST, __VA_ARGS__)
+
+static inline int problem_no_memory(struct problem *p)
+{
+	return problem_set(p, PROBLEM_OVERLOADED, "the gateway is out of memory");
+}
+
+/* The same in a dialect, with its HTTP status. A Connect stream's goes inside its last frame. */
+json_t *problem_json_in(enum dialect dialect, const struct problem *p, int *status);

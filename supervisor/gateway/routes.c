@@ -2,60 +2,85 @@
 
 #include <stdio.h>
 
+#include "supervisor/gateway/addressee.h"
+
 #define ALLOW_SIZE 64
 #define PATH_SHOWN_MAX 200
 
-static const struct route {
-	const char *method, *path;
-	conn_route_fn *start; /* or else it is an operator's, for this action */
-	enum admin_action action;
-} routes[] = {
+static const struct route node_routes[] = {
 	{ "GET", "/v1/node", .start = route_node },
 	{ "POST", "/v1/run", .start = route_run },
-	{ "GET", "/v1/node/config", .action = ADMIN_CONFIG_GET },
-	{ "PUT", "/v1/node/config", .action = ADMIN_CONFIG_APPLY },
-	{ "POST", "/v1/node/config/confirm", .action = ADMIN_CONFIG_CONFIRM },
-	{ "GET", "/v1/node/certificate", .action = ADMIN_CERTIFICATE_GET },
-	{ "PUT", "/v1/node/certificate", .action = ADMIN_CERTIFICATE_SET },
-	{ "GET", "/v1/node/revocations", .action = ADMIN_REVOCATIONS_GET },
-	{ "POST", "/v1/node/revocations", .action = ADMIN_REVOKE },
-	{ "POST", "/v1/node/reboot", .action = ADMIN_REBOOT },
-	{ "POST", "/v1/node/poweroff", .action = ADMIN_POWEROFF },
-	{ "POST", "/v1/node/selftest", .action = ADMIN_SELFTEST },
-	{ "GET", "/v1/node/logs", .action = ADMIN_LOGS },
-	{ "GET", "/v1/node/support", .action = ADMIN_SUPPORT },
+	{ "GET", "/v1/node/config", route_admin, .variant = ADMIN_CONFIG_GET },
+	{ "PUT", "/v1/node/config", route_admin, .variant = ADMIN_CONFIG_APPLY },
+	{ "POST", "/v1/node/config/confirm", route_admin, .variant = ADMIN_CONFIG_CONFIRM },
+	{ "GET", "/v1/node/certificate", route_admin, .variant = ADMIN_CERTIFICATE_GET },
+	{ "PUT", "/v1/node/certificate", route_admin, .variant = ADMIN_CERTIFICATE_SET },
+	{ "GET", "/v1/node/revocations", route_admin, .variant = ADMIN_REVOCATIONS_GET },
+	{ "POST", "/v1/node/revocations", route_admin, .variant = ADMIN_REVOKE },
+	{ "POST", "/v1/node/reboot", route_admin, .variant = ADMIN_REBOOT },
+	{ "POST", "/v1/node/poweroff", route_admin, .variant = ADMIN_POWEROFF },
+	{ "POST", "/v1/node/selftest", route_admin, .variant = ADMIN_SELFTEST },
+	{ "GET", "/v1/node/logs", route_admin, .variant = ADMIN_LOGS },
+	{ "GET", "/v1/node/support", route_admin, .variant = ADMIN_SUPPORT },
+	{ 0 },
 };
 
-void route_request(struct conn *c, const struct http_request *request, const struct peer *peer)
+static const struct route *const tables[] = {
+	node_routes,
+	report_routes,
+};
+
+static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])
 {
-	struct span path = request->path;
-	char allow[ALLOW_SIZE] = "";
-	struct problem problem;
+	for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
+		for (const struct route *r = tables[i]; r->path; r++) {
+			size_t len = strlen(allow);
 
-	for (const struct route *r = routes; r < routes + ARRAY_LEN(routes); r++) {
-		size_t len = strlen(allow);
-
-		if (strlen(r->path) != path.len || memcmp(r->path, path.data, path.len) != 0)
-			continue;
-		if (strcmp(r->method, request->method) == 0) {
-			if (r->start)
-				r->start(c, request, peer);
-			else
-				route_admin(c, request, peer, r->action);
-			return;
+			if ((r->dialect >= DIALECT_ENVD) != data_plane ||
+			    !addressee_in_path(v, r->path))
+				continue;
+			v->dialect = r->dialect;
+			v->variant = r->variant;
+			conn_speak(v->conn, v->dialect);
+			if (!r->method || strcmp(r->method, v->request->method) == 0) {
+				r->start(v);
+				return true;
+			}
+			snprintf(allow + len, ALLOW_SIZE - len, "%s%s", len > 0 ? ", " : "",
+				 r->method);
 		}
-		snprintf(allow + len, sizeof(allow) - len, "%s%s", len > 0 ? ", " : "", r->method);
 	}
+	return false;
+}
 
+static void refuse_unknown(const struct visit *v, const char *allow)
+{
+	struct span path = v->request->path;
 	int shown = (int)MIN(path.len, PATH_SHOWN_MAX);
+	struct problem problem;
 
 	if (allow[0]) {
 		problem_set(&problem, PROBLEM_METHOD_NOT_ALLOWED, "%.*s takes %s, not %s", shown,
-			    path.data, allow, request->method);
+			    path.data, allow, v->request->method);
 		problem.allow = allow;
 	} else {
 		problem_set(&problem, PROBLEM_NOT_FOUND, "there is no route %.*s", shown,
 			    path.data);
 	}
-	conn_send_problem(c, &problem);
+	conn_send_problem(v->conn, &problem);
+}
+
+void route_request(struct conn *c, const struct http_request *request, const struct peer *peer)
+{
+	struct visit v = { .conn = c, .request = request, .peer = peer };
+	char allow[ALLOW_SIZE] = "";
+	struct problem problem;
+	int r = addressee_in_headers(&v, &problem);
+	bool data_plane = v.dialect == DIALECT_ENVD;
+
+	conn_speak(c, v.dialect);
+	if (r < 0)
+		conn_send_problem(c, &problem);
+	else if (!start(&v, data_plane, allow))
+		refuse_unknown(&v, allow);
 }

@@ -4,10 +4,37 @@
 #include "lib/admin.h"
 #include "supervisor/gateway/conn.h"
 
+/* A request that has found its route. What it points to lasts as long as the exchange. */
+struct visit {
+	struct conn *conn;
+	const struct http_request *request;
+	const struct peer *peer;
+	enum dialect dialect;
+	int variant; /* the route's */
+	struct sandbox_pass
+		pass;	  /* from the path's {id}, or E2B's headers; it has no signature yet */
+	uint32_t number;  /* the path's {pid} or {port}, or E2B's header for the port */
+	struct span rest; /* what the path's * stood for */
+};
+
+/* Starts the exchange: it either sends a whole reply or attaches a handler. */
+typedef void route_fn(const struct visit *v);
+
+struct route {
+	const char *method; /* NULL for any */
+	/* "{id}" stands for a sandbox's id, other braces for a number, and a last "*" for the rest. */
+	const char *path;
+	route_fn *start;
+	enum dialect dialect; /* a route of the data plane is found only by a request for that */
+	int variant;
+};
+
 conn_route_fn route_request;
 
-/* Each is in a file of its own. */
-conn_route_fn route_node;
-conn_route_fn route_run;
-void route_admin(struct conn *c, const struct http_request *request, const struct peer *peer,
-		 enum admin_action action);
+/* Each of these tables ends with an empty route, and stands beside the code that it names. */
+extern const struct route report_routes[];
+
+/* Each is in a file of its own. The variant of an operator's route is its enum admin_action. */
+route_fn route_node;
+route_fn route_run;
+route_fn route_admin;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 
 #define FILE_MODE_DEFAULT 0644
@@ -16,151 +17,51 @@ static const struct language {
 	{ "sh", "sh", ".kiln-code.sh" },
 };
 
-#define invalid(problem, ...) problem_set(problem, PROBLEM_INVALID_REQUEST, __VA_ARGS__)
-
-/* NULL if the member is absent or null. */
-static json_t *member(const json_t *object, const char *name)
-{
-	json_t *value = json_object_get(object, name);
-
-	return json_is_null(value) ? NULL : value;
-}
-
-/* NULL unless the value is a string that C can hold. */
-static const char *c_string(const json_t *value)
-{
-	const char *text = json_string_value(value);
-
-	return text && strlen(text) == json_string_length(value) ? text : NULL;
-}
-
-static bool is_word(const json_t *value, const char *word)
-{
-	const char *text = c_string(value);
-
-	return text && strcmp(text, word) == 0;
-}
-
-static int check_room(int r, struct problem *problem)
-{
-	return r < 0 ? problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory") : 0;
-}
-
-static int copy_name(const char *text, const char *label, char *out, size_t size,
-		     struct problem *problem)
-{
-	if (!text || !text[0])
-		return invalid(problem, "%s must be a string that is not empty and has no NUL",
-			       label);
-	if (strlen(text) >= size)
-		return invalid(problem, "%s is over %zu bytes", label, size - 1);
-	memcpy(out, text, strlen(text) + 1);
-	return 0;
-}
-
-/* Leaves an empty string if the field is absent. */
-static int take_name(const json_t *root, const char *field, char *out, size_t size,
-		     struct problem *problem)
-{
-	const json_t *value = member(root, field);
-
-	out[0] = '\0';
-	return value ? copy_name(c_string(value), field, out, size, problem) : 0;
-}
-
-/* Leaves *out alone if the value is NULL. */
-static int take_number(const json_t *value, const char *label, uint64_t min, uint64_t max,
-		       uint64_t *out, struct problem *problem)
-{
-	double number = json_number_value(value);
-
-	if (!value)
-		return 0;
-	if (!json_is_number(value) || number < (double)min || number > (double)max ||
-	    number != (double)(uint64_t)number)
-		return invalid(problem, "%s must be a whole number from %llu to %llu", label,
-			       (unsigned long long)min, (unsigned long long)max);
-	*out = (uint64_t)number;
-	return 0;
-}
-
 static int take_options(const json_t *root, struct run_request *request, struct problem *problem)
 {
-	const json_t *encoding = member(root, "output_encoding");
-	const json_t *max_output = member(root, "max_output_bytes");
+	const json_t *encoding = field_of(root, "output_encoding");
+	const json_t *max_output = field_of(root, "max_output_bytes");
 
 	*request = (struct run_request){
 		.timeout_ms = RUN_TIMEOUT_DEFAULT_MS,
 		.max_output_bytes = RUN_OUTPUT_DEFAULT,
 		.max_output_given = max_output != NULL,
-		.base64 = is_word(encoding, "base64"),
+		.base64 = field_is(encoding, "base64"),
 	};
-	if (encoding && !request->base64 && !is_word(encoding, "utf-8"))
-		return invalid(problem, "output_encoding must be \"utf-8\" or \"base64\"");
+	if (encoding && !request->base64 && !field_is(encoding, "utf-8"))
+		return problem_invalid(problem, "output_encoding must be \"utf-8\" or \"base64\"");
 
-	int r = take_name(root, "template", request->template, sizeof(request->template), problem);
+	int r = field_name(root, "template", request->template, sizeof(request->template), problem);
 
 	if (r == 0)
-		r = take_number(member(root, "timeout_ms"), "timeout_ms", 1, RUN_TIMEOUT_MAX_MS,
-				&request->timeout_ms, problem);
+		r = field_number(field_of(root, "timeout_ms"), "timeout_ms", 1, RUN_TIMEOUT_MAX_MS,
+				 &request->timeout_ms, problem);
 	if (r == 0)
-		r = take_number(max_output, "max_output_bytes", 0, RUN_OUTPUT_MAX,
-				&request->max_output_bytes, problem);
+		r = field_number(max_output, "max_output_bytes", 0, RUN_OUTPUT_MAX,
+				 &request->max_output_bytes, problem);
 	return r;
-}
-
-static int check_strings(int r, const char *field, struct problem *problem)
-{
-	if (r == -EMSGSIZE)
-		return invalid(problem, "%s is over %llu bytes in all", field, AGENT_STRINGS_MAX);
-	return check_room(r, problem);
-}
-
-static int take_env(json_t *env, struct buf *strings, struct problem *problem)
-{
-	int r = 0;
-
-	if (env && !json_is_object(env))
-		return invalid(problem, "env must be an object of names and strings");
-	for (void *at = json_object_iter(env); at && r == 0; at = json_object_iter_next(env, at)) {
-		const char *name = json_object_iter_key(at);
-		const json_t *value = json_object_iter_value(at);
-
-		if (!name[0] || strchr(name, '='))
-			return invalid(problem,
-				       "the name \"%.200s\" in env is empty or holds \"=\"", name);
-		if (json_is_null(value))
-			continue;
-		if (!c_string(value))
-			return invalid(problem, "env[\"%.200s\"] must be a string with no NUL",
-				       name);
-		r = buf_put(strings, name, strlen(name)) ?: buf_put(strings, "=", 1);
-		if (r == 0)
-			r = buf_put_string(strings, c_string(value));
-	}
-	return check_strings(r, "env", problem);
 }
 
 static int put_context(const json_t *root, struct buf *frames, struct problem *problem)
 {
 	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
 	struct agent_msg m;
-	int r = take_name(root, "user", m.context.user, sizeof(m.context.user), problem);
+	int r = field_name(root, "user", m.context.user, sizeof(m.context.user), problem);
 
 	if (r == 0)
-		r = take_name(root, "cwd", m.context.cwd, sizeof(m.context.cwd), problem);
+		r = field_name(root, "cwd", m.context.cwd, sizeof(m.context.cwd), problem);
 	if (r == 0)
-		r = take_env(member(root, "env"), &env, problem);
+		r = field_env(field_of(root, "env"), "env", &env, problem);
 	if (r < 0 || (!m.context.user[0] && !m.context.cwd[0] && env.len == 0))
 		return r;
 	m.type = AGENT_CONTEXT;
 	m.context.env = buf_span(&env);
-	return check_room(agent_put(frames, &m), problem);
+	return field_check_room(agent_put(frames, &m), problem);
 }
 
 static int put_text(const json_t *text, struct buf *frames, struct problem *problem)
 {
-	return check_room(agent_put_data(frames, AGENT_DATA, json_span(text)), problem);
+	return field_check_room(agent_put_data(frames, AGENT_DATA, json_span(text)), problem);
 }
 
 static int put_base64(const json_t *text, const char *label, struct buf *frames,
@@ -170,9 +71,10 @@ static int put_base64(const json_t *text, const char *label, struct buf *frames,
 	int r = json_to_base64(text, &bytes);
 
 	if (r == -EINVAL || r == -EILSEQ)
-		return invalid(problem, "%s.base64 must be a string of padded, standard base64",
-			       label);
-	return check_room(r ?: agent_put_data(frames, AGENT_DATA, buf_span(&bytes)), problem);
+		return problem_invalid(problem,
+				       "%s.base64 must be a string of padded, standard base64",
+				       label);
+	return field_check_room(r ?: agent_put_data(frames, AGENT_DATA, buf_span(&bytes)), problem);
 }
 
 static int put_stdin(json_t *value, struct buf *frames, struct problem *problem)
@@ -184,39 +86,40 @@ static int put_stdin(json_t *value, struct buf *frames, struct problem *problem)
 	if (json_is_string(value))
 		return put_text(value, frames, problem);
 	if (!json_is_object(value))
-		return invalid(problem, "stdin must be a string or {\"base64\": ...}");
+		return problem_invalid(problem, "stdin must be a string or {\"base64\": ...}");
 	if (json_check_members(value, fields, "stdin", problem) < 0)
 		return -EINVAL;
-	return put_base64(member(value, "base64"), "stdin", frames, problem);
+	return put_base64(field_of(value, "base64"), "stdin", frames, problem);
 }
 
 static int put_file(const char *path, json_t *value, struct buf *frames, struct problem *problem)
 {
 	static const char *const fields[] = { "text", "base64", "mode", NULL };
-	const json_t *text = json_is_string(value) ? value : member(value, "text");
-	const json_t *base64 = member(value, "base64");
+	const json_t *text = json_is_string(value) ? value : field_of(value, "text");
+	const json_t *base64 = field_of(value, "base64");
 	char label[LABEL_SIZE], mode_label[LABEL_SIZE + sizeof(".mode")];
 	uint64_t mode = FILE_MODE_DEFAULT;
 	struct agent_msg m;
 
 	snprintf(label, sizeof(label), "files[\"%.200s\"]", path);
 	snprintf(mode_label, sizeof(mode_label), "%s.mode", label);
-	if (copy_name(path, "a path in files", m.file.path, sizeof(m.file.path), problem) < 0 ||
+	if (field_copy(path, "a path in files", m.file.path, sizeof(m.file.path), problem) < 0 ||
 	    json_check_members(value, fields, label, problem) < 0 ||
-	    take_number(member(value, "mode"), mode_label, 0, FILE_MODE_MAX, &mode, problem) < 0)
+	    field_number(field_of(value, "mode"), mode_label, 0, FILE_MODE_MAX, &mode, problem) < 0)
 		return -EINVAL;
 	if (!text == !base64 || (text && !json_is_string(text)))
-		return invalid(problem, "%s must be a string, {\"text\": ...} or {\"base64\": ...}",
-			       label);
+		return problem_invalid(problem,
+				       "%s must be a string, {\"text\": ...} or {\"base64\": ...}",
+				       label);
 	m.type = AGENT_PUT;
 	m.file.mode = mode;
 
-	int r = check_room(agent_put(frames, &m), problem);
+	int r = field_check_room(agent_put(frames, &m), problem);
 
 	if (r == 0)
 		r = text ? put_text(text, frames, problem) :
 			   put_base64(base64, label, frames, problem);
-	return r ?: check_room(agent_put_mark(frames, AGENT_END), problem);
+	return r ?: field_check_room(agent_put_mark(frames, AGENT_END), problem);
 }
 
 static int put_files(json_t *files, struct buf *frames, struct problem *problem)
@@ -224,9 +127,9 @@ static int put_files(json_t *files, struct buf *frames, struct problem *problem)
 	int r = 0;
 
 	if (files && !json_is_object(files))
-		return invalid(problem, "files must be an object of paths and contents");
+		return problem_invalid(problem, "files must be an object of paths and contents");
 	if (json_object_size(files) > RUN_FILES_MAX)
-		return invalid(problem, "files has over %d entries", RUN_FILES_MAX);
+		return problem_invalid(problem, "files has over %d entries", RUN_FILES_MAX);
 	for (void *at = json_object_iter(files); at && r == 0;
 	     at = json_object_iter_next(files, at))
 		if (!json_is_null(json_object_iter_value(at)))
@@ -257,40 +160,41 @@ static int take_argv(const json_t *array, struct run_request *request, struct bu
 	int r = 0;
 
 	if (json_array_size(array) == 0)
-		return invalid(problem, "argv must be an array of at least one string");
+		return problem_invalid(problem, "argv must be an array of at least one string");
 	for (size_t i = 0; i < json_array_size(array) && r == 0; i++) {
-		const char *word = c_string(json_array_get(array, i));
+		const char *word = field_string(json_array_get(array, i));
 
 		if (!word)
-			return invalid(problem, "argv[%zu] must be a string with no NUL", i);
+			return problem_invalid(problem, "argv[%zu] must be a string with no NUL",
+					       i);
 		if (i == 0 && !word[0])
-			return invalid(problem, "argv[0] is empty");
+			return problem_invalid(problem, "argv[0] is empty");
 		record(request, word);
 		r = buf_put_string(argv, word);
 	}
-	return check_strings(r, "argv", problem);
+	return field_check_strings(r, "argv", problem);
 }
 
 static int put_code(const json_t *root, struct run_request *request, struct buf *argv,
 		    struct buf *frames, struct problem *problem)
 {
 	const struct language *language = NULL;
-	json_t *code = member(root, "code");
+	json_t *code = field_of(root, "code");
 
 	for (size_t i = 0; i < ARRAY_LEN(languages); i++)
-		if (is_word(member(root, "language"), languages[i].name))
+		if (field_is(field_of(root, "language"), languages[i].name))
 			language = &languages[i];
 	if (!json_is_string(code))
-		return invalid(problem, "code must be a string");
+		return problem_invalid(problem, "code must be a string");
 	if (!language)
-		return invalid(problem,
-			       "code needs language: \"python\", \"javascript\" or \"sh\"");
+		return problem_invalid(problem,
+				       "code needs language: \"python\", \"javascript\" or \"sh\"");
 	record(request, language->name);
 	record(request, json_string_value(code));
 
 	int r = buf_put_string(argv, language->program) ?: buf_put_string(argv, language->path);
 
-	return check_room(r, problem) ?: put_file(language->path, code, frames, problem);
+	return field_check_room(r, problem) ?: put_file(language->path, code, frames, problem);
 }
 
 static int take_collect(const json_t *array, struct buf *strings, struct problem *problem)
@@ -298,17 +202,17 @@ static int take_collect(const json_t *array, struct buf *strings, struct problem
 	int r = 0;
 
 	if (array && !json_is_array(array))
-		return invalid(problem, "collect must be an array of paths or globs");
+		return problem_invalid(problem, "collect must be an array of paths or globs");
 	for (size_t i = 0; i < json_array_size(array) && r == 0; i++) {
 		char label[LABEL_SIZE], path[PATH_MAX];
 
 		snprintf(label, sizeof(label), "collect[%zu]", i);
-		if (copy_name(c_string(json_array_get(array, i)), label, path, sizeof(path),
-			      problem) < 0)
+		if (field_copy(field_string(json_array_get(array, i)), label, path, sizeof(path),
+			       problem) < 0)
 			return -EINVAL;
 		r = buf_put_string(strings, path);
 	}
-	return check_strings(r, "collect", problem);
+	return field_check_strings(r, "collect", problem);
 }
 
 static int put_exec(const json_t *root, struct run_request *request, struct buf *frames,
@@ -316,19 +220,20 @@ static int put_exec(const json_t *root, struct run_request *request, struct buf 
 {
 	cleanup_buf struct buf argv = BUF_INIT(AGENT_STRINGS_MAX);
 	cleanup_buf struct buf collect = BUF_INIT(AGENT_STRINGS_MAX);
-	const json_t *array = member(root, "argv");
+	const json_t *array = field_of(root, "argv");
 	struct agent_msg m;
 
-	if (!array == !member(root, "code"))
-		return invalid(problem, "give either argv or code%s", array ? ", not both" : "");
-	if (array && member(root, "language"))
-		return invalid(problem, "language goes with code, not with argv");
+	if (!array == !field_of(root, "code"))
+		return problem_invalid(problem, "give either argv or code%s",
+				       array ? ", not both" : "");
+	if (array && field_of(root, "language"))
+		return problem_invalid(problem, "language goes with code, not with argv");
 
 	int r = array ? take_argv(array, request, &argv, problem) :
 			put_code(root, request, &argv, frames, problem);
 
 	if (r == 0)
-		r = take_collect(member(root, "collect"), &collect, problem);
+		r = take_collect(field_of(root, "collect"), &collect, problem);
 	if (r < 0)
 		return r;
 	m.type = AGENT_EXEC;
@@ -337,7 +242,7 @@ static int put_exec(const json_t *root, struct run_request *request, struct buf 
 	r = agent_put(frames, &m);
 	request->collects = collect.len > 0;
 	request->exec_end = frames->len;
-	return check_room(r, problem);
+	return field_check_room(r, problem);
 }
 
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
@@ -363,10 +268,10 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 
 	if (!root || json_check_members(root, fields, "the request", problem) < 0 ||
 	    take_options(root, request, problem) < 0 || put_context(root, frames, problem) < 0 ||
-	    put_files(member(root, "files"), frames, problem) < 0 ||
+	    put_files(field_of(root, "files"), frames, problem) < 0 ||
 	    put_exec(root, request, frames, problem) < 0)
 		return -EINVAL;
-	return put_stdin(member(root, "stdin"), frames, problem);
+	return put_stdin(field_of(root, "stdin"), frames, problem);
 }
 
 int run_request_parse_stdin(struct span line, struct buf *frames, struct problem *problem)
@@ -377,5 +282,5 @@ int run_request_parse_stdin(struct span line, struct buf *frames, struct problem
 
 	if (!root || json_check_members(root, fields, what, problem) < 0)
 		return -EINVAL;
-	return put_stdin(member(root, "stdin"), frames, problem);
+	return put_stdin(field_of(root, "stdin"), frames, problem);
 }

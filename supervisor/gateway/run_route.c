@@ -378,8 +378,10 @@ static void on_abort(struct handler *h, const struct problem *problem)
 	settle(run);
 }
 
-void route_run(struct conn *c, const struct http_request *request, const struct peer *peer)
+void route_run(const struct visit *v)
 {
+	const struct http_request *request = v->request;
+	struct conn *c = v->conn;
 	bool by_lines = http_lists(request, "Content-Type", HTTP_NDJSON);
 	struct problem problem;
 
@@ -400,7 +402,7 @@ void route_run(struct conn *c, const struct http_request *request, const struct 
 	*run = (struct run){
 		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
 		.ask = { .type = BROKER_ASK_RUN,
-			 .peer = peer,
+			 .peer = v->peer,
 			 .template = run->input.request.template,
 			 .command = run->input.request.command,
 			 .answered = on_granted,

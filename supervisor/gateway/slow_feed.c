@@ -1,9 +1,8 @@
 #include "supervisor/gateway/slow_feed.h"
 
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/slow_json.h"
 #include "supervisor/gateway/worker.h"
-
-#define QUICK_PARSE_BYTES (128 * KIB)
 
 struct slow_feed {
 	struct work work;

@@ -68,6 +68,8 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_NOT_READY] = { 503, "{'code':'not_ready'}" },
 		[REFUSED_UNRECORDED] = { 503, "{'code':'audit_unavailable'}" },
 		[REFUSED_REVOKED] = { 401, "{'code':'certificate_revoked'}" },
+		[REFUSED_NO_SANDBOX] = { 404, "{'code':'sandbox_not_found'}" },
+		[REFUSED_BAD_TOKEN] = { 401, "{'code':'bad_token'}" },
 		[REFUSED_BUSY] = { 503, "{'code':'overloaded'}" },
 	};
 	cleanup_client struct client c = { 0 };

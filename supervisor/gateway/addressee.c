@@ -1,0 +1,98 @@
+#include "supervisor/gateway/addressee.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define NUMBER_DIGITS_MAX 9
+
+/* Stands for an id that no sandbox can have, so that the broker answers as for any other. */
+#define NO_SUCH_ID "?"
+
+static void take_id(struct span text, char id[SANDBOX_ID_SIZE])
+{
+	if (text.len == 0 || text.len >= SANDBOX_ID_SIZE)
+		text = span_text(NO_SUCH_ID);
+	snprintf(id, SANDBOX_ID_SIZE, "%.*s", (int)text.len, text.data);
+}
+
+static bool take_number(struct span text, uint32_t *number)
+{
+	*number = 0;
+	for (size_t i = 0; i < text.len; i++) {
+		if (i == NUMBER_DIGITS_MAX || !isdigit(text.data[i]))
+			return false;
+		*number = *number * 10 + (text.data[i] - '0');
+	}
+	return text.len > 0;
+}
+
+/* One that is cut is still longer than any of ours. */
+static void take_token(const struct visit *v, const char *header, char token[TOKEN_SIZE])
+{
+	snprintf(token, TOKEN_SIZE, "%s", http_header(v->request, header) ?: "");
+}
+
+int addressee_in_headers(struct visit *v, struct problem *problem)
+{
+	const char *caller = http_header(v->request, CALLER_HEADER);
+	const char *id = http_header(v->request, "E2b-Sandbox-Id");
+	const char *port = http_header(v->request, "E2b-Sandbox-Port");
+
+	if (caller)
+		v->pass.caller = strcmp(caller, "preview") == 0 ? CALLER_PREVIEW : CALLER_ANONYMOUS;
+	/* A signed URL names no sandbox. */
+	if (!id && !span_equal(v->request->path, span_text("/files"))) {
+		v->dialect = caller ? DIALECT_E2B : DIALECT_V1;
+		return caller ? problem_set(problem, PROBLEM_BAD_TOKEN,
+					    "this request needs an API key") :
+				0;
+	}
+	v->dialect = DIALECT_ENVD;
+	v->number = ENVD_PORT;
+	take_token(v, "X-Access-Token", v->pass.access_token);
+	take_token(v, "E2B-Traffic-Access-Token", v->pass.traffic_token);
+	if (!id)
+		return 0;
+	take_id(span_text(id), v->pass.sandbox);
+	if (port &&
+	    (!take_number(span_text(port), &v->number) || v->number == 0 || v->number > UINT16_MAX))
+		return problem_invalid(problem, "E2b-Sandbox-Port must be a number from 1 to %d",
+				       UINT16_MAX);
+	return 0;
+}
+
+bool addressee_in_path(struct visit *v, const char *pattern)
+{
+	struct cursor path = cursor_of(v->request->path);
+	struct span id = span_of(NULL, 0), piece;
+	uint32_t number = v->number;
+
+	while (*pattern && *pattern != '*') {
+		size_t len = strcspn(pattern, "{*");
+
+		if (len > 0) {
+			if (cursor_take(&path, len, &piece) < 0 ||
+			    !span_equal(piece, span_of(pattern, len)))
+				return false;
+			pattern += len;
+			continue;
+		}
+		while (len < path.left && path.at[len] != '/')
+			len++;
+		if (len == 0)
+			return false;
+		cursor_take(&path, len, &piece);
+		if (strncmp(pattern, "{id}", strlen("{id}")) == 0)
+			id = piece;
+		else if (!take_number(piece, &number))
+			return false;
+		pattern += strcspn(pattern, "}") + 1;
+	}
+	if (!*pattern && path.left > 0)
+		return false;
+	if (id.len > 0)
+		take_id(id, v->pass.sandbox);
+	v->number = number;
+	v->rest = span_of(path.at, path.left);
+	return true;
+}

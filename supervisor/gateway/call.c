@@ -1,0 +1,353 @@
+/* The life of a call. Each event changes its state, and ends in settle(). */
+#include "supervisor/gateway/call.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/slow_json.h"
+
+/* What one call may read before the others have their turn. */
+#define AGENT_READ_BYTES (128 * KIB)
+#define TO_AGENT_MAX (CALL_REPLY_MAX + AGENT_FRAME_MAX)
+/* A call that holds no more than this is never the one to pay for a lack of memory. */
+#define SMALL_CALL_BYTES (64 * KIB)
+
+static const enum problem_code cause_codes[AGENT_CAUSES] = {
+	[CAUSE_INVALID] = PROBLEM_INVALID_REQUEST, [CAUSE_NO_USER] = PROBLEM_UNKNOWN_USER,
+	[CAUSE_NOT_FOUND] = PROBLEM_MISSING,	   [CAUSE_EXISTS] = PROBLEM_EXISTS,
+	[CAUSE_DENIED] = PROBLEM_DENIED,	   [CAUSE_NO_SPACE] = PROBLEM_NO_SPACE,
+	[CAUSE_LIMIT] = PROBLEM_SANDBOX_BUSY,	   [CAUSE_PORT_CLOSED] = PROBLEM_PORT_CLOSED,
+	[CAUSE_BROKEN] = PROBLEM_SANDBOX_FAILED,
+};
+
+static void on_agent(uv_poll_t *poll, int status, int events);
+static void on_timer(uv_timer_t *timer);
+
+static void free_watch(uv_handle_t *handle)
+{
+	free(container_of(handle, struct watch, poll));
+}
+
+static void free_call(uv_handle_t *handle)
+{
+	free(handle->data);
+}
+
+static void close_stream(struct call *c)
+{
+	if (c->watch)
+		uv_close((uv_handle_t *)&c->watch->poll, free_watch);
+	c->watch = NULL;
+	close_fd(&c->agent);
+	c->to_agent.len = c->from_agent.len = 0;
+	c->agent_deaf = c->agent_silent = false;
+}
+
+static void destroy(struct call *c)
+{
+	if (c->kind->done)
+		c->kind->done(c);
+	ask_cancel(&c->ask);
+	slow_json_abandon(c->parsing);
+	close_stream(c);
+	buf_done(&c->text);
+	buf_done(&c->to_agent);
+	buf_done(&c->from_agent);
+	memory_hold(&c->memory, 0);
+	uv_close((uv_handle_t *)&c->timer, free_call);
+}
+
+/* Only a call that has grown is ended, and one that has no stream yet gives way first. */
+static void account(struct call *c)
+{
+	size_t before = c->memory, limit = c->watch ? limits.memory_bytes : limits.admit_bytes;
+
+	memory_hold(&c->memory, c->text.capacity + c->to_agent.capacity + c->from_agent.capacity +
+					c->kind_bytes);
+	if (c->memory > MAX(before, SMALL_CALL_BYTES) && memory_held() > limit)
+		call_refuse(
+			c, PROBLEM_OVERLOADED,
+			"the requests and results that the gateway holds are over %zu bytes together",
+			limit);
+}
+
+/* An agent that has stopped reading may have said why, so that is no failure yet. */
+static void write_agent(struct call *c)
+{
+	ssize_t n = c->agent_deaf ? -1 :
+				    send(c->agent, c->to_agent.data, c->to_agent.len,
+					 MSG_DONTWAIT | MSG_NOSIGNAL);
+
+	if (n < 0) {
+		c->agent_deaf = c->agent_deaf || errno != EAGAIN;
+		return;
+	}
+	buf_drop(&c->to_agent, n);
+	if (c->kind->room && c->to_agent.len < CALL_BACKLOG_BYTES)
+		c->kind->room(c);
+}
+
+void call_set_timer(struct call *c, uint64_t ms)
+{
+	uv_timer_start(&c->timer, on_timer, ms, 0);
+}
+
+static void watch_agent(struct call *c)
+{
+	bool held_up = conn_congested(c->visit.conn);
+	bool writing = c->to_agent.len > 0 && !c->agent_deaf;
+
+	if (held_up)
+		conn_await_room(c->visit.conn);
+	watch_set(c->watch,
+		  (held_up || c->agent_silent ? 0 : UV_READABLE) | (writing ? UV_WRITABLE : 0),
+		  on_agent);
+	/* The connection has a limit of its own for a client that does not read. */
+	if (!c->kind->timer && held_up)
+		uv_timer_stop(&c->timer);
+	else if (!c->kind->timer)
+		call_set_timer(c, limits.agent_ms);
+}
+
+static void settle(struct call *c)
+{
+	if (!c->ended && c->watch && c->to_agent.len > 0 && !(c->watch->events & UV_WRITABLE))
+		write_agent(c);
+	account(c);
+	if (c->ended) {
+		destroy(c);
+		return;
+	}
+	if (c->watch)
+		watch_agent(c);
+	conn_pause_body(c->visit.conn, c->body_held || c->to_agent.len >= CALL_BACKLOG_BYTES);
+}
+
+static void hear_frames(struct call *c)
+{
+	struct agent_msg m;
+	int len = 0;
+
+	while (!c->ended && !c->raw && (len = agent_take(buf_span(&c->from_agent), &m)) > 0) {
+		buf_drop(&c->from_agent, len);
+		if (m.type == AGENT_FAILED)
+			call_refuse(c, cause_codes[m.problem.cause], "%s", m.problem.text);
+		else if (c->kind->heard)
+			c->kind->heard(c, &m);
+		else
+			call_broken(c);
+	}
+	if (len < 0)
+		call_broken(c);
+	if (!c->ended && c->raw && c->from_agent.len > 0) {
+		struct span bytes = buf_span(&c->from_agent);
+
+		buf_drop(&c->from_agent, bytes.len);
+		c->kind->heard_raw(c, bytes);
+	}
+}
+
+static void read_agent(struct call *c)
+{
+	static uint8_t bytes[AGENT_READ_BYTES];
+	ssize_t n = read(c->agent, bytes, sizeof(bytes));
+
+	if (n < 0 && errno == EAGAIN)
+		return;
+	c->agent_silent = n <= 0;
+	if (c->raw && n >= 0)
+		c->kind->heard_raw(c, span_of(bytes, n));
+	else if (n <= 0)
+		call_refuse(c, PROBLEM_SANDBOX_FAILED,
+			    "the sandbox was killed or reached its timeout before it had answered");
+	else if (buf_put(&c->from_agent, bytes, n) < 0)
+		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+	else
+		hear_frames(c);
+}
+
+static void on_agent(uv_poll_t *poll, int status, int events)
+{
+	struct call *c = poll->data;
+
+	events = watch_events(c->watch, status, events);
+	if ((events & UV_READABLE) && !c->agent_silent)
+		read_agent(c);
+	if ((events & UV_WRITABLE) && !c->ended && c->watch && c->to_agent.len > 0)
+		write_agent(c);
+	settle(c);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	struct call *c = timer->data;
+
+	if (c->kind->timer)
+		c->kind->timer(c);
+	else
+		call_refuse(c, PROBLEM_SANDBOX_FAILED, "the operation made no progress for %u ms",
+			    limits.agent_ms);
+	settle(c);
+}
+
+static void open_stream(struct call *c, int fd)
+{
+	struct watch *watch = calloc(1, sizeof(*watch));
+
+	c->agent = fd;
+	if (!watch || uv_poll_init(c->timer.loop, &watch->poll, fd) < 0) {
+		free(watch);
+		call_refuse(c, PROBLEM_OVERLOADED, "the sandbox's stream cannot be watched");
+		return;
+	}
+	watch->poll.data = c;
+	c->watch = watch;
+}
+
+static void on_answered(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds)
+{
+	struct call *c = container_of(ask, struct call, ask);
+
+	if (answer->type == BROKER_SANDBOX && fds->count == 1)
+		open_stream(c, take_fd(&fds->fd[0]));
+	if (!c->ended && c->kind->granted)
+		c->kind->granted(c, answer, fds);
+	settle(c);
+}
+
+static void on_refused(struct ask *ask, const struct problem *problem)
+{
+	struct call *c = container_of(ask, struct call, ask);
+
+	call_fail(c, problem);
+	settle(c);
+}
+
+void call_ask(struct call *c)
+{
+	struct problem problem;
+
+	if (c->ended)
+		return;
+	if (c->watch)
+		close_stream(c);
+	if (!c->kind->timer)
+		uv_timer_stop(&c->timer);
+	/* From here on the broker's limit holds, and then the call's own. */
+	conn_untime_body(c->visit.conn);
+	ask_cancel(&c->ask);
+	if (ask_start(&c->ask, &problem) < 0)
+		call_fail(c, &problem);
+}
+
+void call_use(struct call *c, enum sandbox_action action, const char *detail)
+{
+	c->use.action = action;
+	snprintf(c->use.detail, sizeof(c->use.detail), "%s", detail ?: "");
+	c->ask.type = BROKER_ASK_USE;
+	c->ask.use = &c->use;
+	call_ask(c);
+}
+
+static void on_parsed(void *call, json_t *body, const struct problem *problem)
+{
+	struct call *c = call;
+
+	c->parsing = NULL;
+	if (body)
+		c->kind->begin(c, body);
+	else
+		call_fail(c, problem);
+	settle(c);
+}
+
+static int unwrap(struct buf *text, struct problem *problem)
+{
+	struct span message;
+	int len = connect_take(buf_span(text), text->max, &message, problem);
+
+	if (len < 0)
+		return len;
+	if (len == 0 || (size_t)len != text->len)
+		return problem_invalid(problem, "the request must be one whole Connect frame");
+	buf_drop(text, CONNECT_HEAD_BYTES);
+	return 0;
+}
+
+static void refuse_size(struct call *c)
+{
+	call_refuse(c, PROBLEM_TOO_LARGE, "the request is over %zu bytes", c->text.max);
+}
+
+static void on_body(struct handler *h, struct span bytes, bool last)
+{
+	struct call *c = container_of(h, struct call, handler);
+	struct problem problem;
+
+	if (c->kind->body) {
+		c->kind->body(c, bytes, last);
+	} else if (buf_put(&c->text, bytes.data, bytes.len) < 0) {
+		refuse_size(c);
+	} else if (last && c->visit.dialect == DIALECT_STREAM && unwrap(&c->text, &problem) < 0) {
+		call_fail(c, &problem);
+	} else if (last && !(c->parsing = slow_json_start(&c->text, on_parsed, c))) {
+		cleanup_json json_t *body = json_load_object(c->text.len > 0 ? buf_span(&c->text) :
+									       span_text("{}"),
+							     "the request", &problem);
+
+		buf_done(&c->text);
+		on_parsed(c, body, &problem);
+		return;
+	}
+	settle(c);
+}
+
+static void on_room(struct handler *h)
+{
+	settle(container_of(h, struct call, handler));
+}
+
+static void on_abort(struct handler *h, const struct problem *problem)
+{
+	struct call *c = container_of(h, struct call, handler);
+
+	if (problem)
+		call_fail(c, problem);
+	c->ended = true;
+	settle(c);
+}
+
+void call_start(const struct visit *v, const struct call_kind *kind)
+{
+	struct call *c = calloc(1, kind->size);
+	struct problem problem;
+
+	if (!c) {
+		problem_no_memory(&problem);
+		conn_send_problem(v->conn, &problem);
+		return;
+	}
+	*c = (struct call){
+		.visit = *v,
+		.ask = { .peer = v->peer, .answered = on_answered, .refused = on_refused },
+		.use.pass = v->pass,
+		.to_agent = BUF_INIT(TO_AGENT_MAX),
+		.kind = kind,
+		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
+		.text = BUF_INIT(kind->json_max ?: CALL_JSON_DEFAULT_MAX),
+		.from_agent = BUF_INIT(AGENT_FRAME_MAX + AGENT_READ_BYTES),
+		.agent = -1,
+	};
+	uv_timer_init(conn_loop(v->conn), &c->timer);
+	c->timer.data = c;
+	if (kind->body)
+		kind->begin(c, NULL);
+	else if (v->request->length > c->text.max)
+		refuse_size(c);
+	if (!c->ended)
+		conn_attach(v->conn, &c->handler);
+	settle(c);
+}
