@@ -485,6 +485,10 @@ static void send_with_stream(const struct broker_msg *m, struct sandbox *s)
 
 	cleanup_fds struct channel_fds fds = { .fd = { agent[1], lease[1] }, .count = GRANT_FDS };
 
+	if (m->type == BROKER_SANDBOX) {
+		close_fd(&fds.fd[GRANT_FD_LEASE]);
+		fds.count = 1;
+	}
 	*s = (struct sandbox){ .agent = agent[0], .lease = lease[0], .in = TEST_BUF };
 	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, &fds), 0);
 }
@@ -501,6 +505,15 @@ const struct broker_msg *broker_admit(struct sandbox *s)
 	const struct broker_msg *ask = broker_expect(BROKER_ASK_ADMIN);
 
 	send_with_stream(&(struct broker_msg){ .type = BROKER_ADMIN, .id = ask->id }, s);
+	return ask;
+}
+
+const struct broker_msg *broker_allow(struct sandbox *s)
+{
+	const struct broker_msg *ask = broker_expect(BROKER_ASK_USE);
+
+	send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, ask->id,
+					       .sandbox = { .id = "dev1", .template = "tiny", .cpus = 2 } }, s);
 	return ask;
 }
 

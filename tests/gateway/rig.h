@@ -84,6 +84,8 @@ void broker_send(const struct broker_msg *m);
 void broker_grant(uint64_t id, struct sandbox *s);
 /* Expects an operator's request and allows it. The stream's far end is the "agent". */
 const struct broker_msg *broker_admit(struct sandbox *s);
+/* Expects a use of a sandbox, and allows it with a stream. */
+const struct broker_msg *broker_allow(struct sandbox *s);
 /* Expects a run, and grants it. */
 void broker_serve(struct sandbox *s);
 /* Asks for /v1/node and answers it, which shows that the gateway is serving. */
