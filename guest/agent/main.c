@@ -14,8 +14,10 @@
 #include "guest/agent/root.h"
 #include "guest/agent/session.h"
 #include "lib/log.h"
+#include "lib/sandbox.h"
 
-#define SESSIONS_MAX 16
+/* The vmm holds the host to its limit, but we may not yet have seen the last ones close. */
+#define SESSIONS_MAX (2 * SANDBOX_STREAMS_MAX)
 
 enum {
 	POLL_LISTENER,
@@ -104,7 +106,7 @@ static void accept_session(struct agent *a)
 
 static void turn(struct agent *a)
 {
-	struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX * SESSION_POLLS];
+	static struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX * SESSION_POLLS];
 	struct pollfd(*of_session)[SESSION_POLLS] = (void *)&polls[POLL_SESSIONS];
 
 	polls[POLL_LISTENER] = (struct pollfd){ .fd = a->listener, .events = POLLIN };

@@ -4,7 +4,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+
+#include "guest/agent/root.h"
 
 #define STREAMS (1 + OUTPUTS)
 #define EXIT_NOT_EXECUTABLE 126
@@ -50,6 +53,7 @@ __attribute__((noreturn, noinline)) static void run_child(char **argv, const str
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGPIPE, SIG_DFL);
 	setsid();
+	syscall(SYS_setrlimit, RLIMIT_NOFILE, &(struct rlimit){ FILES_SOFT_MAX, FILES_HARD_MAX });
 	for (int i = 0; i < STREAMS; i++)
 		dup2(streams[i], i);
 	if (become(&c->account) == 0) {

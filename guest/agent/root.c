@@ -96,7 +96,7 @@ static int enter_overlay(struct error *err)
 
 static int furnish(struct error *err)
 {
-	const struct rlimit files = { .rlim_cur = 1024, .rlim_max = 524288 };
+	const struct rlimit files = { FILES_HARD_MAX, FILES_HARD_MAX };
 
 	for (size_t i = 0; i < ARRAY_LEN(links); i++)
 		if (symlink(links[i].target, links[i].path) < 0)

@@ -3,6 +3,10 @@
 
 #include "lib/error.h"
 
+/* Open files: the agent may use them all, and a command starts with the usual soft limit. */
+#define FILES_SOFT_MAX 1024
+#define FILES_HARD_MAX 524288
+
 /*
  * Lays the disk over the template's read-only image, moves into the result, and mounts what
  * programs expect. The image is /dev/pmem0 or, on a VMM that has no pmem, /dev/vdb.
