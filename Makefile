@@ -46,7 +46,7 @@ test-full: test
 	@$(MAKE) qemu-test-slow
 
 qemu-test-deps: all $(qemu_test_programs) build/test/busybox build/test/kiln.img $(deps)/venv.key \
-	| packages-run packages-qemu
+	| $(node_modules) packages-run packages-qemu
 
 qemu-test: qemu-test-deps
 	$(pytest) -m 'not slow and not soak' $(PYTEST_ARGS)
@@ -61,7 +61,7 @@ bench: qemu-test-deps
 	PYTHONPATH=qemu-test qemu-test/isolated '$(python)' -m bench $(BENCH_ARGS)
 
 clean:
-	rm -rf build
+	rm -rf build $(node_modules)
 
 define help_text
 make             build the dev node's image (build/image/) and the command (build/bin/kiln)
@@ -72,7 +72,7 @@ make image       the bootable images, with the metal kernel, an SBOM and SHA256S
 make test        build, then lint, unit, fuzz-brief and qemu-test
 make test-full   test, then image and the slow tests of the booted image (qemu-test-slow)
 
-make lint        clang-format, clang-tidy, shellcheck, ruff and mypy; FILES=... limits them
+make lint        clang-format, clang-tidy, shellcheck, ruff, mypy and eslint; FILES=... limits them
 make format      rewrite C and Python in the project's layout; FILES=... limits it
 make unit        the C unit tests, under ASan and UBSan
 make fuzz        each fuzzer for FUZZ_SECONDS ($(FUZZ_SECONDS)), with its corpus in build/corpus/

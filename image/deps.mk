@@ -39,6 +39,12 @@ $(eval $(call entry,state,image/recipes/state.sh,$(templates:%=template-%)))
 $(eval $(call entry,grub,image/recipes/grub.sh,,image))
 $(eval $(call entry,copyrights,image/recipes/copyrights.sh,$(templates:%=template-%)))
 $(eval $(call entry,venv,image/recipes/venv.sh,,python))
+$(eval $(call entry,javascript,image/recipes/javascript.sh))
 $(foreach name,$(templates),\
 	$(eval $(call entry,template-$(name),guest/templates/$(name)/recipe.sh)))
 $(deps)/template-tiny.key: $(deps)/busybox.key
+
+# Node looks for a module's packages beside it.
+node_modules := qemu-test/javascript/node_modules
+$(node_modules): | $(deps)/javascript.key
+	$(call step,LINK) ln -sfT ../../$(deps)/javascript/node_modules $@

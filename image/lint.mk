@@ -4,6 +4,7 @@ FILES ?= $(filter-out build,$(wildcard * .ci))
 lint_files := $(sort $(shell find $(FILES) -type f -not -name '*.pyc'))
 c_files := $(filter %.c %.h,$(lint_files))
 python_files := $(filter %.py,$(lint_files))
+javascript_files := $(filter %.js,$(lint_files))
 shell_files = $(sort $(filter %.sh,$(lint_files)) \
 	$(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' $(lint_files)))
 # Tests need no annotations. image/ holds C that compiles only inside a library's tree.
@@ -14,8 +15,8 @@ tidy_files := $(filter-out image/% %.h,$(c_files))
 # $(call on,FILES,LABEL,COMMAND) runs a command on the files, if there are any.
 on = $(if $(strip $1),$(call step,LINT,'$2') $3 $1)
 
-.PHONY: lint lint-format lint-tidy lint-shell lint-python format
-lint: lint-format lint-shell lint-python lint-tidy
+.PHONY: lint lint-format lint-tidy lint-shell lint-python lint-javascript format
+lint: lint-format lint-shell lint-python lint-javascript lint-tidy
 
 lint-format: | packages-lint
 	$(call on,$(c_files),clang-format,clang-format-19 --dry-run -Werror)
@@ -27,6 +28,10 @@ lint-python: $(deps)/venv.key
 	$(call on,$(python_files),ruff format,'$(python)' -m ruff format --quiet --diff)
 	$(call on,$(python_files),ruff check,'$(python)' -m ruff check --quiet)
 	$(call on,$(typed_files),mypy,'$(python)' -m mypy --no-error-summary)
+
+lint-javascript: | $(if $(javascript_files),$(node_modules))
+	$(call on,$(javascript_files),eslint,\
+		$(deps)/javascript/node/bin/node $(node_modules)/.bin/eslint --max-warnings 0)
 
 lint-tidy: $(tidy_files:%.c=build/obj/tidy/%.ok)
 
