@@ -1,0 +1,71 @@
+/* The inside of a connection, for the conn*.c files alone. */
+#pragma once
+
+#include "lib/list.h"
+#include "supervisor/gateway/conn.h"
+#include "supervisor/gateway/watch.h"
+
+enum conn_state {
+	CONN_HANDSHAKE,
+	CONN_IDLE,
+	CONN_HEAD,     /* a request has begun */
+	CONN_EXCHANGE, /* until the reply's last piece is queued */
+	CONN_CLOSING,  /* sends what is queued, and drops input until the client closes too */
+	CONN_BROKEN,   /* closes at the next step */
+	CONN_CLOSED,
+};
+
+struct exchange {
+	struct handler *handler;
+	enum dialect dialect;
+	enum http_framing framing;
+	bool keep_alive, legacy, bodiless_reply;
+	bool request_done;
+	bool request_bad; /* the rest of it is dropped */
+	bool untimed, paused, shielded;
+	bool replying, by_lines, mid_line, wants_room;
+};
+
+struct conn {
+	struct list node;
+	struct watch watch;
+	uv_timer_t timer;
+	int open_handles;
+	int fd;
+	struct tls *tls;
+	conn_route_fn *route;
+	enum conn_state state;
+	bool certified; /* its handshake succeeded */
+	bool shut, trimmed;
+	uint64_t since_ms;	   /* in this state */
+	uint64_t read_ms, sent_ms; /* the last progress each way */
+	struct buf in;		   /* plain text that is not parsed yet */
+	struct http_parser parser;
+	struct exchange x;
+	struct peer peer;
+	bool peer_valid;
+	size_t memory;
+};
+
+/* conn.c */
+uint64_t conn_now_ms(const struct conn *c);
+/* A broken connection stays so. */
+void conn_enter(struct conn *c, enum conn_state state);
+void conn_arm(struct conn *c);
+
+/* conn_send.c */
+void conn_queue(struct conn *c, struct span bytes);
+void conn_flush(struct conn *c);
+void conn_close_gracefully(struct conn *c);
+
+/* conn_receive.c */
+void conn_receive(struct conn *c, bool readable);
+void conn_refuse_request(struct conn *c, const struct problem *problem);
+bool conn_can_read(const struct conn *c);
+bool conn_drops_input(const struct conn *c);
+/* Whether there is input to act on that polling would not show. */
+bool conn_input_waits(const struct conn *c);
+
+/* conn_time.c */
+uint64_t conn_deadline(const struct conn *c);
+void conn_keep_time(struct conn *c);
