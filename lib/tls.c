@@ -36,7 +36,7 @@ struct tls_config {
 struct tls {
 	mbedtls_ssl_context ssl;
 	struct tls_config *config;
-	bool uses_key;
+	bool uses_key, end_announced;
 	struct tls_path path;
 	int fd;
 	int transport_error;
@@ -512,9 +512,15 @@ ssize_t tls_read(struct tls *t, void *data, size_t len, struct error *err)
 	do
 		r = mbedtls_ssl_read(&t->ssl, data, len);
 	while (r == MBEDTLS_ERR_SSL_WANT_READ && t->in.len > 0);
+	t->end_announced |= r == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY;
 	if (r == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY || r == MBEDTLS_ERR_SSL_CONN_EOF)
 		return 0;
 	return r >= 0 ? r : fail_session(t, r, err);
+}
+
+bool tls_end_announced(const struct tls *t)
+{
+	return t->end_announced;
 }
 
 bool tls_pending(const struct tls *t)

@@ -78,6 +78,8 @@ int tls_recheck(struct tls *t, struct tls_config *config);
 
 /* Returns a count, 0 at the end (announced or not), or an error as tls_handshake() does. */
 ssize_t tls_read(struct tls *t, void *data, size_t len, struct error *err);
+/* Whether the peer announced the end, as tls_end() does. If not, its bytes may have been cut short. */
+bool tls_end_announced(const struct tls *t);
 /* Whether input has left the socket but is yet to be read. Polling does not show it. */
 bool tls_pending(const struct tls *t);
 
