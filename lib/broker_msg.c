@@ -36,6 +36,21 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		sandbox_use_fields(w, &m->use);
 		break;
+	case BROKER_ASK_CREATE:
+		peer_fields(w, &m->peer);
+		sandbox_order_fields(w, &m->order);
+		break;
+	case BROKER_ASK_KEEP:
+		wire_u64(w, &m->create_id);
+		break;
+	case BROKER_ASK_LIST:
+		peer_fields(w, &m->peer);
+		sandbox_filter_fields(w, &m->filter);
+		break;
+	case BROKER_PAGE:
+		wire_span(w, &m->page.records, SANDBOX_PAGE_BYTES);
+		wire_bool(w, &m->page.more);
+		break;
 	case BROKER_SANDBOX:
 		sandbox_record_fields(w, &m->sandbox);
 		break;

@@ -1,6 +1,10 @@
 /*
  * What the gateway and the broker say to each other. The gateway picks an id for each request, and
  * the broker answers each once, in any order, unless it was cancelled first.
+ *
+ * A create takes two questions. ASK_CREATE brings a sandbox that nobody else can see, and its first
+ * stream. Once its agent has answered, ASK_KEEP makes it last. It is ended if the gateway or the
+ * broker goes before that, or if either question is cancelled, even after its answer.
  */
 #pragma once
 
@@ -12,12 +16,17 @@ enum broker_msg_type {
 	BROKER_ASK_RUN,	  /* peer, run; answered by BROKER_GRANT */
 	BROKER_ASK_ADMIN, /* peer, admin; answered by BROKER_ADMIN */
 	BROKER_ASK_USE,	  /* peer, use; answered by BROKER_SANDBOX */
-	BROKER_CANCEL,	  /* the client has gone; an answer may already be on its way */
+	/* peer, order; answered by BROKER_SANDBOX, with no stream if it repeats an earlier create */
+	BROKER_ASK_CREATE,
+	BROKER_ASK_KEEP, /* create_id; answered by BROKER_SANDBOX */
+	BROKER_ASK_LIST, /* peer, filter; answered by BROKER_PAGE */
+	BROKER_CANCEL,	 /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
 	BROKER_GRANT,	/* with GRANT_FDS descriptors */
 	BROKER_ADMIN,	/* with ADMIN_FDS descriptors */
 	BROKER_SANDBOX, /* sandbox; with a stream to its agent if the question calls for one */
+	BROKER_PAGE,	/* page */
 	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };
@@ -67,6 +76,9 @@ enum refusal_reason {
 	REFUSED_BUSY,
 	REFUSED_NO_SANDBOX, /* or it is another tenant's */
 	REFUSED_BAD_TOKEN,  /* an access token or a signature */
+	REFUSED_SANDBOX_BUSY,
+	REFUSED_CONFLICT,
+	REFUSED_NOT_SUPPORTED,
 	REFUSAL_REASONS,
 };
 
@@ -84,7 +96,15 @@ struct broker_msg {
 			char detail[ADMIN_DETAIL_SIZE]; /* for the record; cut to fit */
 		} admin;
 		struct sandbox_use use;
+		struct sandbox_order order;
+		uint64_t create_id;
+		struct sandbox_filter filter;
+		/* It has its tokens and metadata only for a create, INFO, CONNECT and TIMEOUT. */
 		struct sandbox_record sandbox;
+		struct {
+			struct span records; /* one after another, without their tokens */
+			bool more;	     /* the limit or the message's size left some out */
+		} page;
 		struct node_status node;
 		struct {
 			char sandbox[SANDBOX_ID_SIZE];

@@ -1,5 +1,45 @@
 #include "lib/sandbox.h"
 
+bool metadata_next(struct cursor *metadata, const char **name, const char **value)
+{
+	return cursor_string(metadata, name) == 0 && cursor_string(metadata, value) == 0;
+}
+
+void idempotency_fields(struct wire *w, struct idempotency *idempotency)
+{
+	WIRE_TEXT(w, idempotency->key);
+	WIRE_TEXT(w, idempotency->digest);
+}
+
+static void life_fields(struct wire *w, uint64_t *life_ms)
+{
+	wire_u64(w, life_ms);
+	wire_check(w, w->error || *life_ms <= SANDBOX_LIFE_MAX_MS);
+}
+
+void sandbox_order_fields(struct wire *w, struct sandbox_order *order)
+{
+	WIRE_TEXT(w, order->template);
+	life_fields(w, &order->life_ms);
+	wire_u32(w, &order->cpus);
+	wire_u64(w, &order->memory_bytes);
+	wire_bool(w, &order->private_ports);
+	WIRE_TEXT(w, order->host_mask);
+	wire_strings(w, &order->metadata, SANDBOX_METADATA_MAX);
+	idempotency_fields(w, &order->idempotency);
+}
+
+void sandbox_filter_fields(struct wire *w, struct sandbox_filter *filter)
+{
+	WIRE_TEXT(w, filter->template);
+	wire_strings(w, &filter->metadata, SANDBOX_METADATA_MAX);
+	wire_u64(w, &filter->started_from_ms);
+	wire_bool(w, &filter->oldest_first);
+	wire_u64(w, &filter->after.started_ms);
+	WIRE_TEXT(w, filter->after.id);
+	wire_u32(w, &filter->limit);
+}
+
 void sandbox_record_fields(struct wire *w, struct sandbox_record *record)
 {
 	WIRE_TEXT(w, record->id);
@@ -33,7 +73,7 @@ void sandbox_use_fields(struct wire *w, struct sandbox_use *use)
 {
 	wire_count(w, &use->action, SANDBOX_ACTIONS - 1);
 	pass_fields(w, &use->pass);
-	wire_u64(w, &use->life_ms);
+	life_fields(w, &use->life_ms);
 	wire_u16(w, &use->port);
 	WIRE_TEXT(w, use->detail);
 }

@@ -1,7 +1,7 @@
 /* Long-lived sandboxes: what the broker knows of one, and what a client can ask for. */
 #pragma once
 
-#include "lib/node.h"
+#include "lib/plan.h"
 
 #define TENANT_NAME_MAX 64
 #define SANDBOX_LIFE_DEFAULT_MS (300 * 1000ULL)
@@ -31,7 +31,7 @@ struct sandbox_record {
 	bool private_ports;		/* a preview host needs the traffic token too */
 	char host_mask[HOST_MASK_SIZE]; /* unless empty, the Host that its servers see */
 	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
-	struct span metadata; /* strings: a name, its value, and so on */
+	struct span metadata; /* strings: a name, its value, and so on, sorted by name */
 };
 
 /* A tunnel lends its certificate to others, and says in this header how far it has checked them. */
@@ -97,5 +97,50 @@ struct sandbox_use {
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: the command or path, cut to fit */
 };
 
+#define IDEMPOTENCY_KEY_SIZE 256
+
+/* Makes a create that is sent twice yield one sandbox. */
+struct idempotency {
+	char key[IDEMPOTENCY_KEY_SIZE]; /* the client's; empty for none */
+	char digest[DIGEST_SIZE];	/* of the request */
+};
+
+/* What a create asks for. */
+struct sandbox_order {
+	char template[TEMPLATE_NAME_SIZE]; /* empty for the default */
+	uint64_t life_ms;
+	uint32_t cpus; /* these two are 0 for whatever the template has */
+	uint64_t memory_bytes;
+	bool private_ports;
+	char host_mask[HOST_MASK_SIZE];
+	struct span metadata;
+	struct idempotency idempotency;
+};
+
+/* A place in the order of lists, which stays one after its sandbox has gone. */
+struct sandbox_place {
+	uint64_t started_ms;
+	char id[SANDBOX_ID_SIZE];
+};
+
+/* Which of a tenant's sandboxes a list is of. What is empty or 0 leaves none out. */
+struct sandbox_filter {
+	char template[TEMPLATE_NAME_SIZE];
+	struct span metadata; /* as a record's; each of these pairs must be among its own */
+	uint64_t started_from_ms;
+	bool oldest_first;
+	struct sandbox_place after;
+	uint32_t limit; /* 0 does leave all out */
+};
+
+/* Holds any one record, and fits in a message. */
+#define SANDBOX_PAGE_BYTES (48 * KIB)
+
+/* Takes the next name and value from metadata. Returns false at its end. */
+bool metadata_next(struct cursor *metadata, const char **name, const char **value);
+
+void idempotency_fields(struct wire *w, struct idempotency *idempotency);
+void sandbox_order_fields(struct wire *w, struct sandbox_order *order);
+void sandbox_filter_fields(struct wire *w, struct sandbox_filter *filter);
 void sandbox_record_fields(struct wire *w, struct sandbox_record *record);
 void sandbox_use_fields(struct wire *w, struct sandbox_use *use);

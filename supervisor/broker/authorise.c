@@ -30,6 +30,44 @@ static const struct {
 	[ADMIN_SUPPORT] = { "support", .recovers = true },
 };
 
+static const struct {
+	const char *name;
+	bool plain; /* it changes nothing, and shows no file */
+} uses[SANDBOX_ACTIONS] = {
+	[USE_INFO] = { "info", .plain = true },
+	[USE_HEALTH] = { "health", .plain = true },
+	[USE_CONNECT] = { .name = "connect" },
+	[USE_TIMEOUT] = { .name = "timeout" },
+	[USE_KILL] = { .name = "kill" },
+	[USE_METRICS] = { "metrics", .plain = true },
+	[USE_LOGS] = { "log", .plain = true },
+	[USE_EXEC] = { .name = "exec" },
+	[USE_PROCESS_LIST] = { "process.list", .plain = true },
+	[USE_PROCESS_ATTACH] = { .name = "process.attach" },
+	[USE_PROCESS_INPUT] = { .name = "process.input" },
+	[USE_PROCESS_SIGNAL] = { .name = "process.signal" },
+	[USE_PROCESS_RESIZE] = { .name = "process.resize" },
+	[USE_FILE_READ] = { .name = "file.read" },
+	[USE_FILE_WRITE] = { .name = "file.write" },
+	[USE_FILE_STAT] = { .name = "file.stat" },
+	[USE_FILE_LIST] = { .name = "file.list" },
+	[USE_FILE_MKDIR] = { .name = "file.mkdir" },
+	[USE_FILE_MOVE] = { .name = "file.move" },
+	[USE_FILE_REMOVE] = { .name = "file.remove" },
+	[USE_FILE_WATCH] = { .name = "file.watch" },
+	[USE_PORT] = { .name = "port" },
+};
+
+static const char *const kinds[] = {
+	[OPERATION_NODE] = "node", [OPERATION_RUN] = "run",	  [OPERATION_CREATE] = "create",
+	[OPERATION_LIST] = "list", [OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
+};
+
+static const char *const callers[CALLERS] = {
+	[CALLER_ANONYMOUS] = "anonymous",
+	[CALLER_PREVIEW] = "preview",
+};
+
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
 {
 	va_list args;
@@ -76,7 +114,39 @@ static const char *name_of(const struct operation *op)
 {
 	if (op->kind == OPERATION_ADMIN)
 		return actions[op->action].name;
-	return op->kind == OPERATION_RUN ? "run" : "node";
+	return op->kind == OPERATION_USE ? uses[op->use->action].name : kinds[op->kind];
+}
+
+static bool is_own(const struct operation *op)
+{
+	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END;
+}
+
+static bool ends_sandbox(const struct operation *op)
+{
+	return is_own(op) || (op->kind == OPERATION_USE && op->use->action == USE_KILL);
+}
+
+static bool is_plain_read(const struct operation *op)
+{
+	return op->kind == OPERATION_NODE || op->kind == OPERATION_LIST ||
+	       (op->kind == OPERATION_USE && uses[op->use->action].plain);
+}
+
+static bool ration_allows(struct ration *ration)
+{
+	uint64_t now_ms = monotonic_ms();
+
+	if (now_ms >= ration->until_ms) {
+		ration->until_ms = now_ms + RATION_MS;
+		ration->used = 0;
+	}
+	if (ration->used == RATION_RECORDS) {
+		ration->omitted++;
+		return false;
+	}
+	ration->used++;
+	return true;
 }
 
 static bool changes_node(const struct operation *op)
@@ -90,19 +160,38 @@ static bool add(json_t *record, const char *name, const char *text)
 	return !text || json_object_set_new(record, name, json_from_lossy(span_text(text))) == 0;
 }
 
+/* So is 0. */
+static bool add_number(json_t *record, const char *name, uint64_t number)
+{
+	return !number || json_object_set_new(record, name, json_integer((json_int_t)number)) == 0;
+}
+
+static bool add_holder(json_t *record, const struct peer *peer)
+{
+	return add(record, "role", peer->role) && add(record, "name", peer->name) &&
+	       add(record, "serial", peer->serial) && add(record, "issuer", peer->issuer);
+}
+
+static bool add_use(json_t *record, const struct sandbox_use *use)
+{
+	return add(record, "caller", callers[use->pass.caller]) &&
+	       add_number(record, "port", use->port) &&
+	       add_number(record, "timeout_ms", use->life_ms);
+}
+
 static int record(struct audit *audit, const struct operation *op, const struct refusal *refusal,
 		  struct error *err)
 {
-	const struct peer *peer = op->peer;
 	cleanup_json json_t *r = json_object();
-	bool whole = add(r, "tenant", peer->tenant) && add(r, "role", peer->role) &&
-		     add(r, "name", peer->name) && add(r, "serial", peer->serial) &&
-		     add(r, "issuer", peer->issuer) && add(r, "action", name_of(op)) &&
+	bool whole = add(r, "tenant", op->peer->tenant) &&
+		     (is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
 		     add(r, "outcome", refusal ? "refused" : "allowed") &&
 		     add(r, "template", op->template) &&
-		     add(r, "sandbox", refusal ? NULL : op->sandbox) &&
-		     add(r, "command", op->command) && add(r, "detail", op->detail) &&
-		     add(r, "reason", refusal ? refusal->message : NULL);
+		     add(r, "sandbox", refusal && !op->use ? NULL : op->sandbox) &&
+		     (!op->use || add_use(r, op->use)) && add(r, "command", op->command) &&
+		     add(r, "detail", op->detail) &&
+		     add(r, "reason", refusal ? refusal->message : NULL) &&
+		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0);
 
 	if (!whole)
 		return fail(err, -ENOMEM, "there is no memory for an audit record");
@@ -115,12 +204,15 @@ static void report_unrecorded(const struct operation *op, bool goes_ahead, const
 {
 	static uint64_t next_ms;
 
-	if (!(goes_ahead && changes_node(op))) {
+	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op)))) {
 		if (monotonic_ms() < next_ms)
 			return;
 		next_ms = monotonic_ms() + TROUBLE_GAP_MS;
 	}
-	if (goes_ahead)
+	if (goes_ahead && ends_sandbox(op))
+		log_line("%s; the sandbox %s ends unrecorded (%s)", err->text, op->sandbox,
+			 name_of(op));
+	else if (goes_ahead)
 		log_line("%s; %s by the operator %s (serial %s) goes ahead unrecorded%s%s",
 			 err->text, name_of(op), op->peer->name, op->peer->serial,
 			 op->detail ? ": " : "", op->detail ?: "");
@@ -131,18 +223,27 @@ static void report_unrecorded(const struct operation *op, bool goes_ahead, const
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,
 	       struct refusal *refusal)
 {
-	bool allowed = peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal);
-	bool recovers = op->kind == OPERATION_ADMIN && actions[op->action].recovers;
+	bool allowed = is_own(op) ||
+		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
+	bool recovers = ends_sandbox(op) ||
+			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;
 
 	if (allowed && op->obstacle) {
 		*refusal = *op->obstacle;
 		allowed = false;
 	}
-	if (allowed && op->kind == OPERATION_NODE)
-		return true;
-	if (record(audit, op, allowed ? NULL : refusal, &err) == 0)
+	/* To ask after a sandbox that has gone is how a client learns that it has. */
+	if (is_plain_read(op) && (allowed || refusal->reason == REFUSED_NO_SANDBOX))
 		return allowed;
+	/* While the log is in trouble, an operation that would be omitted must not get by on that. */
+	if (op->ration && !audit->trouble.text[0] && !ration_allows(op->ration))
+		return allowed;
+	if (record(audit, op, allowed ? NULL : refusal, &err) == 0) {
+		if (op->ration)
+			op->ration->omitted = 0;
+		return allowed;
+	}
 	report_unrecorded(op, allowed && recovers, &err);
 	return allowed && (recovers || refuse(refusal, REFUSED_UNRECORDED, "%s", err.text));
 }

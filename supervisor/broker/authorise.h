@@ -10,14 +10,29 @@ struct refusal {
 	char message[2 * ERROR_SIZE];
 };
 
+#define RATION_RECORDS 20
+#define RATION_MS 60000
+
+/* Bounds the records of callers who have proved nothing, as anybody can be one. All zero is fresh. */
+struct ration {
+	uint64_t until_ms;
+	uint32_t used;
+	uint64_t omitted; /* since the last record, and told in the next */
+};
+
 struct operation {
 	enum {
 		OPERATION_NODE,
 		OPERATION_RUN,
 		OPERATION_ADMIN,
+		OPERATION_CREATE,
+		OPERATION_LIST,
+		OPERATION_USE,
+		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
+		OPERATION_END,
 	} kind;
 	const struct peer *peer;
-	/* For a run. */
+	/* For a run or a create. */
 	const char *template;
 	const char *command;
 	const char *sandbox;		/* the one that it gets */
@@ -25,12 +40,15 @@ struct operation {
 	/* For an operator's request. */
 	enum admin_action action;
 	const char *detail;
+	/* For a use of a sandbox. */
+	const struct sandbox_use *use;
+	struct ration *ration; /* or NULL */
 };
 
 /*
  * Returns true if the operation may go ahead, and it is then on record. Otherwise *refusal says
- * why not. A status that is read is not recorded, and what an operator needs to mend a node goes
- * ahead even if it cannot be. With no trust, which is NULL, nothing does.
+ * why not. A plain read is not recorded. A sandbox's ending, and what an operator needs to mend a
+ * node, go ahead even if they cannot be. With no trust, which is NULL, only the node's own do.
  */
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,
 	       struct refusal *refusal);

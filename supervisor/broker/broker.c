@@ -5,9 +5,10 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "supervisor/broker/life.h"
+#include "supervisor/broker/tell.h"
+#include "supervisor/broker/use.h"
 
-#define RETRY_SOON_S 1
-#define RETRY_LATER_S 5
 #define REVIEW_AGAIN_MS 1000
 
 static bool add_request(struct requests *to, const struct request *request)
@@ -26,13 +27,8 @@ static void remove_request(struct requests *from, struct request *request)
 {
 	list_remove(&request->node);
 	from->count--;
+	sandbox_free(request->sandbox);
 	free(request);
-}
-
-static void tell_core(struct broker *b, const struct core_msg *m)
-{
-	if (channel_send(b->core_fd, core_msg_fields, m, NULL) < 0)
-		b->broken = true;
 }
 
 static void tell_queue(struct broker *b)
@@ -42,7 +38,7 @@ static void tell_queue(struct broker *b)
 	m.queue.count = 0;
 	list_for_each(struct request, request, &b->runs.list)
 		m.queue.templates[m.queue.count++] = request->template;
-	tell_core(b, &m);
+	tell_core(b, &m, NULL);
 }
 
 static void ask_core(struct broker *b)
@@ -50,47 +46,16 @@ static void ask_core(struct broker *b)
 	static struct core_msg m = { .type = CORE_ASK_STATUS };
 
 	m.status.token = ++b->asked;
-	tell_core(b, &m);
-}
-
-static void tell_gateway(struct broker *b, const struct broker_msg *m,
-			 const struct channel_fds *fds)
-{
-	int r = b->broken ? 0 : channel_send(b->gateway_fd, broker_msg_fields, m, fds);
-
-	if (r < 0 && r != -EPIPE) {
-		log_line("write to the gateway: %s", strerror(-r));
-		b->broken = true;
-	}
-}
-
-/* Whether the operation may go ahead. If not, the gateway has been told why. */
-static bool permit(struct broker *b, uint64_t id, const struct operation *op)
-{
-	static struct broker_msg m = { .type = BROKER_REFUSAL };
-	struct refusal refusal;
-
-	if (authorise(b->audit, b->trust, op, &refusal))
-		return true;
-	m.id = id;
-	m.refusal.reason = refusal.reason;
-	m.refusal.retry_after_s = 0;
-	if (refusal.reason == REFUSED_POOL_FULL || refusal.reason == REFUSED_BUSY)
-		m.refusal.retry_after_s = RETRY_SOON_S;
-	else if (refusal.reason == REFUSED_NOT_READY || refusal.reason == REFUSED_UNRECORDED)
-		m.refusal.retry_after_s = RETRY_LATER_S;
-	memcpy(m.refusal.message, refusal.message, sizeof(m.refusal.message));
-	tell_gateway(b, &m, NULL);
-	return false;
+	tell_core(b, &m, NULL);
 }
 
 static struct operation run_of(const struct request *request)
 {
 	return (struct operation){
-		.kind = OPERATION_RUN,
+		.kind = request->sandbox ? OPERATION_CREATE : OPERATION_RUN,
 		.peer = &request->peer,
 		.template = request->template_name,
-		.command = request->command,
+		.command = request->sandbox ? NULL : request->command,
 	};
 }
 
@@ -103,7 +68,7 @@ static void refuse_run(struct broker *b, const struct request *request,
 	permit(b, request->id, &op);
 }
 
-static void grant(struct broker *b, const struct request *request, struct warm_slot *slot,
+static void grant(struct broker *b, struct request *request, struct warm_slot *slot,
 		  enum sandbox_start start)
 {
 	static struct broker_msg m = { .type = BROKER_GRANT };
@@ -113,13 +78,18 @@ static void grant(struct broker *b, const struct request *request, struct warm_s
 	op.sandbox = slot->sandbox;
 	if (!permit(b, request->id, &op))
 		return;
+	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
+	taken.slot.serial = slot->serial;
+	tell_core(b, &taken, NULL);
+	if (request->sandbox) {
+		life_begin(b, request->sandbox, slot);
+		request->sandbox = NULL;
+		return;
+	}
 	m.id = request->id;
 	m.grant.start = start;
 	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
 	memcpy(m.grant.template, op.template, sizeof(m.grant.template));
-	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
-	taken.slot.serial = slot->serial;
-	tell_core(b, &taken);
 	tell_gateway(b, &m,
 		     &(struct channel_fds){
 			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
@@ -159,29 +129,65 @@ static bool find_template(const struct broker *b, const char *name, uint32_t *in
 		      "template: there is no \"%s\"; this node has %s", name, known);
 }
 
-static void ask_run(struct broker *b, const struct broker_msg *m)
+static struct request request_of(const struct broker *b, const struct broker_msg *m,
+				 const char template[TEMPLATE_NAME_SIZE])
 {
 	struct request request = { .id = m->id, .peer = m->peer, .arrived_ms = monotonic_ms() };
-	struct refusal obstacle;
-	struct warm_slot *slot;
 
 	request.review_ms = request.arrived_ms + b->node.queue_timeout_ms;
-	memcpy(request.command, m->run.command, sizeof(request.command));
-	memcpy(request.template_name,
-	       m->run.template[0] ? m->run.template : b->node.default_template,
+	memcpy(request.template_name, template[0] ? template : b->node.default_template,
 	       sizeof(request.template_name));
-	if (!peer_is_welcome(b->trust, &m->peer, &obstacle) ||
-	    !find_template(b, request.template_name, &request.template, &obstacle)) {
-		refuse_run(b, &request, &obstacle);
-	} else if ((slot = shelf_find(&b->shelf, request.template))) {
-		grant(b, &request, slot, START_WARM);
-	} else if (add_request(&b->runs, &request)) {
+	return request;
+}
+
+static void grant_or_queue(struct broker *b, struct request *request)
+{
+	struct warm_slot *slot = shelf_find(&b->shelf, request->template);
+	struct refusal obstacle;
+
+	if (slot) {
+		grant(b, request, slot, START_WARM);
+	} else if (add_request(&b->runs, request)) {
 		tell_queue(b);
+		return;
 	} else {
 		refuse(&obstacle, REFUSED_POOL_FULL, "the pool is full, and so is its queue of %d",
 		       QUEUE_MAX);
-		refuse_run(b, &request, &obstacle);
+		refuse_run(b, request, &obstacle);
 	}
+	sandbox_free(request->sandbox);
+}
+
+static void ask_run(struct broker *b, const struct broker_msg *m)
+{
+	struct request request = request_of(b, m, m->run.template);
+	struct refusal obstacle;
+
+	memcpy(request.command, m->run.command, sizeof(request.command));
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
+	    find_template(b, request.template_name, &request.template, &obstacle))
+		grant_or_queue(b, &request);
+	else
+		refuse_run(b, &request, &obstacle);
+}
+
+static void ask_create(struct broker *b, const struct broker_msg *m)
+{
+	struct request request = request_of(b, m, m->order.template);
+	struct refusal obstacle;
+	const struct operation refused = { .kind = OPERATION_CREATE,
+					   .peer = &m->peer,
+					   .template = request.template_name,
+					   .obstacle = &obstacle };
+	bool welcome = peer_is_welcome(b->trust, &m->peer, &obstacle);
+
+	if (welcome && life_repeat(b, m))
+		return;
+	if (welcome && find_template(b, request.template_name, &request.template, &obstacle) &&
+	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)))
+		grant_or_queue(b, &request);
+	else
+		permit(b, m->id, &refused);
 }
 
 static void answer_question(struct broker *b, const struct request *question)
@@ -224,7 +230,7 @@ static void ask_admin(struct broker *b, const struct broker_msg *m)
 		return;
 	order.admin.action = m->admin.action;
 	order.admin.peer = m->peer;
-	b->broken |= channel_send(b->core_fd, core_msg_fields, &order, &server) < 0;
+	tell_core(b, &order, &server);
 	answer.id = m->id;
 	tell_gateway(b, &answer, &gateway);
 }
@@ -237,6 +243,7 @@ static void cancel(struct broker *b, uint64_t id)
 			tell_queue(b);
 		}
 	}
+	life_cancel(b, id);
 }
 
 static void drop_gateway(struct broker *b)
@@ -246,6 +253,8 @@ static void drop_gateway(struct broker *b)
 		remove_request(&b->runs, request);
 	list_for_each(struct request, question, &b->questions.list)
 		remove_request(&b->questions, question);
+	life_drop_gateway(b);
+	b->await_room = false;
 }
 
 void broker_hear_gateway(struct broker *b)
@@ -253,8 +262,17 @@ void broker_hear_gateway(struct broker *b)
 	static struct broker_msg m;
 	int r = channel_receive(b->gateway_fd, broker_msg_fields, &m, NULL);
 
+	life_tend(b);
 	if (r == 0 && m.type == BROKER_ASK_RUN) {
 		ask_run(b, &m);
+	} else if (r == 0 && m.type == BROKER_ASK_USE) {
+		use_sandbox(b, &m);
+	} else if (r == 0 && m.type == BROKER_ASK_CREATE) {
+		ask_create(b, &m);
+	} else if (r == 0 && m.type == BROKER_ASK_KEEP) {
+		life_keep(b, &m);
+	} else if (r == 0 && m.type == BROKER_ASK_LIST) {
+		use_list(b, &m);
 	} else if (r == 0 && m.type == BROKER_ASK_NODE) {
 		ask_node(b, &m);
 	} else if (r == 0 && m.type == BROKER_ASK_ADMIN) {
@@ -402,6 +420,10 @@ void broker_hear_core(struct broker *b)
 		take_trust(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_RECLAIM) {
 		shelf_give_up(&b->shelf, m.slot.serial);
+	} else if (r == 0 && m.type == CORE_KEPT && fds.count == 2) {
+		life_adopt(b, m.slot.serial, fds.fd[0], take_fd(&fds.fd[1]));
+	} else if (r == 0 && m.type == CORE_GONE) {
+		life_gone(b, m.slot.serial, m.slot.why);
 	} else if (r == 0 && m.type == CORE_LINK && fds.count == 1) {
 		drop_gateway(b);
 		tell_queue(b);
@@ -414,18 +436,24 @@ void broker_hear_core(struct broker *b)
 /* One question to core is open at a time, however many clients ask. */
 int broker_tend(struct broker *b)
 {
-	uint64_t now_ms = monotonic_ms(), next_ms = UINT64_MAX;
+	uint64_t now_ms = monotonic_ms(), next_ms = NEVER;
 
 	list_for_each(struct request, request, &b->runs.list)
 		next_ms = MIN(next_ms, request->review_ms);
 	if (b->asked == b->answered && (b->questions.count > 0 || next_ms <= now_ms))
 		ask_core(b);
-	return b->asked != b->answered || next_ms == UINT64_MAX ? -1 : (int)(next_ms - now_ms);
+	life_tend(b);
+	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, b->due_ms);
+	return next_ms == NEVER ? -1 : (int)(MAX(next_ms, now_ms) - now_ms);
 }
 
 void broker_init(struct broker *b, int core_fd, struct audit *audit)
 {
-	*b = (struct broker){ .core_fd = core_fd, .gateway_fd = -1, .audit = audit };
+	*b = (struct broker){
+		.core_fd = core_fd, .gateway_fd = -1, .audit = audit, .due_ms = NEVER
+	};
+	list_init(&b->starting);
+	list_init(&b->sandboxes);
 	list_init(&b->shelf);
 	list_init(&b->runs.list);
 	list_init(&b->questions.list);
@@ -437,4 +465,6 @@ void broker_done(struct broker *b)
 	admin_streams_done(&b->streams);
 	list_for_each(struct warm_slot, slot, &b->shelf)
 		shelf_drop(slot);
+	list_for_each(struct sandbox, s, &b->sandboxes)
+		sandbox_free(s);
 }

@@ -22,6 +22,11 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(recvmsg),
 	ALLOW(sendmsg),
 	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX),
+	/* Sandboxes' tokens, and their records for core. */
+	ALLOW(getrandom),
+	ALLOW(memfd_create),
+	ALLOW(pwrite64),
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_ADD_SEALS),
 	/* The audit log and the console. */
 	ALLOW(dup3),
 	ALLOW(faccessat),
@@ -92,13 +97,15 @@ int main(void)
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		struct pollfd polls[] = {
 			{ .fd = broker.core_fd, .events = POLLIN },
-			{ .fd = broker.gateway_fd, .events = POLLIN },
+			{ .fd = broker.gateway_fd, .events = broker.await_room ? POLLOUT : POLLIN },
 		};
 
 		poll(polls, ARRAY_LEN(polls), wait_ms);
 		if (polls[0].revents)
 			broker_hear_core(&broker);
-		if (polls[1].revents)
+		if (polls[1].revents && broker.await_room)
+			broker.await_room = false;
+		else if (polls[1].revents)
 			broker_hear_gateway(&broker);
 	}
 	return 1;

@@ -146,7 +146,8 @@ static bool heard_net(const struct core_msg *m, struct channel_fds *fds)
 
 static const struct service_kind broker_kind = {
 	.name = "broker",
-	.memory_bytes = 128 * MIB,
+	/* SLOTS_MAX records of the largest size take 160 MiB: each in its heap, and sealed for core. */
+	.memory_bytes = 256 * MIB,
 	.tasks = 4,
 	.describe = describe_broker,
 	.heard = heard_broker,

@@ -29,6 +29,9 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_BUSY] = PROBLEM_OVERLOADED,
 	[REFUSED_NO_SANDBOX] = PROBLEM_SANDBOX_NOT_FOUND,
 	[REFUSED_BAD_TOKEN] = PROBLEM_BAD_TOKEN,
+	[REFUSED_SANDBOX_BUSY] = PROBLEM_SANDBOX_BUSY,
+	[REFUSED_CONFLICT] = PROBLEM_CONFLICT,
+	[REFUSED_NOT_SUPPORTED] = PROBLEM_NOT_SUPPORTED,
 };
 
 static const struct {
@@ -39,6 +42,9 @@ static const struct {
 	[BROKER_ASK_RUN] = { BROKER_GRANT, GRANT_FDS },
 	[BROKER_ASK_ADMIN] = { BROKER_ADMIN, ADMIN_FDS },
 	[BROKER_ASK_USE] = { BROKER_SANDBOX, 1 },
+	[BROKER_ASK_CREATE] = { BROKER_SANDBOX, 1 },
+	[BROKER_ASK_KEEP] = { BROKER_SANDBOX, 0 },
+	[BROKER_ASK_LIST] = { BROKER_PAGE, 0 },
 };
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -86,6 +92,12 @@ static int send_ask(struct ask *ask)
 		snprintf(m.admin.detail, sizeof(m.admin.detail), "%s", ask->detail);
 	} else if (ask->type == BROKER_ASK_USE) {
 		m.use = *ask->use;
+	} else if (ask->type == BROKER_ASK_CREATE) {
+		m.order = *ask->order;
+	} else if (ask->type == BROKER_ASK_KEEP) {
+		m.create_id = ask->create_id;
+	} else if (ask->type == BROKER_ASK_LIST) {
+		m.filter = *ask->filter;
 	}
 
 	int r = channel_send(broker.fd, broker_msg_fields, &m, NULL);
@@ -145,11 +157,12 @@ static struct ask *find(uint64_t id)
 static void deliver(struct ask *ask, const struct broker_msg *m, struct channel_fds *fds)
 {
 	bool bare = ask->type == BROKER_ASK_USE && !action_has_stream(ask->use->action);
+	bool repeated = ask->type == BROKER_ASK_CREATE && fds->count == 0;
 	struct problem problem;
 
 	forget(ask);
 	if (m->type == answers[ask->type].type &&
-	    fds->count == (bare ? 0 : answers[ask->type].fds)) {
+	    fds->count == (bare || repeated ? 0 : answers[ask->type].fds)) {
 		ask->answered(ask, m, fds);
 		return;
 	}
@@ -227,6 +240,14 @@ void ask_cancel(struct ask *ask)
 	if (ask->sent)
 		buf_put(&broker.cancels, &ask->id, sizeof(ask->id));
 	forget(ask);
+	send_waiting();
+}
+
+void ask_retract(uint64_t id)
+{
+	/* If this is lost, the broker gives up waiting in the end. */
+	if (broker.watch)
+		buf_put(&broker.cancels, &id, sizeof(id));
 	send_waiting();
 }
 

@@ -33,6 +33,7 @@ conn_route_fn route_request;
 
 /* Each of these tables ends with an empty route, and stands beside the code that it names. */
 extern const struct route report_routes[];
+extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 
 /* Each is in a file of its own. The variant of an operator's route is its enum admin_action. */
 route_fn route_node;

@@ -1,0 +1,235 @@
+#include "supervisor/broker/life.h"
+
+#include "lib/clock.h"
+#include "lib/log.h"
+#include "supervisor/broker/tell.h"
+
+void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
+{
+	static struct broker_msg m = { .type = BROKER_SANDBOX };
+
+	m.id = id;
+	m.sandbox = s->record;
+	tell_gateway(b, &m, NULL);
+}
+
+static void end_slot(struct broker *b, uint64_t serial)
+{
+	static struct core_msg m = { .type = CORE_END };
+
+	m.slot.serial = serial;
+	tell_core(b, &m, NULL);
+}
+
+void life_end(struct broker *b, struct sandbox *s)
+{
+	end_slot(b, s->serial);
+	sandbox_free(s);
+}
+
+/* For an end that nobody asked for. With no reason, its time has come. */
+static void end_unasked(struct broker *b, struct sandbox *s, const char *why)
+{
+	struct peer owner = { .not_after_s = 0 };
+	const struct operation op = { .kind = why ? OPERATION_END : OPERATION_EXPIRE,
+				      .peer = &owner,
+				      .template = s->record.template,
+				      .sandbox = s->record.id,
+				      .detail = why };
+	struct refusal never;
+
+	memcpy(owner.tenant, s->record.tenant, sizeof(s->record.tenant));
+	authorise(b->audit, b->trust, &op, &never);
+	life_end(b, s);
+}
+
+static bool bears_key(const struct sandbox *s, const struct broker_msg *create)
+{
+	return s && sandbox_belongs(s, create->peer.tenant) &&
+	       strcmp(s->idempotency.key, create->order.idempotency.key) == 0;
+}
+
+static struct sandbox *find_by_key(struct broker *b, const struct broker_msg *create)
+{
+	list_for_each(struct request, request, &b->runs.list)
+		if (bears_key(request->sandbox, create))
+			return request->sandbox;
+	list_for_each(struct sandbox, s, &b->starting)
+		if (bears_key(s, create))
+			return s;
+	list_for_each(struct sandbox, s, &b->sandboxes)
+		if (bears_key(s, create))
+			return s;
+	return NULL;
+}
+
+bool life_repeat(struct broker *b, const struct broker_msg *create)
+{
+	struct sandbox *s = create->order.idempotency.key[0] ? find_by_key(b, create) : NULL;
+	struct refusal obstacle;
+
+	if (!s)
+		return false;
+
+	struct operation op = { .kind = OPERATION_CREATE,
+				.peer = &create->peer,
+				.template = s->record.template,
+				.sandbox = s->record.id,
+				.detail = "it repeats an earlier one",
+				.obstacle = &obstacle };
+
+	if (strcmp(s->idempotency.digest, create->order.idempotency.digest) != 0)
+		refuse(&obstacle, REFUSED_CONFLICT,
+		       "this Idempotency-Key was used for a different request");
+	else if (s->door < 0 || s->lease >= 0)
+		refuse(&obstacle, REFUSED_CONFLICT,
+		       "the create with this Idempotency-Key is still in progress");
+	else
+		op.obstacle = NULL;
+	if (permit(b, create->id, &op)) {
+		s->ask_id = 0;
+		life_tell(b, create->id, s);
+	}
+	return true;
+}
+
+void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
+{
+	static struct broker_msg m = { .type = BROKER_SANDBOX };
+
+	memcpy(s->record.id, slot->sandbox, sizeof(s->record.id));
+	s->serial = slot->serial;
+	s->door = take_fd(&slot->fds.fd[OFFER_FD_DOOR]);
+	s->lease = take_fd(&slot->fds.fd[GRANT_FD_LEASE]);
+	s->deadline_ms = monotonic_ms() + STARTING_MAX_MS;
+	b->due_ms = MIN(b->due_ms, s->deadline_ms);
+	list_append(&b->starting, &s->node);
+	m.id = s->ask_id;
+	m.sandbox = s->record;
+	/* Many of these can go out in a row, unasked, so they are kept small. */
+	m.sandbox.metadata.len = 0;
+	tell_gateway(b, &m, &(struct channel_fds){ { slot->fds.fd[GRANT_FD_AGENT] }, 1 });
+	shelf_drop(slot);
+}
+
+bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id,
+	      const struct operation *op)
+{
+	static struct core_msg m = { .type = CORE_KEEP };
+	struct sandbox changed = *s;
+	struct refusal obstacle;
+
+	changed.deadline_ms = monotonic_ms() + life_ms;
+	changed.record.ends_ms = (s->lease >= 0 ? s->record.started_ms : realtime_ms()) + life_ms;
+
+	cleanup_close int sealed = sandbox_seal(&changed);
+
+	if (sealed < 0) {
+		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's record: %s",
+		       strerror(-sealed));
+		tell_refusal(b, id, &obstacle);
+		return false;
+	}
+	if (op && !permit(b, id, op))
+		return false;
+	m.slot.serial = s->serial;
+	tell_core(b, &m, &(struct channel_fds){ { sealed, s->lease }, s->lease >= 0 ? 2 : 1 });
+	close_fd(&s->lease);
+	s->deadline_ms = changed.deadline_ms;
+	s->record.ends_ms = changed.record.ends_ms;
+	b->due_ms = MIN(b->due_ms, s->deadline_ms);
+	return true;
+}
+
+static struct sandbox *find_asked(struct list *sandboxes, uint64_t id)
+{
+	list_for_each(struct sandbox, s, sandboxes)
+		if (id != 0 && s->ask_id == id)
+			return s;
+	return NULL;
+}
+
+void life_keep(struct broker *b, const struct broker_msg *m)
+{
+	struct sandbox *s = find_asked(&b->starting, m->create_id);
+	struct refusal refusal;
+
+	if (!s) {
+		refuse(&refusal, REFUSED_NOT_READY,
+		       "the node's broker restarted or gave up waiting; no sandbox was made");
+		tell_refusal(b, m->id, &refusal);
+		return;
+	}
+	s->record.started_ms = realtime_ms();
+	if (!life_set(b, s, s->life_ms, m->id, NULL)) {
+		end_unasked(b, s, "its record could not be stored");
+		return;
+	}
+	s->ask_id = m->id;
+	sandboxes_add(&b->sandboxes, s);
+	life_tell(b, m->id, s);
+}
+
+void life_cancel(struct broker *b, uint64_t id)
+{
+	struct sandbox *s = find_asked(&b->starting, id) ?: find_asked(&b->sandboxes, id);
+
+	if (s)
+		end_unasked(b, s, "its create was given up");
+}
+
+void life_drop_gateway(struct broker *b)
+{
+	list_for_each(struct sandbox, s, &b->starting)
+		end_unasked(b, s, "the gateway went away during its create");
+	/* The next gateway numbers its questions afresh. */
+	list_for_each(struct sandbox, s, &b->sandboxes)
+		s->ask_id = 0;
+}
+
+static void end_overdue(struct broker *b, struct list *sandboxes, uint64_t now_ms, const char *why)
+{
+	list_for_each(struct sandbox, s, sandboxes) {
+		if (s->deadline_ms <= now_ms)
+			end_unasked(b, s, why);
+		else
+			b->due_ms = MIN(b->due_ms, s->deadline_ms);
+	}
+}
+
+void life_tend(struct broker *b)
+{
+	if (b->due_ms == NEVER)
+		return;
+
+	uint64_t now_ms = monotonic_ms();
+
+	if (now_ms < b->due_ms)
+		return;
+	b->due_ms = NEVER;
+	end_overdue(b, &b->starting, now_ms, "its create was never finished");
+	end_overdue(b, &b->sandboxes, now_ms, NULL);
+}
+
+void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door)
+{
+	struct sandbox *s = sandbox_unseal(record_fd);
+
+	if (!s) {
+		log_line("a sandbox's record cannot be read, so it is ended");
+		close(door);
+		end_slot(b, serial);
+		return;
+	}
+	s->serial = serial;
+	s->door = door;
+	b->due_ms = MIN(b->due_ms, s->deadline_ms);
+	sandboxes_add(&b->sandboxes, s);
+}
+
+void life_gone(struct broker *b, uint64_t serial, const char *why)
+{
+	list_for_each(struct sandbox, s, &b->sandboxes)
+		if (s->serial == serial)
+			end_unasked(b, s, why);
+}

@@ -1,0 +1,34 @@
+/* A long-lived sandbox's life, from its slot to its end. lib/broker_msg.h has the steps of a create. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+/* For the gateway to ask to keep one, which is longer than it waits for an agent. */
+#define STARTING_MAX_MS (180 * 1000)
+
+/* Answers a create that bears the key of an earlier one. Returns false if it does not. */
+bool life_repeat(struct broker *b, const struct broker_msg *create);
+/* Answers a create that is on record. Takes the sandbox, and the slot off the shelf. */
+void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot);
+void life_keep(struct broker *b, const struct broker_msg *m);
+/* Each ends the sandboxes that no client will hear of. */
+void life_cancel(struct broker *b, uint64_t id);
+void life_drop_gateway(struct broker *b);
+
+/*
+ * Has it end life_ms from now, if the operation is permitted; for NULL, it already is. Otherwise
+ * nothing has changed, and the gateway has been told why.
+ */
+bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id,
+	      const struct operation *op);
+/* Destroys and frees one whose end is on record. */
+void life_end(struct broker *b, struct sandbox *s);
+/* Ends those whose time has come, and brings b->due_ms up to date. */
+void life_tend(struct broker *b);
+
+/* For CORE_KEPT, whose door it takes, and CORE_GONE. */
+void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door);
+void life_gone(struct broker *b, uint64_t serial, const char *why);
+
+/* Answers with the whole record, tokens and all. */
+void life_tell(struct broker *b, uint64_t id, const struct sandbox *s);

@@ -1,0 +1,194 @@
+#include "supervisor/broker/sandboxes.h"
+
+#include <sys/random.h>
+
+#include "lib/hex.h"
+#include "lib/sealed.h"
+
+_Static_assert(HEX_SIZE(TOKEN_BYTES) < TOKEN_SIZE, "a token that was cut to fit is none of ours");
+
+static struct sandbox *copy_of(const struct sandbox *model)
+{
+	struct span metadata = model->record.metadata;
+	struct sandbox *s = malloc(sizeof(*s) + metadata.len);
+
+	if (!s)
+		return NULL;
+	*s = *model;
+	list_init(&s->node);
+	s->door = s->lease = -1;
+	if (metadata.len > 0)
+		memcpy(s->metadata, metadata.data, metadata.len);
+	s->record.metadata.data = s->metadata;
+	return s;
+}
+
+static bool size_fits(const struct sandbox_order *order, const struct template_status *t,
+		      struct refusal *obstacle)
+{
+	return ((!order->cpus || order->cpus == t->cpus) &&
+		(!order->memory_bytes || order->memory_bytes == t->memory_bytes)) ||
+	       refuse(obstacle, REFUSED_NOT_SUPPORTED,
+		      "a size other than the template's is not supported: "
+		      "%s has cpuCount %u and memoryMB %llu",
+		      t->name, t->cpus, t->memory_bytes / MIB);
+}
+
+struct sandbox *sandbox_new(const struct broker_msg *create, const struct template_status *template,
+			    struct refusal *obstacle)
+{
+	const struct sandbox_order *order = &create->order;
+	struct sandbox model = {
+		.life_ms = order->life_ms,
+		.ask_id = create->id,
+		.idempotency = order->idempotency,
+		.record = { .cpus = template->cpus,
+			    .memory_bytes = template->memory_bytes,
+			    .disk_bytes = template->disk_bytes,
+			    .private_ports = order->private_ports,
+			    .metadata = order->metadata },
+	};
+	struct sandbox_record *record = &model.record;
+	uint8_t random[2][TOKEN_BYTES];
+
+	if (!size_fits(order, template, obstacle))
+		return NULL;
+	if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
+		refuse(obstacle, REFUSED_BUSY, "make the sandbox's tokens: %m");
+		return NULL;
+	}
+	hex_encode(record->access_token, random[0], TOKEN_BYTES);
+	hex_encode(record->traffic_token, random[1], TOKEN_BYTES);
+	memcpy(record->template, template->name, sizeof(record->template));
+	memcpy(record->tenant, create->peer.tenant, TENANT_NAME_MAX);
+	memcpy(record->host_mask, order->host_mask, sizeof(record->host_mask));
+
+	struct sandbox *s = copy_of(&model);
+
+	if (!s)
+		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	return s;
+}
+
+void sandbox_free(struct sandbox *s)
+{
+	if (!s)
+		return;
+	list_remove(&s->node);
+	close_fd(&s->door);
+	close_fd(&s->lease);
+	free(s);
+}
+
+static void sealed_fields(struct wire *w, void *message)
+{
+	struct sandbox *s = message;
+
+	wire_u64(w, &s->deadline_ms);
+	idempotency_fields(w, &s->idempotency);
+	sandbox_record_fields(w, &s->record);
+}
+
+int sandbox_seal(const struct sandbox *s)
+{
+	cleanup_buf struct buf bytes = BUF_INIT(SANDBOX_PAGE_BYTES);
+
+	return wire_encode(sealed_fields, s, &bytes) ?: sealed_new(buf_span(&bytes));
+}
+
+struct sandbox *sandbox_unseal(int fd)
+{
+	cleanup_buf struct buf bytes = BUF_INIT(SANDBOX_PAGE_BYTES);
+	struct sandbox model = { .serial = 0 };
+
+	if (sealed_read(fd, &bytes) < 0 || wire_decode(sealed_fields, &model, buf_span(&bytes)) < 0)
+		return NULL;
+	return copy_of(&model);
+}
+
+static const struct sandbox_record *record_at(const struct list *node)
+{
+	return &container_of(node, struct sandbox, node)->record;
+}
+
+/* Negative if the record's place is the earlier. */
+static int compare(const struct sandbox_record *record, uint64_t started_ms, const char *id)
+{
+	if (record->started_ms != started_ms)
+		return record->started_ms < started_ms ? -1 : 1;
+	return strcmp(record->id, id);
+}
+
+void sandboxes_add(struct list *table, struct sandbox *s)
+{
+	struct list *next = table;
+
+	list_remove(&s->node);
+	while (next->prev != table &&
+	       compare(record_at(next->prev), s->record.started_ms, s->record.id) > 0)
+		next = next->prev;
+	list_append(next, &s->node);
+}
+
+struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id)
+{
+	list_for_each(struct sandbox, s, table)
+		if (sandbox_belongs(s, tenant) && strcmp(s->record.id, id) == 0)
+			return s;
+	return NULL;
+}
+
+/* Both are sorted by name, so one walk does it however many pairs there are. */
+static bool has_pairs(struct span metadata, struct span wanted)
+{
+	struct cursor own = cursor_of(metadata), rest = cursor_of(wanted);
+	const char *name, *value, *own_name = NULL, *own_value = NULL;
+
+	while (metadata_next(&rest, &name, &value)) {
+		while (!own_name || strcmp(own_name, name) != 0)
+			if (!metadata_next(&own, &own_name, &own_value))
+				return false;
+		if (strcmp(own_value, value) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool passes(const struct sandbox_record *record, const struct sandbox_filter *filter)
+{
+	int order = compare(record, filter->after.started_ms, filter->after.id);
+
+	return (!filter->after.id[0] || (filter->oldest_first ? order > 0 : order < 0)) &&
+	       record->started_ms >= filter->started_from_ms &&
+	       (!filter->template[0] || strcmp(record->template, filter->template) == 0) &&
+	       has_pairs(record->metadata, filter->metadata);
+}
+
+static void listed_fields(struct wire *w, void *message)
+{
+	struct sandbox_record record = *(struct sandbox_record *)message;
+
+	record.access_token[0] = record.traffic_token[0] = '\0';
+	sandbox_record_fields(w, &record);
+}
+
+int sandboxes_page(const struct list *table, const char *tenant,
+		   const struct sandbox_filter *filter, struct buf *page)
+{
+	const struct list *node = table;
+	uint32_t count = 0;
+
+	while ((node = filter->oldest_first ? node->next : node->prev) != table) {
+		const struct sandbox_record *record = record_at(node);
+
+		if (strcmp(record->tenant, tenant) != 0 || !passes(record, filter))
+			continue;
+
+		int r = count++ < filter->limit ? wire_encode(listed_fields, record, page) :
+						  -EMSGSIZE;
+
+		if (r < 0)
+			return r == -EMSGSIZE ? 1 : r;
+	}
+	return 0;
+}

@@ -1,0 +1,47 @@
+/* The table of long-lived sandboxes: a list in the order of their places, oldest first. */
+#pragma once
+
+#include "lib/list.h"
+#include "supervisor/broker/authorise.h"
+
+#define TOKEN_BYTES 24
+
+struct sandbox {
+	struct list node;
+	uint64_t serial; /* of its slot */
+	int door;
+	int lease;	  /* until it is kept */
+	uint64_t life_ms; /* likewise */
+	/* The gateway's last question of its create, or 0 once a client may know of it. */
+	uint64_t ask_id;
+	struct ration visitors; /* for those who reach its public ports */
+
+	/* What core holds for the next broker. */
+	uint64_t deadline_ms; /* by the monotonic clock */
+	struct idempotency idempotency;
+	struct sandbox_record record;
+	uint8_t metadata[]; /* the record's */
+};
+
+/* For a BROKER_ASK_CREATE from a welcome peer. It has tokens, and no slot yet. Or NULL, and why. */
+struct sandbox *sandbox_new(const struct broker_msg *create, const struct template_status *template,
+			    struct refusal *obstacle);
+/* Also takes it out of its list. */
+void sandbox_free(struct sandbox *s);
+
+/* A sealed file that the caller owns, or a negative errno. */
+int sandbox_seal(const struct sandbox *s);
+/* From such a file, or NULL. */
+struct sandbox *sandbox_unseal(int fd);
+
+void sandboxes_add(struct list *table, struct sandbox *s);
+/* NULL if there is none, or it is another tenant's. */
+struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id);
+/* Appends the records that BROKER_PAGE carries. Returns 1 if some were left out, 0, or -ENOMEM. */
+int sandboxes_page(const struct list *table, const char *tenant,
+		   const struct sandbox_filter *filter, struct buf *page);
+
+static inline bool sandbox_belongs(const struct sandbox *s, const char *tenant)
+{
+	return strcmp(s->record.tenant, tenant) == 0;
+}

@@ -1,0 +1,50 @@
+#include "supervisor/broker/tell.h"
+
+#include "lib/log.h"
+
+#define RETRY_SOON_S 1
+#define RETRY_LATER_S 5
+
+static const uint32_t retry_after_s[REFUSAL_REASONS] = {
+	[REFUSED_POOL_FULL] = RETRY_SOON_S,    [REFUSED_BUSY] = RETRY_SOON_S,
+	[REFUSED_SANDBOX_BUSY] = RETRY_SOON_S, [REFUSED_NOT_READY] = RETRY_LATER_S,
+	[REFUSED_UNRECORDED] = RETRY_LATER_S,
+};
+
+void tell_core(struct broker *b, const struct core_msg *m, const struct channel_fds *fds)
+{
+	if (channel_send(b->core_fd, core_msg_fields, m, fds) < 0)
+		b->broken = true;
+}
+
+void tell_gateway(struct broker *b, const struct broker_msg *m, const struct channel_fds *fds)
+{
+	int r = b->broken ? 0 : channel_send(b->gateway_fd, broker_msg_fields, m, fds);
+
+	b->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
+	if (r < 0 && r != -EPIPE) {
+		log_line("write to the gateway: %s", strerror(-r));
+		b->broken = true;
+	}
+}
+
+void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal)
+{
+	static struct broker_msg m = { .type = BROKER_REFUSAL };
+
+	m.id = id;
+	m.refusal.reason = refusal->reason;
+	m.refusal.retry_after_s = retry_after_s[refusal->reason];
+	memcpy(m.refusal.message, refusal->message, sizeof(m.refusal.message));
+	tell_gateway(b, &m, NULL);
+}
+
+bool permit(struct broker *b, uint64_t id, const struct operation *op)
+{
+	struct refusal refusal;
+
+	if (authorise(b->audit, b->trust, op, &refusal))
+		return true;
+	tell_refusal(b, id, &refusal);
+	return false;
+}

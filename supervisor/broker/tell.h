@@ -1,0 +1,11 @@
+/* What the broker sends. A message that is lost leaves it broken. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+void tell_core(struct broker *b, const struct core_msg *m, const struct channel_fds *fds);
+void tell_gateway(struct broker *b, const struct broker_msg *m, const struct channel_fds *fds);
+void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal);
+
+/* Whether the operation may go ahead, by authorise(). If not, the gateway has been told why. */
+bool permit(struct broker *b, uint64_t id, const struct operation *op);

@@ -1,0 +1,132 @@
+#include "supervisor/broker/use.h"
+
+#include <sys/socket.h>
+
+#include "lib/clock.h"
+#include "lib/vmm_msg.h"
+#include "supervisor/broker/life.h"
+#include "supervisor/broker/pass.h"
+#include "supervisor/broker/tell.h"
+
+/* Nothing is done through the stream unless the gateway gets its end, which is put in ours. */
+static bool open_stream(const struct sandbox *s, struct channel_fds *ours, struct refusal *obstacle)
+{
+	static const struct vmm_msg m = { .type = VMM_OPEN };
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return refuse(obstacle, REFUSED_BUSY, "make a stream for the request: %m");
+	*ours = (struct channel_fds){ { ends[0] }, 1 };
+
+	cleanup_fds struct channel_fds theirs = { { ends[1] }, 1 };
+	int r = channel_send(s->door, vmm_msg_fields, &m, &theirs);
+
+	/* Its vmm has died, and core's word of that is on its way. */
+	if (r == -EPIPE)
+		return refuse_missing(obstacle, s->record.id);
+	if (r == -EAGAIN)
+		return refuse(obstacle, REFUSED_SANDBOX_BUSY,
+			      "the sandbox has yet to take up the operations before this one");
+	return r == 0 || refuse(obstacle, REFUSED_BUSY, "open a stream: %s", strerror(-r));
+}
+
+/* A command or a URL may well hold one. */
+static void hide_token(char *text, const char *token)
+{
+	while ((text = strstr(text, token)))
+		memset(text, '*', strlen(token));
+}
+
+static void tell_briefly(struct broker *b, uint64_t id, const struct sandbox *s,
+			 const struct channel_fds *stream)
+{
+	static struct broker_msg m = { .type = BROKER_SANDBOX };
+
+	m.id = id;
+	m.sandbox = s->record;
+	m.sandbox.access_token[0] = m.sandbox.traffic_token[0] = '\0';
+	m.sandbox.metadata.len = 0;
+	tell_gateway(b, &m, stream);
+}
+
+static bool moves_end(const struct sandbox_use *use, const struct sandbox *s)
+{
+	return use->action == USE_TIMEOUT ||
+	       (use->action == USE_CONNECT && monotonic_ms() + use->life_ms > s->deadline_ms);
+}
+
+static void carry_out(struct broker *b, uint64_t id, const struct operation *op, struct sandbox *s,
+		      const struct channel_fds *stream)
+{
+	const struct sandbox_use *use = op->use;
+
+	if (!(moves_end(use, s) ? life_set(b, s, use->life_ms, id, op) : permit(b, id, op)))
+		return;
+	s->ask_id = 0;
+	if (use->action == USE_INFO || use->action == USE_CONNECT || use->action == USE_TIMEOUT) {
+		life_tell(b, id, s);
+		return;
+	}
+	/* Core hears first, so that no broker after us finds one alive that was said to be dead. */
+	if (use->action == USE_KILL) {
+		struct sandbox was = *s;
+
+		life_end(b, s);
+		tell_briefly(b, id, &was, NULL);
+	} else {
+		tell_briefly(b, id, s, stream);
+	}
+}
+
+void use_sandbox(struct broker *b, const struct broker_msg *m)
+{
+	cleanup_fds struct channel_fds stream = { .count = 0 };
+	const struct sandbox_use *use = &m->use;
+	enum admission admission = NOT_ADMITTED;
+	struct operation op = { .kind = OPERATION_USE, .peer = &m->peer, .use = use };
+	char detail[USE_DETAIL_SIZE];
+	struct sandbox *s = NULL;
+	struct refusal obstacle;
+
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle))
+		admission = pass_judge(&b->sandboxes, m->peer.tenant, use, realtime_ms() / 1000, &s,
+				       &obstacle);
+	op.sandbox = use->pass.sandbox[0] ? use->pass.sandbox : NULL;
+	/* Without its sandbox, there is no telling what in the detail is a token. */
+	if (s) {
+		memcpy(detail, use->detail, sizeof(detail));
+		hide_token(detail, s->record.access_token);
+		hide_token(detail, s->record.traffic_token);
+		op.sandbox = s->record.id;
+		*(use->action == USE_EXEC ? &op.command : &op.detail) = detail[0] ? detail : NULL;
+	}
+	if (!s || admission == NOT_ADMITTED ||
+	    (action_has_stream(use->action) && !open_stream(s, &stream, &obstacle))) {
+		op.obstacle = &obstacle;
+		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
+		permit(b, m->id, &op);
+		return;
+	}
+	op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;
+	carry_out(b, m->id, &op, s, &stream);
+}
+
+void use_list(struct broker *b, const struct broker_msg *m)
+{
+	static struct broker_msg answer = { .type = BROKER_PAGE };
+	cleanup_buf struct buf page = BUF_INIT(SANDBOX_PAGE_BYTES);
+	struct operation op = { .kind = OPERATION_LIST, .peer = &m->peer };
+	int r = sandboxes_page(&b->sandboxes, m->peer.tenant, &m->filter, &page);
+	struct refusal obstacle;
+
+	if (r < 0) {
+		refuse(&obstacle, REFUSED_BUSY, "the broker is out of memory");
+		op.obstacle = &obstacle;
+	}
+	if (!permit(b, m->id, &op))
+		return;
+	answer.id = m->id;
+	answer.page.records = buf_span(&page);
+	answer.page.more = r > 0;
+	tell_gateway(b, &answer, NULL);
+}

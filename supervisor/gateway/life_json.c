@@ -1,0 +1,77 @@
+/* No reply names a domain: that would override E2B_DOMAIN, and only the tunnel knows the right one. */
+#include "supervisor/gateway/life_json.h"
+
+#include "supervisor/gateway/json_time.h"
+
+static const char *unless_empty(const char *text)
+{
+	return text[0] ? text : NULL;
+}
+
+static json_t *metadata_json(struct span metadata)
+{
+	cleanup_json json_t *object = json_object();
+	struct cursor rest = cursor_of(metadata);
+	const char *name, *value;
+
+	while (metadata_next(&rest, &name, &value))
+		if (json_object_set_new(object, name, json_string(value)) < 0)
+			return NULL;
+	return json_incref(object);
+}
+
+/* Takes both references. */
+static json_t *joined(json_t *object, json_t *more)
+{
+	if (json_object_update_new(object, more) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+json_t *sandbox_json(const struct sandbox_record *r)
+{
+	return json_pack("{s:s,s:s,s:s,s:o,s:o,s:i,s:I,s:I,s:o,s:b,s:s*,s:s*}", "id", r->id,
+			 "template", r->template, "state", "running", "started_at",
+			 json_time(r->started_ms), "ends_at", json_time(r->ends_ms), "cpus",
+			 r->cpus, "memory_bytes", r->memory_bytes, "disk_bytes", r->disk_bytes,
+			 "metadata", metadata_json(r->metadata), "private", r->private_ports,
+			 "access_token", unless_empty(r->access_token), "traffic_token",
+			 unless_empty(r->traffic_token));
+}
+
+static json_t *e2b_common(const struct sandbox_record *r)
+{
+	size_t len = strlen(r->id), node_len = len - MIN(len, SANDBOX_ID_RANDOM);
+
+	return json_pack("{s:s,s:s,s:s,s:s%,s:s,s:i,s:I,s:s*}", "sandboxID", r->id, "templateID",
+			 r->template, "alias", r->template, "clientID", r->id, node_len,
+			 "envdVersion", ENVD_VERSION, "cpuCount", r->cpus, "memoryMB",
+			 r->memory_bytes / MIB, "envdAccessToken", unless_empty(r->access_token));
+}
+
+json_t *e2b_sandbox_json(const struct sandbox_record *r)
+{
+	return joined(e2b_common(r), json_pack("{s:s}", "trafficAccessToken", r->traffic_token));
+}
+
+/* The Python SDK needs the two that are about paused sandboxes, even as null. */
+json_t *e2b_listed_json(const struct sandbox_record *r)
+{
+	return joined(e2b_common(r),
+		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:[],s:n,s:n}", "state", "running",
+				"startedAt", json_time(r->started_ms), "endAt",
+				json_time(r->ends_ms), "diskSizeMB", r->disk_bytes / MIB,
+				"metadata", metadata_json(r->metadata), "volumeMounts",
+				"pausedRetentionSeconds", "expiresAt"));
+}
+
+json_t *e2b_detail_json(const struct sandbox_record *r)
+{
+	return joined(e2b_listed_json(r),
+		      json_pack("{s:b,s:{s:b,s:b,s:[s],s:s*},s:{s:s,s:b}}", "allowInternetAccess",
+				false, "network", "allowPublicTraffic", !r->private_ports,
+				"exposeLocalhostPorts", true, "denyOut", "0.0.0.0/0",
+				"maskRequestHost", unless_empty(r->host_mask), "lifecycle",
+				"onTimeout", "kill", "autoResume", false));
+}

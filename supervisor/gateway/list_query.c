@@ -1,0 +1,258 @@
+#include "supervisor/gateway/list_query.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "lib/url.h"
+#include "supervisor/gateway/http.h"
+#include "supervisor/gateway/life_request.h"
+#include "supervisor/gateway/query.h"
+
+#define DIGITS "0123456789"
+#define ID_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define PLACE_DIGITS_MAX 19
+#define WORD_SIZE 64
+
+/* Takes exactly that many digits, and then one of the marks unless there are none. -1 if it cannot. */
+static int take_number(const char **text, size_t digits, int max, const char *marks)
+{
+	int number = 0;
+
+	if (strspn(*text, DIGITS) != digits)
+		return -1;
+	while (digits-- > 0)
+		number = number * 10 + (*(*text)++ - '0');
+	if (marks && (!**text || !strchr(marks, *(*text)++)))
+		return -1;
+	return number <= max ? number : -1;
+}
+
+static int take_fraction_ms(const char **text)
+{
+	bool more = false;
+	int ms = 0;
+
+	if (**text != '.')
+		return 0;
+	if (!isdigit((uint8_t)*++*text))
+		return -1;
+	for (int worth = 100; isdigit((uint8_t)**text); worth /= 10, ++*text) {
+		ms += worth * (**text - '0');
+		more = more || (worth == 0 && **text != '0');
+	}
+	return ms + more;
+}
+
+/* A "+" that was not escaped in the query has become a space. */
+static int read_offset(const char *text, int *offset_s)
+{
+	char sign = text[0];
+
+	*offset_s = 0;
+	if (!sign || !strchr("Zz+ -", *text++))
+		return -EINVAL;
+	if (toupper(sign) != 'Z') {
+		int hours = take_number(&text, 2, 23, ":");
+		int minutes = take_number(&text, 2, 59, NULL);
+
+		if (hours < 0 || minutes < 0)
+			return -EINVAL;
+		*offset_s = (sign == '-' ? -60 : 60) * (hours * 60 + minutes);
+	}
+	return *text ? -EINVAL : 0;
+}
+
+int time_read(const char *text, uint64_t *unix_ms)
+{
+	int year = take_number(&text, 4, 9999, "-");
+	int month = take_number(&text, 2, 12, "-");
+	int day = take_number(&text, 2, 31, "Tt ");
+	int hour = take_number(&text, 2, 23, ":");
+	int minute = take_number(&text, 2, 59, ":");
+	int second = take_number(&text, 2, 60, NULL);
+	int ms = take_fraction_ms(&text), offset_s;
+
+	if (year < 0 || month < 1 || day < 1 || hour < 0 || minute < 0 || second < 0 || ms < 0 ||
+	    read_offset(text, &offset_s) < 0)
+		return -EINVAL;
+
+	struct tm date = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
+	int in_day_s = hour * 3600 + minute * 60 + second - offset_s;
+	int64_t total_ms = ((int64_t)timegm(&date) + in_day_s) * 1000 + ms;
+
+	/* A day that its month lacks has been carried into the next. */
+	if (date.tm_mday != day)
+		return -EINVAL;
+	*unix_ms = MAX(total_ms, 0);
+	return 0;
+}
+
+void place_text(const struct sandbox_place *place, char text[PLACE_TEXT_SIZE])
+{
+	snprintf(text, PLACE_TEXT_SIZE, "%llu-%s", (unsigned long long)place->started_ms,
+		 place->id);
+}
+
+static int read_place(struct span query, const char *name, struct sandbox_place *place,
+		      struct problem *problem)
+{
+	char text[PLACE_TEXT_SIZE];
+	int r = query_text(query, name, text, sizeof(text), problem);
+
+	if (r < 0 || !text[0])
+		return MIN(r, 0);
+
+	size_t digits = strspn(text, DIGITS);
+	const char *id = text[digits] == '-' ? text + digits + 1 : "";
+
+	if (digits == 0 || digits > PLACE_DIGITS_MAX || !id[0] || strlen(id) >= sizeof(place->id) ||
+	    id[strspn(id, ID_CHARACTERS)])
+		return problem_invalid(problem, "%s is not one that a page of this list gave",
+				       name);
+	place->started_ms = strtoull(text, NULL, 10);
+	memcpy(place->id, id, strlen(id) + 1);
+	return 0;
+}
+
+/* No sandbox has a name twice, so two values for one leave none. */
+static int want_pair(json_t *wanted, const char *name, const char *value,
+		     struct sandbox_filter *filter, struct problem *problem)
+{
+	const char *before = json_string_value(json_object_get(wanted, name));
+
+	if (before && strcmp(before, value) != 0)
+		filter->limit = 0;
+	if (json_object_set_new_nocheck(wanted, name, json_string_nocheck(value)) < 0)
+		return problem_no_memory(problem);
+	return 0;
+}
+
+static int refuse_escape(struct problem *problem)
+{
+	return problem_invalid(problem, "metadata has a NUL, or a %% that is not escaped");
+}
+
+static int read_v1_pairs(struct span query, json_t *wanted, struct sandbox_filter *filter,
+			 struct problem *problem)
+{
+	static char pair[HTTP_HEAD_MAX];
+	struct cursor rest = cursor_of(query);
+	struct span key, value;
+
+	while (url_next_pair(&rest, &key, &value)) {
+		if (!span_equal(key, span_text("metadata")))
+			continue;
+		if (url_decode(value, pair, sizeof(pair)) < 0)
+			return refuse_escape(problem);
+
+		char *mark = strchr(pair, '=');
+
+		if (!mark)
+			return problem_invalid(problem, "metadata must be NAME=VALUE");
+		*mark = '\0';
+		if (want_pair(wanted, pair, mark + 1, filter, problem) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int decode_twice(struct span bytes, char text[HTTP_HEAD_MAX])
+{
+	return url_decode(bytes, text, HTTP_HEAD_MAX) ?:
+		       url_decode(span_text(text), text, HTTP_HEAD_MAX);
+}
+
+/* The parameter holds a query of its own, whose names and values were escaped once more before. */
+static int read_e2b_pairs(struct span query, json_t *wanted, struct sandbox_filter *filter,
+			  struct problem *problem)
+{
+	static char inner[HTTP_HEAD_MAX], name[HTTP_HEAD_MAX], text[HTTP_HEAD_MAX];
+	struct span key, value;
+
+	if (query_text(query, "metadata", inner, sizeof(inner), problem) < 0)
+		return -EINVAL;
+	for (struct cursor rest = cursor_of(span_text(inner));
+	     url_next_pair(&rest, &key, &value);) {
+		if (decode_twice(key, name) < 0 || decode_twice(value, text) < 0)
+			return refuse_escape(problem);
+		if (want_pair(wanted, name, text, filter, problem) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+/* Every sandbox is running. Older SDKs repeat the parameter, and newer ones join its values. */
+static int read_states(struct span query, struct sandbox_filter *filter, struct problem *problem)
+{
+	struct cursor rest = cursor_of(query);
+	bool running = false, paused = false;
+	struct span key, value;
+	char text[WORD_SIZE];
+
+	while (url_next_pair(&rest, &key, &value)) {
+		if (!span_equal(key, span_text("state")))
+			continue;
+
+		bool sound = url_decode(value, text, sizeof(text)) == 0;
+
+		for (char *left = text, *state; sound && (state = strsep(&left, ","));) {
+			if (strcmp(state, "running") == 0)
+				running = true;
+			else if (strcmp(state, "paused") == 0)
+				paused = true;
+			else
+				sound = !state[0];
+		}
+		if (!sound)
+			return problem_invalid(problem, "state must be running, paused or both");
+	}
+	if (paused && !running)
+		filter->limit = 0;
+	return 0;
+}
+
+static int read_e2b_rest(struct span query, struct sandbox_filter *filter, struct problem *problem)
+{
+	char order[WORD_SIZE], from[WORD_SIZE];
+
+	if (read_states(query, filter, problem) < 0 ||
+	    query_text(query, "order", order, sizeof(order), problem) < 0 ||
+	    query_text(query, "startedAfter", from, sizeof(from), problem) < 0)
+		return -EINVAL;
+	filter->oldest_first = strcmp(order, "asc") == 0;
+	if (order[0] && !filter->oldest_first && strcmp(order, "desc") != 0)
+		return problem_invalid(problem, "order must be asc or desc");
+	if (from[0] && time_read(from, &filter->started_from_ms) < 0)
+		return problem_invalid(problem,
+				       "startedAfter must be a time like 2030-01-31T12:00:00Z");
+	return 0;
+}
+
+int list_query_read(enum list_api api, struct span query, struct sandbox_filter *filter,
+		    struct buf *metadata, struct problem *problem)
+{
+	static const char *const names[][8] = {
+		[LIST_V1] = { "template", "metadata", "limit", "after" },
+		[LIST_E2B_OLD] = { "metadata" },
+		[LIST_E2B] = { "template", "metadata", "limit", "nextToken", "state", "order",
+			       "startedAfter" },
+	};
+	uint64_t limit = api == LIST_E2B_OLD ? SLOTS_MAX : LIST_LIMIT_DEFAULT;
+	cleanup_json json_t *wanted = json_object();
+
+	if (query_check(query, names[api], problem) < 0 ||
+	    query_number(query, "limit", 1, LIST_LIMIT_MAX, &limit, problem) < 0)
+		return -EINVAL;
+	*filter = (struct sandbox_filter){ .limit = limit };
+	if (query_text(query, "template", filter->template, sizeof(filter->template), problem) <
+		    0 ||
+	    read_place(query, api == LIST_V1 ? "after" : "nextToken", &filter->after, problem) <
+		    0 ||
+	    (api == LIST_V1 ? read_v1_pairs : read_e2b_pairs)(query, wanted, filter, problem) < 0 ||
+	    (api == LIST_E2B && read_e2b_rest(query, filter, problem) < 0) ||
+	    metadata_read(wanted, metadata, problem) < 0)
+		return -EINVAL;
+	filter->metadata = buf_span(metadata);
+	return 0;
+}

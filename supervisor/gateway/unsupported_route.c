@@ -1,0 +1,67 @@
+/*
+ * The parts of E2B's API that kiln lacks. They answer 501, because the SDKs read 404 and 409 as
+ * outcomes, such as "already paused", and try again after 502 to 504.
+ */
+#include "supervisor/gateway/routes.h"
+
+enum lack {
+	PAUSE,
+	FORK,
+	SNAPSHOTS,
+	NETWORK,
+	VOLUMES,
+	SECRETS,
+	TEMPLATES,
+	ALL_METRICS,
+	OLD_LOGS,
+	HISTORY,
+	ENVD,
+};
+
+static const char *const messages[] = {
+	[PAUSE] = "pausing a sandbox is not supported",
+	[FORK] = "forking a sandbox is not supported",
+	[SNAPSHOTS] = "snapshots are not supported",
+	[NETWORK] = "network rules are not supported: sandboxes have no network",
+	[VOLUMES] = "volumes are not supported",
+	[SECRETS] = "secrets are not supported",
+	[TEMPLATES] = "building and managing templates and snapshots is not supported: "
+		      "a node's templates are in its configuration",
+	[ALL_METRICS] = "metrics of several sandboxes at once are not supported: "
+			"use /sandboxes/{id}/metrics",
+	[OLD_LOGS] = "this form of the log is not supported: use /v2/sandboxes/{id}/logs",
+	[HISTORY] = "a sandbox's history is not supported",
+	[ENVD] = "this route of envd is not supported",
+};
+
+static void refuse(const struct visit *v)
+{
+	struct problem problem;
+
+	problem_set(&problem, PROBLEM_NOT_SUPPORTED, "%s", messages[v->variant]);
+	conn_send_problem(v->conn, &problem);
+}
+
+const struct route unsupported_routes[] = {
+	{ NULL, "/sandboxes/metrics", refuse, DIALECT_E2B, ALL_METRICS },
+	{ NULL, "/sandboxes/{id}/pause", refuse, DIALECT_E2B, PAUSE },
+	{ NULL, "/sandboxes/{id}/paused-retention", refuse, DIALECT_E2B, PAUSE },
+	{ NULL, "/sandboxes/{id}/fork", refuse, DIALECT_E2B, FORK },
+	{ NULL, "/sandboxes/{id}/snapshots", refuse, DIALECT_E2B, SNAPSHOTS },
+	{ NULL, "/sandboxes/{id}/network", refuse, DIALECT_E2B, NETWORK },
+	{ NULL, "/sandboxes/{id}/logs", refuse, DIALECT_E2B, OLD_LOGS },
+	{ NULL, "/unstable/*", refuse, DIALECT_E2B, HISTORY },
+	{ NULL, "/snapshots*", refuse, DIALECT_E2B, SNAPSHOTS },
+	{ NULL, "/volumes*", refuse, DIALECT_E2B, VOLUMES },
+	{ NULL, "/volumecontent/*", refuse, DIALECT_E2B, VOLUMES },
+	{ NULL, "/secrets*", refuse, DIALECT_E2B, SECRETS },
+	{ NULL, "/templates*", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/v2/templates*", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/v3/templates*", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/default-templates", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/envs", refuse, DIALECT_ENVD, ENVD },
+	{ NULL, "/metrics", refuse, DIALECT_ENVD, ENVD },
+	{ NULL, "/init", refuse, DIALECT_ENVD, ENVD },
+	{ NULL, "/files/compose", refuse, DIALECT_ENVD, ENVD },
+	{ 0 },
+};
