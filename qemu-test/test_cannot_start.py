@@ -34,6 +34,7 @@ def test_no_kvm(lab):
     assert re.search("firmware|BIOS|nest", message), "no cure is named"
 
 
+@pytest.mark.slow
 def test_too_little_memory(lab):
     message = complaint(Node(lab, config="", memory="512M"))
     assert "too little memory" in message and "--memory" in message
@@ -43,7 +44,11 @@ def test_too_little_memory(lab):
     ("config", "words"),
     [
         ("name: dev\npool:\n  memroy: 1G\n", ["line 3", "memroy", "memory"]),
-        ("templates:\n  tiny: {warm: 500}\n", ["line 2", "templates.tiny.warm", "lower it"]),
+        pytest.param(
+            "templates:\n  tiny: {warm: 500}\n",
+            ["line 2", "templates.tiny.warm", "lower it"],
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["unknown key", "more slots than fit"],
 )

@@ -19,7 +19,7 @@ def clock_error(shell, probe):
     return abs(guest - node) + guest_error + node_error
 
 
-@pytest.mark.parametrize("template", ["tiny", "base"])
+@pytest.mark.parametrize("template", ["tiny", pytest.param("base", marks=pytest.mark.slow)])
 def test_next_sandbox_is_whole_after_rm_rf(client, template):
     check = "cat /etc/passwd; ls /bin/ /usr/bin/ | wc -l"
     whole = client.output(check, template=template)

@@ -220,6 +220,7 @@ def test_typing_gets_nothing(bare):
         bare.probe.sh(f"stty {modes} </dev/ttyS0")
 
 
+@pytest.mark.slow
 def test_log_outlasts_a_restart_of_the_console_and_a_power_cut(bare):
     old = bare.probe.pid("kiln-console")
     bare.probe.sh(f"kill -KILL {old}")

@@ -1,11 +1,12 @@
-"""Five hundred runs leave the node as they found it."""
+"""Many runs leave the node as they found it."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness.base import KIB, MIB
 
-RUNS = 500
 AT_ONCE = 4
 SERVICES = ("kiln-core", "kiln-broker", "kiln-gateway")
 # How much each measure may grow: less than one page, or one slot's worth, a run would add.
@@ -70,14 +71,17 @@ def sizes(probe):
     }
 
 
-def test_500_runs_leave_nothing_behind(node, client, probe):
+@pytest.mark.parametrize(
+    ("together", "alone"), [(40, 20), pytest.param(460, 40, marks=pytest.mark.slow)]
+)
+def test_runs_leave_nothing_behind(node, client, probe, together, alone):
     # Heaps and caches reach their working size first.
     use_sandboxes(node, 20, AT_ONCE)
     client.settle()
     counts_before, sizes_before = counts(client, probe), sizes(probe)
 
-    use_sandboxes(node, RUNS - 40, AT_ONCE)
-    use_sandboxes(node, 40, 1)
+    use_sandboxes(node, together, AT_ONCE)
+    use_sandboxes(node, alone, 1)
     client.settle()
     growth = {name: size - sizes_before[name] for name, size in sizes(probe).items()}
     print("growth in bytes:", growth)
@@ -85,6 +89,7 @@ def test_500_runs_leave_nothing_behind(node, client, probe):
     assert {name: size for name, size in growth.items() if size > SLACK[name]} == {}
 
 
+@pytest.mark.slow
 def test_one_sandbox_that_stayed_would_be_noticed(client, other, probe):
     client.settle()
     counts_before, sizes_before = counts(client, probe), sizes(probe)

@@ -76,6 +76,7 @@ IN_BASE = {
         "served",
     ),
 }
+SLOW_TOOLS = {"pip", "node and curl"}
 
 
 @pytest.mark.parametrize("template", ["tiny", "base"])
@@ -101,7 +102,9 @@ def test_user_may_open_its_own_output_by_name(client, template):
     assert (result["stdout"], result["stderr"]) == ("in", "err\n")
 
 
-@pytest.mark.parametrize("name", IN_BASE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if n in SLOW_TOOLS else n for n in IN_BASE]
+)
 def test_tools_of_base(client, name):
     script, expected = IN_BASE[name]
     assert client.output(script, template="base") == expected

@@ -46,6 +46,7 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
     assert (old["sandbox"], new["seq"]) == (shell.start["sandbox_id"], old["seq"] + 1)
 
 
+@pytest.mark.slow
 def test_bake_that_cannot_be_restored_is_made_again(node):
     node.probe.sh("for state in /state/bakes/*/state; do echo damaged >$state; done")
     node.down()
@@ -55,6 +56,7 @@ def test_bake_that_cannot_be_restored_is_made_again(node):
     assert node.probe.sh("ls /state/bakes | wc -l") == "1\n"
 
 
+@pytest.mark.slow
 def test_node_starts_after_a_power_cut(node):
     run(node, "before")
     node.cut_power()
@@ -63,6 +65,7 @@ def test_node_starts_after_a_power_cut(node):
     run(node, "after")
 
 
+@pytest.mark.slow
 def test_port_answers_while_a_new_size_is_baked(node):
     node.config = TINY_ONLY.replace("warm: 2", "warm: 2, memory: 96M")
     with node.launch() as starting:

@@ -41,7 +41,7 @@ def test_killing_every_process_does_not_kill_the_agent(client):
     assert client.output("kill -KILL 1; sleep 1000 & kill -KILL -1; echo alive") == "alive\n"
 
 
-@pytest.mark.parametrize("when", ["warm", "after streaming"])
+@pytest.mark.parametrize("when", ["warm", pytest.param("after streaming", marks=pytest.mark.slow)])
 def test_vmms_own_memory_is_under_a_mib(node, client, when):
     if when == "warm":
         assert own_bytes_when_warm(node, client) < MIB

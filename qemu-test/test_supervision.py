@@ -95,6 +95,7 @@ def test_pid_1_reaps_orphans(probe):
     wait_for(lambda: str(orphan) not in probe.sh("ls /proc").split(), "core to reap it")
 
 
+@pytest.mark.slow
 def test_service_that_keeps_dying_is_started_ever_later(client, probe):
     """The node's clock gives the gaps. Load can only lengthen one, and they double."""
     script = """

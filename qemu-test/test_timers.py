@@ -50,7 +50,8 @@ def command_line(rebooted):
     return rebooted.probe.sh("cat /proc/cmdline").strip()
 
 
-@pytest.mark.parametrize("error", [-0.005, pytest.param(0.005, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("error", [-0.005, 0.005])
 def test_timers_are_accurate_after_the_node_corrects_its_tsc_rate(
     lab, rebooted, command_line, error
 ):
