@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include "guest/agent/port.h"
 #include "guest/agent/report.h"
 
 struct thread {
@@ -11,6 +12,7 @@ struct thread {
 };
 
 static errand_fn *const servers[AGENT_MSG_TYPES] = {
+	[AGENT_PORT_MSG] = port_serve,
 	[AGENT_REPORT] = report_serve,
 };
 

@@ -4,6 +4,7 @@
 
 #include "lib/admin.h"
 #include "lib/agent_msg.h"
+#include "lib/agent_port_msg.h"
 #include "lib/agent_report_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/core_msg.h"
@@ -22,6 +23,7 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_ADMIN] = { admin_reply_fields, sizeof(struct admin_reply) },
 	[FAMILY_TRUST] = { trust_fields, sizeof(struct trust) },
 	[FAMILY_CREDENTIALS] = { credentials_fields, sizeof(struct credentials) },
+	[FAMILY_PORT] = { port_msg_fields, sizeof(struct port_msg) },
 	[FAMILY_SURVEY] = { survey_fields, sizeof(struct survey) },
 	[FAMILY_REPORT] = { report_msg_fields, sizeof(struct report_msg) },
 	[FAMILY_STATE] = { state_answer_fields, sizeof(struct state_answer) },
