@@ -60,13 +60,17 @@ static void destroy(struct call *c)
 	uv_close((uv_handle_t *)&c->timer, free_call);
 }
 
+static size_t bytes_held(const struct call *c)
+{
+	return c->text.capacity + c->to_agent.capacity + c->from_agent.capacity + c->kind_bytes;
+}
+
 /* Only a call that has grown is ended, and one that has no stream yet gives way first. */
 static void account(struct call *c)
 {
 	size_t before = c->memory, limit = c->watch ? limits.memory_bytes : limits.admit_bytes;
 
-	memory_hold(&c->memory, c->text.capacity + c->to_agent.capacity + c->from_agent.capacity +
-					c->kind_bytes);
+	memory_hold(&c->memory, bytes_held(c));
 	if (c->memory > MAX(before, SMALL_CALL_BYTES) && memory_held() > limit)
 		call_refuse(
 			c, PROBLEM_OVERLOADED,
@@ -105,10 +109,12 @@ static void watch_agent(struct call *c)
 	watch_set(c->watch,
 		  (held_up || c->agent_silent ? 0 : UV_READABLE) | (writing ? UV_WRITABLE : 0),
 		  on_agent);
+	if (c->kind->timer || c->kind->untimed)
+		return;
 	/* The connection has a limit of its own for a client that does not read. */
-	if (!c->kind->timer && held_up)
+	if (held_up)
 		uv_timer_stop(&c->timer);
-	else if (!c->kind->timer)
+	else
 		call_set_timer(c, limits.agent_ms);
 }
 
@@ -222,7 +228,7 @@ static void on_refused(struct ask *ask, const struct problem *problem)
 {
 	struct call *c = container_of(ask, struct call, ask);
 
-	call_fail(c, problem);
+	(c->kind->refused ?: call_fail)(c, problem);
 	settle(c);
 }
 
@@ -310,6 +316,17 @@ static void on_room(struct handler *h)
 	settle(container_of(h, struct call, handler));
 }
 
+static void on_trim(struct handler *h)
+{
+	struct call *c = container_of(h, struct call, handler);
+
+	if (c->to_agent.len == 0)
+		buf_done(&c->to_agent);
+	if (c->from_agent.len == 0)
+		buf_done(&c->from_agent);
+	memory_hold(&c->memory, MIN(c->memory, bytes_held(c)));
+}
+
 static void on_abort(struct handler *h, const struct problem *problem)
 {
 	struct call *c = container_of(h, struct call, handler);
@@ -336,7 +353,7 @@ void call_start(const struct visit *v, const struct call_kind *kind)
 		.use.pass = v->pass,
 		.to_agent = BUF_INIT(TO_AGENT_MAX),
 		.kind = kind,
-		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
+		.handler = { .body = on_body, .room = on_room, .trim = on_trim, .abort = on_abort },
 		.text = BUF_INIT(kind->json_max ?: CALL_JSON_DEFAULT_MAX),
 		.from_agent = BUF_INIT(AGENT_FRAME_MAX + AGENT_READ_BYTES),
 		.agent = -1,

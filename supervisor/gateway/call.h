@@ -24,6 +24,7 @@ struct call;
 struct call_kind {
 	size_t size;	 /* of the kind's own struct, which starts as zeros */
 	size_t json_max; /* of the body, if not CALL_JSON_DEFAULT_MAX */
+	bool untimed;	 /* it may make no progress for any time, and has no timer() */
 	/*
 	 * With the body's object, borrowed: {} for an empty body, and for DIALECT_STREAM what its one
 	 * frame holds. A kind that has body() is begun at once, with NULL.
@@ -32,6 +33,8 @@ struct call_kind {
 	void (*body)(struct call *c, struct span bytes, bool last);
 	/* The broker has said yes. For BROKER_SANDBOX its stream is the call's by now. */
 	void (*granted)(struct call *c, const struct broker_msg *answer, struct channel_fds *fds);
+	/* It has said no, and this ends the call in place of call_fail(). */
+	void (*refused)(struct call *c, const struct problem *problem);
 	/* Any frame of the agent's but FAILED, which ends the call with its problem. Trust none. */
 	void (*heard)(struct call *c, const struct agent_msg *m);
 	/* In its place once c->raw is set: the bytes as they come, and none at their end. */

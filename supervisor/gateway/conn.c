@@ -28,7 +28,6 @@ void conn_enter(struct conn *c, enum conn_state state)
 		return;
 	c->state = state;
 	c->since_ms = conn_now_ms(c);
-	c->trimmed = false;
 	list_remove(&c->node);
 	list_append(&conns, &c->node);
 }
@@ -98,6 +97,7 @@ static void shake_hands(struct conn *c)
 
 	if (r == 0) {
 		conn_enter(c, CONN_IDLE);
+		conn_note_progress(c, &c->read_ms);
 		/* The trust may have changed since the handshake began. */
 		c->certified = check_trust(c);
 	} else if (r == -EACCES || r == -EPROTO) {
@@ -109,13 +109,24 @@ static void shake_hands(struct conn *c)
 	}
 }
 
+/*
+ * A client that has stopped sending counts as gone, whatever it left unread. After an upgrade its last
+ * bytes matter, and once we have ended our half it has no reason to wait for us to read them.
+ */
+static void hang_up(struct conn *c)
+{
+	if (c->x.upgraded)
+		c->x.hung_up = true;
+	else if (c->state != CONN_HANDSHAKE && !conn_drops_input(c))
+		conn_enter(c, CONN_BROKEN);
+}
+
 static void step(struct conn *c, int events)
 {
 	bool readable = events & UV_READABLE;
 
-	/* A client that has stopped sending counts as gone, whatever it left unread. */
-	if ((events & UV_DISCONNECT) && c->state != CONN_HANDSHAKE && !conn_drops_input(c))
-		conn_enter(c, CONN_BROKEN);
+	if (events & UV_DISCONNECT)
+		hang_up(c);
 	if (events & UV_WRITABLE)
 		conn_flush(c);
 	if (c->state == CONN_HANDSHAKE) {
@@ -151,7 +162,7 @@ static void on_timer(uv_timer_t *timer)
 void conn_arm(struct conn *c)
 {
 	uint64_t due = conn_deadline(c);
-	int events = UV_DISCONNECT;
+	int events = c->x.hung_up ? 0 : UV_DISCONNECT;
 
 	if (conn_can_read(c))
 		events |= UV_READABLE;

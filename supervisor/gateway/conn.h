@@ -22,6 +22,8 @@ struct handler {
 	void (*body)(struct handler *h, struct span bytes, bool last);
 	/* After conn_await_room(): all that was sent has left. */
 	void (*room)(struct handler *h);
+	/* Now and then, when there has been traffic: free the buffers that are empty. May be NULL. */
+	void (*trim)(struct handler *h);
 	/*
 	 * With a problem, the rest of the request is bad or late, and the handler ends its reply.
 	 * With NULL the client has gone, and the connection must not be used again.
@@ -51,7 +53,7 @@ void conn_pause_body(struct conn *c, bool paused);
 /*
  * Sends a piece of the reply. The head is used with the first piece only, and if that is also the
  * last, the reply has a Content-Length. Between pieces of an HTTP_NDJSON reply that end a line,
- * the connection may put spaces of its own.
+ * the connection may put spaces of its own. A reply that does not keep to its length is cut short.
  */
 void conn_send(struct conn *c, const struct http_reply *head, struct span bytes, bool last);
 /* A whole reply. */
@@ -61,10 +63,18 @@ void conn_send_json(struct conn *c, const json_t *value);
  * where there is no room for words by cutting the reply short.
  */
 void conn_send_problem(struct conn *c, const struct problem *problem);
-/* Ends the exchange by dropping the connection. */
+/* Ends the exchange and the connection, after what was sent, in a way that shows it was cut short. */
 void conn_cut(struct conn *c);
 /* For this exchange's problems. Each starts as DIALECT_V1. */
 void conn_speak(struct conn *c, enum dialect dialect);
+
+/*
+ * Answers a request that has no body with this head of status 101. From then on conn_send() sends
+ * plain bytes, and the handler gets the client's as a body, whose end is the client's half-close.
+ */
+void conn_upgrade(struct conn *c, const struct http_reply *head);
+/* After an upgrade: nothing follows but an empty last piece, once the handler is done. */
+void conn_half_close(struct conn *c);
 
 /* Whether the socket has yet to take some of what was sent. */
 bool conn_congested(const struct conn *c);

@@ -58,7 +58,7 @@ static void begin_exchange(struct conn *c)
 /* A pipelined request waits until the reply before it has left. */
 static bool can_parse(const struct conn *c)
 {
-	if (c->in.len == 0)
+	if (c->in.len == 0 && !c->x.input_ended)
 		return false;
 	if (c->state == CONN_EXCHANGE)
 		return !c->x.request_done && !c->x.paused && !c->x.request_bad;
@@ -72,13 +72,23 @@ bool conn_drops_input(const struct conn *c)
 
 bool conn_can_read(const struct conn *c)
 {
-	return c->state < CONN_BROKEN && (c->in.len < TLS_RECORD_BYTES || conn_drops_input(c));
+	return c->state < CONN_BROKEN &&
+	       (conn_drops_input(c) || (c->in.len < TLS_RECORD_BYTES && !c->x.input_ended));
 }
 
 bool conn_input_waits(const struct conn *c)
 {
 	return c->state != CONN_HANDSHAKE && !conn_drops_input(c) &&
 	       (can_parse(c) || (conn_can_read(c) && tls_pending(c->tls)));
+}
+
+static void pass_on(struct conn *c)
+{
+	struct span bytes = buf_span(&c->in);
+
+	buf_drop(&c->in, bytes.len);
+	c->x.request_done = c->x.input_ended;
+	c->x.handler->body(c->x.handler, bytes, c->x.request_done);
 }
 
 static void parse(struct conn *c)
@@ -112,11 +122,13 @@ static bool read_record(struct conn *c)
 		n = tls_read(c->tls, c->in.data + c->in.len, TLS_RECORD_BYTES, &err);
 	if (n > 0) {
 		c->in.len += n;
-		c->read_ms = conn_now_ms(c);
+		conn_note_progress(c, &c->read_ms);
+	} else if (n == 0 && c->x.upgraded && tls_end_announced(c->tls)) {
+		c->x.input_ended = true;
 	} else if (n != -EAGAIN) {
 		conn_enter(c, CONN_BROKEN);
 	}
-	return n > 0;
+	return n > 0 || c->x.input_ended;
 }
 
 void conn_receive(struct conn *c, bool readable)
@@ -140,6 +152,6 @@ void conn_receive(struct conn *c, bool readable)
 			readable = c->in.len - before == TLS_RECORD_BYTES;
 		}
 		if (can_parse(c))
-			parse(c);
+			(c->x.upgraded ? pass_on : parse)(c);
 	}
 }

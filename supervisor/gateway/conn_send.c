@@ -19,7 +19,7 @@ void conn_flush(struct conn *c)
 	if (tls_flush(c->tls, &err) < 0)
 		conn_enter(c, CONN_BROKEN);
 	if (tls_unsent(c->tls) < before)
-		c->sent_ms = conn_now_ms(c);
+		conn_note_progress(c, &c->sent_ms);
 	/* Closing outright with input unread would send a reset, which can overtake the reply. */
 	if (c->state == CONN_CLOSING && !c->shut && !conn_congested(c)) {
 		shutdown(c->fd, SHUT_WR);
@@ -33,46 +33,74 @@ void conn_queue(struct conn *c, struct span bytes)
 	struct error err;
 
 	if (!conn_congested(c))
-		c->sent_ms = conn_now_ms(c);
+		conn_note_progress(c, &c->sent_ms);
 	if (tls_write(c->tls, bytes, &err) < 0)
 		conn_enter(c, CONN_BROKEN);
 }
 
+static void announce_end(struct conn *c)
+{
+	if (!c->end_announced && c->state < CONN_BROKEN)
+		tls_end(c->tls);
+	c->end_announced = true;
+}
+
 void conn_close_gracefully(struct conn *c)
 {
-	tls_end(c->tls);
+	announce_end(c);
 	conn_enter(c, CONN_CLOSING);
 }
 
-static int frame(struct exchange *x, struct buf *out, const struct http_reply *head,
-		 struct span bytes, bool last)
+static int frame_head(struct exchange *x, struct buf *out, const struct http_reply *head,
+		      size_t first_bytes, bool last)
 {
-	int r = 0;
+	x->replying = true;
+	x->bodiless_reply |= !http_status_has_body(head->status);
+	x->by_lines = head->type && strcmp(head->type, HTTP_NDJSON) == 0;
+	x->reply_left = head->has_length ? head->length : first_bytes;
+	x->framing = x->legacy ? HTTP_BY_CLOSING : HTTP_BY_CHUNKS;
+	if (last || head->has_length || !http_status_has_body(head->status))
+		x->framing = HTTP_BY_LENGTH;
+	/*
+	 * If the reply ends before the request, so does the connection, and a client that was not told
+	 * would send its next request on it. Only lines are expected to cross their request's.
+	 */
+	if (last || !x->by_lines)
+		x->keep_alive &= x->request_done;
+	return http_put_head(out, head, x->framing, x->reply_left, x->keep_alive);
+}
 
-	if (!x->replying) {
-		x->replying = true;
-		x->framing = x->legacy ? HTTP_BY_CLOSING : HTTP_BY_CHUNKS;
-		x->by_lines = head->type && strcmp(head->type, HTTP_NDJSON) == 0;
-		if (last || head->has_length)
-			x->framing = HTTP_BY_LENGTH;
-		if (last)
-			x->keep_alive &= x->request_done;
-		r = http_put_head(out, head, x->framing,
-				  head->has_length ? head->length : bytes.len, x->keep_alive);
+/* A length may be a guest's word. With more or less than that, the client would misread what follows. */
+static int frame_body(struct exchange *x, struct buf *out, struct span bytes, bool last)
+{
+	if (x->bodiless_reply)
+		return 0;
+	if (x->framing == HTTP_BY_LENGTH) {
+		if (bytes.len > x->reply_left || (last && bytes.len < x->reply_left))
+			return -EPROTO;
+		x->reply_left -= bytes.len;
 	}
-	return r < 0 || x->bodiless_reply ? r : http_put_body(out, x->framing, bytes, last);
+	return http_put_body(out, x->framing, bytes, last);
+}
+
+/* Joined here, so that a head or a chunk's size shares a record with what follows it. */
+static struct buf *empty_piece(void)
+{
+	static struct buf piece = { .max = PIECE_MAX };
+
+	piece.len = 0;
+	return &piece;
 }
 
 void conn_send(struct conn *c, const struct http_reply *head, struct span bytes, bool last)
 {
-	/* Joined here, so that a head or a chunk's size shares a record with what follows it. */
-	static struct buf piece = { .max = PIECE_MAX };
+	struct buf *piece = empty_piece();
 
-	piece.len = 0;
-	if (frame(&c->x, &piece, head, bytes, last) < 0)
+	if ((!c->x.replying && frame_head(&c->x, piece, head, bytes.len, last) < 0) ||
+	    frame_body(&c->x, piece, bytes, last) < 0)
 		conn_enter(c, CONN_BROKEN);
-	else
-		conn_queue(c, buf_span(&piece));
+	else if (c->state < CONN_BROKEN)
+		conn_queue(c, buf_span(piece));
 	if (bytes.len > 0)
 		c->x.mid_line = bytes.data[bytes.len - 1] != '\n';
 	if (last) {
@@ -86,10 +114,33 @@ void conn_send(struct conn *c, const struct http_reply *head, struct span bytes,
 	conn_arm(c);
 }
 
+void conn_upgrade(struct conn *c, const struct http_reply *head)
+{
+	struct buf *piece = empty_piece();
+
+	c->x.upgraded = c->x.replying = c->x.untimed = true;
+	c->x.keep_alive = c->x.request_done = c->x.bodiless_reply = false;
+	c->x.framing = HTTP_BY_CLOSING;
+	if (http_put_head(piece, head, HTTP_BY_CLOSING, 0, true) < 0)
+		conn_enter(c, CONN_BROKEN);
+	else
+		conn_queue(c, buf_span(piece));
+	conn_flush(c);
+	conn_arm(c);
+}
+
+void conn_half_close(struct conn *c)
+{
+	announce_end(c);
+	conn_flush(c);
+	conn_arm(c);
+}
+
 void conn_cut(struct conn *c)
 {
-	c->x.handler = NULL;
-	conn_enter(c, CONN_BROKEN);
+	c->x = (struct exchange){ 0 };
+	conn_enter(c, CONN_CLOSING);
+	conn_flush(c);
 	conn_arm(c);
 }
 

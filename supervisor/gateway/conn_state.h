@@ -24,6 +24,10 @@ struct exchange {
 	bool request_bad; /* the rest of it is dropped */
 	bool untimed, paused, shielded;
 	bool replying, by_lines, mid_line, wants_room;
+	uint64_t reply_left; /* of a reply that is framed by its length */
+	bool upgraded;
+	bool input_ended; /* the client has announced its end, which may wait behind "in" */
+	bool hung_up;	  /* it has closed its socket, in which we may have more to read */
 };
 
 struct conn {
@@ -36,7 +40,8 @@ struct conn {
 	conn_route_fn *route;
 	enum conn_state state;
 	bool certified; /* its handshake succeeded */
-	bool shut, trimmed;
+	bool end_announced, shut;
+	uint64_t trim_ms;	   /* 0 if nothing has happened since the last time */
 	uint64_t since_ms;	   /* in this state */
 	uint64_t read_ms, sent_ms; /* the last progress each way */
 	struct buf in;		   /* plain text that is not parsed yet */
@@ -69,3 +74,5 @@ bool conn_input_waits(const struct conn *c);
 /* conn_time.c */
 uint64_t conn_deadline(const struct conn *c);
 void conn_keep_time(struct conn *c);
+/* Sets read_ms or sent_ms. */
+void conn_note_progress(struct conn *c, uint64_t *last_ms);

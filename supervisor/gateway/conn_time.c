@@ -3,7 +3,7 @@
 #include "supervisor/gateway/conn_state.h"
 #include "supervisor/gateway/limits.h"
 
-/* A connection that has been idle this long gives its buffers back. */
+/* So long after traffic, empty buffers are given back: thousands of streams may then be quiet. */
 #define TRIM_MS 2000
 
 void conn_untime_body(struct conn *c)
@@ -35,13 +35,40 @@ static uint64_t probe_deadline(const struct conn *c)
 
 static uint64_t trim_deadline(const struct conn *c)
 {
-	return c->state == CONN_IDLE && !c->trimmed ? c->since_ms + TRIM_MS : NEVER;
+	return c->trim_ms ?: NEVER;
+}
+
+static void trim(struct conn *c)
+{
+	c->trim_ms = 0;
+	tls_trim(c->tls);
+	if (c->in.len == 0)
+		buf_done(&c->in);
+	if (c->x.handler && c->x.handler->trim)
+		c->x.handler->trim(c->x.handler);
+}
+
+void conn_note_progress(struct conn *c, uint64_t *last_ms)
+{
+	*last_ms = conn_now_ms(c);
+	if (!c->trim_ms)
+		c->trim_ms = *last_ms + TRIM_MS;
+}
+
+/* One that left before our end gets only as long as its bytes can be passed on without a wait. */
+static uint64_t hung_up_deadline(const struct conn *c)
+{
+	if (c->end_announced)
+		return c->read_ms + limits.reader_ms;
+	return c->x.paused || c->x.request_done ? 0 : NEVER;
 }
 
 static uint64_t state_deadline(const struct conn *c)
 {
 	if (c->state == CONN_HANDSHAKE)
 		return c->since_ms + limits.handshake_ms;
+	if (c->x.hung_up)
+		return hung_up_deadline(c);
 	if (conn_congested(c))
 		return c->sent_ms + limits.reader_ms;
 	switch (c->state) {
@@ -67,7 +94,8 @@ static void expire(struct conn *c)
 {
 	struct problem problem;
 
-	if (conn_congested(c) || c->state == CONN_HANDSHAKE || c->state >= CONN_CLOSING) {
+	if (conn_congested(c) || c->x.hung_up || c->state == CONN_HANDSHAKE ||
+	    c->state >= CONN_CLOSING) {
 		conn_enter(c, CONN_BROKEN);
 	} else if (c->state == CONN_IDLE) {
 		conn_close_gracefully(c);
@@ -90,10 +118,6 @@ void conn_keep_time(struct conn *c)
 		expire(c);
 	if (conn_now_ms(c) >= probe_deadline(c))
 		probe(c);
-	if (conn_now_ms(c) >= trim_deadline(c)) {
-		c->trimmed = true;
-		tls_trim(c->tls);
-		if (c->in.len == 0)
-			buf_done(&c->in);
-	}
+	if (conn_now_ms(c) >= trim_deadline(c))
+		trim(c);
 }

@@ -126,18 +126,25 @@ void http_parser_done(struct http_parser *p)
 	buf_done(&p->text);
 }
 
-static int check_head(const struct http_parser *p, struct problem *problem)
+bool http_plainly_coded(struct span headers, const llhttp_t *llhttp)
 {
-	struct cursor headers = cursor_of(p->request.headers);
+	struct cursor rest = cursor_of(headers);
 	const char *coding;
 
+	while ((coding = next_value(&rest, "Transfer-Encoding")))
+		if (!(llhttp->flags & F_CHUNKED) || strchr(coding, ',') ||
+		    strncasecmp(coding, "chunked", strlen("chunked")) != 0)
+			return false;
+	return true;
+}
+
+static int check_head(const struct http_parser *p, struct problem *problem)
+{
 	if (p->llhttp.http_major != 1)
 		return problem_set(problem, PROBLEM_BAD_HTTP, "only HTTP/1.1 and 1.0 are spoken");
-	while ((coding = next_value(&headers, "Transfer-Encoding")))
-		if (!(p->llhttp.flags & F_CHUNKED) || strchr(coding, ',') ||
-		    strncasecmp(coding, "chunked", strlen("chunked")) != 0)
-			return problem_set(problem, PROBLEM_BAD_HTTP,
-					   "Transfer-Encoding can only be chunked");
+	if (!http_plainly_coded(p->request.headers, &p->llhttp))
+		return problem_set(problem, PROBLEM_BAD_HTTP,
+				   "Transfer-Encoding can only be chunked");
 	return 0;
 }
 
@@ -205,6 +212,7 @@ static const char *reason_of(int status)
 		int status;
 		const char *text;
 	} reasons[] = {
+		{ 101, "Switching Protocols" },
 		{ 200, "OK" },
 		{ 201, "Created" },
 		{ 204, "No Content" },
@@ -249,11 +257,12 @@ __attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const
 int http_put_head(struct buf *out, const struct http_reply *reply, enum http_framing framing,
 		  size_t length, bool keep_alive)
 {
-	int r = put_line(out, "HTTP/1.1 %d %s", reply->status, reason_of(reply->status));
+	int r = put_line(out, "HTTP/1.1 %d %s", reply->status,
+			 reply->reason ?: reason_of(reply->status));
 
 	if (r == 0 && reply->type)
 		r = put_line(out, "Content-Type: %s", reply->type);
-	if (r == 0 && framing == HTTP_BY_LENGTH && reply->status != 204)
+	if (r == 0 && framing == HTTP_BY_LENGTH && http_status_has_body(reply->status))
 		r = put_line(out, "Content-Length: %zu", length);
 	if (r == 0 && framing == HTTP_BY_CHUNKS)
 		r = put_line(out, "Transfer-Encoding: chunked");

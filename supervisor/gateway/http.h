@@ -59,6 +59,14 @@ const char *http_header(const struct http_request *request, const char *name);
 /* Whether a header of that name lists the item, whatever the letter case and parameters. */
 bool http_lists(const struct http_request *request, const char *name, const char *item);
 
+/* Whether the headers of the parser's message name no transfer coding, or only "chunked". */
+bool http_plainly_coded(struct span headers, const llhttp_t *llhttp);
+
+static inline bool http_status_has_body(int status)
+{
+	return status >= 200 && status != 204 && status != 304;
+}
+
 enum http_framing {
 	HTTP_BY_LENGTH,
 	HTTP_BY_CHUNKS,
@@ -67,6 +75,7 @@ enum http_framing {
 
 struct http_reply {
 	int status;
+	const char *reason;	/* or NULL for the usual one */
 	const char *type;	/* or NULL */
 	uint32_t retry_after_s; /* 0 for none */
 	const char *allow;	/* or NULL */

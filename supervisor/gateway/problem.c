@@ -50,6 +50,7 @@ static const struct {
 	[PROBLEM_NO_SPACE] = { "no_space", 507, EXHAUSTED },
 	[PROBLEM_SANDBOX_BUSY] = { "sandbox_busy", 429, EXHAUSTED },
 	[PROBLEM_PORT_CLOSED] = { "port_closed", 502, UNAVAILABLE },
+	[PROBLEM_PORT_FAILED] = { "port_failed", 502, UNAVAILABLE },
 	[PROBLEM_NOT_SUPPORTED] = { "not_supported", 501, UNIMPLEMENTED },
 };
 

@@ -30,6 +30,9 @@ static const struct route *const tables[] = {
 	unsupported_routes, /* before life_routes, which would take /sandboxes/metrics for an id */
 	create_routes,	    list_routes,
 	life_routes,
+	node_routes,
+	port_routes,
+	report_routes,
 };
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])
@@ -83,6 +86,8 @@ void route_request(struct conn *c, const struct http_request *request, const str
 	conn_speak(c, v.dialect);
 	if (r < 0)
 		conn_send_problem(c, &problem);
+	else if (data_plane && v.number != ENVD_PORT)
+		route_port(&v);
 	else if (!start(&v, data_plane, allow))
 		refuse_unknown(&v, allow);
 }

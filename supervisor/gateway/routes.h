@@ -32,6 +32,7 @@ struct route {
 conn_route_fn route_request;
 
 /* Each of these tables ends with an empty route, and stands beside the code that it names. */
+extern const struct route port_routes[];
 extern const struct route report_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 
@@ -39,3 +40,5 @@ extern const struct route unsupported_routes[], create_routes[], list_routes[], 
 route_fn route_node;
 route_fn route_run;
 route_fn route_admin;
+/* Takes all of the data plane's requests for a port other than ENVD_PORT, whatever their paths. */
+route_fn route_port;
