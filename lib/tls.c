@@ -131,6 +131,8 @@ static int parse_key(struct tls_config *c, struct span pem, struct error *err)
 static int configure(struct tls_config *c, enum tls_role role, const struct tls_files *files,
 		     struct error *err)
 {
+	bool server = role == TLS_SERVER || role == TLS_SERVER_OPEN;
+	bool checks_peer = role == TLS_SERVER || role == TLS_CLIENT;
 	int r = psa_crypto_init();
 
 	if (r != PSA_SUCCESS)
@@ -147,8 +149,7 @@ static int configure(struct tls_config *c, enum tls_role role, const struct tls_
 		return r;
 
 	r = mbedtls_ssl_config_defaults(&c->ssl,
-					role == TLS_SERVER ? MBEDTLS_SSL_IS_SERVER :
-							     MBEDTLS_SSL_IS_CLIENT,
+					server ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
 					MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
 	if (r == 0)
 		r = mbedtls_ssl_conf_own_cert(&c->ssl, &c->cert, &c->key);
@@ -161,9 +162,8 @@ static int configure(struct tls_config *c, enum tls_role role, const struct tls_
 	mbedtls_ssl_conf_ciphersuites(&c->ssl, suites);
 	mbedtls_ssl_conf_groups(&c->ssl, groups);
 	mbedtls_ssl_conf_ca_chain(&c->ssl, &c->authorities.ca, NULL);
-	mbedtls_ssl_conf_authmode(&c->ssl, role == TLS_CLIENT_UNCHECKED ?
-						   MBEDTLS_SSL_VERIFY_NONE :
-						   MBEDTLS_SSL_VERIFY_REQUIRED);
+	mbedtls_ssl_conf_authmode(&c->ssl,
+				  checks_peer ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * TLS 1.3 with a certificate on both sides, over a socket that may or may not block. There are no
- * session tickets, as they would not carry the peer's certificate. For one thread only.
+ * TLS 1.3, as a rule with a certificate on both sides, over a socket that may or may not block.
+ * There are no session tickets, as they would not carry the peer's certificate. For one thread only.
  *
  * Output is queued, so that many records leave in one write. With a socket that does not block,
  * wait until it is writable whenever tls_unsent() is not 0, then call tls_flush(); and after
@@ -25,6 +25,8 @@ enum tls_role {
 	 * judge tls_peer_fingerprint() before it sends or believes anything.
 	 */
 	TLS_CLIENT_UNCHECKED,
+	/* Asks for no certificate, and needs no CA. Its sessions have no peer to ask about. */
+	TLS_SERVER_OPEN,
 };
 
 /* PEM text. It need not be terminated, and is not kept. */
