@@ -33,6 +33,8 @@ extern const struct command command_config_apply, command_config_check, command_
 	command_node_selftest, command_node_support_bundle, command_pki_init, command_pki_issue,
 	command_pki_list, command_pki_renew, command_pki_revoke, command_run, command_status;
 
+extern const struct command command_forward, command_tunnel;
+
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);
 

@@ -9,6 +9,8 @@
 
 static const struct command *const commands[] = {
 	&command_run,
+	&command_tunnel,
+	&command_forward,
 	&command_status,
 	&command_dev_up,
 	&command_dev_down,

@@ -18,7 +18,7 @@ dirs.broker := supervisor/broker
 dirs.gateway := supervisor/gateway
 dirs.vmm := supervisor/vmm
 dirs.agent := guest/agent
-dirs.cli := cli
+dirs.cli := cli cli/tunnel
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.
 libs := -lseccomp -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc -lz

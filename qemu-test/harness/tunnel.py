@@ -1,0 +1,60 @@
+"""`kiln tunnel`, serving in front of a node."""
+
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from harness.base import DEADLINE_S
+from harness.certs import Identity
+from harness.node import Node
+
+
+def client_env(node: Node, identity: Identity | None = None) -> dict[str, str]:
+    """The whole environment of a `kiln` command that talks to the node."""
+    identity = identity or node.identity
+    return node.lab.env | {
+        "KILN_URL": f"https://127.0.0.1:{node.port}",
+        "KILN_CA": str(node.authority.cert),
+        "KILN_CERT": str(identity.cert),
+        "KILN_KEY": str(identity.key),
+    }
+
+
+class Tunnel:
+    """With --api-key-file, the file must hold the bare key."""
+
+    def __init__(self, node: Node, *options: str | Path, identity: Identity | None = None):
+        self._log = Path(tempfile.mkdtemp(prefix="tunnel-", dir=node.lab.root)) / "log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [node.lab.kiln, "tunnel", *options],
+                env=client_env(node, identity),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        assert self.process.stdout
+        with self.process.stdout as exports:
+            words = shlex.split(exports.read(), comments=True)
+        self.env = dict(word.split("=", 1) for word in words if "=" in word)
+        assert self.env, self.log()
+        if "--api-key-file" in options:
+            key_file = Path(options[options.index("--api-key-file") + 1])
+            self.env["E2B_API_KEY"] = key_file.read_text().strip()
+        self.url = self.env["E2B_API_URL"]
+        self.port = urlsplit(self.url).port or 0
+        self.api_key = self.env["E2B_API_KEY"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait(DEADLINE_S)
+
+    def log(self) -> str:
+        return self._log.read_text()
