@@ -30,9 +30,7 @@ static const struct route *const tables[] = {
 	unsupported_routes, /* before life_routes, which would take /sandboxes/metrics for an id */
 	create_routes,	    list_routes,
 	life_routes,
-	node_routes,
 	port_routes,
-	report_routes,
 };
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])
