@@ -54,7 +54,7 @@ static int connect_to(const union socket_address *address, int host)
 /* The two usual addresses also reach a server that listens on all, and save reading the tables. */
 static int connect_to_port(uint16_t port, int host, struct error *err)
 {
-	union socket_address v4 = { .v4 = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } } };
+	union socket_address v4 = { .v4 = { AF_INET, htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
 	union socket_address v6 = { .v6 = { AF_INET6, htons(port), .sin6_addr = in6addr_loopback } };
 	union socket_address listed;
 	int fd = connect_to(&v4, host);
