@@ -23,6 +23,8 @@ static const enum problem_code cause_codes[AGENT_CAUSES] = {
 	[CAUSE_BROKEN] = PROBLEM_SANDBOX_FAILED,
 };
 
+static uint32_t stream_count;
+
 static void on_agent(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
 
@@ -38,8 +40,10 @@ static void free_call(uv_handle_t *handle)
 
 static void close_stream(struct call *c)
 {
-	if (c->watch)
+	if (c->watch) {
 		uv_close((uv_handle_t *)&c->watch->poll, free_watch);
+		stream_count--;
+	}
 	c->watch = NULL;
 	close_fd(&c->agent);
 	c->to_agent.len = c->from_agent.len = 0;
@@ -211,6 +215,7 @@ static void open_stream(struct call *c, int fd)
 	}
 	watch->poll.data = c;
 	c->watch = watch;
+	stream_count++;
 }
 
 static void on_answered(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds)
@@ -251,6 +256,10 @@ void call_ask(struct call *c)
 
 void call_use(struct call *c, enum sandbox_action action, const char *detail)
 {
+	if (action_has_stream(action) && !c->watch && stream_count >= limits.streams)
+		call_refuse(c, PROBLEM_OVERLOADED,
+			    "the node has %u operations on sandboxes in progress already",
+			    limits.streams);
 	c->use.action = action;
 	snprintf(c->use.detail, sizeof(c->use.detail), "%s", detail ?: "");
 	c->ask.type = BROKER_ASK_USE;

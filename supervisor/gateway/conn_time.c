@@ -3,9 +3,6 @@
 #include "supervisor/gateway/conn_state.h"
 #include "supervisor/gateway/limits.h"
 
-/* So long after traffic, empty buffers are given back: thousands of streams may then be quiet. */
-#define TRIM_MS 2000
-
 void conn_untime_body(struct conn *c)
 {
 	c->x.untimed = true;
@@ -52,7 +49,7 @@ void conn_note_progress(struct conn *c, uint64_t *last_ms)
 {
 	*last_ms = conn_now_ms(c);
 	if (!c->trim_ms)
-		c->trim_ms = *last_ms + TRIM_MS;
+		c->trim_ms = *last_ms + limits.trim_ms;
 }
 
 /* One that left before our end gets only as long as its bytes can be passed on without a wait. */

@@ -6,6 +6,7 @@
  */
 struct limits limits = {
 	.connections = 4096,
+	.streams = 3584,
 	.handshake_ms = 30 * 1000,
 	.idle_ms = 300 * 1000,
 	.head_ms = 30 * 1000,
@@ -14,6 +15,7 @@ struct limits limits = {
 	.reader_ms = 300 * 1000,
 	.linger_ms = 30 * 1000,
 	.probe_ms = 1000,
+	.trim_ms = 2000,
 	.broker_ms = 60 * 1000,
 	.deliver_ms = 120 * 1000,
 	.collect_ms = 120 * 1000,

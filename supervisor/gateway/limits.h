@@ -5,6 +5,7 @@
 
 struct limits {
 	uint32_t connections;
+	uint32_t streams; /* to long-lived sandboxes; fewer, so that they never shut everybody out */
 	uint32_t handshake_ms;
 	uint32_t idle_ms;     /* between requests */
 	uint32_t head_ms;     /* from a request's first byte to the end of its headers */
@@ -13,6 +14,7 @@ struct limits {
 	uint32_t reader_ms;   /* without the client taking a byte of the reply */
 	uint32_t linger_ms;   /* for the client to stop sending, once we have closed */
 	uint32_t probe_ms;    /* between checks on a client that we are not reading */
+	uint32_t trim_ms;     /* from traffic until the buffers that are empty are given back */
 	uint32_t broker_ms;   /* above the longest time that the broker may queue a request */
 	uint32_t deliver_ms;  /* for the agent to take the files and the command */
 	uint32_t collect_ms;  /* from the command's exit to the last collected file */

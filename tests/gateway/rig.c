@@ -508,13 +508,18 @@ const struct broker_msg *broker_admit(struct sandbox *s)
 	return ask;
 }
 
-const struct broker_msg *broker_allow(struct sandbox *s)
+const struct broker_msg *broker_allow_as(struct sandbox *s, const struct sandbox_record *record)
 {
 	const struct broker_msg *ask = broker_expect(BROKER_ASK_USE);
 
-	send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, ask->id,
-					       .sandbox = { .id = "dev1", .template = "tiny", .cpus = 2 } }, s);
+	send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, ask->id, .sandbox = *record }, s);
 	return ask;
+}
+
+const struct broker_msg *broker_allow(struct sandbox *s)
+{
+	return broker_allow_as(
+		s, &(struct sandbox_record){ .id = "dev1", .template = "tiny", .cpus = 2 });
 }
 
 void broker_serve(struct sandbox *s)

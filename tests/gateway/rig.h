@@ -86,6 +86,7 @@ void broker_grant(uint64_t id, struct sandbox *s);
 const struct broker_msg *broker_admit(struct sandbox *s);
 /* Expects a use of a sandbox, and allows it with a stream. */
 const struct broker_msg *broker_allow(struct sandbox *s);
+const struct broker_msg *broker_allow_as(struct sandbox *s, const struct sandbox_record *record);
 /* Expects a run, and grants it. */
 void broker_serve(struct sandbox *s);
 /* Asks for /v1/node and answers it, which shows that the gateway is serving. */
