@@ -33,7 +33,8 @@ bool listener_in_line(const char *line, uint16_t port, union socket_address *out
 		out->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(port) };
 		read_words(host, (uint8_t *)&out->v4.sin_addr);
 	} else if (strlen(host) == 2 * sizeof(out->v6.sin6_addr)) {
-		out->v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(port) };
+		out->v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+						 .sin6_port = htons(port) };
 		read_words(host, (uint8_t *)&out->v6.sin6_addr);
 	} else {
 		return false;

@@ -35,8 +35,8 @@ static bool is_own_peer(int fd)
 /* Returns the socket. */
 static int connect_to(const union socket_address *address, int host)
 {
-	cleanup_close int fd =
-		socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	cleanup_close int fd = socket(address->any.sa_family,
+				      SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	struct pollfd polls[] = { { fd, POLLOUT, 0 }, { host, POLLRDHUP, 0 } };
 	socklen_t len = sizeof(int);
 	int error = 0, on = 1;
@@ -54,8 +54,10 @@ static int connect_to(const union socket_address *address, int host)
 /* The two usual addresses also reach a server that listens on all, and save reading the tables. */
 static int connect_to_port(uint16_t port, int host, struct error *err)
 {
-	union socket_address v4 = { .v4 = { AF_INET, htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
-	union socket_address v6 = { .v6 = { AF_INET6, htons(port), .sin6_addr = in6addr_loopback } };
+	union socket_address v4 = { .v4 = { AF_INET, htons(port),
+					    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
+	union socket_address v6 = { .v6 = { AF_INET6, htons(port),
+					    .sin6_addr = in6addr_loopback } };
 	union socket_address listed;
 	int fd = connect_to(&v4, host);
 

@@ -146,7 +146,8 @@ void conn_receive(struct conn *c, bool readable)
 		size_t before = c->in.len;
 
 		if (!can_parse(c)) {
-			if (!conn_can_read(c) || !(readable || tls_pending(c->tls)) || !read_record(c))
+			if (!conn_can_read(c) || !(readable || tls_pending(c->tls)) ||
+			    !read_record(c))
 				return;
 			/* After a short record, another read would most likely find nothing. */
 			readable = c->in.len - before == TLS_RECORD_BYTES;

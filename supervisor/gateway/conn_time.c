@@ -14,7 +14,8 @@ void conn_untime_body(struct conn *c)
  */
 static bool needs_probe(const struct conn *c)
 {
-	return c->state == CONN_EXCHANGE && !conn_can_read(c) && !conn_congested(c) && !c->x.legacy &&
+	return c->state == CONN_EXCHANGE && !conn_can_read(c) && !conn_congested(c) &&
+	       !c->x.legacy &&
 	       (!c->x.replying ||
 		(c->x.by_lines && !c->x.mid_line && c->x.framing == HTTP_BY_CHUNKS));
 }

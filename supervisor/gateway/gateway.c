@@ -20,13 +20,16 @@ static struct {
 	struct tls_config *config; /* NULL while nobody can be let in */
 } gateway;
 
-/* Accepted sockets inherit these. Keep-alive ends the run of a client whose machine has gone. */
+/*
+ * Accepted sockets inherit these. Keep-alive ends the run of a client whose machine has gone. Without
+ * a mark for unsent bytes, each stalled reader would pin megabytes that the gateway's cgroup pays for.
+ */
 static const struct {
 	int level, name, value;
 } socket_options[] = {
 	{ IPPROTO_TCP, TCP_NODELAY, 1 },   { SOL_SOCKET, SO_KEEPALIVE, 1 },
 	{ IPPROTO_TCP, TCP_KEEPIDLE, 30 }, { IPPROTO_TCP, TCP_KEEPINTVL, 10 },
-	{ IPPROTO_TCP, TCP_KEEPCNT, 3 },
+	{ IPPROTO_TCP, TCP_KEEPCNT, 3 },   { IPPROTO_TCP, TCP_NOTSENT_LOWAT, 256 * KIB },
 };
 
 static void on_listener(uv_poll_t *poll, int status, int events);

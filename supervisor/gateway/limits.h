@@ -5,7 +5,8 @@
 
 struct limits {
 	uint32_t connections;
-	uint32_t streams; /* to long-lived sandboxes; fewer, so that they never shut everybody out */
+	uint32_t
+		streams; /* to long-lived sandboxes; fewer, so that they never shut everybody out */
 	uint32_t handshake_ms;
 	uint32_t idle_ms;     /* between requests */
 	uint32_t head_ms;     /* from a request's first byte to the end of its headers */

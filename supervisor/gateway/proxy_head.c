@@ -9,17 +9,8 @@
 
 /* A last "-" stands for any rest. */
 static const char *const never[] = {
-	"Connection",
-	"Keep-Alive",
-	"Proxy-",
-	"TE",
-	"Trailer",
-	"Upgrade",
-	"Transfer-Encoding",
-	"Content-Length",
-	"Kiln-",
-	"E2b-Sandbox-",
-	NULL,
+	"Connection",	     "Keep-Alive",     "Proxy-", "TE",		 "Trailer", "Upgrade",
+	"Transfer-Encoding", "Content-Length", "Kiln-",	 "E2b-Sandbox-", NULL,
 };
 
 static int put_all(struct buf *out, const char *const *texts)

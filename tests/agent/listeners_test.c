@@ -47,8 +47,8 @@ static void any_address_is_read_back_if_it_listens_on_that_port(void **state)
 		random_fill(address, sizeof(address));
 		for (size_t i = 0; i < words; i++)
 			sprintf(host + 8 * i, "%08X", address[i]);
-		sprintf(line, "%4u: %s:%04X %s:%04X %02X" REST, random_below(100000), host, port, host,
-			asked, tcp_state);
+		sprintf(line, "%4u: %s:%04X %s:%04X %02X" REST, random_below(100000), host, port,
+			host, asked, tcp_state);
 
 		bool found = listener_in_line(line, asked, &a);
 

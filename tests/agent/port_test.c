@@ -59,7 +59,8 @@ static struct host host_open(uint16_t port, bool reset_if_cut)
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
 	agent_put_family(&in, AGENT_PORT_MSG, port_msg_fields,
 			 &(struct port_msg){ PORT_OPEN, port, reset_if_cut });
-	assert_int_equal(errand_start(errand_for(AGENT_PORT_MSG), &ends[1], &in, &context, &err), 0);
+	assert_int_equal(errand_start(errand_for(AGENT_PORT_MSG), &ends[1], &in, &context, &err),
+			 0);
 	return (struct host){ ends[0], BUF_INIT(GIB) };
 }
 

@@ -17,15 +17,19 @@ static void requests_reach_the_server_as_they_were_meant(void **state)
 		const char *sent, *got;
 	} cases[] = {
 		{ GET, "GET / HTTP/1.1\r\n" LOCALHOST CLOSE },
-		{ "PROPFIND " PORT_PATH "/a%20b//../c?x=%2F&y HTTP/1.1\r\nhost: h\r\nA: 1\r\na:\r\n\r\n",
+		{ "PROPFIND " PORT_PATH
+		  "/a%20b//../c?x=%2F&y HTTP/1.1\r\nhost: h\r\nA: 1\r\na:\r\n\r\n",
 		  "PROPFIND /a%20b//../c?x=%2F&y HTTP/1.1\r\nHost: h\r\nA: 1\r\na: \r\n" CLOSE },
 		{ "GET " PORT_PATH "? HTTP/1.1\r\n\r\n", "GET /? HTTP/1.1\r\n" LOCALHOST CLOSE },
-		{ "GET /health HTTP/1.1\r\n" E2B "\r\n", "GET /health HTTP/1.1\r\n" LOCALHOST CLOSE },
-		{ "GET /v1/node HTTP/1.1\r\n" E2B "\r\n", "GET /v1/node HTTP/1.1\r\n" LOCALHOST CLOSE },
+		{ "GET /health HTTP/1.1\r\n" E2B "\r\n",
+		  "GET /health HTTP/1.1\r\n" LOCALHOST CLOSE },
+		{ "GET /v1/node HTTP/1.1\r\n" E2B "\r\n",
+		  "GET /v1/node HTTP/1.1\r\n" LOCALHOST CLOSE },
 		{ "OPTIONS * HTTP/1.1\r\n" E2B "\r\n", "OPTIONS * HTTP/1.1\r\n" LOCALHOST CLOSE },
 		{ "POST /files HTTP/1.1\r\n" E2B "Content-Length: 0\r\n\r\n",
 		  "POST /files HTTP/1.1\r\n" LOCALHOST "Content-Length: 0\r\n" CLOSE },
-		{ "PUT / HTTP/1.1\r\n" E2B "Connection: Content-Length\r\nContent-Length: 2\r\n\r\nhi",
+		{ "PUT / HTTP/1.1\r\n" E2B
+		  "Connection: Content-Length\r\nContent-Length: 2\r\n\r\nhi",
 		  "PUT / HTTP/1.1\r\n" LOCALHOST "Content-Length: 2\r\n" CLOSE "hi" },
 		{ "PUT / HTTP/1.1\r\n" E2B CHUNKED "\r\n2;a=b\r\nhi\r\n0\r\nX-API-Key: k\r\n\r\n",
 		  "PUT / HTTP/1.1\r\n" LOCALHOST CHUNKED CLOSE "2\r\nhi\r\n0\r\n\r\n" },
@@ -33,7 +37,8 @@ static void requests_reach_the_server_as_they_were_meant(void **state)
 		  "X-API-KEY: k\r\nKiln-Caller: preview\r\nkiln-other: 1\r\nConnection: keep-alive, Hop\r\n"
 		  "hop: 1\r\nKeep-Alive: 5\r\nTE: trailers\r\nUpgrade: h2c\r\nProxy-Authorization: p\r\n"
 		  "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n\r\n",
-		  "GET / HTTP/1.1\r\n" LOCALHOST "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n" CLOSE },
+		  "GET / HTTP/1.1\r\n" LOCALHOST
+		  "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n" CLOSE },
 	};
 	cleanup_client struct client c = { 0 };
 
@@ -63,7 +68,8 @@ static void the_broker_sees_the_pass_and_names_the_host(void **state)
 			"E2B-Traffic-Access-Token: t\r\n\r\n");
 
 	const struct sandbox_use *use =
-		&broker_allow_as(&s, &(struct sandbox_record){ .host_mask = "${PORT}.m$:${PORT}" })->use;
+		&broker_allow_as(&s, &(struct sandbox_record){ .host_mask = "${PORT}.m$:${PORT}" })
+			 ->use;
 
 	assert_int_equal(use->action, USE_PORT);
 	assert_int_equal(use->port, 80);
@@ -71,7 +77,8 @@ static void the_broker_sees_the_pass_and_names_the_host(void **state)
 	assert_string_equal(use->pass.traffic_token, "t");
 	assert_string_equal(use->detail, "GET /a");
 	assert_int_equal(port_expect_open(&s).port, 80);
-	port_expect(&s, "GET /a?secret HTTP/1.1\r\nHost: 80.m$:80\r\nX-Forwarded-Host: h\r\n" CLOSE);
+	port_expect(&s,
+		    "GET /a?secret HTTP/1.1\r\nHost: 80.m$:80\r\nX-Forwarded-Host: h\r\n" CLOSE);
 }
 
 /* All on one connection, which would show any byte too many or too few. */
@@ -84,14 +91,17 @@ static void replies_are_framed_anew(void **state)
 		{ "GET", OK "Content-Length: 2\r\n\r\nhi" OK "Content-Length: 4\r\n\r\nevil",
 		  OK "Content-Length: 2\r\n\r\nhi", false },
 		{ "GET", "HTTP/1.0 302 Found\nLocation: /a\n\nhi",
-		  "HTTP/1.1 302 Found\r\n" CHUNKED "Location: /a\r\n\r\n2\r\nhi\r\n0\r\n\r\n", true },
+		  "HTTP/1.1 302 Found\r\n" CHUNKED "Location: /a\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+		  true },
 		{ "GET", OK CHUNKED "\r\n1\r\nh\r\n1\r\ni\r\n0\r\nA: b\r\n\r\n" OK "\r\n",
 		  OK "Content-Length: 2\r\n\r\nhi", false },
-		{ "HEAD", OK "Content-Length: 4\r\n\r\nevil", OK "Content-Length: 4\r\n\r\n", false },
+		{ "HEAD", OK "Content-Length: 4\r\n\r\nevil", OK "Content-Length: 4\r\n\r\n",
+		  false },
 		{ "HEAD", OK "\r\nevil", OK CHUNKED "\r\n", false },
 		{ "GET", "HTTP/1.1 304 Same\r\nContent-Length: 4\r\nETag: e\r\n\r\nevil",
 		  "HTTP/1.1 304 Same\r\nETag: e\r\n\r\n", false },
-		{ "GET", "HTTP/1.1 204 None\r\n" CHUNKED "\r\n1\r\nx\r\n", "HTTP/1.1 204 None\r\n\r\n", false },
+		{ "GET", "HTTP/1.1 204 None\r\n" CHUNKED "\r\n1\r\nx\r\n",
+		  "HTTP/1.1 204 None\r\n\r\n", false },
 		{ "GET",
 		  "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 103 Hints\r\nLink: l\r\n\r\n" OK
 		  "Connection: close, hop\r\nHop: 1\r\nKiln-Caller: x\r\nSet-Cookie: a\r\nSet-Cookie: b\r\n"
@@ -286,7 +296,8 @@ static void what_cannot_be_passed_on_is_refused(void **state)
 		{ "GET " PORT_PATH " HTTP/1.1\r\nKiln-Caller: preview\r\n\r\n", 401 },
 		{ "CONNECT a:1 HTTP/1.1\r\n" E2B "\r\n", 501 },
 		{ "GET " FORWARD_PATH " HTTP/1.1\r\n\r\n", 400 },
-		{ "GET " FORWARD_PATH " HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: udp\r\n\r\n", 400 },
+		{ "GET " FORWARD_PATH " HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: udp\r\n\r\n",
+		  400 },
 		{ "GET " FORWARD_PATH "?host=a HTTP/1.1\r\n" TCP_UPGRADE, 400 },
 	};
 	cleanup_client struct client c = { 0 };

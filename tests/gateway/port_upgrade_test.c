@@ -35,10 +35,12 @@ static void a_websocket_goes_on_as_plain_bytes(void **state)
 	client_open(&c, NULL);
 	for (int accepted = 0; accepted < 2; accepted++) {
 		sandbox_close(&s);
-		client_send(&c, "GET " PORT_PATH "/ws HTTP/1.1\r\nHost: h\r\nSec-WebSocket-Key: k\r\n"
-				"connection: keep-alive, upgrade\r\nupgrade: websocket\r\n\r\n");
+		client_send(&c,
+			    "GET " PORT_PATH "/ws HTTP/1.1\r\nHost: h\r\nSec-WebSocket-Key: k\r\n"
+			    "connection: keep-alive, upgrade\r\nupgrade: websocket\r\n\r\n");
 		port_accept(&s);
-		port_expect(&s, "GET /ws HTTP/1.1\r\nHost: h\r\nSec-WebSocket-Key: k\r\n" WEBSOCKET);
+		port_expect(&s,
+			    "GET /ws HTTP/1.1\r\nHost: h\r\nSec-WebSocket-Key: k\r\n" WEBSOCKET);
 		if (!accepted) {
 			port_say(&s, "HTTP/1.1 426 No\r\nContent-Length: 2\r\n" WEBSOCKET "{}");
 			client_expect(&c, 426, "{}");
@@ -140,9 +142,11 @@ static void a_stalled_reader_stalls_only_its_own_direction(void **state)
 	limits.memory_bytes = MIB;
 	rig_start();
 	port_forward(&c, NULL, &s);
+	setsockopt(c.fd, SOL_SOCKET, SO_RCVBUF, &(int){ PIECE_BYTES }, sizeof(int));
 
 	size_t said = port_flood(&s, 's');
 
+	assert_in_range(said, 1, 2 * MIB);
 	client_send(&c, "up");
 	port_expect(&s, "up");
 	client_open(&other, NULL);
@@ -273,7 +277,8 @@ static bool second_burst_fits(void)
 	usleep(SHORT_MS * 1000);
 	port_forward(&second, NULL, &s2);
 	port_say(&s2, (const char *)burst.data);
-	return !comes_within(s2.agent, POLLRDHUP, limits.trim_ms > SHORT_MS ? RIG_WAIT_MS : SHORT_MS);
+	return !comes_within(s2.agent, POLLRDHUP,
+			     limits.trim_ms > SHORT_MS ? RIG_WAIT_MS : SHORT_MS);
 }
 
 static void a_quiet_stream_gives_its_memory_back(void **state)

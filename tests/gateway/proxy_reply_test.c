@@ -31,7 +31,8 @@ static void replies_are_read_at_every_split_and_no_part_passes_for_the_whole(voi
 			hear_reply(&whole, ASKED_UPGRADE, said, n);
 			assert_int_equal(whole.result, 0);
 			assert_int_equal(whole.reply.head.status, valid[i].status);
-			assert_true(span_equal(whole.reply.head.headers, span_text(valid[i].headers)));
+			assert_true(
+				span_equal(whole.reply.head.headers, span_text(valid[i].headers)));
 			assert_true(span_equal(buf_span(&whole.body), span_text(valid[i].body)));
 			hear_reply(&part, ASKED_UPGRADE, span_of(said.data, n - 1), n);
 			assert_int_equal(part.result, -EINVAL);
@@ -52,7 +53,8 @@ static void doubtful_replies_are_refused_with_the_cause(void **state)
 		{ OK "A: b\rContent-Length: 1\r\n\r\n", "valid HTTP" },
 		{ OK "Content-Length : 1\r\n\r\nx", "valid HTTP" },
 		{ OK "Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx", "valid HTTP" },
-		{ OK "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", "valid HTTP" },
+		{ OK "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+		  "valid HTTP" },
 		{ OK "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", "other than chunked" },
 		{ CHUNKED "1\r\nab\r\n", "valid HTTP" },
 	};
@@ -78,8 +80,8 @@ static void each_limit_is_exact(void **state)
 		  "32768 bytes of headers" },
 		{ OK, "A: b\r\n", PROXY_HEADERS_MAX, "\r\n", "256 headers" },
 		{ "", HTTP_CONTINUE, PROXY_INTERIM_MAX, OK "\r\n", "1000 interim" },
-		{ CHUNKED "0\r\nA: ", "a", HTTP_HEAD_MAX - (sizeof("0\r\nA: \r\n\r\n") - 1), "\r\n\r\n",
-		  "or trailers" },
+		{ CHUNKED "0\r\nA: ", "a", HTTP_HEAD_MAX - (sizeof("0\r\nA: \r\n\r\n") - 1),
+		  "\r\n\r\n", "or trailers" },
 	};
 
 	(void)state;
