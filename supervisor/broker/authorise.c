@@ -175,8 +175,7 @@ static bool add_holder(json_t *record, const struct peer *peer)
 static bool add_use(json_t *record, const struct sandbox_use *use)
 {
 	return add(record, "caller", callers[use->pass.caller]) &&
-	       add_number(record, "port", use->port) &&
-	       add_number(record, "timeout_ms", use->life_ms);
+	       add_number(record, "port", use->port);
 }
 
 static int record(struct audit *audit, const struct operation *op, const struct refusal *refusal,
@@ -188,7 +187,8 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		     add(r, "outcome", refusal ? "refused" : "allowed") &&
 		     add(r, "template", op->template) &&
 		     add(r, "sandbox", refusal && !op->use ? NULL : op->sandbox) &&
-		     (!op->use || add_use(r, op->use)) && add(r, "command", op->command) &&
+		     (!op->use || add_use(r, op->use)) &&
+		     add_number(r, "timeout_ms", op->life_ms) && add(r, "command", op->command) &&
 		     add(r, "detail", op->detail) &&
 		     add(r, "reason", refusal ? refusal->message : NULL) &&
 		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0);

@@ -40,6 +40,7 @@ struct operation {
 	/* For an operator's request. */
 	enum admin_action action;
 	const char *detail;
+	uint64_t life_ms; /* that a sandbox is given, or 0 */
 	/* For a use of a sandbox. */
 	const struct sandbox_use *use;
 	struct ration *ration; /* or NULL */

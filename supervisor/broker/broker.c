@@ -56,6 +56,7 @@ static struct operation run_of(const struct request *request)
 		.peer = &request->peer,
 		.template = request->template_name,
 		.command = request->sandbox ? NULL : request->command,
+		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
 	};
 }
 

@@ -127,6 +127,12 @@ bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id
 	if (sealed < 0) {
 		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's record: %s",
 		       strerror(-sealed));
+		if (op) {
+			struct operation refused = *op;
+
+			refused.obstacle = &obstacle;
+			return permit(b, id, &refused);
+		}
 		tell_refusal(b, id, &obstacle);
 		return false;
 	}

@@ -141,7 +141,7 @@ static bool shows_enough(const struct sandbox_use *use, struct refusal *obstacle
 enum admission pass_judge(struct list *table, const char *tenant, const struct sandbox_use *use,
 			  uint64_t now_s, struct sandbox **found, struct refusal *obstacle)
 {
-	if (!find(table, tenant, use, now_s, found, obstacle) ||
+	if (!find(table, tenant, use, now_s, found, obstacle) || !*found ||
 	    !tokens_are_right(&use->pass, &(*found)->record, obstacle))
 		return NOT_ADMITTED;
 	if (shows_enough(use, obstacle))

@@ -1,5 +1,6 @@
 #include "supervisor/broker/use.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "lib/clock.h"
@@ -28,6 +29,13 @@ static bool open_stream(const struct sandbox *s, struct channel_fds *ours, struc
 		return refuse(obstacle, REFUSED_SANDBOX_BUSY,
 			      "the sandbox has yet to take up the operations before this one");
 	return r == 0 || refuse(obstacle, REFUSED_BUSY, "open a stream: %s", strerror(-r));
+}
+
+/* A client whose stream has just ended asks next whether the sandbox has, maybe before core knows. */
+static bool is_alive(const struct sandbox *s, struct refusal *obstacle)
+{
+	return poll(&(struct pollfd){ .fd = s->door }, 1, 0) == 0 ||
+	       refuse_missing(obstacle, s->record.id);
 }
 
 /* A command or a URL may well hold one. */
@@ -83,7 +91,9 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 	cleanup_fds struct channel_fds stream = { .count = 0 };
 	const struct sandbox_use *use = &m->use;
 	enum admission admission = NOT_ADMITTED;
-	struct operation op = { .kind = OPERATION_USE, .peer = &m->peer, .use = use };
+	struct operation op = {
+		.kind = OPERATION_USE, .peer = &m->peer, .life_ms = use->life_ms, .use = use
+	};
 	char detail[USE_DETAIL_SIZE];
 	struct sandbox *s = NULL;
 	struct refusal obstacle;
@@ -101,7 +111,8 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		*(use->action == USE_EXEC ? &op.command : &op.detail) = detail[0] ? detail : NULL;
 	}
 	if (!s || admission == NOT_ADMITTED ||
-	    (action_has_stream(use->action) && !open_stream(s, &stream, &obstacle))) {
+	    !(action_has_stream(use->action) ? open_stream(s, &stream, &obstacle) :
+					       is_alive(s, &obstacle))) {
 		op.obstacle = &obstacle;
 		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
 		permit(b, m->id, &op);

@@ -23,8 +23,9 @@ static int take_number(const char **text, size_t digits, int max, const char *ma
 		return -1;
 	while (digits-- > 0)
 		number = number * 10 + (*(*text)++ - '0');
-	if (marks && (!**text || !strchr(marks, *(*text)++)))
+	if (marks && strspn(*text, marks) == 0)
 		return -1;
+	*text += marks != NULL;
 	return number <= max ? number : -1;
 }
 

@@ -25,10 +25,8 @@ static const char *const messages[] = {
 	[NETWORK] = "network rules are not supported: sandboxes have no network",
 	[VOLUMES] = "volumes are not supported",
 	[SECRETS] = "secrets are not supported",
-	[TEMPLATES] = "building and managing templates and snapshots is not supported: "
-		      "a node's templates are in its configuration",
-	[ALL_METRICS] = "metrics of several sandboxes at once are not supported: "
-			"use /sandboxes/{id}/metrics",
+	[TEMPLATES] = "building and managing templates and snapshots is not supported",
+	[ALL_METRICS] = "metrics of several sandboxes at once are not supported",
 	[OLD_LOGS] = "this form of the log is not supported: use /v2/sandboxes/{id}/logs",
 	[HISTORY] = "a sandbox's history is not supported",
 	[ENVD] = "this route of envd is not supported",
