@@ -56,7 +56,7 @@ def call(
 
 
 class Sandbox:
-    """`with Sandbox(node) as box:` makes one of tiny, with a connection of its own, and kills it."""
+    """`with Sandbox(node) as box:` makes one of tiny, on its own connection, and kills it."""
 
     def __init__(self, node: Node, identity: Identity | None = None, **fields: Any) -> None:
         self._node = node
@@ -89,7 +89,7 @@ class Sandbox:
         /,
         **query: Any,
     ) -> Answer:
-        """The route follows the sandbox's own path: box.call("GET", "/files", path="/etc/hosts")."""
+        """The route follows the sandbox's own path: box.call("GET", "/files", path="/tmp/a")."""
         return call(self.client, method, self.path + route, body, headers, **query)
 
     def exec(self, **fields: Any) -> Json:

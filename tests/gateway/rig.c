@@ -476,7 +476,7 @@ void broker_send(const struct broker_msg *m)
 	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, NULL), 0);
 }
 
-static void send_with_stream(const struct broker_msg *m, struct sandbox *s)
+void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s)
 {
 	int agent[2], lease[2];
 
@@ -495,16 +495,16 @@ static void send_with_stream(const struct broker_msg *m, struct sandbox *s)
 
 void broker_grant(uint64_t id, struct sandbox *s)
 {
-	send_with_stream(&(struct broker_msg){ BROKER_GRANT, id,
-					       .grant = { "dev1", "tiny", START_WARM } },
-			 s);
+	broker_send_with_stream(&(struct broker_msg){ BROKER_GRANT, id,
+						      .grant = { "dev1", "tiny", START_WARM } },
+				s);
 }
 
 const struct broker_msg *broker_admit(struct sandbox *s)
 {
 	const struct broker_msg *ask = broker_expect(BROKER_ASK_ADMIN);
 
-	send_with_stream(&(struct broker_msg){ .type = BROKER_ADMIN, .id = ask->id }, s);
+	broker_send_with_stream(&(struct broker_msg){ .type = BROKER_ADMIN, .id = ask->id }, s);
 	return ask;
 }
 
@@ -512,14 +512,15 @@ const struct broker_msg *broker_allow_as(struct sandbox *s, const struct sandbox
 {
 	const struct broker_msg *ask = broker_expect(BROKER_ASK_USE);
 
-	send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, ask->id, .sandbox = *record }, s);
+	broker_send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, ask->id, .sandbox = *record },
+				s);
 	return ask;
 }
 
 const struct broker_msg *broker_allow(struct sandbox *s)
 {
-	return broker_allow_as(
-		s, &(struct sandbox_record){ .id = "dev1", .template = "tiny", .cpus = 2 });
+	return broker_allow_as(s, &(struct sandbox_record){
+					  .id = "dev1", .template = "tiny", .cpus = 2 });
 }
 
 void broker_serve(struct sandbox *s)

@@ -81,6 +81,7 @@ struct sandbox {
 const struct broker_msg *broker_expect(enum broker_msg_type type);
 bool broker_has_news(int within_ms);
 void broker_send(const struct broker_msg *m);
+void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s);
 void broker_grant(uint64_t id, struct sandbox *s);
 /* Expects an operator's request and allows it. The stream's far end is the "agent". */
 const struct broker_msg *broker_admit(struct sandbox *s);

@@ -1,0 +1,165 @@
+/* The steps of a create, lists of several pages, and the routes that kiln lacks. */
+#include <poll.h>
+#include <stdio.h>
+
+#include "tests/gateway/rig.h"
+
+static const struct sandbox_record record = { "n1x", "tiny", .access_token = "a",
+					      .traffic_token = "t" };
+static struct buf frames = { .max = GIB };
+
+static void send_request(struct client *c, const char *line, const char *body)
+{
+	char head[256];
+
+	snprintf(head, sizeof(head), "%s HTTP/1.1\r\nContent-Length: %zu\r\n\r\n", line,
+		 strlen(body));
+	client_send(c, head);
+	client_send(c, quoted(body));
+}
+
+/* Returns the id of its question. */
+static uint64_t begin_create(struct client *c, struct sandbox *s)
+{
+	send_request(c, "POST /v2/sandboxes", "{'envVars':{'A':'b'}}");
+
+	uint64_t id = broker_expect(BROKER_ASK_CREATE)->id;
+
+	broker_send_with_stream(&(struct broker_msg){ BROKER_SANDBOX, id, .sandbox = record }, s);
+	return id;
+}
+
+static void sandbox_is_kept_once_its_agent_has_answered(void **state)
+{
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+
+	uint64_t id = begin_create(&c, &s);
+
+	assert_true(comes_within(s.agent, POLLIN, RIG_WAIT_MS));
+	assert_false(broker_has_news(0));
+	say(&frames, AGENT_DONE, NULL);
+	sandbox_say(&s, &frames);
+
+	const struct broker_msg *keep = broker_expect(BROKER_ASK_KEEP);
+
+	assert_int_equal(keep->create_id, id);
+	broker_send(&(struct broker_msg){ BROKER_SANDBOX, keep->id, .sandbox = record });
+	assert_null(json_object_get(
+		client_expect(&c, 201,
+			      "{'sandboxID':'n1x','envdAccessToken':'a','trafficAccessToken':'t'}"),
+		"domain"));
+	/* The broker's next news is not a cancellation. */
+	rig_ping(&c);
+}
+
+static void create_that_fails_or_loses_its_client_is_retracted(void **state)
+{
+	(void)state;
+	rig_start();
+	for (int leaves = 0; leaves < 2; leaves++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_sandbox struct sandbox s = { 0 };
+
+		client_open(&c, NULL);
+
+		uint64_t id = begin_create(&c, &s);
+
+		assert_true(comes_within(s.agent, POLLIN, RIG_WAIT_MS));
+		if (leaves) {
+			client_close(&c);
+		} else {
+			say(&frames, AGENT_STDOUT, "nonsense");
+			sandbox_say(&s, &frames);
+			client_expect(&c, 502, "{'code':502}");
+		}
+		assert_int_equal(broker_expect(BROKER_CANCEL)->id, id);
+	}
+}
+
+static void fields_of_record(struct wire *w, void *message)
+{
+	sandbox_record_fields(w, message);
+}
+
+/* Answers with one sandbox, and says that there are more. */
+static void give_page(uint32_t limit, const char *after, const char *id)
+{
+	cleanup_buf struct buf page = TEST_BUF;
+	const struct broker_msg *ask = broker_expect(BROKER_ASK_LIST);
+	struct sandbox_record listed = { .started_ms = 7 };
+
+	assert_int_equal(ask->filter.limit, limit);
+	assert_string_equal(ask->filter.after.id, after);
+	strcpy(listed.id, id);
+	assert_int_equal(wire_encode(fields_of_record, &listed, &page), 0);
+	broker_send(
+		&(struct broker_msg){ BROKER_PAGE, ask->id, .page = { buf_span(&page), true } });
+}
+
+static void list_is_filled_from_as_many_pages_as_it_takes(void **state)
+{
+	cleanup_client struct client c = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	send_request(&c, "GET /v1/sandboxes?limit=2", "");
+	give_page(2, "", "b");
+	give_page(1, "b", "a");
+
+	json_t *items = json_object_get(client_expect(&c, 200, "{'next':'7-a'}"), "sandboxes");
+
+	assert_int_equal(json_array_size(items), 2);
+	assert_members(json_array_get(items, 1), "{'id':'a'}");
+}
+
+static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
+{
+	static const char *const lines[] = {
+		"POST /sandboxes/a/pause",
+		"POST /sandboxes/a/fork",
+		"POST /sandboxes/a/snapshots",
+		"PUT /sandboxes/a/network",
+		"GET /sandboxes/metrics",
+		"PUT /sandboxes/a/paused-retention",
+		"GET /snapshots?limit=1",
+		"DELETE /templates/a",
+		"POST /v3/templates",
+		"POST /v2/templates/a/builds/b",
+		"DELETE /volumes/a",
+		"GET /volumecontent/a/file",
+		"POST /secrets",
+		"GET /templates/aliases/a",
+	};
+	cleanup_client struct client c = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
+		send_request(&c, lines[i], "");
+
+		json_t *error = client_expect(&c, 501, "{'code':501}");
+
+		assert_contains(json_string_value(json_object_get(error, "message")),
+				"not supported");
+	}
+	assert_false(broker_has_news(0));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(sandbox_is_kept_once_its_agent_has_answered),
+		rig_test(create_that_fails_or_loses_its_client_is_retracted),
+		rig_test(list_is_filled_from_as_many_pages_as_it_takes),
+		rig_test(what_kiln_lacks_is_501_without_asking_the_broker),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
