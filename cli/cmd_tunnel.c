@@ -26,7 +26,8 @@ static uint16_t public_port;
 
 static void take_domain(const char *text)
 {
-	size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.");
+	size_t len = strspn(text,
+			    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.");
 	const char *port = text + len + (text[len] == ':');
 	struct ip ip;
 
@@ -37,12 +38,13 @@ static void take_domain(const char *text)
 	rules.domain[MIN(len, sizeof(rules.domain) - 1)] = '\0';
 	if (len == 0 || len >= sizeof(rules.domain) - strlen("api.") || text[0] == '.' ||
 	    strstr(text, "..") || ip_parse(rules.domain, &ip) == 0 ||
-	    (strchr(text, ':') ? listener_parse_port(port, strlen(port), &public_port) < 0 ||
-					 public_port == 0 :
-				 port[0] != '\0'))
-		usage_error("--domain takes a name such as sandboxes.example.com, with no \"*.\" and "
-			    "perhaps with :PORT, not \"%s\"",
-			    text);
+	    (strchr(text, ':') ?
+		     listener_parse_port(port, strlen(port), &public_port) < 0 || public_port == 0 :
+		     port[0] != '\0'))
+		usage_error(
+			"--domain takes a name such as sandboxes.example.com, with no \"*.\" and "
+			"perhaps with :PORT, not \"%s\"",
+			text);
 	rules.previews = true;
 }
 
@@ -52,8 +54,9 @@ static void take_options(int argc, char **argv)
 
 	for (int option; (option = option_next(argc, argv));) {
 		if (option == 'l' && listener_parse(&service.listener, optarg) < 0)
-			usage_error("--listen takes PORT, ADDRESS:PORT or [ADDRESS]:PORT, not \"%s\"",
-				    optarg);
+			usage_error(
+				"--listen takes PORT, ADDRESS:PORT or [ADDRESS]:PORT, not \"%s\"",
+				optarg);
 		else if (option == 'a')
 			service.key.paths[0] = optarg;
 		else if (option == 'd')
@@ -69,13 +72,15 @@ static void take_options(int argc, char **argv)
 	if (!*cert != !*key)
 		usage_error("--tls-cert and --tls-key go together");
 	if (!rules.local && !rules.secure)
-		usage_error("%s is not a loopback address, so keys and tokens would cross the network "
-			    "in the clear; add --tls-cert and --tls-key",
-			    listener_text(&service.listener).text);
-	if (service.key.paths[0] && strncasecmp(service.key.paths[0], API_KEY_PREFIX,
-						strlen(API_KEY_PREFIX)) == 0 &&
+		usage_error(
+			"%s is not a loopback address, so keys and tokens would cross the network "
+			"in the clear; add --tls-cert and --tls-key",
+			listener_text(&service.listener).text);
+	if (service.key.paths[0] &&
+	    strncasecmp(service.key.paths[0], API_KEY_PREFIX, strlen(API_KEY_PREFIX)) == 0 &&
 	    strlen(service.key.paths[0]) == API_KEY_LEN)
-		usage_error("--api-key-file takes a file's name: other users can see a command line");
+		usage_error(
+			"--api-key-file takes a file's name: other users can see a command line");
 }
 
 /* Says whether the user gave it. */

@@ -162,8 +162,8 @@ static int configure(struct tls_config *c, enum tls_role role, const struct tls_
 	mbedtls_ssl_conf_ciphersuites(&c->ssl, suites);
 	mbedtls_ssl_conf_groups(&c->ssl, groups);
 	mbedtls_ssl_conf_ca_chain(&c->ssl, &c->authorities.ca, NULL);
-	mbedtls_ssl_conf_authmode(&c->ssl,
-				  checks_peer ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
+	mbedtls_ssl_conf_authmode(&c->ssl, checks_peer ? MBEDTLS_SSL_VERIFY_REQUIRED :
+							 MBEDTLS_SSL_VERIFY_NONE);
 	return 0;
 }
 

@@ -58,7 +58,8 @@ int api_key_parse(struct span text, struct api_key *key, struct error *err)
 	size_t found_at = 0;
 
 	if (text.len > 0 && memchr(text.data, '\0', text.len))
-		return fail(err, -EINVAL, "it is not UTF-8 text (UTF-16, perhaps); save it as UTF-8");
+		return fail(err, -EINVAL,
+			    "it is not UTF-8 text (UTF-16, perhaps); save it as UTF-8");
 	if (cursor_take(&marked, strlen(BYTE_ORDER_MARK), &mark) == 0 &&
 	    span_equal(mark, span_text(BYTE_ORDER_MARK)))
 		rest = marked;
@@ -68,10 +69,11 @@ int api_key_parse(struct span text, struct api_key *key, struct error *err)
 		if (line.len == 0)
 			continue;
 		if (!fold(line, &found))
-			return fail(err, -EINVAL,
-				    "line %zu is not an API key, which is " API_KEY_PREFIX
-				    " and %d hexadecimal digits with nothing around them; " MAKE_ONE,
-				    number, API_KEY_DIGITS);
+			return fail(
+				err, -EINVAL,
+				"line %zu is not an API key, which is " API_KEY_PREFIX
+				" and %d hexadecimal digits with nothing around them; " MAKE_ONE,
+				number, API_KEY_DIGITS);
 		if (found_at)
 			return fail(err, -EINVAL, "lines %zu and %zu both hold a key; keep one",
 				    found_at, number);

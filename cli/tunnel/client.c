@@ -25,7 +25,7 @@ struct client {
 	struct leg *leg; /* NULL once it is over */
 	enum client_state state;
 	uint64_t since_ms;
-	bool known, preview;
+	bool served, known, preview;
 	struct ip_text address;
 	struct message request;
 	struct exchange x;
@@ -59,6 +59,7 @@ static void end_exchange(struct client *c)
 	exchange_done(&c->x);
 	preview_count -= c->preview;
 	c->preview = false;
+	c->served = true;
 	message_restart(&c->request);
 }
 
@@ -95,8 +96,8 @@ static void start_exchange(struct client *c, const struct refusal *refusal)
 	c->preview = c->x.verdict.caller == CALLER_PREVIEW;
 	preview_count += c->preview;
 	if (c->preview && preview_count > tunnel_limits.clients / 2 && !c->x.outcome) {
-		refuse(&crowded, 503, "overloaded", "the tunnel already carries %u preview requests",
-		       tunnel_limits.clients / 2);
+		refuse(&crowded, 503, "overloaded",
+		       "the tunnel already carries %u preview requests", tunnel_limits.clients / 2);
 		exchange_refuse(&c->x, &crowded);
 	}
 }
@@ -137,10 +138,9 @@ static bool move_exchange(struct client *c)
 		leg_reset(&c->leg);
 		return false;
 	}
+	c->known |= x->verdict.needs_token && x->status > 0 && x->status < HTTP_STATUS_BAD_REQUEST;
 	if (!x->outcome)
 		return exchange_move(x);
-	c->known |= x->verdict.caller == CALLER_ANONYMOUS && x->verdict.to != TO_HEALTH &&
-		    !x->verdict.harmless && x->status < HTTP_STATUS_BAD_REQUEST;
 	if (x->outcome == EXCHANGE_UPGRADED) {
 		enter(c, CLIENT_RAW);
 		return true;
@@ -196,8 +196,9 @@ static uint64_t deadline_ms(const struct client *c)
 
 	uint64_t since_ms = leg->shaking ? c->since_ms : MAX(c->since_ms, leg->sent_ms);
 
+	/* Longer than the SDKs keep a connection, or a request could cross our close. */
 	if (c->state == CLIENT_IDLE)
-		return since_ms + wait_ms;
+		return since_ms + (c->served ? tunnel_limits.patience_ms : wait_ms);
 	/* Some clients read the reply only once they have sent all of their upload. */
 	return MIN(since_ms + wait_ms, MAX(since_ms, leg->read_ms) + tunnel_limits.stranger_ms);
 }
@@ -242,13 +243,14 @@ static void run(struct task *task)
 	task_due(task, moved ? 0 : MIN(due_ms, deadline_ms(c)));
 }
 
-/* Of those with no request in progress, the stranger that has waited longest; else anyone. */
+/* The stranger that has waited longest and is getting no reply; or else someone who is idle. */
 static bool evict(void)
 {
 	struct client *victim = NULL;
 
 	list_for_each(struct client, c, &clients) {
-		bool spare = !is_busy(c) && (!c->known || leg_unsent(c->leg) == 0);
+		bool spare = c->known ? !is_busy(c) && leg_unsent(c->leg) == 0 :
+					!is_busy(c) || !c->x.status;
 
 		if (spare && (!victim || (victim->known && !c->known)))
 			victim = c;

@@ -70,7 +70,8 @@ int credential_load(struct credential *c, struct error *err)
 	for (size_t i = 0; i < CREDENTIAL_FILES; i++) {
 		texts[i] = BUF_INIT(TLS_PEM_MAX);
 		if (r == 0 && c->paths[i] && (r = file_read(AT_FDCWD, c->paths[i], &texts[i])) < 0)
-			fail(err, r, "cannot read %s, for %s: %s", c->paths[i], c->name, strerror(-r));
+			fail(err, r, "cannot read %s, for %s: %s", c->paths[i], c->name,
+			     strerror(-r));
 	}
 	if (r == 0 && (r = take(c, texts, err)) < 0)
 		fail(err, r, "%s (%s): %s", c->name, c->paths[0], err->text);

@@ -8,8 +8,9 @@
 
 /* Either an API key, or what one side of TLS needs. */
 struct credential {
-	const char *name;		     /* for messages */
-	const char *paths[CREDENTIAL_FILES]; /* the certificate or API key, its key, the CA; or NULL */
+	const char *name; /* for messages */
+	const char
+		*paths[CREDENTIAL_FILES]; /* the certificate or API key, its key, the CA; or NULL */
 	struct api_key *key;
 	enum tls_role role;
 	struct tls_config *config;

@@ -43,7 +43,8 @@ static int connect_to(struct dial *d, const struct addrinfo *address)
 	cleanup_close int fd = socket(address->ai_family,
 				      SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
+	if (fd < 0 ||
+	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
 		return fail(&d->why, -errno, "cannot connect to %s: %m; " CHECK_NODE,
 			    d->endpoint->url);
 
@@ -117,12 +118,14 @@ static int advance(struct dial *d)
 			leg_put(leg, span_text(GREETING));
 		}
 		if (message_parse(&d->reply, &leg->in, &d->why) < 0)
-			return fail(&d->why, -EPROTO, "%s does not speak HTTP: %s", d->endpoint->url,
-				    d->why.text);
+			return fail(&d->why, -EPROTO, "%s does not speak HTTP: %s",
+				    d->endpoint->url, d->why.text);
 	}
-	if (d->reply.complete)
-		return judge_greeting(d);
-	if (leg->ended)
+	if (d->reply.complete && judge_greeting(d) < 0)
+		return -EPROTO;
+	if (d->reply.complete && !leg->hung_up && !leg->ended && leg->in.len == 0)
+		return 0;
+	if (d->reply.complete || leg->ended)
 		return explain_end(d);
 	if (task_now_ms() < d->end_ms)
 		return -EAGAIN;

@@ -4,9 +4,9 @@
 #include "lib/error.h"
 
 struct environment {
-	const char *url;    /* with no path */
-	const char *host;   /* the URL's, without brackets */
-	const char *domain; /* of <port>-<id>.<domain> */
+	const char *url;	 /* with no path */
+	const char *host;	 /* the URL's, without brackets */
+	const char *domain;	 /* of <port>-<id>.<domain> */
 	const char *domain_port; /* ":PORT", or empty */
 	const char *key;	 /* NULL to leave it to the user */
 };

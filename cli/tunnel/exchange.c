@@ -52,7 +52,8 @@ static void answer(struct exchange *x, const struct refusal *refusal)
 
 	x->status = refusal ? refusal->status : HTTP_STATUS_OK;
 	x->outcome = may_keep(x) ? EXCHANGE_KEEP : EXCHANGE_CLOSE;
-	send_to_client(x, heads_put_own(&piece, refusal, x->verdict.wording, !is_head, may_keep(x)));
+	send_to_client(x,
+		       heads_put_own(&piece, refusal, x->verdict.wording, !is_head, may_keep(x)));
 }
 
 void exchange_refuse(struct exchange *x, const struct refusal *refusal)
@@ -202,7 +203,8 @@ static void relay_reply(struct exchange *x)
 	int r = 0;
 
 	if (!x->status) {
-		bool open_ended = reply->framing == FRAMING_CHUNKS || reply->framing == FRAMING_CLOSE;
+		bool open_ended = reply->framing == FRAMING_CHUNKS ||
+				  reply->framing == FRAMING_CLOSE;
 
 		x->status = reply->status;
 		x->keep_alive = may_keep(x);
@@ -215,8 +217,9 @@ static void relay_reply(struct exchange *x)
 		x->outcome = EXCHANGE_UPGRADED;
 	else if (reply->complete)
 		x->outcome = x->keep_alive ? EXCHANGE_KEEP : EXCHANGE_CLOSE;
-	send_to_client(x, r ?: heads_put_body(&piece, x->framing, buf_span(&reply->body),
-					      reply->complete));
+	send_to_client(x, r	?:
+				  heads_put_body(&piece, x->framing, buf_span(&reply->body),
+						 reply->complete));
 	buf_drop(&reply->body, reply->body.len);
 }
 
@@ -259,7 +262,8 @@ static uint64_t probe_due_ms(const struct exchange *x)
 {
 	if (x->status || !leg_full(x->client) || x->probes == strlen(REPLY_START))
 		return NEVER;
-	return MAX(x->client->read_ms, x->probed_ms) + ((uint64_t)tunnel_limits.probe_ms << x->probes);
+	return MAX(x->client->read_ms, x->probed_ms) +
+	       ((uint64_t)tunnel_limits.probe_ms << x->probes);
 }
 
 static uint64_t health_due_ms(const struct exchange *x)

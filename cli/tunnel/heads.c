@@ -12,8 +12,11 @@
 
 /* A name that ends in a dash stands for all that start so. */
 static const char *const hop_headers[] = {
-	"Connection", "Content-Length",	   "Keep-Alive", "Proxy-Authorization", "Proxy-Connection",
-	"Trailer",    "Transfer-Encoding", "TE",	 "Upgrade",		NULL,
+	"Connection",	     "Content-Length",
+	"Keep-Alive",	     "Proxy-Authorization",
+	"Proxy-Connection",  "Trailer",
+	"Transfer-Encoding", "TE",
+	"Upgrade",	     NULL,
 };
 static const char *const vouched_headers[] = {
 	"Kiln-", "E2b-Sandbox-", "Forwarded", "X-Forwarded-", "X-Real-IP", "Host", NULL,
@@ -80,8 +83,9 @@ static int put_framing(struct buf *out, const struct message *m, enum framing fr
 	return r;
 }
 
-static int put_vouched(struct buf *out, const struct message *request, const struct verdict *verdict,
-		       const struct rules *rules, const char *client_address)
+static int put_vouched(struct buf *out, const struct message *request,
+		       const struct verdict *verdict, const struct rules *rules,
+		       const char *client_address)
 {
 	const char *host = message_header(request, "Host") ?: rules->domain;
 	int r = put_line(out,
@@ -182,13 +186,14 @@ int heads_put_own(struct buf *out, const struct refusal *refusal, enum wording w
 	size_t frame_len = framed ? sizeof(frame) : 0;
 
 	memcpy(frame + 1, &(uint32_t){ htonl(body.len) }, sizeof(uint32_t));
-	r = r ?: put_line(out,
-			  REPLY_START "%d %s\r\nContent-Type: application/%s\r\n"
-				      "Content-Length: %zu\r\nCache-Control: no-store\r\n%s%s",
-			  status, llhttp_status_name(status), framed ? "connect+json" : "json",
-			  frame_len + body.len,
-			  status == HTTP_STATUS_SERVICE_UNAVAILABLE ? "Retry-After: 1\r\n" : "",
-			  keep_alive ? "" : "Connection: close\r\n");
+	r = r	  ?:
+		    put_line(out,
+			     REPLY_START "%d %s\r\nContent-Type: application/%s\r\n"
+					 "Content-Length: %zu\r\nCache-Control: no-store\r\n%s%s",
+			     status, llhttp_status_name(status), framed ? "connect+json" : "json",
+			     frame_len + body.len,
+			     status == HTTP_STATUS_SERVICE_UNAVAILABLE ? "Retry-After: 1\r\n" : "",
+			     keep_alive ? "" : "Connection: close\r\n");
 	if (r < 0 || !with_body)
 		return r;
 	return buf_put(out, frame, frame_len) ?: buf_put(out, body.data, body.len);

@@ -12,8 +12,9 @@
 
 /* What the key opens: these, and what lies under them. A new route of the node stays closed. */
 static const char *const open_paths[] = {
-	"/v1/run",    "/v1/sandboxes", "/sandboxes",	"/v2/sandboxes", "/snapshots", "/templates",
-	"/v2/templates", "/v3/templates", "/volumes",	"/volumecontent", "/secrets",
+	"/v1/run",    "/v1/sandboxes",	"/sandboxes",	 "/v2/sandboxes",
+	"/snapshots", "/templates",	"/v2/templates", "/v3/templates",
+	"/volumes",   "/volumecontent", "/secrets",
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -204,8 +205,8 @@ int judge(const struct message *request, const struct rules *rules, struct verdi
 
 	size_t hosts = message_count(request, "Host");
 
-	if (hosts > 1 || (hosts ? !take_host(message_header(request, "Host"), host) :
-				  !request->legacy))
+	if (hosts > 1 ||
+	    (hosts ? !take_host(message_header(request, "Host"), host) : !request->legacy))
 		return refuse(refusal, 400, "bad_http", "the request needs one valid Host header");
 	if (hosts && !is_ours(host, rules))
 		return refuse(refusal, 403, "forbidden",
@@ -223,6 +224,9 @@ int judge(const struct message *request, const struct rules *rules, struct verdi
 		v->to = TO_HEALTH;
 		v->upgrade = false;
 	}
+	/* A stream's refusal has the status 200 too. */
+	v->needs_token = v->caller == CALLER_ANONYMOUS && !path_is(target, "/health") &&
+			 v->wording != WORDING_STREAM;
 	v->harmless = reads && v->to != TO_PORT && !leads_to_port(target);
 	return v->to == TO_CONTROL ? judge_control(request, v, refusal) : 0;
 }

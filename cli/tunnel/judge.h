@@ -39,8 +39,9 @@ struct verdict {
 	enum wording wording;
 	char sandbox[2 * SANDBOX_ID_SIZE]; /* empty for the control plane and a signed URL */
 	uint16_t port;
-	bool upgrade;  /* it asks for another protocol */
-	bool harmless; /* it only reads, so it may be sent twice */
+	bool needs_token; /* or a signature, so a reply that succeeds shows that it had one */
+	bool upgrade;	  /* it asks for another protocol */
+	bool harmless;	  /* it only reads, so it may be sent twice */
 };
 
 struct refusal {
@@ -50,7 +51,7 @@ struct refusal {
 };
 
 /* Returns -EINVAL. */
-#define refuse(refusal, new_status, new_code, ...)                         \
+#define refuse(refusal, new_status, new_code, ...)                       \
 	((refusal)->status = (new_status), (refusal)->code = (new_code), \
 	 fail(&(refusal)->why, -EINVAL, __VA_ARGS__))
 

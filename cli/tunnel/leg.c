@@ -69,19 +69,19 @@ static void on_closed(uv_handle_t *handle)
 	free(container_of(handle, struct leg, poll));
 }
 
-void leg_reset(struct leg **gone)
+void leg_reset(struct leg **leg)
 {
-	struct leg *leg = *gone;
+	struct leg *gone = *leg;
 
-	if (!leg)
+	if (!gone)
 		return;
-	*gone = NULL;
-	list_remove(&leg->node);
-	uv_close((uv_handle_t *)&leg->poll, on_closed);
-	tls_free(leg->tls);
-	buf_done(&leg->in);
-	buf_done(&leg->out);
-	close_fd(&leg->fd);
+	*leg = NULL;
+	list_remove(&gone->node);
+	uv_close((uv_handle_t *)&gone->poll, on_closed);
+	tls_free(gone->tls);
+	buf_done(&gone->in);
+	buf_done(&gone->out);
+	close_fd(&gone->fd);
 }
 
 void leg_close(struct leg **leg)
@@ -163,7 +163,8 @@ static bool send_some(struct leg *leg)
 {
 	struct error err;
 
-	if (leg->error || !leg->writable || (leg_unsent(leg) == 0 && leg->finished == leg->finishing))
+	if (leg->error || !leg->writable ||
+	    (leg_unsent(leg) == 0 && leg->finished == leg->finishing))
 		return false;
 
 	int r = leg->tls ? send_secret(leg, &err) : send_plain(leg, &err);

@@ -10,8 +10,8 @@ struct tunnel_limits {
 	uint32_t spare_ms;    /* how long one is kept: less than the node keeps it */
 	uint32_t dial_ms;     /* for each of the node's addresses, and again for its greeting */
 	uint32_t health_ms;   /* for the node to answer a health check */
-	uint32_t stranger_ms; /* for a request's head, and for anything that a stranger waits */
-	uint32_t patience_ms; /* for a known client that is idle, or does not read */
+	uint32_t stranger_ms; /* for a first request, any head, and a stranger's refused upload */
+	uint32_t patience_ms; /* for a client that is idle, or does not read */
 	uint32_t probe_ms;    /* before the first check on a client that is not being read */
 	uint32_t reload_ms;   /* between looks at the key's and certificates' files */
 	uint32_t stop_ms;     /* for requests to finish after SIGTERM */

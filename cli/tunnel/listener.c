@@ -34,7 +34,8 @@ int listener_parse(struct listener *listener, const char *text)
 	struct ip_text host;
 
 	*listener = (struct listener){};
-	if (len >= sizeof(host.text) || listener_parse_port(port, strlen(port), &listener->port) < 0)
+	if (len >= sizeof(host.text) ||
+	    listener_parse_port(port, strlen(port), &listener->port) < 0)
 		return -EINVAL;
 	snprintf(host.text, sizeof(host.text), "%.*s", (int)len - 2 * brackets, text + brackets);
 	if (!colon || (!brackets && strcasecmp(host.text, "localhost") == 0))
@@ -131,7 +132,8 @@ static int open_sockets(struct listener *listener)
 {
 	uint16_t port = listener->port;
 	int first = listen_at(listener->ip.family ? &listener->ip : &loopback4, &port);
-	int second = first < 0 || listener->ip.family ? -EAFNOSUPPORT : listen_at(&loopback6, &port);
+	int second = first < 0 || listener->ip.family ? -EAFNOSUPPORT :
+							listen_at(&loopback6, &port);
 
 	if (first < 0)
 		return first;
@@ -160,8 +162,9 @@ int listener_open(struct listener *listener, accept_fn *accept, struct error *er
 	if (r < 0)
 		return fail(err, r, "cannot listen on %s: %s%s", listener_text(listener).text,
 			    strerror(-r),
-			    r == -EADDRINUSE || r == -EACCES ? "; choose another port, or 0 for any" :
-							       "");
+			    r == -EADDRINUSE || r == -EACCES ?
+				    "; choose another port, or 0 for any" :
+				    "");
 	listener->accept = accept;
 	task_init(&listener->pause, resume);
 	resume(&listener->pause);

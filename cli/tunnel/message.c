@@ -175,7 +175,8 @@ int message_parse(struct message *m, struct buf *in, struct error *err)
 				    (r == HPE_CB_HEADERS_COMPLETE ? fault_in_head(m) : NULL) ?:
 					    llhttp_get_error_reason(&m->parser));
 		buf_drop(in, used);
-		m->overhead = m->has_head != had_head || m->body.len > before ? 0 : m->overhead + used;
+		m->overhead = m->has_head != had_head || m->body.len > before ? 0 :
+										m->overhead + used;
 	}
 	return 0;
 }

@@ -26,7 +26,8 @@ void request_log(const struct exchange *x)
 		return;
 
 	const char *path = message_line(x->request);
-	size_t len = v->to == TO_PORT || path[0] != '/' ? 0 : MIN(strcspn(path, "?#"), PATH_SHOWN_MAX);
+	size_t len = v->to == TO_PORT || path[0] != '/' ? 0 :
+							  MIN(strcspn(path, "?#"), PATH_SHOWN_MAX);
 
 	len = cut_at(path, cut_at(path, len, "/ports/"), API_KEY_PREFIX);
 	if (v->sandbox[0])

@@ -33,7 +33,8 @@ bool splice_ended(struct leg **client, struct leg **node)
 	if (c->error || (leg_cut(c) && delivered(c, n)) || (leg_cut(n) && delivered(n, c))) {
 		leg_reset(client);
 		leg_reset(node);
-	} else if (c->finished && delivered(n, c) && (n->error || (n->finished && delivered(c, n)))) {
+	} else if (c->finished && delivered(n, c) && n->hung_up) {
+		/* The node closes first, when it has passed everything on. */
 		leg_close(client);
 		leg_close(node);
 	}
