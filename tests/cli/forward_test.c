@@ -1,0 +1,143 @@
+#include <signal.h>
+
+#include "lib/util.h"
+#include "tests/cli/tunnel_rig.h"
+
+#define SWITCHED "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"
+
+static void answer(struct end *node, int status, const char *body)
+{
+	char reply[256];
+
+	snprintf(reply, sizeof(reply), "HTTP/1.1 %d X\r\nContent-Length: %zu\r\n\r\n%s", status,
+		 strlen(body), body);
+	end_send(node, reply);
+}
+
+static void launch(int status, const char *body)
+{
+	unlink("out");
+	rig_child = START(command_forward, "box1", "0:5432", "0:80");
+
+	struct end *node = rig_bare_node();
+
+	assert_has(end_head(node), "GET /v1/sandboxes/box1 HTTP/1.1\r\n");
+	answer(node, status, body);
+}
+
+static void start(void)
+{
+	launch(200, "{}");
+	rig_await("out", " -> box1:80\n");
+	assert_out(" -> box1:5432\n127.0.0.1:");
+	rig_port = (int)strtol(rig_await("out", "127.0.0.1:"), NULL, 10);
+}
+
+static void stop(void)
+{
+	kill(rig_child, SIGTERM);
+	assert_int_equal(rig_wait(), 128 + SIGTERM);
+}
+
+static struct end *join(struct end *node)
+{
+	assert_has(end_head(node), "GET /v1/sandboxes/box1/forward/5432 HTTP/1.1\r\n");
+	end_send(node, SWITCHED);
+	return node;
+}
+
+static void either_side_may_finish_first(void **state)
+{
+	(void)state;
+	start();
+	for (int client_first = 0; client_first <= 1; client_first++) {
+		struct end *client = rig_client(), *node = join(rig_node());
+		struct end *first = client_first ? client : node,
+			   *second = client_first ? node : client;
+
+		end_send(first, "question");
+		end_finish(first);
+		end_expect(second, "question");
+		assert_int_equal(end_ending(second), 0);
+
+		size_t sent = end_fill(second);
+
+		end_skip(first, sent);
+		end_finish(second);
+		assert_int_equal(end_ending(first), 0);
+		shutdown(node->fd, SHUT_WR);
+		end_await_hangup(node);
+	}
+	stop();
+}
+
+static void a_cut_on_one_side_is_a_reset_on_the_other(void **state)
+{
+	(void)state;
+	start();
+
+	struct end *client = rig_client(), *node = join(rig_node());
+
+	end_send(node, "hi");
+	end_expect(client, "hi");
+	end_close(node);
+	assert_int_equal(end_ending(client), -ECONNRESET);
+
+	client = rig_client();
+	node = join(rig_node());
+	end_fill(node);
+	end_close(client);
+	end_await_hangup(node);
+	stop();
+}
+
+static void a_closed_port_is_told_and_a_gone_sandbox_ends_it(void **state)
+{
+	(void)state;
+	start();
+
+	struct end *client = rig_client(), *node = rig_node();
+
+	end_send(client, "held");
+	end_head(node);
+	answer(node, 502, "{\"code\":\"port_closed\",\"message\":\"not open\"}");
+	assert_int_equal(end_ending(client), -ECONNRESET);
+	rig_await("err", "port 5432 of box1: not open");
+
+	rig_client();
+	end_expect(node, "GET /v1/sandboxes/box1/forward/5432 ");
+	answer(node, 404, "{\"code\":\"sandbox_not_found\",\"message\":\"box1 was not found\"}");
+	assert_int_equal(rig_wait(), 1);
+	assert_err("box1 was not found");
+}
+
+static void mistakes_are_named_before_it_listens(void **state)
+{
+	static const char *const ports[] = {
+		"0", "80:0", ":80", "80:", "65536", "1:2:3", "+80", ""
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(ports); i++) {
+		assert_int_equal(RUN(command_forward, "box1", ports[i]), 2);
+		assert_err("neither PORT nor LOCAL:PORT");
+	}
+	assert_int_equal(RUN(command_forward, "box1"), 2);
+	assert_int_equal(RUN(command_forward, "../node", "80"), 2);
+	launch(404, "{\"code\":\"sandbox_not_found\",\"message\":\"box1 was not found\"}");
+	assert_int_equal(rig_wait(), 1);
+	assert_err("box1 was not found");
+	assert_string_equal(scratch_read("out"), "");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(either_side_may_finish_first),
+		RIG_TEST(a_cut_on_one_side_is_a_reset_on_the_other),
+		RIG_TEST(a_closed_port_is_told_and_a_gone_sandbox_ends_it),
+		RIG_TEST(mistakes_are_named_before_it_listens),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
