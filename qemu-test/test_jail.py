@@ -97,7 +97,7 @@ def test_vmm_holds_only_the_descriptors_that_it_needs(probe, vmms):
         )
         del kinds["[eventfd]"]
         assert kinds == {
-            "socket": 2,
+            "socket": 3,
             "(deleted)": 1,
             "kvm-vm": 1,
             "kvm-vcpu": cpus,

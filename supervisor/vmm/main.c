@@ -8,6 +8,7 @@
 #include "lib/channel.h"
 #include "lib/clock.h"
 #include "supervisor/vmm/boot.h"
+#include "supervisor/vmm/door.h"
 #include "supervisor/vmm/snapshot.h"
 #include "supervisor/vmm/syscalls.h"
 #include "supervisor/vmm/vcpus.h"
@@ -15,13 +16,14 @@
 
 /* Time for the guest to finish what the last command left behind, so that a tenant need not wait. */
 #define SETTLE_MS 50
+#define EVENTS_MAX 64
 
-/* Below these, an event is a device's number. */
+/* Below these, an event is a device's number. The door adds its own. */
 enum source {
 	SOURCE_CORE = DEVICES,
 	SOURCE_STREAM,
+	SOURCE_DOOR,
 	SOURCE_VCPUS,
-	SOURCES
 };
 
 enum phase {
@@ -37,6 +39,7 @@ struct vmm {
 	enum phase phase;
 	uint64_t settled_ms;
 	int epoll;
+	bool vsock_due; /* once for all the events of a turn, which then share an interrupt */
 	struct machine machine;
 	struct vcpus vcpus;
 	struct warmup warmup;
@@ -66,10 +69,12 @@ static int receive_start(struct vmm *v, struct error *err)
 /* Edge-triggered, so an eventfd never has to be read. */
 static int watch(struct vmm *v, int fd, uint32_t source, struct error *err)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.u32 = source };
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.u64 = source };
 
 	if (source == SOURCE_STREAM)
-		event.events |= EPOLLOUT;
+		event.events = HOLDER_EVENTS;
+	if (source == SOURCE_DOOR)
+		event.events = EPOLLIN;
 	if (epoll_ctl(v->epoll, EPOLL_CTL_ADD, fd, &event) < 0)
 		return fail(err, -errno, "watch a descriptor: %m");
 	return 0;
@@ -136,22 +141,24 @@ static int start(struct vmm *v, struct error *err)
 
 static int advance_warmup(struct vmm *v, struct error *err)
 {
-	struct vsock *vsock = &v->machine.vsock;
+	struct streams *streams = &v->machine.vsock.streams;
+	struct stream *first = &streams->first;
 	bool heard_more = true;
 	int r = 0;
 
 	/* Sending a request can also take its answer, and no event would then tell of that. */
-	while (r == 0 && heard_more && v->phase == PHASE_WARMING && vsock->phase == STREAM_OPEN) {
-		uint32_t received = vsock->credit.received;
+	while (r == 0 && heard_more && v->phase == PHASE_WARMING && first->phase == STREAM_OPEN) {
+		uint32_t received = first->credit.received;
 
-		r = warmup_advance(&v->warmup, &vsock->from_guest, &vsock->to_guest, err);
+		r = warmup_advance(&v->warmup, &first->from_guest, &first->to_guest, err);
 		if (r > 0) {
 			v->phase = PHASE_SETTLING;
 			v->settled_ms = monotonic_ms() + SETTLE_MS;
 		}
+		streams_settle(streams, first);
 		if (r >= 0)
 			r = machine_serve(&v->machine, DEVICE_VSOCK, err);
-		heard_more = vsock->credit.received != received;
+		heard_more = first->credit.received != received;
 	}
 	return r;
 }
@@ -164,8 +171,10 @@ static int finish_warmup(struct vmm *v, struct error *err)
 	if (r < 0)
 		return r;
 	v->phase = PHASE_WARM;
-	if (v->start.start.mode != VMM_BAKE)
-		return tell_core(VMM_WARM, err);
+	if (v->start.start.mode != VMM_BAKE) {
+		r = watch(v, VMM_FD_DOOR, SOURCE_DOOR, err);
+		return r < 0 ? r : tell_core(VMM_WARM, err);
+	}
 	if ((r = snapshot_save(&v->machine, v->vcpus.paused_clock_ns, VMM_FD_STATE, VMM_FD_MEMORY,
 			       err)) < 0 ||
 	    (r = tell_core(VMM_SAVED, err)) < 0)
@@ -176,27 +185,45 @@ static int finish_warmup(struct vmm *v, struct error *err)
 /* The hand-over: the guest wakes to find the time and the request in its queue together. */
 static int wake(struct vmm *v, struct error *err)
 {
-	struct vsock *vsock = &v->machine.vsock;
-	int r = warmup_put_clock(&vsock->to_guest);
+	struct streams *streams = &v->machine.vsock.streams;
+	int r = warmup_put_clock(&streams->first.to_guest);
 
 	if (r < 0)
 		return fail(err, r, "set the guest's clock: %s", strerror(-r));
 	v->phase = PHASE_SERVING;
-	vsock->fd = VMM_FD_STREAM;
+	stream_join(&streams->first, VMM_FD_STREAM);
+	streams_settle(streams, &streams->first);
 	r = machine_serve(&v->machine, DEVICE_VSOCK, err);
 	return r < 0 ? r : vcpus_resume(&v->vcpus, err);
 }
 
-static int on_stream(struct vmm *v, uint32_t events, struct error *err)
+static int on_first_stream(struct vmm *v, uint32_t events, struct error *err)
 {
-	/* The holder is done. Core will end us, once it has made that work yield to requests. */
-	if (events & (EPOLLHUP | EPOLLERR))
-		return 0;
-	if (events & EPOLLIN)
-		v->machine.vsock.fd_readable = true;
-	if (v->phase == PHASE_WARM && (events & EPOLLIN))
-		return wake(v, err);
-	return v->phase == PHASE_SERVING ? machine_serve(&v->machine, DEVICE_VSOCK, err) : 0;
+	struct streams *streams = &v->machine.vsock.streams;
+	bool hung_up = events & EPOLLHUP;
+
+	if (v->phase != PHASE_SERVING) {
+		holder_note(&streams->first.holder, events);
+		return v->phase == PHASE_WARM && (events & EPOLLIN) && !hung_up ? wake(v, err) : 0;
+	}
+	streams_note(streams, STREAMS_FIRST_PORT, events);
+	/*
+	 * After a run, core will end us, once it has made that work yield to requests. So the guest
+	 * is not stirred to hear of a hang-up: one that lives on hears with whatever comes next.
+	 */
+	v->vsock_due |= !hung_up;
+	return 0;
+}
+
+/* The door is level-triggered. Sockets that have closed are heard between its messages. */
+static int on_door(struct vmm *v, struct error *err)
+{
+	int r = door_answer(VMM_FD_DOOR, &v->machine.vsock.streams, v->epoll);
+
+	if (r == -EPIPE)
+		epoll_ctl(v->epoll, EPOLL_CTL_DEL, VMM_FD_DOOR, NULL);
+	v->vsock_due = true;
+	return r > 0 && v->phase == PHASE_WARM ? wake(v, err) : 0;
 }
 
 static int on_core(struct vmm *v, struct error *err)
@@ -212,28 +239,40 @@ static int on_core(struct vmm *v, struct error *err)
 
 static int dispatch(struct vmm *v, const struct epoll_event *event, struct error *err)
 {
-	switch (event->data.u32) {
+	uint64_t source = event->data.u64;
+
+	if (source & DOOR_STREAM_EVENT) {
+		streams_note(&v->machine.vsock.streams, (uint32_t)source, event->events);
+		source = DEVICE_VSOCK;
+	}
+	switch (source) {
+	case DEVICE_VSOCK:
+		v->vsock_due = true;
+		return 0;
 	case SOURCE_CORE:
 		return on_core(v, err);
 	case SOURCE_STREAM:
-		return on_stream(v, event->events, err);
+		return on_first_stream(v, event->events, err);
+	case SOURCE_DOOR:
+		return on_door(v, err);
 	case SOURCE_VCPUS:
 		return vcpus_end_reason(&v->vcpus, err);
 	default:
-		return machine_serve(&v->machine, event->data.u32, err);
+		return machine_serve(&v->machine, source, err);
 	}
 }
 
 /* One turn of the loop. Returns 1 when the vmm's work is done. */
 static int turn(struct vmm *v, struct error *err)
 {
-	struct epoll_event events[SOURCES];
+	struct epoll_event events[EVENTS_MAX];
 	int wait_ms = -1;
 	int r = advance_warmup(v, err);
 
 	if (r < 0)
 		return r;
-	if (vsock_finished(&v->machine.vsock))
+	/* Later on, the stream's holder sees it close, and decides what becomes of the sandbox. */
+	if (v->phase != PHASE_SERVING && v->machine.vsock.streams.first.phase == STREAM_CLOSED)
 		return fail(err, -EPIPE, "the agent closed its connection");
 	if (v->phase == PHASE_SETTLING) {
 		uint64_t now_ms = monotonic_ms();
@@ -243,13 +282,14 @@ static int turn(struct vmm *v, struct error *err)
 		wait_ms = (int)(v->settled_ms - now_ms);
 	}
 
-	int count = epoll_wait(v->epoll, events, SOURCES, wait_ms);
+	int count = epoll_wait(v->epoll, events, EVENTS_MAX, wait_ms);
 
 	if (count < 0 && errno != EINTR)
 		return fail(err, -errno, "wait for events: %m");
+	v->vsock_due = false;
 	for (int i = 0; r == 0 && i < count; i++)
 		r = dispatch(v, &events[i], err);
-	return r;
+	return r == 0 && v->vsock_due ? machine_serve(&v->machine, DEVICE_VSOCK, err) : r;
 }
 
 static void report(struct vmm *v, struct error *err)

@@ -31,6 +31,8 @@ void snapshot_fields(struct wire *w, void *message)
 
 static int capture(struct machine *m, struct snapshot *s, struct error *err)
 {
+	const struct streams *streams = &m->vsock.streams;
+	const struct stream *first = &streams->first;
 	int r = 0;
 
 	/* Devices go first: what they complete raises interrupts, which are KVM's state. */
@@ -38,10 +40,10 @@ static int capture(struct machine *m, struct snapshot *s, struct error *err)
 		r = machine_serve(m, i, err);
 		virtio_save(m->devices[i], &s->devices[i]);
 	}
-	if (r == 0 && (m->vsock.phase != STREAM_OPEN || m->vsock.from_guest.len > 0 ||
-		       m->vsock.to_guest.len > 0 || m->vsock.reset_count > 0))
+	if (r == 0 && (first->phase != STREAM_OPEN || first->from_guest.len > 0 ||
+		       first->to_guest.len > 0 || streams->reset_count > 0))
 		return fail(err, -EBUSY, "the stream to the agent is not quiet");
-	s->credit = m->vsock.credit;
+	s->credit = first->credit;
 	s->serial = m->serial.registers;
 	for (uint32_t i = 0; r == 0 && i < m->cpus; i++)
 		r = cpu_state_save(m->kvm, m->vcpu_fds[i], &s->cpus[i], err);
@@ -103,8 +105,8 @@ static int apply(struct machine *m, struct snapshot *s, struct error *err)
 			r = fail(err, -EBADMSG, "the snapshot has a bad %s queue",
 				 m->devices[i]->kind->name);
 	m->serial.registers = s->serial;
-	m->vsock.credit = s->credit;
-	m->vsock.phase = STREAM_OPEN;
+	m->vsock.streams.first.credit = s->credit;
+	m->vsock.streams.first.phase = STREAM_OPEN;
 	return r;
 }
 

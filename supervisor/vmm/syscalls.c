@@ -1,15 +1,22 @@
 #include "supervisor/vmm/syscalls.h"
 
+#include <linux/sockios.h>
+#include <sys/socket.h>
+
 #include "lib/confine.h"
 #include "lib/util.h"
 #include "supervisor/vmm/kvm.h"
 
-#define TO_RUN                                                                             \
-	ALLOW_HEAP, ALLOW(exit_group), ALLOW(epoll_pwait), ALLOW(recvmsg), ALLOW(sendmsg), \
-		ALLOW(clock_gettime), ALLOW(getrandom), TO_SERVE_DEVICES, TO_PAUSE
-#define TO_SERVE_DEVICES                                                            \
-	ALLOW(readv), ALLOW(write), ALLOW(shutdown), ALLOW(preadv), ALLOW(pwritev), \
-		ALLOW_IOCTL(KVM_IRQ_LINE)
+#define TO_RUN                                                                              \
+	ALLOW_HEAP, ALLOW(exit_group), ALLOW(epoll_pwait), ALLOW(recvmsg), ALLOW(sendmsg),  \
+		ALLOW(clock_gettime), ALLOW(getrandom), TO_SERVE_DEVICES, TO_CARRY_STREAMS, \
+		TO_PAUSE
+#define TO_SERVE_DEVICES ALLOW(write), ALLOW(preadv), ALLOW(pwritev), ALLOW_IOCTL(KVM_IRQ_LINE)
+#define TO_CARRY_STREAMS                                        \
+	ALLOW(shutdown), ALLOW(close), ALLOW(epoll_ctl),        \
+		ALLOW_IF(getsockopt, 2, UINT32_MAX, SO_DOMAIN), \
+		ALLOW_IF(getsockopt, 2, UINT32_MAX, SO_TYPE),   \
+		ALLOW_IF(setsockopt, 2, UINT32_MAX, SO_SNDBUF), ALLOW_IOCTL(SIOCOUTQ)
 #define TO_PAUSE                                                                       \
 	ALLOW(futex), ALLOW(rt_sigprocmask), ALLOW(tkill), ALLOW_IOCTL(KVM_GET_CLOCK), \
 		ALLOW_IOCTL(KVM_SET_CLOCK)

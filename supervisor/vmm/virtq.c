@@ -73,7 +73,7 @@ static int read_chain(struct virtq *q, struct chain *chain)
 	return -EBADMSG;
 }
 
-int virtq_peek(struct virtq *q, struct chain *chain)
+int virtq_peek_ahead(struct virtq *q, uint16_t ahead, struct chain *chain)
 {
 	struct virtq_state *s = &q->state;
 
@@ -88,12 +88,17 @@ int virtq_peek(struct virtq *q, struct chain *chain)
 		full_fence();
 		count = waiting(q);
 	}
-	if (count == 0)
+	if (count <= ahead)
 		return 0;
 	if (count > s->size)
 		return -EBADMSG;
-	chain->head = load_once(q->avail->ring[s->next_avail % s->size]);
+	chain->head = load_once(q->avail->ring[(s->next_avail + ahead) % s->size]);
 	return read_chain(q, chain);
+}
+
+int virtq_peek(struct virtq *q, struct chain *chain)
+{
+	return virtq_peek_ahead(q, 0, chain);
 }
 
 void virtq_complete(struct virtq *q, const struct chain *chain, uint32_t written)

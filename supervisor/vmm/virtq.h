@@ -50,7 +50,9 @@ int virtq_start(struct virtq *q, const struct memory *mem, bool event_idx);
  * guest will notify us of the next; or -EBADMSG.
  */
 int virtq_peek(struct virtq *q, struct chain *chain);
-/* Takes the request last peeked at, and hands it back with written bytes filled in. */
+/* The same for the request that has this many before it, but only the next is notified. */
+int virtq_peek_ahead(struct virtq *q, uint16_t ahead, struct chain *chain);
+/* Takes the next request, as peeked at, and hands it back with written bytes filled in. */
 void virtq_complete(struct virtq *q, const struct chain *chain, uint32_t written);
 /* Whether the guest wants an interrupt for what was completed since the last call. */
 bool virtq_wants_interrupt(struct virtq *q);

@@ -1,282 +1,202 @@
 #include "supervisor/vmm/vsock.h"
 
-#include <linux/virtio_vsock.h>
-#include <sys/socket.h>
-
 #include "lib/agent_msg.h"
 
-#define PACKET_DATA_MAX (64 * KIB)
-#define SHUTDOWN_BOTH (VIRTIO_VSOCK_SHUTDOWN_RCV | VIRTIO_VSOCK_SHUTDOWN_SEND)
+#define HEADER_BYTES sizeof(struct virtio_vsock_hdr)
+/* What a stream may send in one turn. It is also the most that Linux takes in one packet. */
+#define TURN_BYTES (64 * KIB)
+#define TURN_BUFFERS 32
 
-static const struct vsock_ports stream_ports = { .host = VSOCK_HOST_PORT, .guest = AGENT_PORT };
+/* The room for data in the guest's next buffers, so that one read can fill them all. */
+struct batch {
+	struct iov room;
+	uint32_t buffers;
+	uint32_t bytes[TURN_BUFFERS];
+	struct iovec pieces[VIRTQ_SIZE_MAX];
+};
 
-static uint32_t consumed(const struct vsock *v)
+/* Returns the stream that it changed, if any. */
+static struct stream *take_packet(struct streams *all, const struct virtio_vsock_hdr *h,
+				  struct iov *data)
 {
-	return v->credit.received - (uint32_t)v->from_guest.len;
-}
-
-/* How much more the guest can take. One that claims to have read the future gets nothing. */
-static uint32_t guest_room(const struct vsock *v)
-{
-	uint32_t in_flight = v->credit.sent - v->credit.guest_consumed;
-
-	return in_flight < v->credit.guest_window ? v->credit.guest_window - in_flight : 0;
-}
-
-/* There is room: take_packets() looks before each packet, and a packet causes one at most. */
-static void queue_reset(struct vsock *v, struct vsock_ports ports)
-{
-	v->resets[v->reset_count++] = ports;
-}
-
-static void close_stream(struct vsock *v)
-{
-	v->phase = STREAM_CLOSED;
-	queue_reset(v, stream_ports);
-}
-
-static int take_data(struct vsock *v, struct iov *data, uint32_t len)
-{
-	if (len > data->bytes || (v->guest_shutdown & VIRTIO_VSOCK_SHUTDOWN_SEND))
-		return -EBADMSG;
-
-	/* The buffer's bound is the window, so this also catches a guest that ignores its credit. */
-	int r = buf_reserve(&v->from_guest, len);
-
-	if (r < 0)
-		return r;
-	iov_take(data, v->from_guest.data + v->from_guest.len, len);
-	v->from_guest.len += len;
-	v->credit.received += len;
-	return 0;
-}
-
-static void take_stream_packet(struct vsock *v, const struct virtio_vsock_hdr *h, struct iov *data)
-{
-	v->credit.guest_window = h->buf_alloc;
-	v->credit.guest_consumed = h->fwd_cnt;
-	if (h->op == VIRTIO_VSOCK_OP_RST) {
-		v->phase = STREAM_CLOSED;
-		return;
-	}
-	if (v->phase == STREAM_REQUESTED) {
-		if (h->op == VIRTIO_VSOCK_OP_RESPONSE)
-			v->phase = STREAM_OPEN;
-		else
-			close_stream(v);
-		return;
-	}
-	switch (h->op) {
-	case VIRTIO_VSOCK_OP_RW:
-		if (take_data(v, data, h->len) < 0)
-			close_stream(v);
-		break;
-	case VIRTIO_VSOCK_OP_SHUTDOWN:
-		v->guest_shutdown |= h->flags & SHUTDOWN_BOTH;
-		if (v->guest_shutdown == SHUTDOWN_BOTH)
-			close_stream(v);
-		break;
-	case VIRTIO_VSOCK_OP_CREDIT_REQUEST:
-		v->credit_asked = true;
-		break;
-	case VIRTIO_VSOCK_OP_CREDIT_UPDATE:
-		break;
-	default:
-		close_stream(v);
-		break;
-	}
-}
-
-static void take_packet(struct vsock *v, const struct virtio_vsock_hdr *h, struct iov *data)
-{
-	struct vsock_ports ports = { .host = h->dst_port, .guest = h->src_port };
-	bool live = v->phase == STREAM_REQUESTED || v->phase == STREAM_OPEN;
+	struct stream *s = streams_find(all, h->dst_port);
 
 	if (h->src_cid != VSOCK_GUEST_CID || h->dst_cid != VSOCK_HOST_CID)
-		return;
-	if (live && h->type == VIRTIO_VSOCK_TYPE_STREAM && ports.host == stream_ports.host &&
-	    ports.guest == stream_ports.guest) {
-		take_stream_packet(v, h, data);
-		return;
+		return NULL;
+	if (s && (s->phase == STREAM_REQUESTED || s->phase == STREAM_OPEN) &&
+	    h->type == VIRTIO_VSOCK_TYPE_STREAM && h->src_port == AGENT_PORT) {
+		stream_take(s, h, data);
+		return s;
 	}
-	if (v->phase == STREAM_IDLE && h->op == VIRTIO_VSOCK_OP_REQUEST && ports.host == AGENT_PORT)
-		v->phase = STREAM_REQUEST_DUE;
 	if (h->op != VIRTIO_VSOCK_OP_RST)
-		queue_reset(v, ports);
+		streams_queue_reset(all, (struct reset){ h->dst_port, h->src_port, 0 });
+	if (all->first.phase != STREAM_IDLE || h->op != VIRTIO_VSOCK_OP_REQUEST ||
+	    h->dst_port != AGENT_PORT)
+		return NULL;
+	all->first.phase = STREAM_REQUEST_DUE;
+	return &all->first;
 }
 
-/* Returns how many it took. It stops early while the guest leaves our resets unread. */
+/* Returns 1 if it left some: the guest has many resets to read, or has filled its queue. */
 static int take_packets(struct vsock *v)
 {
 	struct virtq *q = &v->dev.queues[VSOCK_TX];
+	struct stream *unsettled = NULL;
 	struct virtio_vsock_hdr header;
 	struct chain chain;
-	int count = 0;
+	int r = 1;
 
-	while (v->reset_count < VSOCK_RESETS_MAX && count < VIRTQ_SIZE_MAX) {
-		int r = virtq_peek(q, &chain);
-
+	for (int i = 0; i < VIRTQ_SIZE_MAX && v->streams.reset_count < STREAMS_RESETS_MAX; i++) {
+		r = virtq_peek(q, &chain);
+		if (r > 0 && iov_take(&chain.readable, &header, sizeof(header)) < 0)
+			r = -EBADMSG;
 		if (r <= 0)
-			return r < 0 ? r : count;
-		if (iov_take(&chain.readable, &header, sizeof(header)) < 0)
-			return -EBADMSG;
-		take_packet(v, &header, &chain.readable);
+			break;
+		/* A run of one stream's packets is settled once, and so reaches its socket together. */
+		if (unsettled && unsettled->port != header.dst_port) {
+			streams_settle(&v->streams, unsettled);
+			unsettled = NULL;
+		}
+		unsettled = take_packet(&v->streams, &header, &chain.readable) ?: unsettled;
 		virtq_complete(q, &chain, 0);
-		count++;
 	}
-	return count;
+	if (unsettled)
+		streams_settle(&v->streams, unsettled);
+	return r;
 }
 
-/* A holder that has gone is no fault of the device. The stream just stalls until the vmm ends. */
-static int socket_failed(struct vsock *v, int error)
+static struct virtio_vsock_hdr header_for(uint16_t op)
 {
-	if (error != -EPIPE && error != -ECONNRESET)
-		return error;
-	v->fd_ended = v->fd_shut = true;
-	return 0;
+	return (struct virtio_vsock_hdr){
+		.src_cid = VSOCK_HOST_CID,
+		.dst_cid = VSOCK_GUEST_CID,
+		.dst_port = AGENT_PORT,
+		.type = VIRTIO_VSOCK_TYPE_STREAM,
+		.op = op,
+	};
 }
 
-static int flush_to_socket(struct vsock *v)
+/* As virtq_peek_ahead(), for a buffer that must have room for a header and some data. */
+static int peek_buffer(struct virtq *q, uint16_t ahead, struct chain *chain)
 {
-	if (v->fd < 0 || v->fd_shut)
-		return 0;
+	int r = virtq_peek_ahead(q, ahead, chain);
 
-	int r = buf_flush(&v->from_guest, v->fd);
+	return r > 0 && chain->writable.bytes <= HEADER_BYTES ? -EBADMSG : r;
+}
+
+static void give_packet(struct virtq *q, struct chain *chain, const struct virtio_vsock_hdr *h)
+{
+	iov_give(&chain->writable, h, HEADER_BYTES);
+	virtq_complete(q, chain, HEADER_BYTES + h->len);
+}
+
+static void give_reset(struct virtq *q, struct chain *chain, struct reset reset)
+{
+	struct virtio_vsock_hdr h = header_for(VIRTIO_VSOCK_OP_RST);
+
+	h.src_port = reset.host_port;
+	h.dst_port = reset.guest_port;
+	/* While it has bytes to read, a reset socket polls as writable only if it has credit. */
+	h.buf_alloc = STREAM_WINDOW_MAX;
+	h.fwd_cnt = reset.received;
+	give_packet(q, chain, &h);
+}
+
+/* chain is the next buffer, and is used up. */
+static int gather(struct virtq *q, struct chain *chain, size_t wanted, struct batch *b)
+{
+	struct iov *more = &chain->writable;
+	int r = 1;
+
+	b->room = (struct iov){ .at = b->pieces };
+	b->buffers = 0;
+	while (r > 0 && more->count <= VIRTQ_SIZE_MAX - b->room.count) {
+		iov_skip(more, HEADER_BYTES);
+		iov_limit(more, wanted - b->room.bytes);
+		memcpy(b->pieces + b->room.count, more->at, more->count * sizeof(*more->at));
+		b->room.count += more->count;
+		b->room.bytes += more->bytes;
+		b->bytes[b->buffers++] = more->bytes;
+		if (b->room.bytes == wanted || b->buffers == TURN_BUFFERS)
+			break;
+		r = peek_buffer(q, b->buffers, chain);
+	}
+	return MIN(r, 0);
+}
+
+/* Headers are written last, once the lengths are known. */
+static int give_data(struct virtq *q, struct chain *chain, struct stream *s)
+{
+	struct batch b;
+	int r = gather(q, chain, MIN(stream_data_due(s), TURN_BYTES), &b);
 
 	if (r < 0)
-		return socket_failed(v, r);
+		return r;
 
-	if (v->from_guest.len == 0 && (v->guest_shutdown & VIRTIO_VSOCK_SHUTDOWN_SEND)) {
-		v->fd_shut = true;
-		shutdown(v->fd, SHUT_WR);
+	size_t left = stream_give_data(s, &b.room);
+
+	for (uint32_t i = 0; i < b.buffers && left > 0; i++) {
+		struct virtio_vsock_hdr h = header_for(VIRTIO_VSOCK_OP_RW);
+
+		/* A guest that has changed a buffer meanwhile garbles only its own data. */
+		h.len = MIN(left, b.bytes[i]);
+		if (peek_buffer(q, 0, chain) <= 0 || chain->writable.bytes - HEADER_BYTES < h.len)
+			return -EBADMSG;
+		stream_stamp(s, &h);
+		give_packet(q, chain, &h);
+		left -= h.len;
 	}
 	return 0;
 }
 
-static bool data_due(const struct vsock *v)
+/* The stream at the head of the line has a turn, and goes to the back if it wants another. */
+static int give_turn(struct streams *all, struct virtq *q, struct chain *chain)
 {
-	return v->phase == STREAM_OPEN && guest_room(v) > 0 &&
-	       !(v->guest_shutdown & VIRTIO_VSOCK_SHUTDOWN_RCV) &&
-	       (v->to_guest.len > 0 || (v->fd >= 0 && v->fd_readable && !v->fd_ended));
-}
-
-static bool credit_due(const struct vsock *v)
-{
-	/* Linux has no more in flight than its own buffer holds, and never asks for credit. */
-	uint32_t step = MAX(MIN(VSOCK_WINDOW_BYTES, v->credit.guest_window) / 4, 1);
-
-	return v->phase == STREAM_OPEN &&
-	       (v->credit_asked || consumed(v) - v->credit.consumed_told >= step);
-}
-
-/* Fills room and sets h's op, or leaves that alone if the socket has nothing. */
-static int fill_data(struct vsock *v, struct virtio_vsock_hdr *h, struct iov *room)
-{
-	ssize_t n;
-
-	iov_limit(room, MIN(guest_room(v), PACKET_DATA_MAX));
-	if (v->to_guest.len > 0) {
-		n = (ssize_t)MIN(v->to_guest.len, room->bytes);
-		iov_give(room, v->to_guest.data, n);
-		buf_drop(&v->to_guest, n);
-	} else {
-		n = readv(v->fd, room->at, room->count);
-	}
-	if (n < 0 && errno != EAGAIN)
-		return socket_failed(v, -errno);
-	if (n < 0) {
-		v->fd_readable = false;
-	} else if (n == 0) {
-		v->fd_ended = true;
-		h->op = VIRTIO_VSOCK_OP_SHUTDOWN;
-		h->flags = VIRTIO_VSOCK_SHUTDOWN_SEND;
-	} else {
-		v->credit.sent += n;
-		h->op = VIRTIO_VSOCK_OP_RW;
-		h->len = n;
-	}
-	return 0;
-}
-
-/* Chooses the most urgent packet, if any, and writes its data to room. */
-static int next_packet(struct vsock *v, struct virtio_vsock_hdr *h, struct iov *room)
-{
-	struct vsock_ports ports = stream_ports;
+	struct stream *s = container_of(all->line.next, struct stream, node);
+	struct virtio_vsock_hdr h = header_for(stream_control_due(s));
 	int r = 0;
 
-	if (v->reset_count > 0) {
-		ports = v->resets[--v->reset_count];
-		h->op = VIRTIO_VSOCK_OP_RST;
-	} else if (v->phase == STREAM_REQUEST_DUE) {
-		v->phase = STREAM_REQUESTED;
-		h->op = VIRTIO_VSOCK_OP_REQUEST;
-	} else if (data_due(v)) {
-		r = fill_data(v, h, room);
-	} else {
-		h->op = VIRTIO_VSOCK_OP_CREDIT_UPDATE;
+	/* Data carries credit too. */
+	if (h.op != VIRTIO_VSOCK_OP_SHUTDOWN && stream_data_due(s) > 0) {
+		r = give_data(q, chain, s);
+	} else if (h.op != VIRTIO_VSOCK_OP_INVALID) {
+		stream_stamp(s, &h);
+		give_packet(q, chain, &h);
 	}
-	h->src_port = ports.host;
-	h->dst_port = ports.guest;
-	if (h->op != VIRTIO_VSOCK_OP_INVALID && h->op != VIRTIO_VSOCK_OP_RST) {
-		h->buf_alloc = VSOCK_WINDOW_BYTES;
-		h->fwd_cnt = v->credit.consumed_told = consumed(v);
-		v->credit_asked = false;
-	}
+	list_remove(&s->node);
+	streams_settle(all, s);
 	return r;
 }
 
 static int give_packets(struct vsock *v)
 {
 	struct virtq *q = &v->dev.queues[VSOCK_RX];
-	struct iovec pieces[VIRTQ_SIZE_MAX];
+	struct streams *all = &v->streams;
 	struct chain chain;
+	int r = 0;
 
-	while (v->reset_count > 0 || v->phase == STREAM_REQUEST_DUE || data_due(v) ||
-	       credit_due(v)) {
-		struct virtio_vsock_hdr header = {
-			.src_cid = VSOCK_HOST_CID,
-			.dst_cid = VSOCK_GUEST_CID,
-			.type = VIRTIO_VSOCK_TYPE_STREAM,
-		};
-		int r = virtq_peek(q, &chain);
-
+	while (r >= 0 && (all->reset_count > 0 || !list_empty(&all->line))) {
+		r = peek_buffer(q, 0, &chain);
 		if (r <= 0)
-			return r;
-		if (chain.writable.bytes <= sizeof(header))
-			return -EBADMSG;
-
-		/* The header is written last, once the length is known, so data goes by a copy. */
-		struct iov room = chain.writable;
-
-		room.at = memcpy(pieces, room.at, room.count * sizeof(*pieces));
-		iov_skip(&room, sizeof(header));
-		r = next_packet(v, &header, &room);
-		if (r < 0)
-			return r;
-		if (header.op == VIRTIO_VSOCK_OP_INVALID)
-			continue;
-		iov_give(&chain.writable, &header, sizeof(header));
-		virtq_complete(q, &chain, sizeof(header) + header.len);
+			break;
+		if (all->reset_count > 0)
+			give_reset(q, &chain, all->resets[--all->reset_count]);
+		else
+			r = give_turn(all, q, &chain);
 	}
-	return 0;
+	return MIN(r, 0);
 }
 
 static int serve(struct virtio *dev)
 {
 	struct vsock *v = container_of(dev, struct vsock, dev);
-	bool again;
-	int r;
+	int left, r;
 
+	/* Unless take_packets() saw its queue empty, the guest will not notify us again. */
 	do {
-		int taken = take_packets(v);
-		bool stalled = v->reset_count == VSOCK_RESETS_MAX;
-
-		r = taken < 0 ? taken : flush_to_socket(v);
-		if (r == 0)
-			r = give_packets(v);
-		/* Unless take_packets() saw its queue empty, the guest will not notify us again. */
-		again = stalled ? v->reset_count < VSOCK_RESETS_MAX : taken == VIRTQ_SIZE_MAX;
-	} while (r == 0 && again);
+		left = take_packets(v);
+		r = left < 0 ? left : give_packets(v);
+	} while (r == 0 && left && v->streams.reset_count < STREAMS_RESETS_MAX);
 	return r;
 }
 
@@ -291,31 +211,12 @@ void vsock_init(struct vsock *v, const struct memory *mem)
 {
 	struct virtio_vsock_config config = { .guest_cid = VSOCK_GUEST_CID };
 
-	*v = (struct vsock){
-		.to_guest = BUF_INIT(VSOCK_WINDOW_BYTES),
-		.from_guest = BUF_INIT(VSOCK_WINDOW_BYTES),
-		.fd = -1,
-	};
+	streams_init(&v->streams);
 	virtio_init(&v->dev, &vsock_kind, mem);
 	memcpy(v->dev.config, &config, sizeof(config));
 }
 
 void vsock_done(struct vsock *v)
 {
-	buf_done(&v->to_guest);
-	buf_done(&v->from_guest);
-}
-
-bool vsock_finished(const struct vsock *v)
-{
-	return v->phase == STREAM_CLOSED && (v->fd < 0 || v->from_guest.len == 0);
-}
-
-void stream_credit_fields(struct wire *w, struct stream_credit *credit)
-{
-	wire_u32(w, &credit->sent);
-	wire_u32(w, &credit->guest_consumed);
-	wire_u32(w, &credit->guest_window);
-	wire_u32(w, &credit->received);
-	wire_u32(w, &credit->consumed_told);
+	streams_done(&v->streams);
 }

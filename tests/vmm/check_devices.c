@@ -31,7 +31,7 @@ static void post_packet(struct bench *b)
 	h.len = draw(&b->moves, 2) % PAYLOAD_MAX;
 	h.flags = odd & 3;
 	h.buf_alloc = draw(&b->moves, 2);
-	h.fwd_cnt = odd & 4 ? draw(&b->moves, 4) : b->vsock.credit.sent;
+	h.fwd_cnt = odd & 4 ? draw(&b->moves, 4) : b->vsock.streams.first.credit.sent;
 	if (odd & 8)
 		h.dst_port = AGENT_PORT;
 	memcpy(packet, &h, sizeof(h));
@@ -94,7 +94,7 @@ static void use_socket(struct bench *b)
 	else
 		n = read(b->sockets[1], bytes, sizeof(bytes));
 	*(shape & 1 ? &b->holder_wrote : &b->holder_read) += MAX(n, 0);
-	b->vsock.fd_readable = true;
+	streams_note(&b->vsock.streams, STREAMS_FIRST_PORT, EPOLLIN | EPOLLOUT);
 }
 
 static void check_queues(struct bench *b)
@@ -124,12 +124,12 @@ static void check_queues(struct bench *b)
 
 static int serve(struct bench *b)
 {
-	const struct vsock *v = &b->vsock;
+	const struct stream *v = &b->vsock.streams.first;
 	int r = virtio_serve(b->dev);
 
 	assert(r == 0 || r == 1 || r == -EBADMSG);
 	assert(r != 1 || reg_read(b->dev, VIRTIO_MMIO_INTERRUPT_STATUS) == VIRTIO_MMIO_INT_VRING);
-	assert(v->reset_count <= VSOCK_RESETS_MAX && v->from_guest.len <= VSOCK_WINDOW_BYTES);
+	assert(v->from_guest.len <= STREAM_WINDOW_MAX);
 	assert(v->credit.sent <= b->holder_wrote);
 	check_queues(b);
 	return r;
@@ -178,8 +178,8 @@ void check_devices(struct span moves)
 	block_init(&b.block, &b.driver->mem, disk, DISK_BYTES);
 	pmem_init(&b.pmem, &b.driver->mem, HIGH_RAM_GPA, 2 * MIB);
 	vsock_init(&b.vsock, &b.driver->mem);
-	b.vsock.fd = b.sockets[0];
-	b.vsock.phase = choice & 4 ? STREAM_OPEN : STREAM_IDLE;
+	stream_join(&b.vsock.streams.first, b.sockets[0]);
+	b.vsock.streams.first.phase = choice & 4 ? STREAM_OPEN : STREAM_IDLE;
 	b.dev = devices[choice % ARRAY_LEN(devices)];
 	driver_start(b.driver, b.dev, choice & 8 ? DRIVER_FEATURES : 1ULL << VIRTIO_F_VERSION_1);
 
@@ -188,10 +188,10 @@ void check_devices(struct span moves)
 
 	while ((n = read(b.sockets[1], rest, sizeof(rest))) > 0)
 		b.holder_read += n;
-	assert(b.holder_read + b.vsock.from_guest.len == b.vsock.credit.received);
+	assert(b.holder_read + b.vsock.streams.first.from_guest.len ==
+	       b.vsock.streams.first.credit.received);
 	assert(file_bytes(disk) == DISK_BYTES);
 	vsock_done(&b.vsock);
 	driver_free(b.driver);
-	close(b.sockets[0]);
 	close(b.sockets[1]);
 }

@@ -153,7 +153,7 @@ struct virtio_vsock_hdr stream_header(uint16_t op)
 		.src_cid = VSOCK_GUEST_CID,
 		.dst_cid = VSOCK_HOST_CID,
 		.src_port = AGENT_PORT,
-		.dst_port = VSOCK_HOST_PORT,
+		.dst_port = STREAMS_FIRST_PORT,
 		.type = VIRTIO_VSOCK_TYPE_STREAM,
 		.op = op,
 	};

@@ -154,7 +154,7 @@ static int set_up(void **state)
 	}
 	for (int i = 0; i < IRQCHIPS; i++)
 		random_fill(&kvm.chips[i].chip, sizeof(kvm.chips[i].chip));
-	m.vsock.phase = STREAM_OPEN;
+	m.vsock.streams.first.phase = STREAM_OPEN;
 	return 0;
 }
 
@@ -186,7 +186,7 @@ static void restored_machine_is_the_one_that_was_saved(void **state)
 
 	(void)state;
 	m.mem.host[MIB] = 42;
-	m.vsock.credit = credit;
+	m.vsock.streams.first.credit = credit;
 	m.serial.registers = serial;
 	m.disk.dev.registers = registers;
 	m.vsock.dev.queues[VSOCK_EVENT].state =
@@ -200,8 +200,9 @@ static void restored_machine_is_the_one_that_was_saved(void **state)
 	const struct virtq *q = &m.vsock.dev.queues[VSOCK_EVENT];
 
 	assert_memory_equal(&kvm, &saved, sizeof(kvm));
-	assert_true(clock_at_ns == 77 && m.mem.host[MIB] == 42 && m.vsock.phase == STREAM_OPEN);
-	assert_memory_equal(&m.vsock.credit, &credit, sizeof(credit));
+	assert_true(clock_at_ns == 77 && m.mem.host[MIB] == 42 &&
+		    m.vsock.streams.first.phase == STREAM_OPEN);
+	assert_memory_equal(&m.vsock.streams.first.credit, &credit, sizeof(credit));
 	assert_memory_equal(&m.serial.registers, &serial, sizeof(serial));
 	assert_true(r->status == 1 && r->device_features_page == 2 && r->driver_features_page == 3);
 	assert_true(r->driver_features == DRIVER_FEATURES && r->queue == 4 && r->interrupts == 5);
@@ -225,7 +226,8 @@ static void vcpus_share_one_tsc_and_a_fired_timer_fires_again(void **state)
 
 static void stream_must_be_open_and_quiet(void **state)
 {
-	struct buf *const queued[] = { &m.vsock.to_guest, &m.vsock.from_guest };
+	struct buf *const queued[] = { &m.vsock.streams.first.to_guest,
+				       &m.vsock.streams.first.from_guest };
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(queued); i++) {
@@ -233,7 +235,7 @@ static void stream_must_be_open_and_quiet(void **state)
 		assert_int_equal(save(), -EBUSY);
 		buf_done(queued[i]);
 	}
-	m.vsock.phase = STREAM_CLOSED;
+	m.vsock.streams.first.phase = STREAM_CLOSED;
 	assert_int_equal(save(), -EBUSY);
 	assert_contains(err.text, "not quiet");
 }

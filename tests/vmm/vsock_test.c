@@ -15,6 +15,7 @@
 
 static struct driver *d;
 static struct vsock v;
+static struct stream *const first = &v.streams.first;
 static int holder, events;
 static uint8_t pattern[4 * MIB];
 
@@ -30,7 +31,7 @@ static struct {
 
 static int set_up(void **state)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLOUT | EPOLLET };
+	struct epoll_event event = { .events = HOLDER_EVENTS };
 	int pair[2], small = 8192;
 
 	(void)state;
@@ -42,10 +43,10 @@ static int set_up(void **state)
 	driver_start(d, &v.dev, DRIVER_FEATURES);
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
 	assert_int_equal(setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &small, sizeof(small)), 0);
-	v.fd = pair[0];
+	stream_join(first, pair[0]);
 	holder = pair[1];
 	events = epoll_create1(0);
-	assert_int_equal(epoll_ctl(events, EPOLL_CTL_ADD, v.fd, &event), 0);
+	assert_int_equal(epoll_ctl(events, EPOLL_CTL_ADD, pair[0], &event), 0);
 	memset(&guest, 0, sizeof(guest));
 	guest.window = 256 * KIB;
 	return 0;
@@ -54,7 +55,6 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	(void)state;
-	close(v.fd);
 	close_fd(&holder);
 	close(events);
 	vsock_done(&v);
@@ -73,7 +73,8 @@ static void run(void)
 	struct epoll_event event = { 0 };
 
 	while (epoll_wait(events, &event, 1, 0) > 0 || d->kicked) {
-		v.fd_readable |= (event.events & EPOLLIN) != 0;
+		streams_note(&v.streams, STREAMS_FIRST_PORT, event.events);
+		event.events = 0;
 		d->kicked = false;
 		assert_in_range(virtio_serve(&v.dev), 0, 1);
 	}
@@ -115,7 +116,7 @@ static uint16_t take(void)
 	assert_int_equal(packet.h.type, VIRTIO_VSOCK_TYPE_STREAM);
 	if (packet.h.op == OP(RST))
 		return OP(RST);
-	assert_true(packet.h.src_port == VSOCK_HOST_PORT && packet.h.dst_port == AGENT_PORT);
+	assert_true(packet.h.src_port == STREAMS_FIRST_PORT && packet.h.dst_port == AGENT_PORT);
 	assert_int_equal(packet.h.op == OP(RW), packet.h.len > 0);
 	assert_int_equal(memcmp(packet.data, pattern + guest.received, packet.h.len), 0);
 	guest.received += packet.h.len;
@@ -156,11 +157,11 @@ static void open_stream(void)
 {
 	await_request();
 	say(OP(RESPONSE), 0);
-	assert_int_equal(v.phase, STREAM_OPEN);
+	assert_int_equal(first->phase, STREAM_OPEN);
 }
 
 /* Reads at most len bytes, which must be those of the pattern at offset. */
-static uint32_t holder_read(uint32_t offset, uint32_t len)
+static uint32_t holder_take(uint32_t offset, uint32_t len)
 {
 	static uint8_t bytes[DATA_MAX];
 	ssize_t n = read(holder, bytes, MIN(len, sizeof(bytes)));
@@ -173,7 +174,7 @@ static uint32_t holder_read(uint32_t offset, uint32_t len)
 
 static uint32_t holder_drain(uint32_t offset)
 {
-	for (uint32_t n; (n = holder_read(offset, DATA_MAX)) > 0;)
+	for (uint32_t n; (n = holder_take(offset, DATA_MAX)) > 0;)
 		offset += n;
 	return offset;
 }
@@ -185,11 +186,11 @@ static void only_the_first_knock_on_the_agents_port_opens_the_stream(void **stat
 	assert_int_equal(hear(), OP(RST));
 	assert_int_equal(hear(), OP(INVALID));
 	open_stream();
-	assert_int_equal(guest.host_window, VSOCK_WINDOW_BYTES);
+	assert_int_equal(guest.host_window, STREAM_WINDOW_MAX);
 	knock(AGENT_PORT);
 	assert_int_equal(hear(), OP(RST));
 	assert_int_equal(hear(), OP(INVALID));
-	assert_int_equal(v.phase, STREAM_OPEN);
+	assert_int_equal(first->phase, STREAM_OPEN);
 }
 
 static void any_other_answer_to_the_request_ends_the_stream(void **state)
@@ -200,7 +201,7 @@ static void any_other_answer_to_the_request_ends_the_stream(void **state)
 		await_request();
 		say(reset ? OP(RST) : OP(RW), !reset);
 		assert_int_equal(hear(), reset ? OP(INVALID) : OP(RST));
-		assert_true(vsock_finished(&v));
+		assert_true(first->holder.fd < 0);
 		assert_int_equal(holder_drain(0), 0);
 	}
 }
@@ -227,7 +228,7 @@ static void strangers_are_reset_or_ignored_and_the_stream_goes_on(void **state)
 		((uint8_t *)&h)[cases[i].changed_byte]++;
 		post(h, 0);
 		assert_int_equal(hear(), cases[i].answer);
-		assert_int_equal(v.phase, STREAM_OPEN);
+		assert_int_equal(first->phase, STREAM_OPEN);
 	}
 }
 
@@ -246,7 +247,7 @@ static void breach_of_the_protocol_resets_the_stream(void **state)
 		h.len = cases[i][1];
 		post(h, 10);
 		assert_int_equal(hear(), OP(RST));
-		assert_true(vsock_finished(&v));
+		assert_true(first->holder.fd < 0);
 		assert_int_equal(holder_drain(0), 0);
 	}
 }
@@ -271,7 +272,7 @@ static void what_the_vmm_says_goes_first_and_all_waits_for_credit(void **state)
 	guest.window = 6;
 	open_stream();
 	assert_int_equal(write(holder, pattern + 4, 6), 6);
-	assert_int_equal(buf_put(&v.to_guest, pattern, 4), 0);
+	assert_int_equal(buf_put(&first->to_guest, pattern, 4), 0);
 	while (hear() == OP(RW))
 		continue;
 	assert_int_equal(guest.received, 6);
@@ -322,17 +323,17 @@ static void slow_holder_stops_the_guest_at_the_window_and_loses_nothing(void **s
 {
 	(void)state;
 	open_stream();
-	while (v.from_guest.len < VSOCK_WINDOW_BYTES)
-		say(OP(RW), MIN(DATA_MAX, VSOCK_WINDOW_BYTES - v.from_guest.len));
+	while (first->from_guest.len < STREAM_WINDOW_MAX)
+		say(OP(RW), MIN(DATA_MAX, STREAM_WINDOW_MAX - first->from_guest.len));
 	say(OP(CREDIT_REQUEST), 0);
 	assert_int_equal(hear(), OP(CREDIT_UPDATE));
-	assert_int_equal(guest.sent - guest.host_consumed, VSOCK_WINDOW_BYTES);
+	assert_int_equal(guest.sent - guest.host_consumed, STREAM_WINDOW_MAX);
 
 	say(OP(RW), 1);
 	assert_int_equal(hear(), OP(RST));
-	assert_false(vsock_finished(&v));
+	assert_false(first->holder.fd < 0);
 	assert_int_equal(holder_drain(0), guest.sent - 1);
-	assert_true(vsock_finished(&v));
+	assert_true(first->holder.fd < 0);
 }
 
 static void holders_end_follows_its_data_and_the_guest_may_still_send(void **state)
@@ -357,7 +358,7 @@ static void guests_end_follows_its_data_and_the_holder_may_still_send(void **sta
 	open_stream();
 	say(OP(RW), DATA_MAX - 1);
 	say(OP(SHUTDOWN), VIRTIO_VSOCK_SHUTDOWN_SEND);
-	assert_true(v.from_guest.len > 0);
+	assert_true(first->from_guest.len > 0);
 	assert_int_equal(holder_drain(0), DATA_MAX - 1);
 	assert_int_equal(read(holder, &byte, 1), 0);
 	assert_int_equal(write(holder, pattern, 5), 5);
@@ -371,13 +372,13 @@ static void guest_that_shuts_both_ways_in_turn_is_reset(void **state)
 	(void)state;
 	open_stream();
 	say(OP(SHUTDOWN), VIRTIO_VSOCK_SHUTDOWN_RCV);
-	assert_int_equal(write(holder, pattern, 5), 5);
+	assert_true(write(holder, pattern, 5) < 0 && errno == EPIPE);
 	say(OP(RW), 5);
 	assert_int_equal(hear(), OP(INVALID));
 	say(OP(SHUTDOWN), VIRTIO_VSOCK_SHUTDOWN_SEND);
 	assert_int_equal(hear(), OP(RST));
 	assert_int_equal(holder_drain(0), 5);
-	assert_true(vsock_finished(&v));
+	assert_true(first->holder.fd < 0);
 }
 
 /* With output unread, the vmm's next read fails; either way its next write does. */
@@ -403,7 +404,7 @@ static void unread_resets_hold_the_guest_back_and_none_is_lost(void **state)
 	for (uint32_t port = 0; port < VIRTQ_SIZE_MAX; port++)
 		knock(port);
 	run();
-	assert_int_equal(driver_room(d, VSOCK_TX), VSOCK_RESETS_MAX);
+	assert_int_equal(driver_room(d, VSOCK_TX), STREAMS_RESETS_MAX);
 	while (driver_room(d, VSOCK_RX) > 0)
 		driver_post(d, VSOCK_RX, span_of("", 0), RX_BYTES);
 	run();
@@ -439,7 +440,7 @@ static void act(uint32_t total, uint32_t *wrote, uint32_t *got)
 		*wrote += MAX(n, 0);
 		break;
 	case 1:
-		*got += holder_read(*got, len);
+		*got += holder_take(*got, len);
 		break;
 	case 2:
 		say(OP(RW), MIN(MIN(len, credit), total - guest.sent));
@@ -468,9 +469,9 @@ static void bytes_cross_both_ways_whatever_the_order_and_the_split(void **state)
 		d->split = 4 << round % 2;
 		guest.base = base;
 		guest.window = 4096 << round;
-		guest.host_window = VSOCK_WINDOW_BYTES;
-		v.credit = (struct stream_credit){ base, base, guest.window, base, base };
-		v.phase = STREAM_OPEN;
+		guest.host_window = STREAM_WINDOW_MAX;
+		first->credit = (struct stream_credit){ base, base, guest.window, base, base };
+		first->phase = STREAM_OPEN;
 		for (int steps = 0; got < total || guest.received < total; steps++) {
 			assert_true(steps < 100000);
 			act(total, &wrote, &got);

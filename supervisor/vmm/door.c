@@ -1,0 +1,55 @@
+#include "supervisor/vmm/door.h"
+
+#include "lib/agent_msg.h"
+#include "lib/channel.h"
+#include "lib/vmm_msg.h"
+
+static void refuse(int fd, int code)
+{
+	cleanup_buf struct buf frame = BUF_INIT(AGENT_FRAME_MAX);
+	struct holder holder = { .fd = fd };
+	struct agent_msg m = { .type = AGENT_FAILED, .problem.cause = CAUSE_LIMIT };
+	struct error err;
+
+	if (code == -EMFILE)
+		fail(&err, code, "the sandbox has %d operations in progress, which is its limit",
+		     SANDBOX_STREAMS_MAX);
+	else
+		fail(&err, code, "the sandbox has no memory for another operation");
+	memcpy(m.problem.text, err.text, sizeof(m.problem.text));
+	if (agent_put(&frame, &m) == 0)
+		holder_flush(&holder, &frame);
+	holder_stop_reading(&holder);
+}
+
+static bool open_stream(struct streams *all, int *fd, int epoll)
+{
+	struct epoll_event event = { .events = HOLDER_EVENTS };
+	int watched = *fd;
+	uint32_t port;
+	int r = streams_open(all, fd, &port);
+
+	if (r < 0) {
+		refuse(*fd, r);
+		return false;
+	}
+	event.data.u64 = DOOR_STREAM_EVENT | port;
+	if (epoll_ctl(epoll, EPOLL_CTL_ADD, watched, &event) == 0)
+		return true;
+	streams_drop(all, streams_find(all, port));
+	return false;
+}
+
+int door_answer(int door, struct streams *all, int epoll)
+{
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	struct vmm_msg m;
+	int r = channel_receive(door, vmm_msg_fields, &m, &fds);
+
+	if (r == -EBADMSG || r == -EMSGSIZE)
+		return 0;
+	if (r < 0)
+		return r == -EAGAIN ? r : -EPIPE;
+	return m.type == VMM_OPEN && fds.count == 1 && holder_fits(fds.fd[0]) &&
+	       open_stream(all, &fds.fd[0], epoll);
+}

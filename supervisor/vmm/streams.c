@@ -1,0 +1,135 @@
+#include "supervisor/vmm/streams.h"
+
+#include <assert.h>
+
+#include "lib/agent_msg.h"
+
+/* A port is a place and a count of its uses, so a late packet finds no later stream. */
+#define PORT_STEP 512
+#define SPARE_SHARE 4
+
+_Static_assert(STREAMS_PLACES < PORT_STEP && STREAMS_FIRST_PORT % PORT_STEP == 0, "port to place");
+
+void streams_init(struct streams *all)
+{
+	*all = (struct streams){ .places = { &all->first }, .spare_bytes = STREAMS_SPARE_BYTES };
+	list_init(&all->line);
+	stream_init(&all->first, STREAMS_FIRST_PORT, STREAM_WINDOW_MAX);
+}
+
+static void release(struct streams *all, struct stream *s)
+{
+	all->places[s->port % PORT_STEP] = NULL;
+	stream_done(s);
+	if (s != &all->first) {
+		all->spare_bytes += s->window - STREAM_WINDOW_MIN;
+		free(s);
+	}
+}
+
+void streams_done(struct streams *all)
+{
+	for (uint32_t i = 0; i < STREAMS_PLACES; i++)
+		if (all->places[i])
+			release(all, all->places[i]);
+}
+
+struct stream *streams_find(struct streams *all, uint32_t port)
+{
+	struct stream *s = port % PORT_STEP < STREAMS_PLACES ? all->places[port % PORT_STEP] : NULL;
+
+	return s && s->port == port ? s : NULL;
+}
+
+void streams_queue_reset(struct streams *all, struct reset reset)
+{
+	assert(all->reset_count < ARRAY_LEN(all->resets));
+	all->resets[all->reset_count++] = reset;
+}
+
+static void pass_reset_on(struct streams *all, struct stream *s)
+{
+	if (s->reset_due)
+		streams_queue_reset(all, (struct reset){ s->port, AGENT_PORT, s->credit.received });
+	s->reset_due = false;
+}
+
+void streams_drop(struct streams *all, struct stream *s)
+{
+	stream_close(s);
+	pass_reset_on(all, s);
+	release(all, s);
+}
+
+void streams_settle(struct streams *all, struct stream *s)
+{
+	stream_settle(s);
+	pass_reset_on(all, s);
+	if (stream_finished(s)) {
+		release(all, s);
+		return;
+	}
+	all->spare_bytes -= stream_widen(s, all->spare_bytes / SPARE_SHARE);
+	if (stream_data_due(s) == 0 && stream_control_due(s) == VIRTIO_VSOCK_OP_INVALID)
+		list_remove(&s->node);
+	else if (list_empty(&s->node))
+		list_append(&all->line, &s->node);
+}
+
+/* Its holder has gone, and it waits only for the guest to take the last of its input. */
+static bool is_orphan(const struct stream *s)
+{
+	return s->holder.ending && s->holder.deaf && holder_has_read_all(&s->holder);
+}
+
+/* Returns 0 if there is none. */
+static uint32_t make_place(struct streams *all)
+{
+	struct stream *oldest = NULL;
+
+	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
+		if (!all->places[i])
+			return i;
+	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
+		if ((!oldest || all->places[i]->serial < oldest->serial) &&
+		    is_orphan(all->places[i]))
+			oldest = all->places[i];
+	if (!oldest)
+		return 0;
+
+	uint32_t place = oldest->port % PORT_STEP;
+
+	streams_drop(all, oldest);
+	return place;
+}
+
+int streams_open(struct streams *all, int *fd, uint32_t *port)
+{
+	uint32_t place = make_place(all);
+
+	if (place == 0)
+		return -EMFILE;
+
+	struct stream *s = malloc(sizeof(*s));
+
+	if (!s)
+		return -ENOMEM;
+	*port = STREAMS_FIRST_PORT + all->uses[place]++ * PORT_STEP + place;
+	stream_init(s, *port, STREAM_WINDOW_MIN);
+	stream_join(s, take_fd(fd));
+	s->serial = ++all->opened;
+	s->phase = STREAM_REQUEST_DUE;
+	all->places[place] = s;
+	list_append(&all->line, &s->node);
+	return 0;
+}
+
+void streams_note(struct streams *all, uint32_t port, uint32_t events)
+{
+	struct stream *s = streams_find(all, port);
+
+	if (s) {
+		holder_note(&s->holder, events);
+		streams_settle(all, s);
+	}
+}

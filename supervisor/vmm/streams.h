@@ -1,0 +1,55 @@
+/*
+ * A sandbox's streams: their places and ports, whose turn it is, and the memory that they share.
+ *
+ * A window that the guest has been told of cannot be taken back. So a stream starts with the least,
+ * and one that moves is widened by a part of what is spare, which it keeps until it ends.
+ */
+#pragma once
+
+#include "lib/sandbox.h"
+#include "supervisor/vmm/stream.h"
+
+#define STREAMS_FIRST_PORT 49152
+#define STREAMS_PLACES (1 + SANDBOX_STREAMS_MAX)
+#define STREAMS_SPARE_BYTES (2 * MIB)
+/* With this many resets unread, the guest is not heard. */
+#define STREAMS_RESETS_MAX 64
+
+struct reset {
+	uint32_t host_port;
+	uint32_t guest_port;
+	uint32_t received; /* of its stream, if it had one */
+};
+
+struct streams {
+	struct stream first; /* in place 0 */
+	struct stream *places[STREAMS_PLACES];
+	uint32_t uses[STREAMS_PLACES];
+	uint64_t opened;
+	uint32_t spare_bytes;
+	struct list line; /* of those with a packet for the guest */
+
+	/* Each stream can add one, and no new one is requested until they have all been sent. */
+	struct reset resets[STREAMS_RESETS_MAX + STREAMS_PLACES];
+	uint32_t reset_count;
+};
+
+void streams_init(struct streams *all);
+void streams_done(struct streams *all);
+
+/* NULL if no stream has that host port now. */
+struct stream *streams_find(struct streams *all, uint32_t port);
+
+/*
+ * Takes *fd for a new stream, and gives its port. If there is no place, the oldest stream that has
+ * lost its holder gives up its own. Returns 0, or -EMFILE or -ENOMEM with *fd left alone.
+ */
+int streams_open(struct streams *all, int *fd, uint32_t *port);
+/* Tells a stream what epoll reported of its socket. One that has gone is no matter. */
+void streams_note(struct streams *all, uint32_t port, uint32_t events);
+
+/* Due after anything is done to a stream. It may free it. */
+void streams_settle(struct streams *all, struct stream *s);
+/* Closes and frees it at once. */
+void streams_drop(struct streams *all, struct stream *s);
+void streams_queue_reset(struct streams *all, struct reset reset);
