@@ -274,7 +274,7 @@ static void the_laws_hold_for_random_input(void **state)
 	static const char *const hosts[] = { LOCAL, PREVIEW, "Host: 1-b.sb.example\r\n" };
 	static const char *const headers[] = {
 		"",
-		KEYED,
+		(KEYED),
 		BOX,
 		"E2b-Sandbox-Port: 80\r\n",
 		"Kiln-Caller: preview\r\n",
