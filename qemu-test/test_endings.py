@@ -73,13 +73,9 @@ dd if=/dev/zero of=/proc/1/mem bs=4096 seek=$first count=$((end - first)) conv=n
 """
 
 
-def test_guest_that_halts_ends_at_its_timeout(client):
-    """It has no device to cut its own power."""
-    assert client.sh("poweroff -f", timeout_ms=2000)["timed_out"]
-    client.settle()
-
-
-@pytest.mark.parametrize("script", ["reboot -f", PANIC], ids=["reboot", "panic"])
+@pytest.mark.parametrize(
+    "script", ["reboot -f", "poweroff -f", PANIC], ids=["reboot", "poweroff", "panic"]
+)
 def test_guest_that_stops_is_a_failed_sandbox(client, script):
     assert client.post(argv=["sh", "-c", script], timeout_ms=20_000).error == (
         502,

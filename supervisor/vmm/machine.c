@@ -179,6 +179,11 @@ void machine_mmio(struct machine *m, struct kvm_run *run)
 		memset(run->mmio.data, 0xff, len);
 }
 
+bool machine_has_shut_down(const struct machine *m)
+{
+	return __atomic_load_n(&m->vsock.dev.abandoned, __ATOMIC_SEQ_CST);
+}
+
 int machine_serve(struct machine *m, enum device device, struct error *err)
 {
 	int r = virtio_serve(m->devices[device]);

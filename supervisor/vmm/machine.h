@@ -46,6 +46,11 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 /* For vCPU threads. What no device claims reads as ones, and writes to it are dropped. */
 void machine_port_io(struct machine *m, struct kvm_run *run);
 void machine_mmio(struct machine *m, struct kvm_run *run);
+/*
+ * Linux resets its devices before it halts, powers off or reboots, and a halt shows in no other way.
+ * A guest that has reset its vsock has lost the agent's connections, whatever it does next.
+ */
+bool machine_has_shut_down(const struct machine *m);
 
 /* For the main thread: serves a device's queues and interrupts the guest as needed. */
 int machine_serve(struct machine *m, enum device device, struct error *err);

@@ -55,6 +55,8 @@ static void handle_exit(struct vcpu *cpu)
 		break;
 	case KVM_EXIT_MMIO:
 		machine_mmio(cpu->all->machine, run);
+		if (machine_has_shut_down(cpu->all->machine))
+			park(cpu, "the guest halted, powered off or rebooted", 0);
 		break;
 	case KVM_EXIT_SHUTDOWN:
 		park(cpu, "the guest rebooted or crashed", 0);

@@ -95,6 +95,8 @@ static void set_status(struct virtio *dev, uint32_t status)
 	struct virtio_registers *regs = &dev->registers;
 
 	if (status == 0) {
+		if (regs->status & VIRTIO_CONFIG_S_DRIVER_OK)
+			__atomic_store_n(&dev->abandoned, true, __ATOMIC_SEQ_CST);
 		regs->device_features_page = regs->driver_features_page = regs->queue = 0;
 		regs->driver_features = 0;
 		__atomic_store_n(&regs->interrupts, 0, __ATOMIC_SEQ_CST);

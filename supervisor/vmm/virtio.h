@@ -37,6 +37,7 @@ struct virtio {
 	uint8_t config[VIRTIO_CONFIG_MAX]; /* constant; the rest of the space reads as zero */
 	pthread_mutex_t lock;
 	struct virtio_registers registers;
+	bool abandoned; /* atomic: the driver has reset it after it was in use */
 	struct virtq queues[VIRTIO_QUEUES_MAX];
 };
 
