@@ -266,27 +266,30 @@ static int dispatch(struct vmm *v, const struct epoll_event *event, struct error
 static int turn(struct vmm *v, struct error *err)
 {
 	struct epoll_event events[EVENTS_MAX];
-	int wait_ms = -1;
+	struct streams *streams = &v->machine.vsock.streams;
+	uint32_t resets = streams->reset_count;
+	uint64_t now_ms = monotonic_ms();
+	int wait_ms = streams_sweep(streams, now_ms);
 	int r = advance_warmup(v, err);
 
 	if (r < 0)
 		return r;
 	/* Later on, the stream's holder sees it close, and decides what becomes of the sandbox. */
-	if (v->phase != PHASE_SERVING && v->machine.vsock.streams.first.phase == STREAM_CLOSED)
+	if (v->phase != PHASE_SERVING && streams->first.phase == STREAM_CLOSED)
 		return fail(err, -EPIPE, "the agent closed its connection");
 	if (v->phase == PHASE_SETTLING) {
-		uint64_t now_ms = monotonic_ms();
-
+		now_ms = monotonic_ms();
 		if (v->warmup.hurry || now_ms >= v->settled_ms)
 			return finish_warmup(v, err);
 		wait_ms = (int)(v->settled_ms - now_ms);
 	}
 
-	int count = epoll_wait(v->epoll, events, EVENTS_MAX, wait_ms);
+	v->vsock_due = streams->reset_count > resets;
+
+	int count = epoll_wait(v->epoll, events, EVENTS_MAX, v->vsock_due ? 0 : wait_ms);
 
 	if (count < 0 && errno != EINTR)
 		return fail(err, -errno, "wait for events: %m");
-	v->vsock_due = false;
 	for (int i = 0; r == 0 && i < count; i++)
 		r = dispatch(v, &events[i], err);
 	return r == 0 && v->vsock_due ? machine_serve(&v->machine, DEVICE_VSOCK, err) : r;

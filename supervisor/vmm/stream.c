@@ -177,6 +177,7 @@ size_t stream_give_data(struct stream *s, struct iov *room)
 		n = holder_read(&s->holder, room);
 	}
 	s->credit.sent += n;
+	s->idle = false;
 	s->cramped |= guest_room(s) == 0;
 	return n;
 }

@@ -36,6 +36,7 @@ struct stream {
 	uint32_t port;	  /* the host's */
 	uint64_t serial;  /* a later stream has a higher one */
 	enum stream_phase phase;
+	bool idle; /* it has lost its holder, and sent the guest nothing since the last sweep */
 	bool reset_due; /* we closed it, and the guest has to be told */
 
 	struct stream_credit credit;

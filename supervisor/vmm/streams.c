@@ -61,6 +61,12 @@ void streams_drop(struct streams *all, struct stream *s)
 	release(all, s);
 }
 
+/* Its holder is done both ways, and it waits for the guest to take the last of its input. */
+static bool is_orphan(const struct stream *s)
+{
+	return s->phase != STREAM_CLOSED && s->holder.ending && s->holder.deaf;
+}
+
 void streams_settle(struct streams *all, struct stream *s)
 {
 	stream_settle(s);
@@ -69,6 +75,7 @@ void streams_settle(struct streams *all, struct stream *s)
 		release(all, s);
 		return;
 	}
+	all->has_orphans |= is_orphan(s);
 	all->spare_bytes -= stream_widen(s, all->spare_bytes / SPARE_SHARE);
 	if (stream_data_due(s) == 0 && stream_control_due(s) == VIRTIO_VSOCK_OP_INVALID)
 		list_remove(&s->node);
@@ -76,10 +83,23 @@ void streams_settle(struct streams *all, struct stream *s)
 		list_append(&all->line, &s->node);
 }
 
-/* Its holder has gone, and it waits only for the guest to take the last of its input. */
-static bool is_orphan(const struct stream *s)
+int streams_sweep(struct streams *all, uint64_t now_ms)
 {
-	return s->holder.ending && s->holder.deaf && holder_has_read_all(&s->holder);
+	if (all->has_orphans && now_ms >= all->sweep_ms) {
+		all->has_orphans = false;
+		all->sweep_ms = now_ms + STREAMS_SWEEP_MS;
+		for (uint32_t i = 0; i < STREAMS_PLACES; i++) {
+			struct stream *s = all->places[i];
+
+			if (!s || !is_orphan(s))
+				continue;
+			if (s->idle && holder_has_read_all(&s->holder))
+				streams_drop(all, s);
+			else
+				all->has_orphans = s->idle = true;
+		}
+	}
+	return all->has_orphans ? (int)(all->sweep_ms - now_ms) : -1;
 }
 
 /* Returns 0 if there is none. */
@@ -92,7 +112,7 @@ static uint32_t make_place(struct streams *all)
 			return i;
 	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
 		if ((!oldest || all->places[i]->serial < oldest->serial) &&
-		    is_orphan(all->places[i]))
+		    is_orphan(all->places[i]) && holder_has_read_all(&all->places[i]->holder))
 			oldest = all->places[i];
 	if (!oldest)
 		return 0;

@@ -12,6 +12,8 @@
 #define STREAMS_FIRST_PORT 49152
 #define STREAMS_PLACES (1 + SANDBOX_STREAMS_MAX)
 #define STREAMS_SPARE_BYTES (2 * MIB)
+/* A stream without a holder is reset if the guest takes nothing between two sweeps. */
+#define STREAMS_SWEEP_MS 5000
 /* With this many resets unread, the guest is not heard. */
 #define STREAMS_RESETS_MAX 64
 
@@ -27,7 +29,9 @@ struct streams {
 	uint32_t uses[STREAMS_PLACES];
 	uint64_t opened;
 	uint32_t spare_bytes;
-	struct list line; /* of those with a packet for the guest */
+	bool has_orphans;
+	uint64_t sweep_ms; /* when the next is due */
+	struct list line;  /* of those with a packet for the guest */
 
 	/* Each stream can add one, and no new one is requested until they have all been sent. */
 	struct reset resets[STREAMS_RESETS_MAX + STREAMS_PLACES];
@@ -47,6 +51,9 @@ struct stream *streams_find(struct streams *all, uint32_t port);
 int streams_open(struct streams *all, int *fd, uint32_t *port);
 /* Tells a stream what epoll reported of its socket. One that has gone is no matter. */
 void streams_note(struct streams *all, uint32_t port, uint32_t events);
+
+/* Sweeps if it is time. Returns the milliseconds until it should be called again, or -1. */
+int streams_sweep(struct streams *all, uint64_t now_ms);
 
 /* Due after anything is done to a stream. It may free it. */
 void streams_settle(struct streams *all, struct stream *s);

@@ -1,5 +1,6 @@
 #include <assert.h>
 #include <linux/virtio_blk.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "supervisor/vmm/pmem.h"
@@ -9,6 +10,15 @@
 #define RAM_BYTES (192 * KIB)
 #define DISK_BYTES (4 * KIB)
 #define PAYLOAD_MAX 1024
+#define ENDS 4
+
+/* A holder. The first stream has the first. */
+struct end {
+	int fd;
+	uint32_t port;
+	uint32_t wrote;
+	uint32_t read;
+};
 
 struct bench {
 	struct cursor moves;
@@ -17,21 +27,22 @@ struct bench {
 	struct block block;
 	struct virtio pmem;
 	struct vsock vsock;
-	int sockets[2];
-	uint32_t holder_wrote;
-	uint32_t holder_read;
+	struct end ends[ENDS];
+	uint64_t now_ms;
 };
 
 static void post_packet(struct bench *b)
 {
 	uint8_t packet[sizeof(struct virtio_vsock_hdr) + PAYLOAD_MAX] = { 0 };
 	struct virtio_vsock_hdr h = stream_header(draw(&b->moves, 1) % 9);
-	uint32_t odd = draw(&b->moves, 1);
+	uint32_t odd = draw(&b->moves, 1), port = b->ends[odd / 16 % ENDS].port;
+	const struct stream *s = streams_find(&b->vsock.streams, port);
 
+	h.dst_port = port;
 	h.len = draw(&b->moves, 2) % PAYLOAD_MAX;
 	h.flags = odd & 3;
 	h.buf_alloc = draw(&b->moves, 2);
-	h.fwd_cnt = odd & 4 ? draw(&b->moves, 4) : b->vsock.streams.first.credit.sent;
+	h.fwd_cnt = (odd & 4) || !s ? draw(&b->moves, 4) : s->credit.sent;
 	if (odd & 8)
 		h.dst_port = AGENT_PORT;
 	memcpy(packet, &h, sizeof(h));
@@ -81,20 +92,66 @@ static void scribble(struct bench *b)
 	memcpy(b->driver->mem.host + page % 6 * PAGE_BYTES + offset, &value, len);
 }
 
+static void open_stream(struct bench *b, struct end *e)
+{
+	int pair[2];
+
+	assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
+	*e = (struct end){ .fd = pair[1], .port = STREAMS_FIRST_PORT };
+	if (e == b->ends)
+		stream_join(&b->vsock.streams.first, pair[0]);
+	else
+		assert(streams_open(&b->vsock.streams, &pair[0], &e->port) == 0 ||
+		       close(pair[0]) == 0);
+}
+
 static void use_socket(struct bench *b)
 {
 	static char bytes[4096];
-	uint32_t shape = draw(&b->moves, 1);
+	struct end *e = &b->ends[draw(&b->moves, 1) % ENDS];
+	uint32_t shape = draw(&b->moves, 1), events = EPOLLIN | EPOLLOUT;
 	ssize_t n = 0;
 
-	if (shape == 0xff)
-		shutdown(b->sockets[1], SHUT_WR);
-	else if (shape & 1)
-		n = send(b->sockets[1], bytes, shape * 8UL, MSG_NOSIGNAL);
-	else
-		n = read(b->sockets[1], bytes, sizeof(bytes));
-	*(shape & 1 ? &b->holder_wrote : &b->holder_read) += MAX(n, 0);
-	streams_note(&b->vsock.streams, STREAMS_FIRST_PORT, EPOLLIN | EPOLLOUT);
+	if (e->fd < 0) {
+		if (e != b->ends)
+			open_stream(b, e);
+		return;
+	}
+	if (shape >= 0xf8) {
+		close_fd(&e->fd);
+		events |= EPOLLRDHUP | EPOLLHUP;
+	} else if (shape >= 0xf0) {
+		shutdown(e->fd, SHUT_WR);
+		events |= EPOLLRDHUP;
+	} else if (shape & 1) {
+		n = send(e->fd, bytes, shape * 8UL, MSG_NOSIGNAL);
+	} else {
+		n = read(e->fd, bytes, sizeof(bytes));
+	}
+	*(shape & 1 ? &e->wrote : &e->read) += MAX(n, 0);
+	streams_note(&b->vsock.streams, e->port, events);
+	streams_sweep(&b->vsock.streams, b->now_ms += shape * 16UL);
+}
+
+/* No stream has another's bytes, and the windows add up to the budget. */
+static void check_streams(struct bench *b)
+{
+	struct streams *all = &b->vsock.streams;
+	uint32_t spare = all->spare_bytes;
+
+	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
+		spare += all->places[i] ? all->places[i]->window - STREAM_WINDOW_MIN : 0;
+	assert(spare == STREAMS_SPARE_BYTES);
+	for (struct end *e = b->ends; e < b->ends + ENDS; e++) {
+		const struct stream *s = streams_find(all, e->port);
+		int unread = 0;
+
+		if (!s || e->fd < 0)
+			continue;
+		assert(s->from_guest.len <= s->window && s->credit.sent <= e->wrote);
+		assert(ioctl(e->fd, FIONREAD, &unread) == 0);
+		assert(e->read + unread + s->from_guest.len == s->credit.received);
+	}
 }
 
 static void check_queues(struct bench *b)
@@ -124,13 +181,11 @@ static void check_queues(struct bench *b)
 
 static int serve(struct bench *b)
 {
-	const struct stream *v = &b->vsock.streams.first;
 	int r = virtio_serve(b->dev);
 
 	assert(r == 0 || r == 1 || r == -EBADMSG);
 	assert(r != 1 || reg_read(b->dev, VIRTIO_MMIO_INTERRUPT_STATUS) == VIRTIO_MMIO_INT_VRING);
-	assert(v->from_guest.len <= STREAM_WINDOW_MAX);
-	assert(v->credit.sent <= b->holder_wrote);
+	check_streams(b);
 	check_queues(b);
 	return r;
 }
@@ -170,15 +225,13 @@ void check_devices(struct span moves)
 	struct virtio *devices[] = { &b.vsock.dev, &b.block.dev, &b.vsock.dev, &b.pmem };
 	uint32_t choice = draw(&b.moves, 1);
 	cleanup_close int disk = scratch_file(DISK_BYTES);
-	char rest[4096];
-	ssize_t n;
 
-	assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, b.sockets) == 0);
 	b.driver = driver_new(RAM_BYTES, DRIVER_SPLIT_MAX, choice);
 	block_init(&b.block, &b.driver->mem, disk, DISK_BYTES);
 	pmem_init(&b.pmem, &b.driver->mem, HIGH_RAM_GPA, 2 * MIB);
 	vsock_init(&b.vsock, &b.driver->mem);
-	stream_join(&b.vsock.streams.first, b.sockets[0]);
+	for (int i = 0; i < ENDS; i++)
+		open_stream(&b, &b.ends[i]);
 	b.vsock.streams.first.phase = choice & 4 ? STREAM_OPEN : STREAM_IDLE;
 	b.dev = devices[choice % ARRAY_LEN(devices)];
 	driver_start(b.driver, b.dev, choice & 8 ? DRIVER_FEATURES : 1ULL << VIRTIO_F_VERSION_1);
@@ -186,12 +239,10 @@ void check_devices(struct span moves)
 	for (int r = 0; r >= 0 && b.moves.left > 0;)
 		r = move(&b);
 
-	while ((n = read(b.sockets[1], rest, sizeof(rest))) > 0)
-		b.holder_read += n;
-	assert(b.holder_read + b.vsock.streams.first.from_guest.len ==
-	       b.vsock.streams.first.credit.received);
+	check_streams(&b);
 	assert(file_bytes(disk) == DISK_BYTES);
 	vsock_done(&b.vsock);
 	driver_free(b.driver);
-	close(b.sockets[1]);
+	for (int i = 0; i < ENDS; i++)
+		close_fd(&b.ends[i].fd);
 }

@@ -2,6 +2,7 @@
 #include "tests/support/test.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -65,16 +66,19 @@ static enum fate try_call(enum jail jail, const long call[7])
 
 static void unlisted_calls_kill_only_a_confined_process(void **state)
 {
-	int pair[2], count;
+	int pair[2], count = 0;
+	socklen_t len = sizeof(count);
 
 	(void)state;
-	assert_int_equal(pipe(pair), 0);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
 
 	const long calls[][7] = {
 		{ SYS_open, (long)"/dev/null", O_RDONLY },
 		{ SYS_openat, AT_FDCWD, (long)"/dev/null", O_RDONLY },
 		{ SYS_socket, AF_UNIX, SOCK_STREAM },
 		{ SYS_ioctl, pair[0], FIONREAD, (long)&count },
+		{ SYS_setsockopt, pair[0], SOL_SOCKET, SO_RCVBUF, (long)&count, sizeof(count) },
+		{ SYS_getsockopt, pair[0], SOL_SOCKET, SO_RCVBUF, (long)&count, (long)&len },
 		{ SYS_mmap, 0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1 },
 	};
 
@@ -97,6 +101,7 @@ static void only_a_saving_vmm_reads_kvm_and_none_changes_it(void **state)
 		enum fate running, saving;
 	} cases[] = {
 		{ KVM_IRQ_LINE, FAILED, FAILED },
+		{ SIOCOUTQ, FAILED, FAILED },
 		{ KVM_SET_CLOCK, FAILED, FAILED },
 		{ (int)KVM_GET_CLOCK, FAILED,
 		  FAILED }, /* as musl passes it, with its sign extended */
