@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include "guest/agent/files.h"
 #include "guest/agent/port.h"
 #include "guest/agent/report.h"
 
@@ -12,6 +13,7 @@ struct thread {
 };
 
 static errand_fn *const servers[AGENT_MSG_TYPES] = {
+	[AGENT_FILES] = files_serve,
 	[AGENT_PORT_MSG] = port_serve,
 	[AGENT_REPORT] = report_serve,
 };

@@ -50,6 +50,11 @@ static void close_stream(struct call *c)
 	c->agent_deaf = c->agent_silent = false;
 }
 
+void call_hang_up(struct call *c)
+{
+	close_stream(c);
+}
+
 static void destroy(struct call *c)
 {
 	if (c->kind->done)

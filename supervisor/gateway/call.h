@@ -79,6 +79,8 @@ void call_start(const struct visit *v, const struct call_kind *kind);
 void call_use(struct call *c, enum sandbox_action action, const char *detail);
 /* The same for a question that the kind has put in c->ask. */
 void call_ask(struct call *c);
+/* Closes the stream of an operation that is over, while the call goes on. */
+void call_hang_up(struct call *c);
 
 /* Each queues a frame for the agent. */
 void call_tell(struct call *c, const struct agent_msg *m);

@@ -48,6 +48,7 @@ static const struct {
 	[PROBLEM_EXISTS] = { "exists", 409, EXISTS },
 	[PROBLEM_DENIED] = { "denied", 403, DENIED },
 	[PROBLEM_NO_SPACE] = { "no_space", 507, EXHAUSTED },
+	[PROBLEM_BAD_RANGE] = { "bad_range", 416, INVALID },
 	[PROBLEM_SANDBOX_BUSY] = { "sandbox_busy", 429, EXHAUSTED },
 	[PROBLEM_PORT_CLOSED] = { "port_closed", 502, UNAVAILABLE },
 	[PROBLEM_PORT_FAILED] = { "port_failed", 502, UNAVAILABLE },

@@ -31,6 +31,7 @@ static const struct route *const tables[] = {
 	create_routes,	    list_routes,
 	life_routes,
 	port_routes,
+	file_routes,
 };
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])

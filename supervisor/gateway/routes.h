@@ -32,6 +32,7 @@ struct route {
 conn_route_fn route_request;
 
 /* Each of these tables ends with an empty route, and stands beside the code that it names. */
+extern const struct route file_routes[];
 extern const struct route port_routes[];
 extern const struct route report_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];

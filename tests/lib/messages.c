@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "lib/admin.h"
+#include "lib/agent_files_msg.h"
 #include "lib/agent_msg.h"
 #include "lib/agent_port_msg.h"
 #include "lib/agent_report_msg.h"
@@ -25,6 +26,7 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_CREDENTIALS] = { credentials_fields, sizeof(struct credentials) },
 	[FAMILY_PORT] = { port_msg_fields, sizeof(struct port_msg) },
 	[FAMILY_SURVEY] = { survey_fields, sizeof(struct survey) },
+	[FAMILY_FILES] = { files_msg_fields, sizeof(struct files_msg) },
 	[FAMILY_REPORT] = { report_msg_fields, sizeof(struct report_msg) },
 	[FAMILY_STATE] = { state_answer_fields, sizeof(struct state_answer) },
 };

@@ -1,6 +1,7 @@
 #include "tests/lib/messages.h"
 
 #include "lib/admin.h"
+#include "lib/agent_files_msg.h"
 #include "lib/agent_msg.h"
 #include "lib/agent_report_msg.h"
 #include "lib/broker_msg.h"
@@ -168,6 +169,13 @@ static const struct sample {
 	  &(const struct survey){ "why", "/dev/vda5", SOURCE_CIDATA, TEXT("name: a") },
 	  offsetof(struct survey, config), 1 },
 	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 }, 0, 0 },
+	{ FAMILY_FILES,
+	  &(const struct files_msg){ FILES_WRITE,
+				     .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, TEXT("k\0v\0") } },
+	  offsetof(struct files_msg, ask.metadata), 1 },
+	{ FAMILY_FILES,
+	  &(const struct files_msg){ FILES_CONTENT, .content = { CONTENT_PART, 3, 1, 2 } }, 0, 0 },
+	{ FAMILY_FILES, &(const struct files_msg){ FILES_WATCHING, .watcher = 7 }, 0, 0 },
 	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ASK_LOG, .ask_log = { 1, 2 } }, 0, 0 },
 	{ FAMILY_REPORT,
 	  &(const struct report_msg){ REPORT_SAMPLE, .sample = { 1, 2, 3, 4, 5, 6, 7 } }, 0, 0 },

@@ -1,0 +1,17 @@
+/* The host's operations on files (lib/agent_files_msg.h). They have root's power. */
+#pragma once
+
+#include "guest/agent/errand.h"
+#include "lib/agent_files_msg.h"
+
+errand_fn files_serve;
+
+/* One operation. ask->path is absolute by now, and AGENT_DONE follows if it returns 0. */
+typedef int files_fn(struct errand *e, const struct files_ask *ask, struct error *err);
+
+files_fn files_read, files_write, files_list, files_remove;
+files_fn files_watch, files_watcher_start, files_watcher_poll, files_watcher_stop;
+
+/* Each queues a frame, and waits for the host once a good many bytes are queued. */
+int files_tell(struct errand *e, const struct files_msg *m, struct error *err);
+int files_tell_entry(struct errand *e, const char *path, bool follow, struct error *err);
