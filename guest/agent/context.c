@@ -74,6 +74,24 @@ static int set_cwd(struct context *c, const char *cwd, struct error *err)
 	return 0;
 }
 
+int context_enter(struct context *c, const char *cwd, struct error *err)
+{
+	bool at_home = cwd[0] == '~' && (cwd[1] == '/' || !cwd[1]);
+	char full[PATH_MAX];
+	struct stat st;
+
+	if (at_home)
+		memcpy(c->cwd, c->account.home, sizeof(c->cwd));
+	if (context_path(c, at_home ? cwd + 1 + strspn(cwd + 1, "/") : cwd, full, err) < 0)
+		return fail(err, -EINVAL, "cwd: %s", err->text);
+	if (stat(full, &st) < 0)
+		return fail(err, -EINVAL, "cwd '%.300s' does not exist", full);
+	if (!S_ISDIR(st.st_mode))
+		return fail(err, -EINVAL, "cwd '%.300s' is not a directory", full);
+	memcpy(c->cwd, full, sizeof(full));
+	return 0;
+}
+
 int context_set(struct context *c, const struct agent_msg *m, const struct context *defaults,
 		struct error *err)
 {
@@ -142,7 +160,7 @@ static int put_last_of_each(struct span all, struct buf *out)
 	return r;
 }
 
-int context_environment(const struct context *c, struct buf *out)
+int context_environment(const struct context *c, const char *extra, struct buf *out)
 {
 	cleanup_buf struct buf all = BUF_INIT(CONTEXT_ENV_MAX);
 	const struct account *a = &c->account;
@@ -153,6 +171,7 @@ int context_environment(const struct context *c, struct buf *out)
 	    (r = put_variable(&all, "USER=", a->name)) < 0 ||
 	    (r = put_variable(&all, "LOGNAME=", a->name)) < 0 ||
 	    (r = put_variable(&all, "SHELL=", a->shell)) < 0 ||
+	    (extra && (r = buf_put_string(&all, extra)) < 0) ||
 	    (r = buf_put(&all, c->env.data, c->env.len)) < 0)
 		return r;
 	return put_last_of_each(buf_span(&all), out);

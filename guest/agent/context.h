@@ -33,12 +33,14 @@ struct context {
 int context_set(struct context *c, const struct agent_msg *m, const struct context *defaults,
 		struct error *err);
 void context_done(struct context *c);
+/* Changes to a directory that exists. "~" is the account's home. */
+int context_enter(struct context *c, const char *cwd, struct error *err);
 
 /*
- * A command's whole environment as strings: PATH and the account's variables, then c's. Of those
- * with one name, only the last is kept.
+ * A command's whole environment as strings: PATH and the account's variables, extra unless it is NULL,
+ * then c's. Of those with one name, only the last is kept.
  */
-int context_environment(const struct context *c, struct buf *out);
+int context_environment(const struct context *c, const char *extra, struct buf *out);
 
 /* Joins a relative path to c's directory. */
 int context_path(const struct context *c, const char *path, char full[PATH_MAX], struct error *err);

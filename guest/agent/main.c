@@ -6,7 +6,6 @@
 #include <sys/reboot.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <termios.h>
 
 #include <linux/vm_sockets.h>
@@ -78,13 +77,9 @@ static int watch_children(struct agent *a, struct error *err)
 static void reap(struct agent *a)
 {
 	struct signalfd_siginfo info;
-	int status;
-	pid_t pid;
 
 	(void)!read(a->children, &info, sizeof(info));
-	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-		for (int i = 0; i < a->session_count; i++)
-			session_child_exited(a->sessions[i], pid, status);
+	processes_reap();
 }
 
 static void accept_session(struct agent *a)
@@ -106,19 +101,22 @@ static void accept_session(struct agent *a)
 
 static void turn(struct agent *a)
 {
-	static struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX * SESSION_POLLS];
-	struct pollfd(*of_session)[SESSION_POLLS] = (void *)&polls[POLL_SESSIONS];
+	static struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX + PROCESS_POLLS_MAX];
+	struct pollfd *of_session = &polls[POLL_SESSIONS];
+	int count = POLL_SESSIONS + a->session_count, timeout_ms = -1;
 
 	polls[POLL_LISTENER] = (struct pollfd){ .fd = a->listener, .events = POLLIN };
 	polls[POLL_CHILDREN] = (struct pollfd){ .fd = a->children, .events = POLLIN };
 	for (int i = 0; i < a->session_count; i++)
-		session_poll(a->sessions[i], of_session[i]);
-	if (poll(polls, POLL_SESSIONS + a->session_count * SESSION_POLLS, -1) < 0)
+		session_poll(a->sessions[i], &of_session[i]);
+	count += processes_poll(&polls[count], &timeout_ms);
+	if (poll(polls, count, timeout_ms) < 0)
 		return;
 	if (polls[POLL_CHILDREN].revents)
 		reap(a);
+	processes_advance();
 	for (int i = a->session_count - 1; i >= 0; i--) {
-		if (session_advance(a->sessions[i], of_session[i]) < 0) {
+		if (session_advance(a->sessions[i], &of_session[i]) < 0) {
 			session_free(a->sessions[i]);
 			a->sessions[i] = a->sessions[--a->session_count];
 		}
@@ -138,8 +136,8 @@ int main(void)
 		return 1;
 	}
 	agent.defaults = CONTEXT_INIT;
-	if (root_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
-	    start_listening(&agent, &err) < 0) {
+	if (root_set_up(&err) < 0 || cgroups_set_up(&err) < 0 ||
+	    watch_children(&agent, &err) < 0 || start_listening(&agent, &err) < 0) {
 		/* An exit would be a panic, whose trace would push this line out of the vmm's sight. */
 		log_line("%s", err.text);
 		tcdrain(STDERR_FILENO);

@@ -1,179 +1,353 @@
 #include "guest/agent/process.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
+#include <sys/wait.h>
 
-#include "guest/agent/root.h"
+#include "guest/agent/journal.h"
+#include "guest/agent/process_io.h"
+#include "lib/clock.h"
 
-#define STREAMS (1 + OUTPUTS)
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
+#define RING_BYTES MIB
+/* Enough for a `tee` in the background to catch up, and too short to be noticed. */
+#define CHILDREN_GRACE_MS 200
+#define KILL_GRACE_MS 5000
+#define REMEMBERED_MS (5 * 60 * 1000ULL)
+#define REMEMBERED_MAX 64
 
-/* The strings as a vector that borrows them. The caller frees it. */
-static char **vector_of(struct span strings)
+/* The oldest is first. */
+static struct list processes = { &processes, &processes };
+
+bool process_populated(const struct process *p)
 {
-	struct cursor c = cursor_of(strings);
-	const char *string;
-	size_t count = 0;
-
-	while (cursor_string(&c, &string) == 0)
-		count++;
-
-	char **vector = calloc(count + 1, sizeof(*vector));
-
-	c = cursor_of(strings);
-	for (size_t i = 0; vector && cursor_string(&c, &string) == 0; i++)
-		vector[i] = (char *)string;
-	return vector;
+	return p->state == PROCESS_RUNNING || p->cgroup.dir >= 0;
 }
 
-/* Raw calls, because the C library's would act on the parent, whose memory this child shares. */
-static int become(const struct account *a)
+/* Nothing is left of it but its result and its output. */
+static bool is_spent(const struct process *p)
 {
-	if (a->uid == getuid() && a->gid == getgid())
-		return 0;
-	if (syscall(SYS_setgroups, a->group_count, a->groups) < 0 ||
-	    syscall(SYS_setgid, a->gid) < 0)
-		return -1;
-	return (int)syscall(SYS_setuid, a->uid);
+	return p->state == PROCESS_OVER && !process_populated(p) && process_outputs_closed(p);
 }
 
-__attribute__((noreturn, noinline)) static void run_child(char **argv, const struct context *c,
-							  const int streams[STREAMS])
+static void process_free(struct process *p)
 {
-	const char *subject = "set up the command";
-	int status = EXIT_NOT_EXECUTABLE;
-	sigset_t none;
+	if (p->pid > 0 && p->state == PROCESS_RUNNING)
+		process_signal(p, SIGKILL);
+	list_remove(&p->node);
+	cgroup_remove(&p->cgroup);
+	close_fd(&p->cgroup.dir);
+	close_fd(&p->input_fd);
+	for (int i = 0; i < OUTPUTS; i++) {
+		close_fd(&p->outputs[i].fd);
+		ring_done(&p->outputs[i].ring);
+	}
+	buf_done(&p->input);
+	buf_done(&p->info);
+	free(p);
+}
 
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	signal(SIGPIPE, SIG_DFL);
-	setsid();
-	syscall(SYS_setrlimit, RLIMIT_NOFILE, &(struct rlimit){ FILES_SOFT_MAX, FILES_HARD_MAX });
-	for (int i = 0; i < STREAMS; i++)
-		dup2(streams[i], i);
-	if (become(&c->account) == 0) {
-		subject = c->cwd;
-		if (chdir(c->cwd) == 0) {
-			subject = argv[0];
-			execvp(argv[0], argv);
-			status = errno == ENOENT ? EXIT_NOT_FOUND : status;
+static struct process *process_new(const struct process_start *how, bool once)
+{
+	static uint64_t count;
+	struct process *p = malloc(sizeof(*p));
+
+	if (!p)
+		return NULL;
+	*p = (struct process){
+		.number = ++count,
+		.deadline_ms = how->timeout_ms ? monotonic_ms() + how->timeout_ms : NEVER,
+		.stall_ms = NEVER,
+		.once = once,
+		.terminal = how->streams == STREAMS_TERMINAL,
+		.cgroup.dir = -1,
+		.info = BUF_INIT(AGENT_FRAME_MAX),
+		.input_fd = -1,
+		.input = BUF_INIT(AGENT_DATA_MAX),
+		.outputs = { { .fd = -1 }, { .fd = -1 } },
+	};
+	snprintf(p->tag, sizeof(p->tag), "%s", how->tag);
+	list_init(&p->holds);
+	list_append(&processes, &p->node);
+	for (int i = 0; i < OUTPUTS; i++) {
+		if (ring_init(&p->outputs[i].ring, once ? AGENT_DATA_MAX : RING_BYTES) < 0) {
+			process_free(p);
+			return NULL;
 		}
 	}
-	dprintf(STDERR_FILENO, "kiln: %.300s: %m\n", subject);
-	_exit(status);
+	return p;
 }
 
-/* The account owns the pipe, or opening /dev/stdout would be refused. */
-static int make_pipe(int *ours, int *theirs, bool they_read, const struct account *a)
+static int admit(const char *tag, struct error *err)
 {
-	int ends[2];
+	int count = 0;
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return -errno;
-	*ours = ends[they_read];
-	*theirs = ends[!they_read];
-	return fchown(*ours, a->uid, a->gid) < 0 || fcntl(*ours, F_SETFL, O_NONBLOCK) < 0 ? -errno :
-											    0;
-}
-
-static int spawn(char **argv, char **env, const struct context *c, const int streams[STREAMS])
-{
-	char **own_env = environ;
-
-	/* execvp() takes PATH from here. vfork() spares us a copy of every page that we then touch. */
-	environ = env;
-	pid_t pid = vfork(); /* NOLINT(*.insecureAPI.vfork,bugprone-unsafe-functions) */
-
-	if (pid == 0)
-		run_child(argv, c, streams); /* NOLINT(clang-analyzer-unix.Vfork) */
-	environ = own_env;
-	return pid < 0 ? -errno : pid;
-}
-
-int process_start(struct process *p, struct span argv, const struct context *c, struct error *err)
-{
-	cleanup_buf struct buf variables = BUF_INIT(CONTEXT_ENV_MAX);
-	int r = context_environment(c, &variables);
-	cleanup_free char **arguments = vector_of(argv);
-	cleanup_free char **env = vector_of(buf_span(&variables));
-	int streams[STREAMS] = { -1, -1, -1 };
-
-	if (r < 0 || !arguments || !env)
-		return fail(err, -ENOMEM, "start the command: no memory");
-	r = make_pipe(&p->input_fd, &streams[0], true, &c->account);
-	for (int i = 0; r == 0 && i < OUTPUTS; i++)
-		r = make_pipe(&p->outputs[i].fd, &streams[1 + i], false, &c->account);
-	if (r == 0)
-		r = spawn(arguments, env, c, streams);
-	for (int i = 0; i < STREAMS; i++)
-		close_fd(&streams[i]);
-	if (r < 0)
-		return fail(err, r, "start the command: %s", strerror(-r));
-	p->pid = r;
+	list_for_each(struct process, p, &processes) {
+		if (tag[0] && p->state == PROCESS_RUNNING && strcmp(p->tag, tag) == 0)
+			return fail(err, -EEXIST, "process %d already has the tag \"%s\"", p->pid,
+				    tag);
+		count += !is_spent(p);
+	}
+	if (count >= PROCESSES_MAX)
+		return fail(err, -EAGAIN, "the sandbox already runs %d commands", PROCESSES_MAX);
 	return 0;
 }
 
-void process_done(struct process *p)
+static int describe(struct process *p, const struct process_start *how, const struct context *c)
 {
-	if (p->pid > 0)
-		kill(-p->pid, SIGKILL);
-	close_fd(&p->input_fd);
+	struct process_msg m = { .type = PROCESS_INFO };
+	char words[LOG_TEXT_MAX];
+	size_t len = MIN(how->argv.len - 1, sizeof(words));
+
+	memcpy(words, how->argv.data, len);
+	for (size_t i = 0; i < len; i++)
+		if (!words[i])
+			words[i] = ' ';
+	journal_say(LOG_EVENT, p->pid, "started as %s: %.*s", c->account.name, (int)len, words);
+	m.info = (struct process_info){
+		.pid = p->pid,
+		.terminal = p->terminal,
+		.started_ms = realtime_ms(),
+		.argv = how->argv,
+		.env = how->env,
+	};
+	memcpy(m.info.tag, p->tag, sizeof(m.info.tag));
+	memcpy(m.info.user, c->account.name, sizeof(m.info.user));
+	memcpy(m.info.cwd, c->cwd, sizeof(m.info.cwd));
+	return process_msg_put(&p->info, &m);
+}
+
+static int launch(struct process *p, const struct process_start *how, const struct context *c,
+		  struct error *err)
+{
+	int streams[STREAMS];
+	int r = p->once ? 0 : cgroup_make(&p->cgroup, p->number, err);
+
+	if (r < 0 || (r = spawn(how, c, p->cgroup.dir, streams, err)) < 0)
+		return r;
+	p->pid = r;
+	p->input_fd = streams[0];
 	for (int i = 0; i < OUTPUTS; i++)
-		close_fd(&p->outputs[i].fd);
-	buf_done(&p->input);
-	*p = PROCESS_INIT;
+		p->outputs[i].fd = streams[1 + i];
+	/* With no memory for this, the command runs all the same, and is only left out of lists. */
+	if (!p->once)
+		describe(p, how, c);
+	return 0;
 }
 
-void process_feed(struct process *p)
+static void take_hold(struct hold *h, struct process *p, bool reads)
 {
-	if (p->input_fd >= 0 && buf_flush(&p->input, p->input_fd) < 0)
-		close_fd(&p->input_fd);
-	if (p->input_fd < 0)
-		buf_drop(&p->input, p->input.len);
+	*h = (struct hold){ .process = p, .reads = reads };
+	list_append(&p->holds, &h->node);
 }
 
-int process_drain(struct process *p, int output, struct buf *out)
+int process_start(struct hold *h, const struct process_start *how, const struct context *c,
+		  bool once, struct error *err)
 {
-	static uint8_t bytes[AGENT_DATA_MAX];
-	struct output *o = &p->outputs[output];
+	int r = admit(how->tag, err);
 
-	if (o->fd < 0)
-		return 0;
+	if (r < 0)
+		return r;
 
-	ssize_t n = read(o->fd, bytes, p->pid ? sizeof(bytes) : MIN(sizeof(bytes), o->left));
+	struct process *p = process_new(how, once);
 
-	if (n < 0 && errno == EAGAIN && p->pid)
-		return 0;
-	if (n > 0 && !p->pid)
-		o->left -= n;
-	if (n <= 0 || (!p->pid && o->left == 0))
-		close_fd(&o->fd);
-	return agent_put_data(out, output == 0 ? AGENT_STDOUT : AGENT_STDERR,
-			      span_of(bytes, MAX(n, 0)));
+	if (!p)
+		return fail(err, -ENOMEM, "start the command: no memory");
+	r = launch(p, how, c, err);
+	if (r < 0)
+		process_free(p);
+	else
+		take_hold(h, p, true);
+	return r;
 }
 
-void process_exited(struct process *p, int status)
+int process_find(struct hold *h, const struct process_selector *which, struct error *err)
 {
-	p->pid = 0;
-	p->status = status;
-	close_fd(&p->input_fd);
-	process_feed(p);
-	for (struct output *o = p->outputs; o < p->outputs + OUTPUTS; o++) {
-		int waiting = 0;
+	struct process *found = NULL;
 
-		if (o->fd >= 0 && ioctl(o->fd, FIONREAD, &waiting) == 0 && waiting > 0)
-			o->left = waiting;
-		else
-			close_fd(&o->fd);
+	list_for_each(struct process, p, &processes)
+		if (!p->once && (which->tag[0] ? strcmp(p->tag, which->tag) == 0 :
+						 (uint32_t)p->pid == which->pid))
+			found = p;
+	if (!found && which->tag[0])
+		return fail(err, -ESRCH, "there is no process with the tag \"%s\"", which->tag);
+	if (!found)
+		return fail(err, -ESRCH, "there is no process %u", which->pid);
+	take_hold(h, found, false);
+	return 0;
+}
+
+void process_release(struct hold *h)
+{
+	if (!h->process)
+		return;
+	list_remove(&h->node);
+	if (h->process->once)
+		process_free(h->process);
+	h->process = NULL;
+}
+
+const struct process *process_after(uint64_t number)
+{
+	list_for_each(struct process, p, &processes)
+		if (p->number > number && p->info.len > 0)
+			return p;
+	return NULL;
+}
+
+void process_signal(struct process *p, int signal)
+{
+	bool running = p->state == PROCESS_RUNNING;
+
+	p->killed |= signal == SIGKILL;
+	if (p->cgroup.dir >= 0 && (signal == SIGKILL || signal == SIGTERM || !running))
+		cgroup_signal(&p->cgroup, signal);
+	else if (running)
+		kill(-p->pid, signal);
+	/* Root can leave its cgroup. */
+	if (running && signal == SIGKILL)
+		kill(p->pid, SIGKILL);
+}
+
+static void note_exit(struct process *p, int status)
+{
+	p->end.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+	p->end.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	p->end.timed_out &= p->end.signal == SIGKILL;
+	p->state = PROCESS_REAPED;
+	/* This replaces the timeout, which so spares what the command has left in the background. */
+	if (!p->once)
+		p->deadline_ms = monotonic_ms() + (p->killed ? KILL_GRACE_MS : CHILDREN_GRACE_MS);
+	buf_done(&p->info);
+	process_drop_input(p);
+}
+
+static void check_cgroup(struct process *p)
+{
+	uint64_t kills = cgroup_oom_kills(&p->cgroup);
+
+	if (kills > p->oom_kills) {
+		journal_say(LOG_WARNING, p->pid,
+			    "out of memory: the kernel killed %llu of its processes",
+			    (unsigned long long)(kills - p->oom_kills));
+		p->oom_kills = kills;
+		p->end.oom_killed |= p->state != PROCESS_OVER;
+	}
+	cgroup_remove(&p->cgroup);
+}
+
+void processes_reap(void)
+{
+	int status;
+	pid_t pid;
+
+	/* Orphans can die as fast as we reap them, so this takes a batch and asks to be called again. */
+	for (int batch = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0; batch++) {
+		list_for_each(struct process, p, &processes)
+			if (p->pid == pid && p->state == PROCESS_RUNNING)
+				note_exit(p, status);
+		if (batch == PROCESSES_MAX) {
+			kill(getpid(), SIGCHLD);
+			break;
+		}
+	}
+	/* The last process of a cgroup is an orphan, and so has just been reaped here. */
+	list_for_each(struct process, p, &processes)
+		if (p->state != PROCESS_RUNNING)
+			check_cgroup(p);
+}
+
+static void finish(struct process *p)
+{
+	const struct process_end *end = &p->end;
+
+	p->state = PROCESS_OVER;
+	if (p->once)
+		return;
+	p->deadline_ms = monotonic_ms() + REMEMBERED_MS;
+	if (end->timed_out)
+		journal_say(LOG_WARNING, p->pid, "killed at its timeout");
+	else if (end->signal)
+		journal_say(LOG_EVENT, p->pid, "ended by signal %u", end->signal);
+	else
+		journal_say(LOG_EVENT, p->pid, "exited with code %u", end->code);
+}
+
+static void advance(struct process *p)
+{
+	bool due = p->deadline_ms != NEVER && monotonic_ms() >= p->deadline_ms;
+
+	process_take_events(p);
+	if (p->state == PROCESS_RUNNING && due) {
+		p->end.timed_out = !p->killed;
+		p->deadline_ms = NEVER;
+		process_signal(p, SIGKILL);
+	}
+	if (p->state == PROCESS_REAPED &&
+	    (p->once || due || (process_outputs_closed(p) && !(p->killed && process_populated(p))))) {
+		p->state = PROCESS_DRAINING;
+		p->deadline_ms = NEVER;
+		process_cut_outputs(p);
+	}
+	if (p->state == PROCESS_DRAINING && process_drain(p))
+		finish(p);
+}
+
+static bool can_forget(const struct process *p)
+{
+	return is_spent(p) && list_empty(&p->holds);
+}
+
+static void forget_oldest(void)
+{
+	int count = 0;
+
+	list_for_each(struct process, p, &processes)
+		count += can_forget(p);
+	list_for_each(struct process, p, &processes) {
+		if (can_forget(p) && (count > REMEMBERED_MAX || (count > 1 && rings_crowded()) ||
+				      monotonic_ms() >= p->deadline_ms)) {
+			process_free(p);
+			count--;
+		}
 	}
 }
 
-bool process_finished(const struct process *p)
+void processes_advance(void)
 {
-	return !p->pid && p->outputs[0].fd < 0 && p->outputs[1].fd < 0;
+	list_for_each(struct process, p, &processes)
+		if (p->polls)
+			advance(p);
+	forget_oldest();
+}
+
+int processes_poll(struct pollfd polls[PROCESS_POLLS_MAX], int *timeout_ms)
+{
+	uint64_t due_ms = NEVER;
+	int count = 0;
+
+	list_for_each(struct process, p, &processes) {
+		p->polls = is_spent(p) ? NULL : &polls[count];
+		if (!p->polls)
+			continue;
+		count += STREAMS;
+
+		uint64_t streams_ms = process_watch(p);
+
+		due_ms = MIN(due_ms, streams_ms);
+		if (p->state != PROCESS_OVER)
+			due_ms = MIN(due_ms, p->deadline_ms);
+	}
+	if (due_ms != NEVER) {
+		uint64_t now_ms = monotonic_ms();
+		uint64_t most_ms = *timeout_ms < 0 ? INT_MAX : *timeout_ms;
+
+		*timeout_ms = (int)MIN(due_ms - MIN(due_ms, now_ms), most_ms);
+	}
+	return count;
+}
+
+void processes_clear(void)
+{
+	list_for_each(struct process, p, &processes)
+		process_free(p);
 }

@@ -1,14 +1,11 @@
 #include "guest/agent/session.h"
 
-#include <stdio.h>
-#include <sys/wait.h>
-
 #include "guest/agent/identity.h"
 #include "guest/agent/report.h"
 
 /* Past this much unsent, nothing more is produced; the bound leaves room for the last step's. */
 #define OUT_FULL_BYTES AGENT_DATA_MAX
-#define OUT_MAX (4 * AGENT_DATA_MAX)
+#define OUT_MAX (OUT_FULL_BYTES + AGENT_FRAME_MAX)
 #define READ_BYTES AGENT_DATA_MAX
 
 struct session *session_new(int fd, struct context *defaults)
@@ -26,7 +23,6 @@ struct session *session_new(int fd, struct context *defaults)
 		.defaults = defaults,
 		.own = CONTEXT_INIT,
 		.upload.fd = -1,
-		.process = PROCESS_INIT,
 		.collector = COLLECTOR_INIT,
 	};
 	return s;
@@ -35,7 +31,9 @@ struct session *session_new(int fd, struct context *defaults)
 static void end_request(struct session *s)
 {
 	close_fd(&s->upload.fd);
-	process_done(&s->process);
+	/* The host may yet say how much of the output it has passed on. */
+	if (s->expected != FRAMES_CONTROL)
+		attachment_done(&s->attachment);
 	collector_done(&s->collector);
 	s->has_own = false;
 	s->state = SESSION_IDLE;
@@ -45,6 +43,7 @@ void session_free(struct session *s)
 {
 	if (!s)
 		return;
+	attachment_done(&s->attachment);
 	end_request(s);
 	context_done(&s->own);
 	buf_done(&s->in);
@@ -69,11 +68,49 @@ static int start_command(struct session *s, const struct agent_msg *m, struct er
 	int r;
 
 	if ((r = collector_start(&s->collector, m->exec.collect, c->cwd, err)) < 0 ||
-	    (r = process_start(&s->process, m->exec.argv, c, err)) < 0)
+	    (r = attachment_exec(&s->attachment, m->exec.argv, c, err)) < 0)
 		return r;
 	s->state = SESSION_RUNNING;
-	s->input_open = true;
+	s->expected = FRAMES_INPUT;
 	return 0;
+}
+
+static int start_process(struct session *s, const struct process_start *how, struct error *err)
+{
+	static const struct agent_msg unchanged = { .type = AGENT_CONTEXT };
+	struct context *c = &s->own;
+	int r = s->has_own ? 0 : context_set(c, &unchanged, s->defaults, err);
+
+	if (r < 0 || (r = queued(buf_put(&c->env, how->env.data, how->env.len), err)) < 0 ||
+	    (how->cwd[0] && (r = context_enter(c, how->cwd, err)) < 0) ||
+	    (r = collector_start(&s->collector, how->collect, c->cwd, err)) < 0)
+		return r;
+	return attachment_start(&s->attachment, how, c, &s->out, err);
+}
+
+static int take_process_request(struct session *s, struct span request, struct error *err)
+{
+	struct process_msg m;
+
+	if (wire_decode(process_msg_fields, &m, request) < 0)
+		return fail(err, -EBADMSG, "the agent got a bad frame");
+	s->expected = FRAMES_CONTROL;
+	switch (m.type) {
+	case PROCESS_START:
+		s->state = SESSION_RUNNING;
+		return start_process(s, &m.start, err);
+	case PROCESS_ATTACH:
+		s->state = SESSION_RUNNING;
+		return attachment_attach(&s->attachment, &m, &s->out, err);
+	case PROCESS_SELECT:
+		return process_find(&s->attachment.hold, &m.select, err);
+	case PROCESS_LIST:
+		s->state = SESSION_LISTING;
+		return 0;
+	default:
+		return fail(err, -EPROTO, "the agent did not expect a process message of type %u",
+			    m.type);
+	}
 }
 
 static int take_request(struct session *s, const struct agent_msg *m, struct error *err)
@@ -105,36 +142,30 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		return upload_open(&s->upload, m->file.path, m->file.mode, context_of(s), err);
 	case AGENT_EXEC:
 		return start_command(s, m, err);
+	case AGENT_PROCESS:
+		return take_process_request(s, m->data, err);
 	default:
 		return fail(err, -EPROTO, "the agent did not expect a frame of type %u", m->type);
 	}
 }
 
-/* The bytes of a file or of the command's input, up to their END. */
+/* The bytes of a file, up to their END. */
 static int take_contents(struct session *s, const struct agent_msg *m, struct error *err)
 {
 	if (m->type == AGENT_END) {
-		close_fd(s->input_open ? &s->process.input_fd : &s->upload.fd);
-		s->input_open = false;
+		close_fd(&s->upload.fd);
 		return 0;
 	}
 	if (m->type != AGENT_DATA)
 		return fail(err, -EPROTO, "the agent expected data, not a frame of type %u",
 			    m->type);
-	if (!s->input_open)
-		return upload_write(&s->upload, m->data, err);
-
-	int r = buf_put(&s->process.input, m->data.data, m->data.len);
-
-	process_feed(&s->process);
-	return queued(r, err);
+	return upload_write(&s->upload, m->data, err);
 }
 
 static bool can_take_frame(const struct session *s)
 {
-	if (s->input_open)
-		return s->process.input.len == 0;
-	return s->state == SESSION_IDLE && s->out.len < OUT_FULL_BYTES;
+	return s->expected != FRAMES_REQUESTS ||
+	       (s->state == SESSION_IDLE && s->out.len < OUT_FULL_BYTES);
 }
 
 /* Each step returns 1 if it did something, 0 if it must wait, or a negative errno. */
@@ -150,48 +181,61 @@ static int step_in(struct session *s, struct error *err)
 	if (len <= 0)
 		return len < 0 ? fail(err, len, "the agent got a bad frame") : 0;
 
-	bool contents = s->input_open || s->upload.fd >= 0;
+	int r;
 
-	if (!contents && errand_for(m.type))
+	if (s->expected != FRAMES_REQUESTS) {
+		r = attachment_take(&s->attachment, &m, &s->out, err);
+		s->blocked = r == 0;
+		if (s->blocked)
+			return 0;
+		if (s->expected == FRAMES_INPUT && m.type == AGENT_END)
+			s->expected = FRAMES_REQUESTS;
+	} else if (s->upload.fd >= 0) {
+		r = take_contents(s, &m, err);
+	} else if (errand_for(m.type)) {
 		return errand_start(errand_for(m.type), &s->fd, &s->in, context_of(s), err);
-
-	int r = contents ? take_contents(s, &m, err) : take_request(s, &m, err);
-
+	} else {
+		r = take_request(s, &m, err);
+	}
 	buf_drop(&s->in, len);
 	return r < 0 ? r : 1;
 }
 
-static int report_exit(struct session *s, struct error *err)
+static int give_output(struct session *s, struct error *err)
 {
-	int status = s->process.status;
-	struct agent_msg m;
+	int r = attachment_give(&s->attachment, &s->out, err);
 
-	m.type = AGENT_EXIT;
-	m.exit.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-	m.exit.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	s->state = SESSION_COLLECTING;
-	return queued(agent_put(&s->out, &m), err);
+	if (r > 0 && !s->attachment.hold.reads)
+		s->state = SESSION_COLLECTING;
+	if (s->attachment.timed_out)
+		collector_done(&s->collector);
+	return r;
+}
+
+/* Returns 1 when there are no more, as collector_step() does. */
+static int list_next(struct session *s, struct error *err)
+{
+	const struct process *p = process_after(s->listed);
+
+	if (!p)
+		return 1;
+	s->listed = p->number;
+	return queued(buf_put(&s->out, p->info.data, p->info.len), err);
 }
 
 static int step_out(struct session *s, struct error *err)
 {
-	struct process *p = &s->process;
-	int r;
+	if (s->out.len >= OUT_FULL_BYTES || s->state == SESSION_IDLE || s->state == SESSION_FAILED)
+		return 0;
+	if (s->state == SESSION_RUNNING)
+		return give_output(s, err);
 
-	if (s->out.len >= OUT_FULL_BYTES)
-		return 0;
-	if (s->state == SESSION_RUNNING && process_finished(p)) {
-		r = report_exit(s, err);
-	} else if (s->state == SESSION_RUNNING && !p->pid) {
-		r = queued(process_drain(p, p->outputs[0].fd >= 0 ? 0 : 1, &s->out), err);
-	} else if (s->state == SESSION_COLLECTING) {
-		r = collector_step(&s->collector, &s->out, err);
-		if (r > 0) {
-			end_request(s);
-			r = queued(agent_put_mark(&s->out, AGENT_DONE), err);
-		}
-	} else {
-		return 0;
+	int r = s->state == SESSION_LISTING ? list_next(s, err) :
+					      collector_step(&s->collector, &s->out, err);
+
+	if (r > 0) {
+		end_request(s);
+		r = queued(agent_put_mark(&s->out, AGENT_DONE), err);
 	}
 	return r < 0 ? r : 1;
 }
@@ -206,54 +250,49 @@ static int step(struct session *s, struct error *err)
 /* What follows a failed request may depend on it, so none of that is run. */
 static int give_up(struct session *s, int code, const struct error *err)
 {
+	s->expected = FRAMES_REQUESTS;
+	s->blocked = false;
 	end_request(s);
 	s->state = SESSION_FAILED;
-	s->input_open = false;
 	return agent_put_failure(&s->out, code, err);
 }
 
-void session_poll(const struct session *s, struct pollfd polls[SESSION_POLLS])
+void session_poll(const struct session *s, struct pollfd *poll)
 {
-	const struct process *p = &s->process;
-	bool reading = s->state == SESSION_FAILED || can_take_frame(s);
+	bool reading = s->state == SESSION_FAILED || (can_take_frame(s) && !s->blocked);
 
-	polls[POLL_HOST] = (struct pollfd){
+	*poll = (struct pollfd){
 		.fd = s->fd,
 		.events = (short)(POLLRDHUP | (reading ? POLLIN : 0) |
 				  (s->out.len > 0 ? POLLOUT : 0)),
 	};
-	polls[POLL_INPUT] = (struct pollfd){
-		.fd = p->input.len > 0 ? p->input_fd : -1,
-		.events = POLLOUT,
-	};
-	for (int i = 0; i < OUTPUTS; i++)
-		polls[POLL_OUTPUTS + i] = (struct pollfd){
-			.fd = s->out.len < OUT_FULL_BYTES ? p->outputs[i].fd : -1,
-			.events = POLLIN,
-		};
 }
 
-static int take_events(struct session *s, const struct pollfd polls[SESSION_POLLS])
+static int take_events(struct session *s, const struct pollfd *poll)
 {
-	int r = 0;
-
 	/* vsock reports a peer that has closed only as one that sends no more. */
-	if (polls[POLL_HOST].revents & (POLLRDHUP | POLLHUP | POLLERR))
+	if (poll->revents & (POLLRDHUP | POLLHUP | POLLERR))
 		return -EPIPE;
-	if (polls[POLL_HOST].revents & POLLIN) {
-		r = buf_read(&s->in, s->fd, READ_BYTES);
+	if (poll->revents & POLLIN) {
+		int r = buf_read(&s->in, s->fd, READ_BYTES);
+
 		if (r <= 0 && r != -EAGAIN)
 			return r < 0 ? r : -EPIPE;
-		r = 0;
 	}
 	if (s->state == SESSION_FAILED)
 		buf_drop(&s->in, s->in.len);
-	if (polls[POLL_INPUT].revents)
-		process_feed(&s->process);
-	for (int i = 0; r == 0 && i < OUTPUTS; i++)
-		if (polls[POLL_OUTPUTS + i].revents)
-			r = process_drain(&s->process, i, &s->out);
-	return r;
+	return 0;
+}
+
+/* What the host sent before it closed still counts, as far as it can be done at once. */
+static void take_last_words(struct session *s)
+{
+	struct error err;
+	int r = 0;
+
+	while (r >= 0 && !s->blocked)
+		if ((r = step_in(s, &err)) == 0 && buf_read(&s->in, s->fd, READ_BYTES) <= 0)
+			return;
 }
 
 /* Frames gather before they are sent, since each write costs the guest an exit. */
@@ -269,9 +308,9 @@ static int work(struct session *s)
 	return r < 0 ? give_up(s, r, &err) : 0;
 }
 
-int session_advance(struct session *s, const struct pollfd polls[SESSION_POLLS])
+int session_advance(struct session *s, const struct pollfd *poll)
 {
-	int r = take_events(s, polls);
+	int r = take_events(s, poll);
 	bool again = true;
 
 	while (r == 0 && again && (r = work(s)) == 0) {
@@ -280,11 +319,7 @@ int session_advance(struct session *s, const struct pollfd polls[SESSION_POLLS])
 		r = buf_flush(&s->out, s->fd);
 		again = was_full && s->out.len < OUT_FULL_BYTES;
 	}
+	if (r < 0 && s->expected == FRAMES_CONTROL)
+		take_last_words(s);
 	return r;
-}
-
-void session_child_exited(struct session *s, pid_t pid, int status)
-{
-	if (s->state == SESSION_RUNNING && s->process.pid == pid)
-		process_exited(&s->process, status);
 }

@@ -3,16 +3,9 @@
 
 #include <poll.h>
 
+#include "guest/agent/attachment.h"
 #include "guest/agent/collect.h"
-#include "guest/agent/process.h"
 #include "guest/agent/upload.h"
-
-enum session_poll {
-	POLL_HOST,
-	POLL_INPUT,
-	POLL_OUTPUTS,
-	SESSION_POLLS = POLL_OUTPUTS + OUTPUTS
-};
 
 struct session {
 	int fd;
@@ -22,16 +15,23 @@ struct session {
 		SESSION_IDLE,
 		SESSION_RUNNING,
 		SESSION_COLLECTING,
+		SESSION_LISTING,
 		SESSION_FAILED
 	} state;
-	bool input_open; /* the host has not yet ended the command's input */
+	enum {
+		FRAMES_REQUESTS,
+		FRAMES_INPUT,  /* of a run's command, up to its END */
+		FRAMES_CONTROL /* of a process, to the connection's end */
+	} expected;
+	bool blocked;	 /* the first frame of in has to wait */
+	uint64_t listed; /* the number of the last process that was */
 
 	struct context *defaults;
 	struct context own;
 	bool has_own;
 
 	struct upload upload;
-	struct process process;
+	struct attachment attachment;
 	struct collector collector;
 };
 
@@ -40,8 +40,9 @@ struct session *session_new(int fd, struct context *defaults);
 void session_free(struct session *s);
 
 /* Says what to wait for. Nothing is read while there is no room for what would follow from it. */
-void session_poll(const struct session *s, struct pollfd polls[SESSION_POLLS]);
-/* Does what the events, and any exit, allow. A negative errno means that the session is over. */
-int session_advance(struct session *s, const struct pollfd polls[SESSION_POLLS]);
-/* Any child of ours has been reaped. */
-void session_child_exited(struct session *s, pid_t pid, int status);
+void session_poll(const struct session *s, struct pollfd *poll);
+/*
+ * Does what the events and the state of its process allow, so it is called after processes_advance()
+ * whether or not there are any. A negative errno means that the session is over.
+ */
+int session_advance(struct session *s, const struct pollfd *poll);

@@ -15,14 +15,6 @@
 /* A call that holds no more than this is never the one to pay for a lack of memory. */
 #define SMALL_CALL_BYTES (64 * KIB)
 
-static const enum problem_code cause_codes[AGENT_CAUSES] = {
-	[CAUSE_INVALID] = PROBLEM_INVALID_REQUEST, [CAUSE_NO_USER] = PROBLEM_UNKNOWN_USER,
-	[CAUSE_NOT_FOUND] = PROBLEM_MISSING,	   [CAUSE_EXISTS] = PROBLEM_EXISTS,
-	[CAUSE_DENIED] = PROBLEM_DENIED,	   [CAUSE_NO_SPACE] = PROBLEM_NO_SPACE,
-	[CAUSE_LIMIT] = PROBLEM_SANDBOX_BUSY,	   [CAUSE_PORT_CLOSED] = PROBLEM_PORT_CLOSED,
-	[CAUSE_BROKEN] = PROBLEM_SANDBOX_FAILED,
-};
-
 static uint32_t stream_count;
 
 static void on_agent(uv_poll_t *poll, int status, int events);
@@ -103,6 +95,12 @@ static void write_agent(struct call *c)
 		c->kind->room(c);
 }
 
+void call_flush(struct call *c)
+{
+	if (c->watch && c->to_agent.len > 0)
+		write_agent(c);
+}
+
 void call_set_timer(struct call *c, uint64_t ms)
 {
 	uv_timer_start(&c->timer, on_timer, ms, 0);
@@ -149,7 +147,7 @@ static void hear_frames(struct call *c)
 	while (!c->ended && !c->raw && (len = agent_take(buf_span(&c->from_agent), &m)) > 0) {
 		buf_drop(&c->from_agent, len);
 		if (m.type == AGENT_FAILED)
-			call_refuse(c, cause_codes[m.problem.cause], "%s", m.problem.text);
+			call_refuse(c, problem_of_cause(m.problem.cause), "%s", m.problem.text);
 		else if (c->kind->heard)
 			c->kind->heard(c, &m);
 		else

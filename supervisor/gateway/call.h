@@ -86,6 +86,8 @@ void call_hang_up(struct call *c);
 void call_tell(struct call *c, const struct agent_msg *m);
 void call_tell_family(struct call *c, enum agent_msg_type type, wire_fn *fields,
 		      const void *message);
+/* Sends what the stream takes of them now, as the call is about to end. For a kind with no room(). */
+void call_flush(struct call *c);
 /* Decodes a frame of a family. If it is anything else, the call ends and this returns false. */
 bool call_hear_family(struct call *c, const struct agent_msg *m, enum agent_msg_type type,
 		      wire_fn *fields, void *message);

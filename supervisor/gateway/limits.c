@@ -19,6 +19,7 @@ struct limits limits = {
 	.broker_ms = 60 * 1000,
 	.deliver_ms = 120 * 1000,
 	.collect_ms = 120 * 1000,
+	.overdue_ms = 30 * 1000,
 	.admin_ms = 120 * 1000,
 	.agent_ms = 120 * 1000,
 	.admit_bytes = 320 * MIB,

@@ -19,6 +19,7 @@ struct limits {
 	uint32_t broker_ms;   /* above the longest time that the broker may queue a request */
 	uint32_t deliver_ms;  /* for the agent to take the files and the command */
 	uint32_t collect_ms;  /* from the command's exit to the last collected file */
+	uint32_t overdue_ms;  /* past a command's timeout, for its agent to say something */
 	uint32_t admin_ms;    /* for the node to take an operator's request, and answer it */
 	uint32_t agent_ms;    /* for an operation in a sandbox to make any progress */
 	/* Past the first, new work is refused, which leaves room for what runs to finish. */

@@ -55,6 +55,19 @@ static const struct {
 	[PROBLEM_NOT_SUPPORTED] = { "not_supported", 501, UNIMPLEMENTED },
 };
 
+static const enum problem_code cause_codes[AGENT_CAUSES] = {
+	[CAUSE_INVALID] = PROBLEM_INVALID_REQUEST, [CAUSE_NO_USER] = PROBLEM_UNKNOWN_USER,
+	[CAUSE_NOT_FOUND] = PROBLEM_MISSING,	   [CAUSE_EXISTS] = PROBLEM_EXISTS,
+	[CAUSE_DENIED] = PROBLEM_DENIED,	   [CAUSE_NO_SPACE] = PROBLEM_NO_SPACE,
+	[CAUSE_LIMIT] = PROBLEM_SANDBOX_BUSY,	   [CAUSE_PORT_CLOSED] = PROBLEM_PORT_CLOSED,
+	[CAUSE_BROKEN] = PROBLEM_SANDBOX_FAILED,
+};
+
+enum problem_code problem_of_cause(enum agent_cause cause)
+{
+	return cause_codes[cause];
+}
+
 int problem_set(struct problem *p, enum problem_code code, const char *format, ...)
 {
 	va_list args;

@@ -1,7 +1,7 @@
 /* The errors that a client can get: a stable code, its HTTP status, and a message. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/agent_msg.h"
 #include "lib/json_bytes.h"
 
 enum problem_code {
@@ -61,6 +61,9 @@ struct problem {
 /* Fills in the problem, with a wait of one second if the status asks for one. Returns -EINVAL. */
 int problem_set(struct problem *p, enum problem_code code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* For an agent's FAILED. */
+enum problem_code problem_of_cause(enum agent_cause cause);
 
 int problem_status(const struct problem *p);
 /* {"code", "message"}, or NULL when memory runs out. */

@@ -32,6 +32,7 @@ static const struct route *const tables[] = {
 	life_routes,
 	port_routes,
 	file_routes,
+	process_routes,
 };
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])

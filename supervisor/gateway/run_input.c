@@ -28,10 +28,12 @@ static int parse(struct run_input *in, struct span text, struct problem *problem
 	if (is_blank(text))
 		return 0;
 	if (in->ready)
-		return run_request_parse_stdin(text, &in->frames, problem);
+		return run_request_parse_line(text, &in->request, &in->frames, problem);
 
 	int r = run_request_parse(text, &in->request, &in->frames, problem);
 
+	if (r == 0 && in->by_lines && in->request.background)
+		r = problem_invalid(problem, "background does not go with streaming input");
 	in->ready = r == 0;
 	return r;
 }
@@ -77,7 +79,7 @@ int run_input_feed(struct run_input *in, struct span bytes, bool last, struct pr
 	if (!in->ready)
 		return problem_set(problem, PROBLEM_INVALID_JSON,
 				   "the body is empty; it must be a JSON object");
-	if (agent_put_mark(&in->frames, AGENT_END) < 0)
+	if (!in->request.background && agent_put_mark(&in->frames, AGENT_END) < 0)
 		return problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The body of POST /v1/run as it arrives: one document, or lines of them. No I/O. */
+/* The body of a run or an exec as it arrives: one document, or lines of them. No I/O. */
 #pragma once
 
 #include "supervisor/gateway/run_request.h"
@@ -11,6 +11,7 @@ struct run_input {
 	struct buf frames; /* for the agent; the caller drops what it has written */
 };
 
+/* For a run, until request.kind is set. */
 void run_input_init(struct run_input *in, bool by_lines);
 void run_input_done(struct run_input *in);
 

@@ -19,35 +19,54 @@ static json_t *identity_json(const struct run_reply *r)
 		[START_BOOT] = "boot",
 	};
 
-	return json_pack("{s:o,s:o,s:s}", "sandbox_id", json_from_lossy(span_text(r->sandbox)),
+	bool once = r->kind == RUN_ONCE;
+
+	return json_pack("{s:o,s:o,s:s,s:o*}", "sandbox_id", json_from_lossy(span_text(r->sandbox)),
 			 "template", json_from_lossy(span_text(r->template)), "start",
-			 starts[r->start]);
+			 once ? starts[r->start] : "running", "pid",
+			 once ? NULL : json_integer(r->pid));
+}
+
+/* offsets are where the output of RUN_ATTACH begins, and otherwise NULL. */
+static void begin(struct run_reply *r, const uint64_t *offsets)
+{
+	r->begun = true;
+	json_queue_literal(&r->json, r->by_lines ? "{\"type\":\"start\"," : "{");
+	json_queue_members(&r->json, identity_json(r));
+	if (offsets) {
+		json_queue_literal(&r->json, ",");
+		json_queue_members(&r->json, json_pack("{s:I,s:I}", "stdout_offset", offsets[0],
+						       "stderr_offset", offsets[1]));
+	}
+	json_queue_literal(&r->json, r->by_lines || r->background ? "}\n" : ",");
 }
 
 void run_reply_init(struct run_reply *r, const struct run_request *request,
 		    const struct broker_msg *grant, bool by_lines)
 {
 	bool unlimited = by_lines && !request->max_output_given;
+	bool once = request->kind == RUN_ONCE;
 
 	*r = (struct run_reply){
+		.kind = request->kind,
 		.by_lines = by_lines,
 		.base64 = request->base64,
 		.collects = request->collects,
-		.start = grant->grant.start,
+		.background = request->background,
+		.start = once ? grant->grant.start : START_WARM,
 		.unparsed = BUF_INIT(UNPARSED_MAX),
 		.path = BUF_INIT(PATH_MAX),
 		.content = BUF_INIT(COLLECT_BYTES_MAX),
 	};
-	memcpy(r->sandbox, grant->grant.sandbox, sizeof(r->sandbox));
-	memcpy(r->template, grant->grant.template, sizeof(r->template));
+	memcpy(r->sandbox, once ? grant->grant.sandbox : grant->sandbox.id, sizeof(r->sandbox));
+	memcpy(r->template, once ? grant->grant.template : grant->sandbox.template, sizeof(r->template));
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++) {
 		output_init(&r->streams[i].cutter,
 			    unlimited ? OUTPUT_UNLIMITED : request->max_output_bytes, !r->base64);
 		r->streams[i].kept = BUF_INIT(KEPT_MAX);
 	}
-	json_queue_literal(&r->json, by_lines ? "{\"type\":\"start\"," : "{");
-	json_queue_members(&r->json, identity_json(r));
-	json_queue_literal(&r->json, by_lines ? "}\n" : ",");
+	if (once)
+		begin(r, NULL);
 }
 
 /* Frees all but the JSON. */
@@ -84,7 +103,7 @@ size_t run_reply_held(const struct run_reply *r)
 
 void run_reply_delivered(struct run_reply *r)
 {
-	r->phase = RUN_RUNNING;
+	r->phase = r->kind == RUN_ONCE ? RUN_RUNNING : RUN_STARTING;
 }
 
 static void note(struct run_reply *r, int result)
@@ -120,10 +139,11 @@ static json_t *outcome_json(const struct run_reply *r)
 	json_int_t out = (json_int_t)r->streams[0].cutter.omitted_bytes;
 	json_int_t err = (json_int_t)r->streams[1].cutter.omitted_bytes;
 
-	return json_pack("{s:o,s:o,s:b,s:b,s:I,s:I}", "exit_code",
-			 r->signal ? json_null() : json_integer(r->exit_code), "signal",
-			 r->signal ? json_integer(r->signal) : json_null(), "timed_out",
-			 r->timed_out, "truncated", out > 0 || err > 0, "stdout_omitted_bytes", out,
+	return json_pack("{s:o,s:o,s:b,s:o*,s:b,s:I,s:I}", "exit_code",
+			 r->end.signal ? json_null() : json_integer(r->end.code), "signal",
+			 r->end.signal ? json_integer(r->end.signal) : json_null(), "timed_out",
+			 r->end.timed_out, "oom_killed",
+			 r->kind == RUN_ONCE ? NULL : json_boolean(r->end.oom_killed), "truncated", out > 0 || err > 0, "stdout_omitted_bytes", out,
 			 "stderr_omitted_bytes", err);
 }
 
@@ -200,8 +220,11 @@ static bool is_expected(const struct run_reply *r, uint32_t type)
 	switch (type) {
 	case AGENT_STDOUT:
 	case AGENT_STDERR:
-	case AGENT_EXIT:
 		return r->phase == RUN_RUNNING;
+	case AGENT_EXIT:
+		return r->phase == RUN_RUNNING && r->kind == RUN_ONCE;
+	case AGENT_PROCESS:
+		return r->kind != RUN_ONCE;
 	case AGENT_FILE:
 	case AGENT_SKIPPED:
 		return r->phase == RUN_COLLECTING && r->collects;
@@ -248,10 +271,34 @@ static int take_collected(struct run_reply *r, const struct agent_msg *m, struct
 	return broken(problem, "the sandbox sent over %d files", COLLECT_FILES_MAX);
 }
 
+static int take_process_news(struct run_reply *r, struct span bytes, struct problem *problem)
+{
+	struct process_msg m;
+
+	if (wire_decode(process_msg_fields, &m, bytes) < 0)
+		return broken(problem, "the sandbox sent a malformed message");
+	if (m.type == PROCESS_STARTED && r->phase == RUN_STARTING) {
+		r->pid = m.started.pid;
+		begin(r, r->kind == RUN_ATTACH ? m.started.offsets : NULL);
+		r->phase = r->background ? RUN_OVER : RUN_RUNNING;
+	} else if (m.type == PROCESS_ENDED && r->phase == RUN_RUNNING) {
+		r->end = m.end;
+		end_output(r);
+		r->phase = RUN_COLLECTING;
+	} else {
+		return broken(problem, "the sandbox sent a process message (type %u) out of order",
+			      m.type);
+	}
+	return 0;
+}
+
 static int take_message(struct run_reply *r, const struct agent_msg *m, struct problem *problem)
 {
 	if (m->type == AGENT_FAILED)
-		return problem_set(problem, PROBLEM_INVALID_REQUEST, "%s", m->problem.text);
+		return problem_set(problem,
+				   r->kind == RUN_ONCE ? PROBLEM_INVALID_REQUEST :
+							 problem_of_cause(m->problem.cause),
+				   "%s", m->problem.text);
 	if (!is_expected(r, m->type))
 		return broken(problem, "the sandbox sent a message (type %u) out of order",
 			      m->type);
@@ -261,11 +308,13 @@ static int take_message(struct run_reply *r, const struct agent_msg *m, struct p
 		take_output(r, m->type == AGENT_STDERR, m->data);
 		return 0;
 	case AGENT_EXIT:
-		r->exit_code = m->exit.code;
-		r->signal = m->exit.signal;
+		r->end.code = m->exit.code;
+		r->end.signal = m->exit.signal;
 		end_output(r);
 		r->phase = RUN_COLLECTING;
 		return 0;
+	case AGENT_PROCESS:
+		return take_process_news(r, m->data, problem);
 	case AGENT_DONE:
 		r->phase = RUN_OVER;
 		return 0;
@@ -303,14 +352,16 @@ int run_reply_feed(struct run_reply *r, struct span bytes, struct problem *probl
 
 void run_reply_time_out(struct run_reply *r)
 {
-	r->timed_out = true;
-	r->signal = SIGKILL;
+	r->end.timed_out = true;
+	r->end.signal = SIGKILL;
 	end_output(r);
 	r->phase = RUN_OVER;
 }
 
 void run_reply_finish(struct run_reply *r, const struct run_timings *timings)
 {
+	if (r->background)
+		return;
 	if (r->by_lines) {
 		json_queue_literal(&r->json, "{\"type\":\"result\",");
 		json_queue_members(&r->json, identity_json(r));

@@ -1,6 +1,6 @@
 /*
- * Turns what the agent says into the reply of POST /v1/run, whole or as lines. No I/O. The agent
- * is not trusted: its order, counts and sizes are checked here, and its text is made UTF-8.
+ * Turns what the agent says into the reply of a run or an exec, whole or as lines. No I/O. The
+ * agent is not trusted: its order, counts and sizes are checked here, and its text is made UTF-8.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 
 enum run_phase {
 	RUN_DELIVERING, /* the agent does not have all of EXEC yet */
+	RUN_STARTING,	/* it has yet to name the process, which for a run it never does */
 	RUN_RUNNING,
 	RUN_COLLECTING,
 	RUN_IN_FILE,
@@ -24,15 +25,17 @@ struct run_reply {
 	/* For the caller to send: as it fills if by_lines, and otherwise once it is finished. */
 	struct json_queue json;
 	enum run_phase phase;
-	bool by_lines, base64, collects;
+	enum run_kind kind;
+	bool by_lines, base64, collects, background;
+	bool begun; /* the reply has its first members */
 	char sandbox[SANDBOX_ID_SIZE], template[TEMPLATE_NAME_SIZE];
 	enum sandbox_start start;
 	struct {
 		struct output cutter;
 		struct buf kept;
 	} streams[2];
-	uint32_t exit_code, signal;
-	bool timed_out;
+	uint32_t pid;
+	struct process_end end;
 
 	struct buf unparsed;	  /* the start of a frame */
 	struct buf path, content; /* of the file that is arriving */
@@ -58,5 +61,5 @@ int run_reply_feed(struct run_reply *r, struct span bytes, struct problem *probl
 void run_reply_time_out(struct run_reply *r);
 
 void run_reply_finish(struct run_reply *r, const struct run_timings *timings);
-/* Ends a reply that goes by lines, in any phase. */
+/* Ends a reply that goes by lines and has begun, in any phase. */
 void run_reply_fail(struct run_reply *r, const struct problem *problem);

@@ -4,10 +4,16 @@
 
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/process_field.h"
+#include "supervisor/gateway/query.h"
 
 #define FILE_MODE_DEFAULT 0644
 #define FILE_MODE_MAX 07777
 #define LABEL_SIZE 256
+#define COMMON_FIELDS                                                                     \
+	"argv", "code", "language", "stdin", "env", "files", "user", "cwd", "timeout_ms", \
+		"max_output_bytes", "output_encoding", "collect"
+#define ENCODINGS "output_encoding must be \"utf-8\" or \"base64\""
 
 static const struct language {
 	const char *name, *program, *path;
@@ -23,18 +29,22 @@ static int take_options(const json_t *root, struct run_request *request, struct 
 	const json_t *max_output = field_of(root, "max_output_bytes");
 
 	*request = (struct run_request){
-		.timeout_ms = RUN_TIMEOUT_DEFAULT_MS,
+		.kind = request->kind,
 		.max_output_bytes = RUN_OUTPUT_DEFAULT,
 		.max_output_given = max_output != NULL,
 		.base64 = field_is(encoding, "base64"),
 	};
 	if (encoding && !request->base64 && !field_is(encoding, "utf-8"))
-		return problem_invalid(problem, "output_encoding must be \"utf-8\" or \"base64\"");
+		return problem_invalid(problem, ENCODINGS);
 
 	int r = field_name(root, "template", request->template, sizeof(request->template), problem);
 
 	if (r == 0)
-		r = field_number(field_of(root, "timeout_ms"), "timeout_ms", 1, RUN_TIMEOUT_MAX_MS,
+		r = field_flag(root, "background", &request->background, problem);
+	request->timeout_ms = request->background ? 0 : RUN_TIMEOUT_DEFAULT_MS;
+	if (r == 0)
+		r = field_number(field_of(root, "timeout_ms"), "timeout_ms",
+				 request->kind == RUN_ONCE, RUN_TIMEOUT_MAX_MS,
 				 &request->timeout_ms, problem);
 	if (r == 0)
 		r = field_number(max_output, "max_output_bytes", 0, RUN_OUTPUT_MAX,
@@ -42,20 +52,18 @@ static int take_options(const json_t *root, struct run_request *request, struct 
 	return r;
 }
 
-static int put_context(const json_t *root, struct buf *frames, struct problem *problem)
+static int put_context(const json_t *root, struct span env, struct buf *frames,
+		       struct problem *problem)
 {
-	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
 	struct agent_msg m;
 	int r = field_name(root, "user", m.context.user, sizeof(m.context.user), problem);
 
 	if (r == 0)
 		r = field_name(root, "cwd", m.context.cwd, sizeof(m.context.cwd), problem);
-	if (r == 0)
-		r = field_env(field_of(root, "env"), "env", &env, problem);
 	if (r < 0 || (!m.context.user[0] && !m.context.cwd[0] && env.len == 0))
 		return r;
 	m.type = AGENT_CONTEXT;
-	m.context.env = buf_span(&env);
+	m.context.env = env;
 	return field_check_room(agent_put(frames, &m), problem);
 }
 
@@ -138,20 +146,9 @@ static int put_files(json_t *files, struct buf *frames, struct problem *problem)
 	return r;
 }
 
-/* Adds a word to what the audit log will show, as far as whole characters fit. */
 static void record(struct run_request *request, const char *word)
 {
-	size_t len = strlen(request->command), room = sizeof(request->command) - 1 - len;
-
-	if (len > 0 && room > 0) {
-		request->command[len++] = ' ';
-		room--;
-	}
-
-	size_t taken = utf8_whole(span_of(word, strnlen(word, room)));
-
-	memcpy(request->command + len, word, taken);
-	request->command[len + taken] = '\0';
+	record_word(request->command, sizeof(request->command), word);
 }
 
 static int take_argv(const json_t *array, struct run_request *request, struct buf *argv,
@@ -215,8 +212,47 @@ static int take_collect(const json_t *array, struct buf *strings, struct problem
 	return field_check_strings(r, "collect", problem);
 }
 
-static int put_exec(const json_t *root, struct run_request *request, struct buf *frames,
-		    struct problem *problem)
+static int check_background(const json_t *root, struct problem *problem)
+{
+	static const char *const senseless[] = { "stdin", "collect", "max_output_bytes",
+						 "output_encoding" };
+
+	for (size_t i = 0; i < ARRAY_LEN(senseless); i++)
+		if (field_of(root, senseless[i]))
+			return problem_invalid(
+				problem,
+				"%s does not go with background; the process has routes of its own",
+				senseless[i]);
+	return 0;
+}
+
+static int put_start(const json_t *root, const struct run_request *request,
+		     const struct agent_msg *exec, struct span env, struct buf *frames,
+		     struct problem *problem)
+{
+	json_t *terminal = field_of(root, "terminal");
+	struct process_msg m = { .type = PROCESS_START };
+
+	m.start = (struct process_start){
+		.argv = exec->exec.argv,
+		.collect = exec->exec.collect,
+		.env = env,
+		.timeout_ms = request->timeout_ms,
+		.streams = terminal ? STREAMS_TERMINAL : STREAMS_PIPES,
+		.tied = !request->background,
+	};
+	if ((request->background && check_background(root, problem) < 0) ||
+	    field_name(root, "tag", m.start.tag, sizeof(m.start.tag), problem) < 0 ||
+	    (terminal && field_size(terminal, "terminal", &m.start.size, problem) < 0))
+		return -EINVAL;
+	if (env.len + m.start.argv.len + m.start.collect.len > 2 * AGENT_STRINGS_MAX)
+		return problem_invalid(problem, "argv, env and collect are over %llu bytes together",
+				       2 * AGENT_STRINGS_MAX);
+	return field_check_room(process_msg_put(frames, &m), problem);
+}
+
+static int put_exec(const json_t *root, struct run_request *request, struct span env,
+		    struct buf *frames, struct problem *problem)
 {
 	cleanup_buf struct buf argv = BUF_INIT(AGENT_STRINGS_MAX);
 	cleanup_buf struct buf collect = BUF_INIT(AGENT_STRINGS_MAX);
@@ -239,48 +275,82 @@ static int put_exec(const json_t *root, struct run_request *request, struct buf 
 	m.type = AGENT_EXEC;
 	m.exec.argv = buf_span(&argv);
 	m.exec.collect = buf_span(&collect);
-	r = agent_put(frames, &m);
+	r = request->kind == RUN_ONCE ? field_check_room(agent_put(frames, &m), problem) :
+					put_start(root, request, &m, env, frames, problem);
 	request->collects = collect.len > 0;
 	request->exec_end = frames->len;
-	return field_check_room(r, problem);
+	return r;
 }
 
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem)
 {
-	static const char *const fields[] = {
-		"template",
-		"argv",
-		"code",
-		"language",
-		"stdin",
-		"env",
-		"files",
-		"user",
-		"cwd",
-		"timeout_ms",
-		"max_output_bytes",
-		"output_encoding",
-		"collect",
-		NULL,
-	};
+	static const char *const run_fields[] = { COMMON_FIELDS, "template", NULL };
+	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
+						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);
+	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
+	bool once = request->kind == RUN_ONCE;
 
-	if (!root || json_check_members(root, fields, "the request", problem) < 0 ||
-	    take_options(root, request, problem) < 0 || put_context(root, frames, problem) < 0 ||
+	/* An exec's variables go with its START, so that a list of processes can show them. */
+	if (!root ||
+	    json_check_members(root, once ? run_fields : exec_fields, "the request", problem) < 0 ||
+	    take_options(root, request, problem) < 0 ||
+	    field_env(field_of(root, "env"), "env", &env, problem) < 0 ||
+	    put_context(root, once ? buf_span(&env) : span_of(NULL, 0), frames, problem) < 0 ||
 	    put_files(field_of(root, "files"), frames, problem) < 0 ||
-	    put_exec(root, request, frames, problem) < 0)
+	    put_exec(root, request, buf_span(&env), frames, problem) < 0)
 		return -EINVAL;
 	return put_stdin(field_of(root, "stdin"), frames, problem);
 }
 
-int run_request_parse_stdin(struct span line, struct buf *frames, struct problem *problem)
+int run_request_parse_control(json_t *root, struct buf *frames, struct problem *problem)
 {
-	static const char *const fields[] = { "stdin", NULL };
+	json_t *size = field_of(root, "resize"), *signal = field_of(root, "signal");
+
+	if (put_stdin(field_of(root, "stdin"), frames, problem) < 0 ||
+	    (size && put_resize(size, "resize", frames, problem) < 0))
+		return -EINVAL;
+	return signal ? put_signal(signal, frames, problem) : 0;
+}
+
+int run_request_parse_line(struct span line, const struct run_request *request, struct buf *frames,
+			   struct problem *problem)
+{
+	static const char *const run_fields[] = { "stdin", NULL };
+	static const char *const exec_fields[] = { "stdin", "resize", "signal", NULL };
 	static const char what[] = "a line after the first";
 	cleanup_json json_t *root = json_load_object(line, what, problem);
 
-	if (!root || json_check_members(root, fields, what, problem) < 0)
+	if (!root || json_check_members(root, request->kind == RUN_ONCE ? run_fields : exec_fields,
+					what, problem) < 0)
 		return -EINVAL;
-	return put_stdin(field_of(root, "stdin"), frames, problem);
+	return run_request_parse_control(root, frames, problem);
+}
+
+int run_request_parse_attach(struct span query, uint32_t pid, struct run_request *request,
+			     struct buf *frames, struct problem *problem)
+{
+	static const char *const names[] = { "stdout_offset", "stderr_offset", "output_encoding",
+					     NULL };
+	struct process_msg m = { .type = PROCESS_ATTACH, .attach.which.pid = pid };
+	char encoding[LABEL_SIZE];
+
+	if (query_check(query, names, problem) < 0 ||
+	    query_text(query, "output_encoding", encoding, sizeof(encoding), problem) < 0)
+		return -EINVAL;
+	for (int i = 0; i < OUTPUTS; i++)
+		if (query_number(query, names[i], 0, PROCESS_OFFSET_MAX, &m.attach.offsets[i],
+				 problem) < 0)
+			return -EINVAL;
+	*request = (struct run_request){ .kind = RUN_ATTACH,
+					 .base64 = strcmp(encoding, "base64") == 0 };
+	if (encoding[0] && !request->base64 && strcmp(encoding, "utf-8") != 0)
+		return problem_invalid(problem, ENCODINGS);
+	selector_describe(&m.attach.which, request->command, sizeof(request->command));
+
+	int r = process_msg_put(frames, &m);
+
+	request->exec_end = frames->len;
+	return field_check_room(r, problem);
 }

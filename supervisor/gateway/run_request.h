@@ -1,7 +1,7 @@
-/* Turns the JSON of POST /v1/run into frames for the agent. No I/O, and the client is not trusted. */
+/* Turns the JSON of a run or an exec into frames for the agent. No I/O; the client is not trusted. */
 #pragma once
 
-#include "lib/agent_msg.h"
+#include "lib/agent_process_msg.h"
 #include "lib/broker_msg.h"
 #include "supervisor/gateway/problem.h"
 
@@ -14,14 +14,22 @@
 /* Enough for the frames of any body within the limits. */
 #define RUN_FRAMES_MAX (RUN_BODY_MAX + 4 * MIB)
 
+enum run_kind {
+	RUN_ONCE,   /* POST /v1/run */
+	RUN_EXEC,   /* in a long-lived sandbox, as is the next */
+	RUN_ATTACH, /* to a command that is already there */
+};
+
 struct run_request {
+	enum run_kind kind; /* the caller's to set; the rest is filled in */
 	char template[TEMPLATE_NAME_SIZE];			     /* empty for the default */
 	char command[sizeof(((struct broker_msg *)0)->run.command)]; /* for the record */
-	uint64_t timeout_ms;
+	uint64_t timeout_ms; /* 0 for none */
 	uint64_t max_output_bytes;
 	bool max_output_given;
 	bool base64; /* the encoding of the output */
 	bool collects;
+	bool background;
 	size_t exec_end; /* how many bytes of the frames there are up to the end of EXEC */
 };
 
@@ -32,4 +40,10 @@ struct run_request {
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem);
 /* A later line of a streaming request. */
-int run_request_parse_stdin(struct span line, struct buf *frames, struct problem *problem);
+int run_request_parse_line(struct span line, const struct run_request *request, struct buf *frames,
+			   struct problem *problem);
+/* What such a line of an exec holds, and so does a request for a process's input. */
+int run_request_parse_control(json_t *root, struct buf *frames, struct problem *problem);
+/* The whole of RUN_ATTACH, which has no body. */
+int run_request_parse_attach(struct span query, uint32_t pid, struct run_request *request,
+			     struct buf *frames, struct problem *problem);

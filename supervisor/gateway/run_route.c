@@ -1,12 +1,15 @@
 /*
- * POST /v1/run: moves bytes between a client and a sandbox's agent, and keeps the time. What the
- * bytes mean is for run_input and run_reply. Each event changes the state and ends in settle().
+ * POST /v1/run, and its like in a long-lived sandbox: moves bytes between a client and an agent, and
+ * keeps the time. What the bytes mean is for run_input and run_reply. Each event changes the state
+ * and ends in settle().
  */
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "supervisor/gateway/broker_link.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/query.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/run_input.h"
 #include "supervisor/gateway/run_reply.h"
@@ -34,7 +37,9 @@ enum run_state {
 
 struct run {
 	struct handler handler;
+	enum run_kind kind;
 	struct ask ask;
+	struct sandbox_use use;
 	struct conn *conn;
 	enum run_state state;
 	bool reply_by_lines;
@@ -45,6 +50,7 @@ struct run {
 
 	int agent, lease;
 	bool agent_deaf;	  /* a write failed; what it said before that may still be read */
+	bool heard;		  /* from the agent, since the deadline last came */
 	size_t undelivered_bytes; /* up to the end of EXEC */
 	struct watch watch;
 	bool watching;
@@ -96,7 +102,7 @@ static void end_with(struct run *run, const struct problem *problem)
 {
 	if (run->state >= RUN_REPLYING)
 		return;
-	if (run->state == RUN_GRANTED && run->reply_by_lines) {
+	if (run->state == RUN_GRANTED && run->reply_by_lines && run->reply.begun) {
 		run_reply_fail(&run->reply, problem);
 		run->state = RUN_REPLYING;
 	} else {
@@ -189,19 +195,35 @@ static void write_agent(struct run *run)
 	run->undelivered_bytes -= MIN(run->undelivered_bytes, (size_t)n);
 }
 
+/* In a long-lived sandbox the timeout is the agent's to keep. This is for one that does not. */
+static void await_end(struct run *run)
+{
+	uint64_t timeout_ms = run->input.request.timeout_ms;
+
+	run->heard = false;
+	if (timeout_ms > 0)
+		set_deadline(run, timeout_ms + limits.overdue_ms);
+	else
+		uv_timer_stop(&run->timer);
+}
+
 /* False if there was nothing to read, or the run is over. */
 static bool read_agent(struct run *run)
 {
 	static uint8_t bytes[AGENT_READ_BYTES];
 	ssize_t n = read(run->agent, bytes, sizeof(bytes));
+	bool starting = run->reply.phase == RUN_STARTING;
 	struct problem problem;
 
 	if (n < 0 && errno == EAGAIN)
 		return false;
+	run->heard = true;
 	if (n <= 0) {
 		end_broken(run, "the sandbox ended before it gave a result", 0);
 	} else if (run_reply_feed(&run->reply, span_of(bytes, n), &problem) < 0) {
 		end_with(run, &problem);
+	} else if (run->reply.phase == RUN_RUNNING && starting) {
+		await_end(run);
 	} else if (run->reply.phase > RUN_RUNNING) {
 		if (run->exited_us == 0) {
 			run->exited_us = monotonic_us();
@@ -218,14 +240,17 @@ static bool wants_stdin(const struct run *run)
 	return run->state < RUN_REPLYING && !run->agent_deaf && run->reply.phase <= RUN_RUNNING;
 }
 
+/* Collected files are bounded, so a slow reader need not keep the sandbox waiting. */
+static bool is_held_up(const struct run *run)
+{
+	return run->reply_by_lines && run->reply.phase == RUN_RUNNING &&
+	       (conn_congested(run->conn) || !json_queue_empty(&run->reply.json));
+}
+
 static void watch_agent(struct run *run)
 {
-	/* Collected files are bounded, so a slow reader need not keep the sandbox waiting. */
-	bool held_up = run->reply_by_lines && run->reply.phase == RUN_RUNNING &&
-		       (conn_congested(run->conn) || !json_queue_empty(&run->reply.json));
-
 	watch_set(&run->watch,
-		  (held_up ? 0 : UV_READABLE) | (run->input.frames.len > 0 ? UV_WRITABLE : 0),
+		  (is_held_up(run) ? 0 : UV_READABLE) | (run->input.frames.len > 0 ? UV_WRITABLE : 0),
 		  on_agent);
 }
 
@@ -234,7 +259,8 @@ static void settle(struct run *run)
 	if (run->state == RUN_GRANTED && run->reply.phase == RUN_DELIVERING &&
 	    run->undelivered_bytes == 0) {
 		run_reply_delivered(&run->reply);
-		set_deadline(run, run->input.request.timeout_ms);
+		set_deadline(run, run->kind == RUN_ONCE ? run->input.request.timeout_ms :
+							  limits.deliver_ms);
 	}
 	if (!wants_stdin(run))
 		run_input_done(&run->input);
@@ -266,6 +292,16 @@ static void on_agent(uv_poll_t *poll, int status, int events)
 	settle(run);
 }
 
+/* The output of a command that has been killed can take any time to reach a slow client. */
+static void bear_with_agent(struct run *run)
+{
+	if (run->heard || is_held_up(run))
+		set_deadline(run, limits.overdue_ms);
+	else
+		end_broken(run, "the sandbox did not end the command at its timeout", 0);
+	run->heard = false;
+}
+
 static void on_deadline(uv_timer_t *timer)
 {
 	struct run *run = timer->data;
@@ -274,11 +310,14 @@ static void on_deadline(uv_timer_t *timer)
 	for (int i = 0; i < LAST_READS && read_agent(run); i++)
 		continue;
 	if (run->state == RUN_GRANTED) {
-		if (phase == RUN_DELIVERING) {
+		if (run->reply.phase < RUN_RUNNING) {
 			end_broken(run, "the sandbox did not take the request", limits.deliver_ms);
 		} else if (phase > RUN_RUNNING) {
 			end_broken(run, "the sandbox did not hand over its files",
 				   limits.collect_ms);
+		} else if (run->kind != RUN_ONCE) {
+			if (phase == RUN_RUNNING && run->reply.phase == RUN_RUNNING)
+				bear_with_agent(run);
 		} else if (run->reply.phase == RUN_RUNNING) {
 			run->exited_us = monotonic_us();
 			run_reply_time_out(&run->reply);
@@ -293,7 +332,8 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 	struct run *run = container_of(ask, struct run, ask);
 
 	run->agent = take_fd(&fds->fd[GRANT_FD_AGENT]);
-	run->lease = take_fd(&fds->fd[GRANT_FD_LEASE]);
+	if (run->kind == RUN_ONCE)
+		run->lease = take_fd(&fds->fd[GRANT_FD_LEASE]);
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
 	run->undelivered_bytes = run->input.request.exec_end;
@@ -327,6 +367,7 @@ static int ask_broker(struct run *run, struct problem *problem)
 	conn_untime_body(run->conn);
 	run->state = RUN_ASKING;
 	run->asked_us = monotonic_us();
+	snprintf(run->use.detail, sizeof(run->use.detail), "%s", run->input.request.command);
 	return ask_start(&run->ask, problem);
 }
 
@@ -352,6 +393,11 @@ static void on_body(struct handler *h, struct span bytes, bool last)
 
 	if (!wants_stdin(run))
 		return;
+	if (run->kind == RUN_ATTACH) {
+		if (last)
+			on_fed(&run->input, 0, NULL);
+		return;
+	}
 	if (slow_feed_needed(&run->input, bytes, last))
 		run->parsing = slow_feed_start(&run->input, bytes, last, on_fed);
 	if (run->parsing) {
@@ -378,8 +424,21 @@ static void on_abort(struct handler *h, const struct problem *problem)
 	settle(run);
 }
 
+static int read_query(struct run *run, const struct visit *v, struct problem *problem)
+{
+	static const char *const none[] = { NULL };
+	struct run_input *in = &run->input;
+
+	in->ready = run->kind == RUN_ATTACH;
+	if (run->kind == RUN_ATTACH)
+		return run_request_parse_attach(v->request->query, v->number, &in->request,
+						&in->frames, problem);
+	return run->kind == RUN_EXEC ? query_check(v->request->query, none, problem) : 0;
+}
+
 void route_run(const struct visit *v)
 {
+	enum run_kind kind = v->variant;
 	const struct http_request *request = v->request;
 	struct conn *c = v->conn;
 	bool by_lines = http_lists(request, "Content-Type", HTTP_NDJSON);
@@ -401,21 +460,31 @@ void route_run(const struct visit *v)
 	}
 	*run = (struct run){
 		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
-		.ask = { .type = BROKER_ASK_RUN,
+		.kind = kind,
+		.use = { .action = kind == RUN_EXEC ? USE_EXEC : USE_PROCESS_ATTACH,
+			 .pass = v->pass },
+		.ask = { .type = kind == RUN_ONCE ? BROKER_ASK_RUN : BROKER_ASK_USE,
+			 .use = &run->use,
 			 .peer = v->peer,
 			 .template = run->input.request.template,
 			 .command = run->input.request.command,
 			 .answered = on_granted,
 			 .refused = on_refused },
 		.conn = c,
-		.reply_by_lines = http_lists(request, "Accept", HTTP_NDJSON),
+		.reply_by_lines = kind == RUN_ATTACH || http_lists(request, "Accept", HTTP_NDJSON),
 		.agent = -1,
 		.lease = -1,
 		.open_handles = 1,
 		.began_us = monotonic_us(),
 	};
 	run_input_init(&run->input, by_lines);
+	run->input.request.kind = kind;
 	uv_timer_init(conn_loop(c), &run->timer);
 	run->timer.data = run;
+	if (read_query(run, v, &problem) < 0) {
+		end_with(run, &problem);
+		destroy(run);
+		return;
+	}
 	conn_attach(c, &run->handler);
 }

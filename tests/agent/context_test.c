@@ -24,7 +24,7 @@ static void merge(struct span request, struct buf *env)
 
 	own = CONTEXT_INIT;
 	assert_int_equal(context_set(&own, &m, &rig.defaults, &err), 0);
-	assert_int_equal(context_environment(&own, env), 0);
+	assert_int_equal(context_environment(&own, NULL, env), 0);
 	context_done(&own);
 }
 

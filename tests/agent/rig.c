@@ -40,6 +40,7 @@ int rig_start(void **state)
 int rig_stop(void **state)
 {
 	session_free(rig.session);
+	processes_clear();
 	while (wait(NULL) > 0)
 		;
 	context_done(&rig.defaults);
@@ -132,29 +133,31 @@ static void take_frames(void)
 
 bool rig_turn(int timeout_ms)
 {
-	struct pollfd polls[SESSION_POLLS + 2] = {
-		[SESSION_POLLS] = { children, POLLIN, 0 },
-		{ rig.host, (rig.deaf ? 0 : POLLIN) | (rig.unsent.len ? POLLOUT : 0), 0 },
-	};
-	const struct pollfd *host = &polls[SESSION_POLLS + 1];
+	static struct pollfd polls[3 + PROCESS_POLLS_MAX];
+	struct pollfd *host = &polls[0], *exits = &polls[1], *session = &polls[2];
+	int agent_ms = -1, count = 3 + processes_poll(&polls[3], &agent_ms);
+	bool timed = agent_ms >= 0 && agent_ms <= timeout_ms;
 	struct signalfd_siginfo info;
-	int status;
-	pid_t pid;
 
 	assert_non_null(rig.session);
-	session_poll(rig.session, polls);
-	if (poll(polls, ARRAY_LEN(polls), timeout_ms) == 0)
+	*host = (struct pollfd){ rig.host, (rig.deaf ? 0 : POLLIN) | (rig.unsent.len ? POLLOUT : 0),
+				 0 };
+	*exits = (struct pollfd){ children, POLLIN, 0 };
+	session_poll(rig.session, session);
+
+	int ready = poll(polls, count, timed ? agent_ms : timeout_ms);
+
+	if (ready == 0 && !timed)
 		return false;
-	if (polls[SESSION_POLLS].revents && read(children, &info, sizeof(info)) > 0)
-		while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-			session_child_exited(rig.session, pid, status);
+	if (exits->revents && read(children, &info, sizeof(info)) > 0)
+		processes_reap();
 
 	/* The agent gets no turn that its own poll() would not give it, so a lost wake-up shows. */
-	bool woken = false;
+	bool woken = ready == 0 || ready > (host->revents != 0);
 
-	for (const struct pollfd *p = polls; p < host; p++)
-		woken |= p->revents != 0;
-	if (woken && session_advance(rig.session, polls) < 0) {
+	if (woken)
+		processes_advance();
+	if (woken && session_advance(rig.session, session) < 0) {
 		session_free(rig.session);
 		rig.session = NULL;
 	}

@@ -23,6 +23,13 @@ static void settle(void)
 		assert_in_range(turns, 0, 10000);
 }
 
+static bool is_running(void)
+{
+	const struct process *p = rig.session->attachment.hold.process;
+
+	return p && p->state == PROCESS_RUNNING;
+}
+
 static void setup_sets_the_defaults_and_is_answered_with_the_version(void **state)
 {
 	struct agent_msg m = { AGENT_SETUP, .context.env = STRINGS("A=1") };
@@ -133,7 +140,7 @@ static void output_waits_in_the_command_until_the_host_reads(void **state)
 	rig_end();
 	rig_until(rig.session->out.len >= AGENT_DATA_MAX);
 	settle();
-	assert_int_not_equal(rig.session->process.pid, 0);
+	assert_true(is_running());
 	rig.deaf = false;
 	assert_string_equal(rig_finish(), SUCCESS);
 	assert_int_equal(rig.out.len, 4000000);
@@ -165,8 +172,8 @@ static void background_child_does_not_hold_the_run_open(void **state)
 	rig.deaf = true;
 	rig_exec("yes & echo mine >&2", NO_STRINGS);
 	rig_end();
-	rig_until(rig.session->process.pid);
-	rig_until(!rig.session->process.pid);
+	rig_until(is_running());
+	rig_until(!is_running());
 	rig.deaf = false;
 	assert_string_equal(rig_finish(), SUCCESS);
 	assert_string_equal((char *)rig.err.data, "mine\n");

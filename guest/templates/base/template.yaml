@@ -12,10 +12,12 @@ prepare:
   - [node, -e, "console.log(1 + 1)"]
   - [git, --version]
   - [curl, --version]
-  - [bash, -c, "true"]
+  - [bash, -l, -c, "true"]
   - [sudo, "true"]
 rehearse:
   # A request's `code` runs from a file of this name.
   - [sh, -c, "echo 'print(1 + 1)' >.kiln-code.py && python3 .kiln-code.py && rm .kiln-code.py"]
+  # Every command of an E2B SDK starts so.
+  - [bash, -l, -c, "true"]
   - [python3, -c, "print(1 + 1)"]
   - ["true"]

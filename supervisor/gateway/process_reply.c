@@ -1,0 +1,133 @@
+#include "supervisor/gateway/process_reply.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "supervisor/gateway/json_time.h"
+
+#define STATUS_SIZE 64
+
+static json_t *event_of(const char *name, json_t *taken)
+{
+	return json_pack("{s:{s:o}}", "event", name, taken);
+}
+
+json_t *process_keepalive(void)
+{
+	return event_of("keepalive", json_object());
+}
+
+/* The SDKs raise an error with this text whenever the code is not 0. */
+static json_t *end_json(const struct process_end *end)
+{
+	const char *cause = end->timed_out  ? " (the command's timeout)" :
+			    end->oom_killed ? " (out of memory)" :
+					      "";
+	char status[STATUS_SIZE];
+
+	if (end->signal)
+		snprintf(status, sizeof(status), "signal: %s", strsignal((int)end->signal));
+	else
+		snprintf(status, sizeof(status), "exit status %u", end->code);
+	for (char *at = status; *at; at++)
+		*at = (char)tolower(*at);
+
+	cleanup_json json_t *text = json_sprintf("%s%s", status, cause);
+
+	return json_pack("{s:i,s:b,s:O,s:O*}", "exitCode", end->signal ? -1 : (int)end->code,
+			 "exited", !end->signal, "status", text, "error",
+			 end->signal || end->code ? text : NULL);
+}
+
+static int take_news(struct process_events *e, struct span bytes, json_t **event)
+{
+	struct process_msg m;
+
+	if (wire_decode(process_msg_fields, &m, bytes) < 0)
+		return -EPROTO;
+	if (m.type == PROCESS_STARTED && e->phase == EVENTS_STARTING) {
+		e->phase = EVENTS_RUNNING;
+		e->terminal = m.started.terminal;
+		memcpy(e->offsets, m.started.offsets, sizeof(e->offsets));
+		*event = event_of("start", json_pack("{s:i}", "pid", m.started.pid));
+	} else if (m.type == PROCESS_ENDED && e->phase == EVENTS_RUNNING) {
+		e->phase = EVENTS_ENDED;
+		e->timed_out = m.end.timed_out;
+		*event = event_of("end", end_json(&m.end));
+	} else {
+		return -EPROTO;
+	}
+	return 0;
+}
+
+int process_event(struct process_events *e, const struct agent_msg *m, json_t **event)
+{
+	bool second = m->type == AGENT_STDERR;
+
+	*event = NULL;
+	if (m->type == AGENT_PROCESS)
+		return take_news(e, m->data, event);
+	if (m->type == AGENT_DONE && e->phase == EVENTS_ENDED) {
+		e->phase = EVENTS_DONE;
+		return 0;
+	}
+	if ((m->type != AGENT_STDOUT && !second) || e->phase != EVENTS_RUNNING ||
+	    m->data.len > PROCESS_OFFSET_MAX - e->offsets[second])
+		return -EPROTO;
+
+	const char *stream = second ? "stderr" : e->terminal ? "pty" : "stdout";
+
+	e->offsets[second] += m->data.len;
+	*event = event_of("data", json_pack("{s:o}", stream, json_from_base64(m->data)));
+	return 0;
+}
+
+static json_t *text_json(const char *text)
+{
+	return json_from_lossy(span_text(text));
+}
+
+static json_t *words_json(struct cursor words)
+{
+	cleanup_json json_t *array = json_array();
+	const char *word;
+
+	while (cursor_string(&words, &word) == 0)
+		if (json_array_append_new(array, text_json(word)) < 0)
+			return NULL;
+	return json_incref(array);
+}
+
+static json_t *env_json(struct cursor variables)
+{
+	cleanup_json json_t *object = json_object();
+	const char *variable;
+
+	while (cursor_string(&variables, &variable) == 0) {
+		size_t len = strcspn(variable, "=");
+		cleanup_json json_t *name = json_from_lossy(span_of(variable, len));
+
+		if (json_object_set_new(object, json_string_value(name),
+					text_json(variable + len + (variable[len] == '='))) < 0)
+			return NULL;
+	}
+	return json_incref(object);
+}
+
+json_t *process_info_json(const struct process_info *info, enum dialect dialect)
+{
+	json_t *tag = info->tag[0] ? text_json(info->tag) : NULL;
+	json_t *env = env_json(cursor_of(info->env));
+	struct cursor argv = cursor_of(info->argv);
+	const char *cmd = "";
+
+	if (dialect == DIALECT_V1)
+		return json_pack("{s:i,s:o?,s:o,s:o,s:o,s:o,s:b,s:o}", "pid", info->pid, "tag", tag,
+				 "argv", words_json(argv), "env", env, "user",
+				 text_json(info->user), "cwd", text_json(info->cwd), "terminal",
+				 info->terminal, "started_at", json_time(info->started_ms));
+	cursor_string(&argv, &cmd);
+	return json_pack("{s:i,s:o*,s:{s:o,s:o,s:o,s:o}}", "pid", info->pid, "tag", tag, "config",
+			 "cmd", text_json(cmd), "args", words_json(argv), "envs", env, "cwd",
+			 text_json(info->cwd));
+}

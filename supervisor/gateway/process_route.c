@@ -1,0 +1,256 @@
+/* E2B's process.Process, and the /v1 routes of processes. Those that answer as a run does are there. */
+#include "lib/clock.h"
+#include "supervisor/gateway/call.h"
+#include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/process_reply.h"
+#include "supervisor/gateway/process_request.h"
+#include "supervisor/gateway/query.h"
+#include "supervisor/gateway/run_request.h"
+
+#define KEEPALIVE_DEFAULT_S 50
+#define KEEPALIVE_MAX_S 86400
+/* About what jansson needs for a short string, and for an object's member. */
+#define VALUE_BYTES 128
+#define LIST_HELD_MAX (2 * CALL_REPLY_MAX)
+
+struct process_call {
+	struct call call;
+	struct process_request request;
+	uint64_t deadline_ms;  /* the client's, or NEVER */
+	uint64_t keepalive_ms; /* between events */
+	uint64_t quiet_ms;     /* when the silence will have lasted that long, or too long */
+	struct process_events events;
+	json_t *items;
+	struct buf text; /* of StreamInput */
+};
+
+static void on_done(struct call *c)
+{
+	struct process_call *p = (struct process_call *)c;
+
+	json_decref(p->items);
+	buf_done(&p->text);
+}
+
+static void allow_silence(struct process_call *p, uint64_t ms)
+{
+	uint64_t now_ms = monotonic_ms();
+
+	p->quiet_ms = now_ms + ms;
+	call_set_timer(&p->call, MIN(ms, p->deadline_ms - MIN(p->deadline_ms, now_ms)));
+}
+
+static void refuse_late(struct process_call *p)
+{
+	call_refuse(&p->call, PROBLEM_REQUEST_TIMEOUT, "the %s ran past its timeout of %llu ms",
+		    p->request.method == METHOD_START ? "command" : "request",
+		    (unsigned long long)p->request.timeout_ms);
+}
+
+static void on_timer(struct call *c)
+{
+	struct process_call *p = (struct process_call *)c;
+	uint64_t now_ms = monotonic_ms();
+
+	if (now_ms >= p->deadline_ms) {
+		refuse_late(p);
+	} else if (now_ms < p->quiet_ms) {
+		allow_silence(p, p->quiet_ms - now_ms);
+	} else if (p->request.method == METHOD_STREAM_INPUT) {
+		allow_silence(p, limits.agent_ms);
+	} else if (p->events.phase == EVENTS_RUNNING) {
+		if (!conn_congested(c->visit.conn))
+			call_emit(c, process_keepalive());
+		allow_silence(p, p->keepalive_ms);
+	} else {
+		call_refuse(c, PROBLEM_SANDBOX_FAILED, "the operation made no progress for %u ms",
+			    limits.agent_ms);
+	}
+}
+
+static int header_number(const struct http_request *request, const char *name, uint64_t max,
+			 uint64_t *out, struct problem *problem)
+{
+	const char *text = http_header(request, name);
+
+	if (!text)
+		return 0;
+	*out = strtoull(text, NULL, 10);
+	if (!text[0] || text[strspn(text, "0123456789")] || *out > max)
+		return problem_invalid(problem, "the header %s must be a number from 0 to %llu",
+				       name, (unsigned long long)max);
+	return 0;
+}
+
+static int read_head(struct process_call *p, struct problem *problem)
+{
+	static const char *const none[] = { NULL };
+	const struct visit *v = &p->call.visit;
+	uint64_t keepalive_s = 0;
+
+	p->request.method = v->variant;
+	p->request.pid = v->number;
+	if (query_check(v->request->query, none, problem) < 0 ||
+	    header_number(v->request, "Connect-Timeout-Ms", PROCESS_TIMEOUT_MAX_MS,
+			  &p->request.timeout_ms, problem) < 0 ||
+	    header_number(v->request, "Keepalive-Ping-Interval", KEEPALIVE_MAX_S, &keepalive_s,
+			  problem) < 0)
+		return -EINVAL;
+	p->keepalive_ms = 1000 * (keepalive_s ?: KEEPALIVE_DEFAULT_S);
+	p->deadline_ms = p->request.timeout_ms ? monotonic_ms() + p->request.timeout_ms : NEVER;
+	/* The agent kills the command at its timeout, and the client should hear of that after it. */
+	if (p->request.method == METHOD_START && p->deadline_ms != NEVER)
+		p->deadline_ms += limits.overdue_ms;
+	allow_silence(p, limits.agent_ms);
+	return 0;
+}
+
+static void begin(struct call *c, json_t *body)
+{
+	struct process_call *p = (struct process_call *)c;
+	struct problem problem;
+
+	if (c->visit.variant == METHOD_START)
+		call_tell_user(c);
+	if (read_head(p, &problem) < 0 ||
+	    (body && process_request_parse(&p->request, body, &c->to_agent, &problem) < 0))
+		call_fail(c, &problem);
+	else if (body)
+		call_use(c, p->request.action, p->request.detail);
+}
+
+static void hear_event(struct call *c, const struct agent_msg *m)
+{
+	struct process_call *p = (struct process_call *)c;
+	struct process_msg passed;
+	json_t *event;
+
+	if (process_event(&p->events, m, &event) < 0) {
+		call_broken(c);
+	} else if (p->events.phase == EVENTS_DONE) {
+		call_flush(c);
+		call_finish(c);
+	} else if (p->events.timed_out && p->request.method == METHOD_START) {
+		json_decref(event);
+		call_flush(c);
+		refuse_late(p);
+	} else {
+		call_emit(c, event);
+		allow_silence(p, p->events.phase == EVENTS_RUNNING ? p->keepalive_ms :
+								     limits.agent_ms);
+	}
+	/* Each of these replaces the last, so an agent that does not read them loses nothing. */
+	if ((m->type == AGENT_STDOUT || m->type == AGENT_STDERR) &&
+	    c->to_agent.len < AGENT_DATA_MAX) {
+		passed.type = PROCESS_PASSED;
+		memcpy(passed.passed, p->events.offsets, sizeof(passed.passed));
+		call_tell_family(c, AGENT_PROCESS, process_msg_fields, &passed);
+	}
+}
+
+static size_t weight_of(struct span strings)
+{
+	size_t bytes = strings.len;
+
+	for (size_t i = 0; i < strings.len; i++)
+		bytes += strings.data[i] ? 0 : VALUE_BYTES;
+	return bytes;
+}
+
+static void add_item(struct process_call *p, const struct process_info *info)
+{
+	struct call *c = &p->call;
+
+	c->kind_bytes += sizeof(*info) + weight_of(info->argv) + weight_of(info->env);
+	if (c->kind_bytes > LIST_HELD_MAX)
+		call_refuse(c, PROBLEM_TOO_LARGE, "the list would take over %llu bytes",
+			    LIST_HELD_MAX);
+	else if (json_array_append_new(p->items, process_info_json(info, c->visit.dialect)) < 0)
+		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+}
+
+static void hear_list(struct call *c, const struct agent_msg *m)
+{
+	struct process_call *p = (struct process_call *)c;
+	struct process_msg item;
+
+	p->items = p->items ?: json_array();
+	if (m->type == AGENT_DONE)
+		call_reply(c, 200, json_pack("{s:O}", "processes", p->items));
+	else if (!call_hear_family(c, m, AGENT_PROCESS, process_msg_fields, &item))
+		return;
+	else if (item.type != PROCESS_INFO)
+		call_broken(c);
+	else
+		add_item(p, &item.info);
+}
+
+static void hear_done(struct call *c, const struct agent_msg *m)
+{
+	if (m->type != AGENT_DONE) {
+		call_broken(c);
+	} else if (c->visit.dialect == DIALECT_V1) {
+		call_reply_empty(c);
+	} else if (c->visit.dialect == DIALECT_UNARY) {
+		call_reply(c, 200, json_object());
+	} else {
+		call_emit(c, json_object());
+		call_finish(c);
+	}
+}
+
+static void take_messages(struct call *c, struct span bytes, bool last)
+{
+	struct process_call *p = (struct process_call *)c;
+	bool asked = p->request.selected;
+	struct problem problem;
+
+	p->text.max = 2 * PROCESS_MESSAGE_MAX;
+	if (field_check_room(buf_put(&p->text, bytes.data, bytes.len), &problem) < 0 ||
+	    process_request_feed(&p->request, &p->text, last, &c->to_agent, &problem) < 0)
+		call_fail(c, &problem);
+	else if (!asked && p->request.selected)
+		call_use(c, p->request.action, p->request.detail);
+	c->kind_bytes = p->text.capacity;
+}
+
+static void route_process(const struct visit *v)
+{
+#define COMMON .size = sizeof(struct process_call), .begin = begin, .timer = on_timer, .done = on_done
+	static const struct call_kind events = { COMMON, .json_max = PROCESS_BODY_MAX,
+						 .heard = hear_event };
+	static const struct call_kind control = { COMMON, .json_max = PROCESS_BODY_MAX,
+						  .heard = hear_done };
+	static const struct call_kind list = { COMMON, .heard = hear_list };
+	static const struct call_kind input = { COMMON, .body = take_messages, .heard = hear_done };
+	static const struct call_kind *const kinds[PROCESS_METHODS] = {
+		[METHOD_START] = &events,
+		[METHOD_CONNECT] = &events,
+		[METHOD_LIST] = &list,
+		[METHOD_STREAM_INPUT] = &input,
+	};
+
+	call_start(v, kinds[v->variant] ?: &control);
+}
+
+#define RPC(name) "POST", "/process.Process/" name, route_process
+
+const struct route process_routes[] = {
+	{ RPC("Start"), DIALECT_STREAM, METHOD_START },
+	{ RPC("Connect"), DIALECT_STREAM, METHOD_CONNECT },
+	{ RPC("StreamInput"), DIALECT_STREAM, METHOD_STREAM_INPUT },
+	{ RPC("List"), DIALECT_UNARY, METHOD_LIST },
+	{ RPC("SendInput"), DIALECT_UNARY, METHOD_SEND_INPUT },
+	{ RPC("CloseStdin"), DIALECT_UNARY, METHOD_CLOSE_STDIN },
+	{ RPC("Update"), DIALECT_UNARY, METHOD_UPDATE },
+	{ RPC("SendSignal"), DIALECT_UNARY, METHOD_SEND_SIGNAL },
+	{ "POST", "/v1/sandboxes/{id}/exec", route_run, DIALECT_V1, RUN_EXEC },
+	{ "GET", "/v1/sandboxes/{id}/processes", route_process, DIALECT_V1, METHOD_LIST },
+	{ "GET", "/v1/sandboxes/{id}/processes/{pid}/output", route_run, DIALECT_V1, RUN_ATTACH },
+	{ "POST", "/v1/sandboxes/{id}/processes/{pid}/input", route_process, DIALECT_V1,
+	  METHOD_V1_INPUT },
+	{ "POST", "/v1/sandboxes/{id}/processes/{pid}/signal", route_process, DIALECT_V1,
+	  METHOD_V1_SIGNAL },
+	{ 0 },
+};
