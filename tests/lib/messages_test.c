@@ -171,7 +171,7 @@ static const struct sample {
 	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 }, 0, 0 },
 	{ FAMILY_FILES,
 	  &(const struct files_msg){ FILES_WRITE,
-				     .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, TEXT("k\0v\0") } },
+				     .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, .metadata = TEXT("k\0v") } },
 	  offsetof(struct files_msg, ask.metadata), 1 },
 	{ FAMILY_FILES,
 	  &(const struct files_msg){ FILES_CONTENT, .content = { CONTENT_PART, 3, 1, 2 } }, 0, 0 },

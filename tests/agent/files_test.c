@@ -1,0 +1,266 @@
+/* Operations on files, each on its own thread as in a guest. The working directory is the home. */
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/xattr.h>
+
+#include "guest/agent/file_path.h"
+#include "guest/agent/files.h"
+#include "tests/support/temp_dir.h"
+
+#define ASK(type, ...) (&(struct files_msg){ type, .ask = { .path = __VA_ARGS__ } })
+
+static struct context context;
+static uint64_t watcher;
+
+static int start(const struct files_msg *question)
+{
+	struct buf in = BUF_INIT(AGENT_FRAME_MAX);
+	struct error err;
+	int ends[2];
+
+	context.account = (struct account){ .uid = getuid(), .gid = getgid() };
+	assert_non_null(getcwd(context.account.home, PATH_MAX));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+	assert_int_equal(agent_put_family(&in, AGENT_FILES, files_msg_fields, question), 0);
+	assert_int_equal(errand_start(files_serve, &ends[1], &in, &context, &err), 0);
+	return ends[0];
+}
+
+static void describe(FILE *story, const struct files_msg *m)
+{
+	size_t home = strlen(context.account.home) + 1;
+
+	if (m->type == FILES_ENTRY)
+		fprintf(story, "%.*s ", (int)(m->entry.path.len - home), m->entry.path.data + home);
+	else if (m->type == FILES_EVENT)
+		fprintf(story, "%c:%.*s ", "CWDRM"[m->event.kind], (int)m->event.name.len, m->event.name.data);
+	else if (m->type == FILES_CONTENT && m->content.kind == CONTENT_OUTSIDE)
+		fprintf(story, "outside");
+	else if (m->type == FILES_WATCHING)
+		watcher = m->watcher;
+}
+
+/* All that the agent says, in words, until the next call. */
+static const char *finish(int fd)
+{
+	static char *text;
+	cleanup_buf struct buf in = BUF_INIT(GIB);
+	struct files_msg inner;
+	struct agent_msg m;
+	size_t size;
+
+	free(text);
+
+	FILE *story = open_memstream(&text, &size);
+
+	read_all(fd, &in);
+	close(fd);
+	for (int len; (len = agent_take(buf_span(&in), &m)) > 0; buf_drop(&in, len)) {
+		if (m.type == AGENT_FAILED)
+			fprintf(story, "failed: %s", m.problem.text);
+		else if (m.type == AGENT_DATA)
+			fwrite(m.data.data, 1, m.data.len, story);
+		else if (m.type == AGENT_FILES && wire_decode(files_msg_fields, &inner, m.data) == 0)
+			describe(story, &inner);
+	}
+	fclose(story);
+	return text;
+}
+
+static const char *ask(const struct files_msg *question)
+{
+	return finish(start(question));
+}
+
+static const char *upload(const char *path, const char *text, bool whole)
+{
+	struct files_msg m = { FILES_WRITE, .ask.mode = MODE_UNSPECIFIED };
+	cleanup_buf struct buf out = BUF_INIT(MIB);
+
+	snprintf(m.ask.path, PATH_MAX, "%s", path);
+
+	int fd = start(&m);
+
+	agent_put_data(&out, AGENT_DATA, span_text(text));
+	if (whole)
+		agent_put_mark(&out, AGENT_END);
+	buf_flush(&out, fd);
+	shutdown(fd, SHUT_WR);
+	return finish(fd);
+}
+
+static const char *events(void)
+{
+	return ask(ASK(FILES_WATCHER_POLL, "", .watcher = watcher));
+}
+
+static void assert_failure(const char *story, const char *words)
+{
+	assert_contains(story, "failed: ");
+	assert_contains(story, words);
+}
+
+static void paths_start_at_home_and_lead_where_the_kernel_would(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "", "/h" },	    { "~", "/h" },	   { "~/a//./b/", "/h/a/b" },
+		{ "~a", "/h/~a" }, { "../../..", "/" }, { "/a/../b", "/b" },
+	};
+	char full[PATH_MAX], again[PATH_MAX], path[40];
+	struct error err;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		assert_int_equal(path_resolve("/h/", cases[i][0], full, &err), 0);
+		assert_string_equal(full, cases[i][1]);
+	}
+	for (int round = 0; round < 2000; round++) {
+		memset(path, 0, sizeof(path));
+		for (uint32_t i = random_below(sizeof(path)); i-- > 0;)
+			path[i] = "a~../"[random_below(5)];
+		assert_int_equal(path_resolve("/h", path, full, &err), 0);
+		assert_int_equal(path_resolve("/other", full, again, &err), 0);
+		assert_string_equal(full, again);
+		assert_null(strstr(full, "/../"));
+	}
+	write_file("a/b/f", "");
+	assert_int_equal(symlink("a/b", "link"), 0);
+	assert_string_equal(ask(ASK(FILES_STAT, "link/../b")), "a/b ");
+}
+
+static void a_write_keeps_links_mode_and_attributes(void **state)
+{
+	char value[4];
+
+	(void)state;
+	write_file("f", "old");
+	assert_int_equal(chmod("f", 0750) | symlink("f", "soft") | symlink("~/new", "dangling"), 0);
+	assert_int_equal(setxattr("f", "user.kept", "1", 1, 0) | setxattr("f", "user.e2b.k", "1", 1, 0), 0);
+	assert_string_equal(upload("soft", "second", true), "soft ");
+	assert_string_equal(text_of("f"), "second");
+	assert_int_equal(stat_of("f").st_mode & 07777, 0750);
+	assert_int_equal(getxattr("f", "user.kept", value, sizeof(value)), 1);
+	assert_int_equal(getxattr("f", "user.e2b.k", value, sizeof(value)), -1);
+	assert_int_equal(link("f", "hard"), 0);
+	assert_string_equal(upload("f", "3rd", true), "f ");
+	assert_string_equal(text_of("hard"), "3rd");
+	assert_string_equal(upload("dangling", "made", true), "dangling ");
+	assert_string_equal(text_of("~/new"), "made");
+}
+
+static void a_write_that_fails_changes_nothing(void **state)
+{
+	(void)state;
+	write_file("f", "old");
+	assert_int_equal(mkfifo("fifo", 0600) | symlink("loop", "loop"), 0);
+	assert_failure(upload("f", "new", false), "closed");
+	assert_failure(upload("d/e/f", "new", false), "closed");
+	assert_failure(upload("d/", "new", true), "names a directory");
+	assert_failure(upload("f/g", "new", true), "Not a directory");
+	assert_failure(upload("fifo", "new", true), "a pipe");
+	assert_failure(upload("loop", "new", true), "links");
+	assert_string_equal(text_of("f"), "old");
+	assert_int_equal(count_entries("."), 3);
+}
+
+static void a_read_gives_its_range_or_says_that_the_file_shrank(void **state)
+{
+	char byte;
+
+	(void)state;
+	write_file("f", "01234");
+	assert_string_equal(ask(ASK(FILES_READ, "f", .range = { RANGE_BETWEEN, 1, 2 })), "12");
+	assert_string_equal(ask(ASK(FILES_READ, "f", .range = { RANGE_TAIL, 0, 9 })), "01234");
+	assert_string_equal(ask(ASK(FILES_READ, "f", .range = { RANGE_TAIL, 0, 0 })), "outside");
+	assert_string_equal(ask(ASK(FILES_READ, "f", .range = { RANGE_BETWEEN, 5, 9 })), "outside");
+	assert_int_equal(truncate("f", 64 * MIB), 0);
+
+	cleanup_close int fd = start(ASK(FILES_READ, "f"));
+	cleanup_buf struct buf in = BUF_INIT(GIB);
+
+	assert_int_equal(recv(fd, &byte, 1, MSG_PEEK), 1);
+	assert_int_equal(truncate("f", 0), 0);
+	assert_int_equal(read_all(fd, &in), 0);
+	assert_non_null(memmem(in.data, in.len, "got shorter", strlen("got shorter")));
+}
+
+static void trees_are_sorted_bounded_and_never_left(void **state)
+{
+	char path[PATH_MAX] = "deep";
+
+	(void)state;
+	write_file("outside/kept", "");
+	write_file("t/b", "");
+	write_file("t/a/z/y", "");
+	assert_int_equal(symlink("../outside", "t/link"), 0);
+	assert_string_equal(ask(ASK(FILES_LIST, "t", .depth = 2)), "t/a t/a/z t/b t/link ");
+	assert_string_equal(ask(ASK(FILES_LIST, "t/link", .depth = 1)), "t/link/kept ");
+	assert_string_equal(ask(ASK(FILES_REMOVE, "t")), "");
+	assert_string_equal(ask(ASK(FILES_LIST, "", .depth = 9)), "outside outside/kept ");
+	for (int i = 0; i < TREE_DEPTH_MAX + 1; i++)
+		assert_int_equal(path_append(path, "d"), 0);
+	write_file(path, "");
+	assert_failure(ask(ASK(FILES_LIST, "deep", .depth = 999)), "256 directories deep");
+	assert_failure(ask(ASK(FILES_WATCH, "deep", .recursive = true)), "256 directories deep");
+	assert_failure(ask(ASK(FILES_REMOVE, "deep")), "256 directories deep");
+	assert_string_equal(ask(ASK(FILES_REMOVE, "deep/d")), "");
+}
+
+static void a_watcher_follows_directories_and_hides_uploads(void **state)
+{
+	(void)state;
+	write_file("w/a/f", "1");
+	write_file("in/sub/g", "1");
+	assert_string_equal(ask(ASK(FILES_WATCHER_START, "w", .recursive = true)), "");
+	upload("w/a/f", "2", true);
+	assert_string_equal(events(), "W:a/f ");
+	upload("w/new", "", true);
+	assert_string_equal(events(), "C:new W:new ");
+	assert_int_equal(rename("in", "w/in"), 0);
+	assert_string_equal(events(), "C:in C:in/sub C:in/sub/g W:in/sub/g ");
+	assert_int_equal(rename("w/a", "w/b") ?: rename("w/b", "w/in/c") ?: chmod("w/in/c/f", 0600), 0);
+	assert_string_equal(events(), "R:a C:b R:b C:in/c M:in/c/f ");
+	assert_int_equal(rename("w/in", "out") ?: unlink("out/c/f"), 0);
+	assert_string_equal(events(), "R:in ");
+	assert_int_equal(remove_tree("w"), 0);
+	assert_string_equal(events(), "D:new D:. ");
+	assert_failure(events(), "moved or removed");
+	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
+	assert_failure(events(), "no such watcher");
+}
+
+static void watchers_and_their_queues_are_bounded(void **state)
+{
+	char names[2][NAME_MAX + 1] = { { 0 } };
+
+	(void)state;
+	memset(names[0], 'a', NAME_MAX);
+	memset(names[1], 'b', NAME_MAX);
+	write_file(names[0], "");
+	for (int i = 0; i < WATCHERS_MAX; i++)
+		assert_string_equal(ask(ASK(FILES_WATCHER_START, "")), "");
+	assert_failure(ask(ASK(FILES_WATCHER_START, "")), "64 watchers");
+	for (int i = 1; i < WATCHERS_MAX; i++)
+		assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher - i)), "");
+	for (int i = 0; i < 5000; i++)
+		assert_int_equal(rename(names[i % 2], names[1 - i % 2]), 0);
+	assert_memory_equal(events(), "R:aaa", 5);
+	assert_failure(events(), "events were lost");
+	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		temp_dir_test(paths_start_at_home_and_lead_where_the_kernel_would),
+		temp_dir_test(a_write_keeps_links_mode_and_attributes),
+		temp_dir_test(a_write_that_fails_changes_nothing),
+		temp_dir_test(a_read_gives_its_range_or_says_that_the_file_shrank),
+		temp_dir_test(trees_are_sorted_bounded_and_never_left),
+		temp_dir_test(a_watcher_follows_directories_and_hides_uploads),
+		temp_dir_test(watchers_and_their_queues_are_bounded),
+	};
+
+	signal(SIGPIPE, SIG_IGN);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
