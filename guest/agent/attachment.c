@@ -172,9 +172,10 @@ int attachment_give(struct attachment *a, struct buf *out, struct error *err)
 	int r = 0;
 
 	if (h->outrun)
-		return fail(err, -EAGAIN,
-			    "this reader of process %d fell behind and held up another; attach again",
-			    p->pid);
+		return fail(
+			err, -EAGAIN,
+			"this reader of process %d fell behind and held up another; attach again",
+			p->pid);
 	for (int i = 0; r >= 0 && i < OUTPUTS; i++) {
 		struct span piece = ring_piece(&p->outputs[i].ring, h->offsets[i]);
 

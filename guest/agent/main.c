@@ -136,8 +136,8 @@ int main(void)
 		return 1;
 	}
 	agent.defaults = CONTEXT_INIT;
-	if (root_set_up(&err) < 0 || cgroups_set_up(&err) < 0 ||
-	    watch_children(&agent, &err) < 0 || start_listening(&agent, &err) < 0) {
+	if (root_set_up(&err) < 0 || cgroups_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
+	    start_listening(&agent, &err) < 0) {
 		/* An exit would be a panic, whose trace would push this line out of the vmm's sight. */
 		log_line("%s", err.text);
 		tcdrain(STDERR_FILENO);

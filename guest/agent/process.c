@@ -283,7 +283,8 @@ static void advance(struct process *p)
 		process_signal(p, SIGKILL);
 	}
 	if (p->state == PROCESS_REAPED &&
-	    (p->once || due || (process_outputs_closed(p) && !(p->killed && process_populated(p))))) {
+	    (p->once || due ||
+	     (process_outputs_closed(p) && !(p->killed && process_populated(p))))) {
 		p->state = PROCESS_DRAINING;
 		p->deadline_ms = NEVER;
 		process_cut_outputs(p);

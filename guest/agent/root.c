@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/clock.h"
+#include "lib/file.h"
 #include "lib/link.h"
 #include "lib/mounts.h"
 #include "lib/util.h"
@@ -15,6 +16,8 @@
 #define DISK_BLOCK_BYTES 4096
 #define PMEM_WAIT_MS 30000
 #define PMEM_POLL_US 1000
+/* A small guest gets 8192, fewer than one node_modules has directories. */
+#define WATCHES_MAX 131072
 #define EXT4_RESIZE _IOW('f', 16, uint64_t)
 
 static const struct mount_point devices = { "devtmpfs", "/dev", "devtmpfs", MS_NOSUID, NULL };
@@ -103,6 +106,8 @@ static int furnish(struct error *err)
 			return fail(err, -errno, "make %s: %m", links[i].path);
 	if (setrlimit(RLIMIT_NOFILE, &files) < 0)
 		return fail(err, -errno, "raise the limit on open files: %m");
+	if (file_set(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", "%d", WATCHES_MAX) < 0)
+		return fail(err, -errno, "raise the limit on watched files: %m");
 	/* An image need not have these. One that has something else there keeps it. */
 	mkdir("/etc", 0755);
 	if (mkdir("/tmp", 0777) == 0)

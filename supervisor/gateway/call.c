@@ -15,8 +15,6 @@
 /* A call that holds no more than this is never the one to pay for a lack of memory. */
 #define SMALL_CALL_BYTES (64 * KIB)
 
-static uint32_t stream_count;
-
 static void on_agent(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
 
@@ -34,7 +32,7 @@ static void close_stream(struct call *c)
 {
 	if (c->watch) {
 		uv_close((uv_handle_t *)&c->watch->poll, free_watch);
-		stream_count--;
+		streams_open--;
 	}
 	c->watch = NULL;
 	close_fd(&c->agent);
@@ -218,7 +216,7 @@ static void open_stream(struct call *c, int fd)
 	}
 	watch->poll.data = c;
 	c->watch = watch;
-	stream_count++;
+	streams_open++;
 }
 
 static void on_answered(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds)
@@ -259,10 +257,10 @@ void call_ask(struct call *c)
 
 void call_use(struct call *c, enum sandbox_action action, const char *detail)
 {
-	if (action_has_stream(action) && !c->watch && stream_count >= limits.streams)
-		call_refuse(c, PROBLEM_OVERLOADED,
-			    "the node has %u operations on sandboxes in progress already",
-			    limits.streams);
+	struct problem problem;
+
+	if (action_has_stream(action) && !c->watch && streams_admit(&problem) < 0)
+		call_fail(c, &problem);
 	c->use.action = action;
 	snprintf(c->use.detail, sizeof(c->use.detail), "%s", detail ?: "");
 	c->ask.type = BROKER_ASK_USE;

@@ -26,7 +26,17 @@ struct limits limits = {
 	.memory_bytes = 512 * MIB,
 };
 
+uint32_t streams_open;
 static size_t held_bytes;
+
+int streams_admit(struct problem *problem)
+{
+	if (streams_open < limits.streams)
+		return 0;
+	return problem_set(problem, PROBLEM_OVERLOADED,
+			   "the node has %u operations on sandboxes in progress already",
+			   limits.streams);
+}
 
 void memory_hold(size_t *share, size_t bytes)
 {

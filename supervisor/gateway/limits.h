@@ -1,7 +1,7 @@
 /* The gateway's deadlines and shared bounds, and the memory that counts against them. */
 #pragma once
 
-#include "lib/util.h"
+#include "supervisor/gateway/problem.h"
 
 struct limits {
 	uint32_t connections;
@@ -29,6 +29,11 @@ struct limits {
 
 /* Only tests change these. */
 extern struct limits limits;
+
+/* Whoever has a stream to a long-lived sandbox counts it here. */
+extern uint32_t streams_open;
+/* Returns 0 if there is room for another, or a negative errno with the problem. */
+int streams_admit(struct problem *problem);
 
 /* Records that the owner of *share now holds this much. It sets 0 before it goes. */
 void memory_hold(size_t *share, size_t bytes);

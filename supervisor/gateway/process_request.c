@@ -26,7 +26,8 @@ static int put_bare(enum process_msg_type type, struct buf *frames, struct probl
 static int optional_name(const json_t *root, const char *field, char *out, size_t size,
 			 struct problem *problem)
 {
-	return field_is(field_of(root, field), "") ? 0 : field_name(root, field, out, size, problem);
+	return field_is(field_of(root, field), "") ? 0 :
+						     field_name(root, field, out, size, problem);
 }
 
 static int take_argv(struct process_request *r, const json_t *config, struct buf *argv,
@@ -150,7 +151,8 @@ static int parse_input(struct process_request *r, json_t *parent, struct buf *fr
 	int result = json_to_base64(piped ?: typed, &bytes);
 
 	if (result == -EINVAL || result == -EILSEQ)
-		return problem_invalid(problem, "input must be a string of padded, standard base64");
+		return problem_invalid(problem,
+				       "input must be a string of padded, standard base64");
 	return field_check_room(result ?: agent_put_data(frames, AGENT_DATA, buf_span(&bytes)),
 				problem);
 }
@@ -211,7 +213,8 @@ static int parse_stream_message(struct process_request *r, json_t *body, struct 
 	json_t *start = field_of(body, "start"), *data = field_of(body, "data");
 
 	if (json_object_size(body) != 1)
-		return problem_invalid(problem, "a message must be one of start, data and keepalive");
+		return problem_invalid(problem,
+				       "a message must be one of start, data and keepalive");
 	if (!start == !r->selected)
 		return problem_invalid(problem, "the first message must be start, and no other");
 	if (start)

@@ -57,11 +57,11 @@ static void on_timer(struct call *c)
 		refuse_late(p);
 	} else if (now_ms < p->quiet_ms) {
 		allow_silence(p, p->quiet_ms - now_ms);
-	} else if (p->request.method == METHOD_STREAM_INPUT) {
-		allow_silence(p, limits.agent_ms);
+	} else if (p->request.method == METHOD_STREAM_INPUT || conn_congested(c->visit.conn)) {
+		/* It is the client that we wait for. */
+		allow_silence(p, p->keepalive_ms);
 	} else if (p->events.phase == EVENTS_RUNNING) {
-		if (!conn_congested(c->visit.conn))
-			call_emit(c, process_keepalive());
+		call_emit(c, process_keepalive());
 		allow_silence(p, p->keepalive_ms);
 	} else {
 		call_refuse(c, PROBLEM_SANDBOX_FAILED, "the operation made no progress for %u ms",
@@ -217,7 +217,8 @@ static void take_messages(struct call *c, struct span bytes, bool last)
 
 static void route_process(const struct visit *v)
 {
-#define COMMON .size = sizeof(struct process_call), .begin = begin, .timer = on_timer, .done = on_done
+#define COMMON \
+	.size = sizeof(struct process_call), .begin = begin, .timer = on_timer, .done = on_done
 	static const struct call_kind events = { COMMON, .json_max = PROCESS_BODY_MAX,
 						 .heard = hear_event };
 	static const struct call_kind control = { COMMON, .json_max = PROCESS_BODY_MAX,

@@ -59,7 +59,8 @@ void run_reply_init(struct run_reply *r, const struct run_request *request,
 		.content = BUF_INIT(COLLECT_BYTES_MAX),
 	};
 	memcpy(r->sandbox, once ? grant->grant.sandbox : grant->sandbox.id, sizeof(r->sandbox));
-	memcpy(r->template, once ? grant->grant.template : grant->sandbox.template, sizeof(r->template));
+	memcpy(r->template, once ? grant->grant.template : grant->sandbox.template,
+	       sizeof(r->template));
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++) {
 		output_init(&r->streams[i].cutter,
 			    unlimited ? OUTPUT_UNLIMITED : request->max_output_bytes, !r->base64);
@@ -143,8 +144,9 @@ static json_t *outcome_json(const struct run_reply *r)
 			 r->end.signal ? json_null() : json_integer(r->end.code), "signal",
 			 r->end.signal ? json_integer(r->end.signal) : json_null(), "timed_out",
 			 r->end.timed_out, "oom_killed",
-			 r->kind == RUN_ONCE ? NULL : json_boolean(r->end.oom_killed), "truncated", out > 0 || err > 0, "stdout_omitted_bytes", out,
-			 "stderr_omitted_bytes", err);
+			 r->kind == RUN_ONCE ? NULL : json_boolean(r->end.oom_killed), "truncated",
+			 out > 0 || err > 0, "stdout_omitted_bytes", out, "stderr_omitted_bytes",
+			 err);
 }
 
 static void end_output(struct run_reply *r)

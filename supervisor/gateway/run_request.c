@@ -246,7 +246,8 @@ static int put_start(const json_t *root, const struct run_request *request,
 	    (terminal && field_size(terminal, "terminal", &m.start.size, problem) < 0))
 		return -EINVAL;
 	if (env.len + m.start.argv.len + m.start.collect.len > 2 * AGENT_STRINGS_MAX)
-		return problem_invalid(problem, "argv, env and collect are over %llu bytes together",
+		return problem_invalid(problem,
+				       "argv, env and collect are over %llu bytes together",
 				       2 * AGENT_STRINGS_MAX);
 	return field_check_room(process_msg_put(frames, &m), problem);
 }

@@ -73,6 +73,7 @@ static void on_closed(uv_handle_t *handle)
 static void release_sandbox(struct run *run)
 {
 	close_fd(&run->lease);
+	streams_open -= run->kind != RUN_ONCE && run->agent >= 0;
 	if (run->watching)
 		uv_close((uv_handle_t *)&run->watch.poll, on_closed);
 	run->watching = false;
@@ -250,7 +251,8 @@ static bool is_held_up(const struct run *run)
 static void watch_agent(struct run *run)
 {
 	watch_set(&run->watch,
-		  (is_held_up(run) ? 0 : UV_READABLE) | (run->input.frames.len > 0 ? UV_WRITABLE : 0),
+		  (is_held_up(run) ? 0 : UV_READABLE) |
+			  (run->input.frames.len > 0 ? UV_WRITABLE : 0),
 		  on_agent);
 }
 
@@ -334,6 +336,8 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 	run->agent = take_fd(&fds->fd[GRANT_FD_AGENT]);
 	if (run->kind == RUN_ONCE)
 		run->lease = take_fd(&fds->fd[GRANT_FD_LEASE]);
+	else
+		streams_open += run->agent >= 0;
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
 	run->undelivered_bytes = run->input.request.exec_end;
@@ -364,6 +368,8 @@ static int ask_broker(struct run *run, struct problem *problem)
 	account(run);
 	if (run->state != RUN_READING)
 		return 0;
+	if (run->kind != RUN_ONCE && streams_admit(problem) < 0)
+		return -EBUSY;
 	conn_untime_body(run->conn);
 	run->state = RUN_ASKING;
 	run->asked_us = monotonic_us();

@@ -53,6 +53,23 @@ int rig_stop(void **state)
 	return temp_dir_leave(state) ?: count_open_fds() - fds_before;
 }
 
+void rig_reconnect(void)
+{
+	int ends[2];
+
+	buf_flush(&rig.unsent, rig.host);
+	close_fd(&rig.host);
+	rig_until(!rig.session);
+	buf_done(&rig.unsent);
+	buf_done(&unread);
+	for (size_t i = 0; i < ARRAY_LEN(buffers); i++)
+		buf_done(buffers[i]);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends),
+			 0);
+	rig.host = ends[0];
+	rig.session = session_new(ends[1], &rig.defaults);
+}
+
 void rig_send(const struct agent_msg *m)
 {
 	assert_int_equal(agent_put(&rig.unsent, m), 0);
@@ -87,6 +104,21 @@ void rig_exec(const char *script, struct span collect)
 	rig_send(&(struct agent_msg){ AGENT_EXEC, .exec = { buf_span(&argv), collect } });
 }
 
+static void note_process(struct span bytes, char *line)
+{
+	struct process_msg m;
+
+	assert_int_equal(wire_decode(process_msg_fields, &m, bytes), 0);
+	if (m.type == PROCESS_STARTED) {
+		rig.pid = m.started.pid;
+		sprintf(line, "started %llu %llu\n", (unsigned long long)m.started.offsets[0],
+			(unsigned long long)m.started.offsets[1]);
+	} else {
+		assert_int_equal(m.type, PROCESS_ENDED);
+		sprintf(line, "ended %u %u\n", m.end.code, m.end.signal);
+	}
+}
+
 static void note(const struct agent_msg *m)
 {
 	char line[2 * PATH_MAX] = "";
@@ -100,6 +132,8 @@ static void note(const struct agent_msg *m)
 		sprintf(line, "hello %u", m->version);
 	else if (m->type == AGENT_EXIT)
 		sprintf(line, "exit %u %u\n", m->exit.code, m->exit.signal);
+	else if (m->type == AGENT_PROCESS)
+		note_process(m->data, line);
 	else if (m->type == AGENT_FILE)
 		sprintf(line, "file %s %o", m->file.path, m->file.mode);
 	else if (m->type == AGENT_END)

@@ -20,11 +20,15 @@ extern struct rig {
 	struct buf out, err, files; /* the last has the bytes of all files */
 	struct buf story;	    /* a line for each other frame */
 	bool finished;
+	uint32_t pid; /* of the latest STARTED */
 } rig;
 
 int rig_start(void **state);
 /* Fails if a descriptor was leaked. */
 int rig_stop(void **state);
+
+/* Sends what the socket takes, hangs up, forgets what was said, and makes a new session. */
+void rig_reconnect(void);
 
 /* These only queue frames. */
 void rig_send(const struct agent_msg *m);

@@ -3,6 +3,7 @@
 #include "lib/admin.h"
 #include "lib/agent_files_msg.h"
 #include "lib/agent_msg.h"
+#include "lib/agent_process_msg.h"
 #include "lib/agent_report_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/channel.h"
@@ -170,12 +171,36 @@ static const struct sample {
 	  offsetof(struct survey, config), 1 },
 	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 }, 0, 0 },
 	{ FAMILY_FILES,
-	  &(const struct files_msg){ FILES_WRITE,
-				     .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, .metadata = TEXT("k\0v") } },
+	  &(const struct files_msg){
+		  FILES_WRITE,
+		  .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, .metadata = TEXT("k\0v") } },
 	  offsetof(struct files_msg, ask.metadata), 1 },
 	{ FAMILY_FILES,
 	  &(const struct files_msg){ FILES_CONTENT, .content = { CONTENT_PART, 3, 1, 2 } }, 0, 0 },
 	{ FAMILY_FILES, &(const struct files_msg){ FILES_WATCHING, .watcher = 7 }, 0, 0 },
+	{ FAMILY_PROCESS,
+	  &(const struct process_msg){ PROCESS_START, .start = { TEXT("a"),
+								 TEXT("b"),
+								 TEXT("C=d"),
+								 "cwd",
+								 "tag",
+								 1,
+								 STREAMS_TERMINAL,
+								 { 3, 4 },
+								 true } },
+	  offsetof(struct process_msg, start.argv), 3 },
+	{ FAMILY_PROCESS,
+	  &(const struct process_msg){ PROCESS_ATTACH, .attach = { { 1, "tag" }, true, { 2, 3 } } },
+	  0, 0 },
+	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_PASSED, .passed = { 1, 2 } }, 0, 0 },
+	{ FAMILY_PROCESS,
+	  &(const struct process_msg){ PROCESS_STARTED, .started = { 1, true, { 2, 3 } } }, 0, 0 },
+	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_ENDED, .end = { 1, 2, true, true } },
+	  0, 0 },
+	{ FAMILY_PROCESS,
+	  &(const struct process_msg){ PROCESS_INFO, .info = { 1, true, 2, "tag", "user", "cwd",
+							       TEXT("a"), TEXT("B=c") } },
+	  offsetof(struct process_msg, info.argv), 2 },
 	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ASK_LOG, .ask_log = { 1, 2 } }, 0, 0 },
 	{ FAMILY_REPORT,
 	  &(const struct report_msg){ REPORT_SAMPLE, .sample = { 1, 2, 3, 4, 5, 6, 7 } }, 0, 0 },
