@@ -142,7 +142,7 @@ static void hear_frames(struct call *c)
 	struct agent_msg m;
 	int len = 0;
 
-	while (!c->ended && !c->raw && (len = agent_take(buf_span(&c->from_agent), &m)) > 0) {
+	while (!c->ended && (len = agent_take(buf_span(&c->from_agent), &m)) > 0) {
 		buf_drop(&c->from_agent, len);
 		if (m.type == AGENT_FAILED)
 			call_refuse(c, problem_of_cause(m.problem.cause), "%s", m.problem.text);
@@ -153,12 +153,6 @@ static void hear_frames(struct call *c)
 	}
 	if (len < 0)
 		call_broken(c);
-	if (!c->ended && c->raw && c->from_agent.len > 0) {
-		struct span bytes = buf_span(&c->from_agent);
-
-		buf_drop(&c->from_agent, bytes.len);
-		c->kind->heard_raw(c, bytes);
-	}
 }
 
 static void read_agent(struct call *c)
@@ -169,9 +163,7 @@ static void read_agent(struct call *c)
 	if (n < 0 && errno == EAGAIN)
 		return;
 	c->agent_silent = n <= 0;
-	if (c->raw && n >= 0)
-		c->kind->heard_raw(c, span_of(bytes, n));
-	else if (n <= 0)
+	if (n <= 0)
 		call_refuse(c, PROBLEM_SANDBOX_FAILED,
 			    "the sandbox was killed or reached its timeout before it had answered");
 	else if (buf_put(&c->from_agent, bytes, n) < 0)

@@ -37,8 +37,6 @@ struct call_kind {
 	void (*refused)(struct call *c, const struct problem *problem);
 	/* Any frame of the agent's but FAILED, which ends the call with its problem. Trust none. */
 	void (*heard)(struct call *c, const struct agent_msg *m);
-	/* In its place once c->raw is set: the bytes as they come, and none at their end. */
-	void (*heard_raw)(struct call *c, struct span bytes);
 	/* Some of to_agent has left, and less than CALL_BACKLOG_BYTES waits. */
 	void (*room)(struct call *c);
 	/* After call_set_timer(). A kind without it fails after limits.agent_ms with no progress. */
@@ -54,7 +52,6 @@ struct call {
 	struct buf to_agent;	/* frames put here are sent as soon as there is a stream */
 	size_t kind_bytes; /* memory that the kind holds, which counts against the gateway's limits */
 	bool body_held;	   /* set by the kind, which then gets no more of the body */
-	bool raw;
 	bool ended;
 
 	/* The rest is call.c's. */
