@@ -148,7 +148,7 @@ static int wait_and_read(struct relay *r)
 	bool reading = e->out.len == 0 && !r->server_ended;
 	struct pollfd polls[] = {
 		{ e->fd, (short)((held_up ? POLLRDHUP : POLLIN) | (e->out.len ? POLLOUT : 0)), 0 },
-		{ held_up || reading ? r->server : -1,
+		{ held_up || reading || r->server_ended ? r->server : -1,
 		  (short)((held_up ? POLLOUT : 0) | (reading ? POLLIN : 0)), 0 },
 	};
 
@@ -157,6 +157,8 @@ static int wait_and_read(struct relay *r)
 	if ((polls[0].revents & ~POLLOUT) &&
 	    (held_up || buf_read(&e->in, e->fd, AGENT_DATA_MAX) <= 0))
 		return -EPIPE;
+	if (r->server_ended && (polls[1].revents & (POLLERR | POLLHUP)))
+		r->write_error = EPIPE;
 	return reading && (polls[1].revents & ~POLLOUT) ? read_server(r) : 0;
 }
 

@@ -224,11 +224,15 @@ static void each_direction_is_held_back_alone_and_loses_nothing(void **state)
 static void a_server_that_answers_and_leaves_its_input_is_still_heard(void **state)
 {
 	(void)state;
-	for (int ends_properly = 0; ends_properly < 2; ends_properly++) {
+	for (int way = 0; way < 4; way++) {
 		cleanup_host struct host h = { 0 };
 		int server = join(&h, "127.0.0.1", false);
+		bool ends_properly = way % 2, more_waits = way / 2;
 
-		host_flood(&h);
+		host_say(&h, AGENT_DATA, span_text("unread"));
+		assert_true(comes(server, POLLIN, WAIT_MS));
+		if (more_waits)
+			host_flood(&h);
 		write_all(server, "no", 2);
 		if (ends_properly)
 			shutdown(server, SHUT_WR);
