@@ -70,6 +70,9 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_REVOKED] = { 401, "{'code':'certificate_revoked'}" },
 		[REFUSED_NO_SANDBOX] = { 404, "{'code':'sandbox_not_found'}" },
 		[REFUSED_BAD_TOKEN] = { 401, "{'code':'bad_token'}" },
+		[REFUSED_SANDBOX_BUSY] = { 429, "{'code':'sandbox_busy'}" },
+		[REFUSED_CONFLICT] = { 409, "{'code':'conflict'}" },
+		[REFUSED_NOT_SUPPORTED] = { 501, "{'code':'not_supported'}" },
 		[REFUSED_BUSY] = { 503, "{'code':'overloaded'}" },
 	};
 	cleanup_client struct client c = { 0 };
