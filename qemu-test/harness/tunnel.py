@@ -1,15 +1,19 @@
 """`kiln tunnel`, serving in front of a node."""
 
+import json
 import shlex
 import subprocess
 import tempfile
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from harness.base import DEADLINE_S
+from harness.base import DEADLINE_S, Json
 from harness.certs import Identity
 from harness.node import Node
+from harness.sandbox import Answer
 
 
 def client_env(node: Node, identity: Identity | None = None) -> dict[str, str]:
@@ -48,6 +52,7 @@ class Tunnel:
         self.url = self.env["E2B_API_URL"]
         self.port = urlsplit(self.url).port or 0
         self.api_key = self.env["E2B_API_KEY"]
+        self.keyed = {"X-API-Key": self.api_key}
 
     def __enter__(self) -> Self:
         return self
@@ -58,3 +63,19 @@ class Tunnel:
 
     def log(self) -> str:
         return self._log.read_text()
+
+    def connect(self) -> closing[HTTPConnection]:
+        return closing(HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE_S))
+
+    def ask(
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str] | None = None,
+        body: Json | None = None,
+    ) -> Answer:
+        """One request, on a connection of its own and without TLS."""
+        with self.connect() as connection:
+            connection.request(method, path, json.dumps(body) if body else None, headers or {})
+            response = connection.getresponse()
+            return Answer(response.status, response.headers, response.read())
