@@ -66,14 +66,14 @@ struct byte_range {
 };
 
 struct files_ask {
-	char path[PATH_MAX];	 /* if relative, or under ~, it starts at the account's home */
-	char other[PATH_MAX];	 /* MOVE: the new path; SYMLINK: the link's text */
-	struct byte_range range; /* READ */
-	uint32_t mode;		 /* WRITE, MKDIR */
-	struct span metadata;	 /* WRITE; strings: a name, its value, and so on */
-	uint32_t depth;		 /* LIST */
-	bool follow;		 /* STAT */
-	bool strict;		 /* MKDIR, REMOVE: it is an error if there is nothing to do */
+	char path[PATH_MAX];	      /* if relative, or under ~, it starts at the account's home */
+	char other[PATH_MAX];	      /* MOVE: the new path; SYMLINK: the link's text */
+	struct byte_range range;      /* READ */
+	uint32_t mode;		      /* WRITE, MKDIR */
+	struct span metadata;	      /* WRITE; strings: a name, its value, and so on */
+	uint32_t depth;		      /* LIST */
+	bool follow;		      /* STAT */
+	bool strict;		      /* MKDIR, REMOVE: it is an error if there is nothing to do */
 	bool recursive, with_entries; /* WATCH, WATCHER_START */
 	uint64_t watcher;	      /* WATCHER_POLL, WATCHER_STOP */
 };

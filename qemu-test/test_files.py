@@ -205,7 +205,9 @@ def signed(box, path, operation, expiry):
 def test_signed_url_opens_one_path_for_one_purpose(box, top):
     def use(method, body, query):
         box.reconnect()
-        return call(box.client, method, "/files", body, FORM | {"Kiln-Caller": "anonymous"}, **query)
+        return call(
+            box.client, method, "/files", body, FORM | {"Kiln-Caller": "anonymous"}, **query
+        )
 
     path, later = f"{top}/a +%", int(time.time()) + 3600
     body = form({f"{top}/ignored": b"<script>"})

@@ -85,8 +85,7 @@ static uint64_t time_ms(struct timespec time)
 	return MIN((uint64_t)time.tv_sec, ENTRY_TIME_MAX_MS / 1000) * 1000 + time.tv_nsec / 1000000;
 }
 
-int entry_read(struct entry_reader *reader, const char *path, bool follow,
-	       struct file_entry *entry)
+int entry_read(struct entry_reader *reader, const char *path, bool follow, struct file_entry *entry)
 {
 	struct stat st;
 

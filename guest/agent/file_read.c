@@ -30,7 +30,8 @@ static struct file_content choose_part(struct byte_range range, uint64_t size)
  * The first block is read before the length is promised. So a short file is always sent as it was
  * found, whatever stat() says and whoever is rewriting it.
  */
-static int begin(int fd, const struct files_ask *ask, struct buf *block, struct file_content *content)
+static int begin(int fd, const struct files_ask *ask, struct buf *block,
+		 struct file_content *content)
 {
 	bool virtual = path_is_virtual(ask->path), ranged = ask->range.kind && !virtual;
 	int r = ranged ? 0 : fill(block, fd, BLOCK_BYTES);

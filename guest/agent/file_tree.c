@@ -33,7 +33,8 @@ static int read_names(struct listing *l, uint32_t level, struct buf *names, stru
 		return path_fail(err, -errno, "list", l->path);
 	while ((item = dir_next(dir))) {
 		if (++l->count > LIST_ENTRIES_MAX)
-			return fail(err, -E2BIG, "the listing has over %d entries; ask for less depth",
+			return fail(err, -E2BIG,
+				    "the listing has over %d entries; ask for less depth",
 				    LIST_ENTRIES_MAX);
 		if (buf_put_string(names, item->d_name) < 0)
 			return path_fail(err, -ENOMEM, "list", l->path);

@@ -222,7 +222,8 @@ static int write_stored(struct errand *e, const struct files_ask *ask, struct er
 static int write_virtual(struct errand *e, const struct files_ask *ask, struct error *err)
 {
 	if (ask->mode != MODE_UNSPECIFIED || ask->metadata.len > 0)
-		return fail(err, -EINVAL, PATH_FORMAT " is the kernel's, and takes no mode or metadata",
+		return fail(err, -EINVAL,
+			    PATH_FORMAT " is the kernel's, and takes no mode or metadata",
 			    ask->path);
 
 	cleanup_close int fd = open(ask->path, O_WRONLY | OPEN_FLAGS);

@@ -71,7 +71,8 @@ static int files_move(struct errand *e, const struct files_ask *ask, struct erro
 		return r;
 	if (rename(ask->path, to) < 0)
 		return fail(err, -errno, "move %.200s to %.200s: %s", ask->path, to,
-			    errno == EXDEV ? "they are on different file systems" : strerror(errno));
+			    errno == EXDEV ? "they are on different file systems" :
+					     strerror(errno));
 	return files_tell_entry(e, to, false, err);
 }
 

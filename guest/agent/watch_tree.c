@@ -13,7 +13,7 @@
 #include "guest/agent/file_path.h"
 #include "lib/list.h"
 
-#define EVENTS                                                                             \
+#define EVENTS                                                                                     \
 	(IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
 	 IN_ONLYDIR | IN_EXCL_UNLINK)
 #define READ_BYTES (16 * KIB)
@@ -124,8 +124,9 @@ static int fail_at(const struct watch_tree *t, int code, struct error *err)
 		return fail(err, code, "the tree has over %d directories to watch",
 			    WATCH_DIRECTORIES_MAX);
 	if (code == -ENOSPC)
-		return fail(err, -EMFILE,
-			    "the sandbox watches as many directories as fs.inotify.max_user_watches allows");
+		return fail(
+			err, -EMFILE,
+			"the sandbox watches as many directories as fs.inotify.max_user_watches allows");
 	return path_fail(err, code, "watch", t->path);
 }
 
@@ -267,8 +268,8 @@ static int take_own_event(struct watch_tree *t, struct directory *d, uint32_t ma
 	if (mask & IN_MODIFY)
 		return 0;
 	return tell(t, mask & IN_MOVE_SELF ? EVENT_RENAME : EVENT_REMOVE, err) ?:
-		       fail(err, -ENOENT, "the watched directory " PATH_FORMAT " was moved or removed",
-			    t->path);
+										 fail(err, -ENOENT,
+										      "the watched directory " PATH_FORMAT " was moved or removed", t->path);
 }
 
 /* The kernel calls a file with no name "#" and its inode's number, or on an overlay "/". */
@@ -340,6 +341,11 @@ int watch_tree_read(struct watch_tree *t, struct error *err)
 			at += sizeof(*event) + event->len;
 		}
 	}
+	/* No event says that a directory above the root has moved, but its paths now lead nowhere. */
+	t->path[t->root_len] = '\0';
+	if (r == 0 && access(t->path, F_OK) < 0 && ioctl(t->fd, FIONREAD, &waiting) == 0 &&
+	    !waiting)
+		r = take_own_event(t, t->root, IN_DELETE_SELF, err);
 	return r;
 }
 

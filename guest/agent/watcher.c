@@ -99,7 +99,8 @@ int files_watch(struct errand *e, const struct files_ask *ask, struct error *err
 	r = watch_tree_new(ask, send_event, e, &tree, err);
 	if (r == 0)
 		r = files_tell(e, &(struct files_msg){ .type = FILES_WATCHING }, err);
-	while (r == 0 && (r = errand_flush(e, err)) == 0 && await_events(watch_tree_fd(tree), e->fd))
+	while (r == 0 && (r = errand_flush(e, err)) == 0 &&
+	       await_events(watch_tree_fd(tree), e->fd))
 		r = watch_tree_read(tree, err);
 	leave_seat();
 	watch_tree_free(tree);

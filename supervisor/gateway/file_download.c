@@ -9,7 +9,7 @@
 
 #define HEADERS_MAX (16 * KIB)
 /* The sandbox wrote these bytes, and a browser must never take them for a page of this origin. */
-#define INERT_HEADERS                         \
+#define INERT_HEADERS                          \
 	"X-Content-Type-Options: nosniff\r\n"  \
 	"Content-Security-Policy: sandbox\r\n" \
 	"Cache-Control: no-store\r\n"          \
@@ -33,8 +33,9 @@ static void begin(struct call *c, json_t *body)
 	struct problem problem;
 
 	(void)body;
-	if ((c->visit.dialect == DIALECT_V1 ? file_call_v1_query(&d->file, NULL, NULL, &problem) :
-					      file_call_envd_query(&d->file, "read", &problem)) < 0) {
+	if ((c->visit.dialect == DIALECT_V1 ?
+		     file_call_v1_query(&d->file, NULL, NULL, &problem) :
+		     file_call_envd_query(&d->file, "read", &problem)) < 0) {
 		call_fail(c, &problem);
 		return;
 	}
@@ -82,7 +83,8 @@ static void refuse_range(struct call *c, unsigned long long size)
 
 	snprintf(line, sizeof(line), "Content-Range: bytes */%llu\r\n", size);
 	head.headers = span_text(line);
-	problem_set(&problem, PROBLEM_BAD_RANGE, "the range is outside the file's %llu bytes", size);
+	problem_set(&problem, PROBLEM_BAD_RANGE, "the range is outside the file's %llu bytes",
+		    size);
 
 	json_t *value = problem_json_in(c->visit.dialect, &problem, &head.status);
 

@@ -92,7 +92,8 @@ static int read_rpc(struct file_call *f, json_t *body, struct problem *problem)
 		return file_watch_request(body, ask, problem);
 	if (type == FILES_WATCHER_POLL || type == FILES_WATCHER_STOP)
 		return read_watcher(body, ask, problem);
-	if (json_check_members(body, NAMES("path", type == FILES_LIST ? "depth" : NULL), "the request", problem) < 0 ||
+	if (json_check_members(body, NAMES("path", type == FILES_LIST ? "depth" : NULL),
+			       "the request", problem) < 0 ||
 	    field_number(field_of(body, "depth"), "depth", 0, UINT32_MAX, &depth, problem) < 0)
 		return -EINVAL;
 	ask->depth = depth ?: 1;

@@ -13,8 +13,9 @@
 #include "supervisor/gateway/multipart.h"
 #include "supervisor/gateway/query.h"
 
-#define UPLOAD_PARTS_MAX 16384
-/* For the parts of a form that are not files, which are passed over. */
+#define FILES_MAX 16384
+/* For the parts of a form that are not files. They are passed over, so no agent sets their pace. */
+#define FIELDS_MAX 64
 #define FIELD_BYTES_MAX (1 * MIB)
 #define STEP_BYTES MULTIPART_FEED_MAX
 #define FORM_TYPE "multipart/form-data"
@@ -37,7 +38,7 @@ struct upload {
 	struct buf metadata;
 	struct gzip gzip;
 	struct multipart form;
-	size_t parts, files, field_bytes;
+	size_t files, fields, field_bytes;
 };
 
 static void open_file(struct upload *u)
@@ -64,11 +65,13 @@ static int end_file(struct upload *u, struct problem *problem)
 static int begin_part(struct upload *u, struct problem *problem)
 {
 	const struct multipart *part = &u->form;
+	bool is_file = strcmp(part->name, "file") == 0;
 
-	if (++u->parts > UPLOAD_PARTS_MAX)
-		return problem_set(problem, PROBLEM_TOO_LARGE, "the form has over %d parts",
-				   UPLOAD_PARTS_MAX);
-	if (strcmp(part->name, "file") != 0) {
+	if (is_file ? u->files == FILES_MAX : u->fields++ == FIELDS_MAX)
+		return problem_set(problem, PROBLEM_TOO_LARGE,
+				   "the form has over %d files, or over %d other parts", FILES_MAX,
+				   FIELDS_MAX);
+	if (!is_file) {
 		u->stage = IN_FIELD;
 		return part->filename[0] ?
 			       problem_invalid(problem,
@@ -77,10 +80,11 @@ static int begin_part(struct upload *u, struct problem *problem)
 			       0;
 	}
 	if (u->named && u->files > 0)
-		return problem_invalid(problem,
-				       "the form has several files, so the query must have no path");
+		return problem_invalid(
+			problem, "the form has several files, so the query must have no path");
 	if (!u->named && !part->filename[0])
-		return problem_invalid(problem, "a part has no filename, and the query has no path");
+		return problem_invalid(problem,
+				       "a part has no filename, and the query has no path");
 	if (!u->named)
 		memcpy(u->file.question.ask.path, part->filename, sizeof(part->filename));
 	open_file(u);
@@ -127,8 +131,7 @@ static int step_body(struct upload *u, struct problem *problem)
 	}
 	if (bytes.len == 0)
 		return 0;
-	return (u->is_form ? multipart_feed(&u->form, bytes, problem) :
-			     put_data(u, bytes, problem)) ?:
+	return (u->is_form ? multipart_feed(&u->form, bytes, problem) : put_data(u, bytes, problem)) ?:
 		       1;
 }
 
@@ -222,9 +225,11 @@ static int read_headers(struct upload *u, struct problem *problem)
 	u->packed = strcasecmp(encoding, "gzip") == 0 || strcasecmp(encoding, "x-gzip") == 0;
 	if (!u->packed && strcasecmp(encoding, "identity") != 0)
 		return problem_invalid(problem,
-				       "a Content-Encoding of %.40s is not supported; gzip is", encoding);
+				       "a Content-Encoding of %.40s is not supported; gzip is",
+				       encoding);
 	if (http_header(request, "Content-Range"))
-		return problem_invalid(problem, "Content-Range is not supported: send the whole file");
+		return problem_invalid(problem,
+				       "Content-Range is not supported: send the whole file");
 	if (headers_metadata(request->headers, &u->metadata, problem) < 0)
 		return -EINVAL;
 	u->file.question.ask.metadata = buf_span(&u->metadata);
@@ -234,8 +239,9 @@ static int read_headers(struct upload *u, struct problem *problem)
 	if (u->is_form)
 		return multipart_init(&u->form, http_header(request, "Content-Type"), problem);
 	return u->named ? 0 :
-			  problem_invalid(problem,
-					  "the parameter path is required, unless the body is " FORM_TYPE);
+			  problem_invalid(
+				  problem,
+				  "the parameter path is required, unless the body is " FORM_TYPE);
 }
 
 static void begin(struct call *c, json_t *body)

@@ -19,8 +19,13 @@ struct file_watch {
 int file_watch_request(json_t *body, struct files_ask *ask, struct problem *problem)
 {
 	static const char *const names[] = {
-		"path", "recursive", "includeEntry", "include_entry",
-		"allowNetworkMounts", "allow_network_mounts", NULL,
+		"path",
+		"recursive",
+		"includeEntry",
+		"include_entry",
+		"allowNetworkMounts",
+		"allow_network_mounts",
+		NULL,
 	};
 	bool network_mounts; /* a guest can have none, so allowing them changes nothing */
 

@@ -27,7 +27,8 @@ int gzip_unpack(struct gzip *g, struct buf *in, uint8_t *out, size_t size, struc
 	if (r == Z_MEM_ERROR)
 		return problem_no_memory(problem);
 	if (r != Z_OK && r != Z_STREAM_END && r != Z_BUF_ERROR)
-		return problem_invalid(problem, "the body is not valid gzip: %s", z->msg ?: zError(r));
+		return problem_invalid(problem, "the body is not valid gzip: %s",
+				       z->msg ?: zError(r));
 	buf_drop(in, in->len - z->avail_in);
 	return (int)(size - z->avail_out);
 }

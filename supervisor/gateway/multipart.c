@@ -127,8 +127,9 @@ static int read_header(struct multipart *m, char *line, struct problem *problem)
 	if (strcasecmp(line, "Content-Disposition") == 0)
 		return read_disposition(m, value, problem);
 	value += strspn(value, BLANKS);
-	if (strcasecmp(line, "Content-Transfer-Encoding") == 0 && strcasecmp(value, "binary") != 0 &&
-	    strcasecmp(value, "8bit") != 0 && strcasecmp(value, "7bit") != 0)
+	if (strcasecmp(line, "Content-Transfer-Encoding") == 0 &&
+	    strcasecmp(value, "binary") != 0 && strcasecmp(value, "8bit") != 0 &&
+	    strcasecmp(value, "7bit") != 0)
 		return problem_set(problem, PROBLEM_NOT_SUPPORTED,
 				   "a part's Content-Transfer-Encoding of %.40s is not supported",
 				   value);
@@ -142,7 +143,8 @@ static int read_head(struct multipart *m, char *text, struct problem *problem)
 
 	m->name[0] = m->filename[0] = '\0';
 	if (strncmp(line, CRLF, 2) != 0)
-		return problem_invalid(problem, "a boundary is followed by neither CRLF nor \"--\"");
+		return problem_invalid(problem,
+				       "a boundary is followed by neither CRLF nor \"--\"");
 	line += 2;
 	for (char *end; (end = strstr(line, CRLF)); line = end + 2) {
 		*end = '\0';
@@ -158,9 +160,9 @@ static int take_head(struct multipart *m, struct problem *problem)
 	char *end = memmem(text, MIN(m->in.len, MULTIPART_HEAD_MAX), CRLF CRLF, 4);
 
 	if (!end && m->in.len >= MULTIPART_HEAD_MAX)
-		return problem_invalid(problem,
-				       "a part's headers do not end with two CRLFs within %llu bytes",
-				       MULTIPART_HEAD_MAX);
+		return problem_invalid(
+			problem, "a part's headers do not end with two CRLFs within %llu bytes",
+			MULTIPART_HEAD_MAX);
 	if (!end)
 		return MULTIPART_HUNGRY;
 	if (memchr(text, '\0', end - text))
@@ -203,9 +205,10 @@ int multipart_next(struct multipart *m, struct span *data, struct problem *probl
 		buf_drop(&m->in, m->in.len);
 	}
 	if (m->margin_bytes > MULTIPART_MARGINS_MAX)
-		return problem_invalid(problem,
-				       "over %llu bytes of the body are in no part; is the boundary right?",
-				       MULTIPART_MARGINS_MAX);
+		return problem_invalid(
+			problem,
+			"over %llu bytes of the body are in no part; is the boundary right?",
+			MULTIPART_MARGINS_MAX);
 	return m->state == AFTER_DELIMITER ? take_head(m, problem) : MULTIPART_HUNGRY;
 }
 

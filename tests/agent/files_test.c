@@ -33,7 +33,8 @@ static void describe(FILE *story, const struct files_msg *m)
 	if (m->type == FILES_ENTRY)
 		fprintf(story, "%.*s ", (int)(m->entry.path.len - home), m->entry.path.data + home);
 	else if (m->type == FILES_EVENT)
-		fprintf(story, "%c:%.*s ", "CWDRM"[m->event.kind], (int)m->event.name.len, m->event.name.data);
+		fprintf(story, "%c:%.*s ", "CWDRM"[m->event.kind], (int)m -> event.name.len,
+			m->event.name.data);
 	else if (m->type == FILES_CONTENT && m->content.kind == CONTENT_OUTSIDE)
 		fprintf(story, "outside");
 	else if (m->type == FILES_WATCHING)
@@ -60,7 +61,8 @@ static const char *finish(int fd)
 			fprintf(story, "failed: %s", m.problem.text);
 		else if (m.type == AGENT_DATA)
 			fwrite(m.data.data, 1, m.data.len, story);
-		else if (m.type == AGENT_FILES && wire_decode(files_msg_fields, &inner, m.data) == 0)
+		else if (m.type == AGENT_FILES &&
+			 wire_decode(files_msg_fields, &inner, m.data) == 0)
 			describe(story, &inner);
 	}
 	fclose(story);
@@ -103,7 +105,7 @@ static void assert_failure(const char *story, const char *words)
 static void paths_start_at_home_and_lead_where_the_kernel_would(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "", "/h" },	    { "~", "/h" },	   { "~/a//./b/", "/h/a/b" },
+		{ "", "/h" },	   { "~", "/h" },	{ "~/a//./b/", "/h/a/b" },
 		{ "~a", "/h/~a" }, { "../../..", "/" }, { "/a/../b", "/b" },
 	};
 	char full[PATH_MAX], again[PATH_MAX], path[40];
@@ -135,7 +137,8 @@ static void a_write_keeps_links_mode_and_attributes(void **state)
 	(void)state;
 	write_file("f", "old");
 	assert_int_equal(chmod("f", 0750) | symlink("f", "soft") | symlink("~/new", "dangling"), 0);
-	assert_int_equal(setxattr("f", "user.kept", "1", 1, 0) | setxattr("f", "user.e2b.k", "1", 1, 0), 0);
+	assert_int_equal(
+		setxattr("f", "user.kept", "1", 1, 0) | setxattr("f", "user.e2b.k", "1", 1, 0), 0);
 	assert_string_equal(upload("soft", "second", true), "soft ");
 	assert_string_equal(text_of("f"), "second");
 	assert_int_equal(stat_of("f").st_mode & 07777, 0750);
@@ -218,7 +221,10 @@ static void a_watcher_follows_directories_and_hides_uploads(void **state)
 	assert_string_equal(events(), "C:new W:new ");
 	assert_int_equal(rename("in", "w/in"), 0);
 	assert_string_equal(events(), "C:in C:in/sub C:in/sub/g W:in/sub/g ");
-	assert_int_equal(rename("w/a", "w/b") ?: rename("w/b", "w/in/c") ?: chmod("w/in/c/f", 0600), 0);
+	assert_int_equal(rename("w/a", "w/b")		 ?:
+				 rename("w/b", "w/in/c") ?:
+							   chmod("w/in/c/f", 0600),
+			 0);
 	assert_string_equal(events(), "R:a C:b R:b C:in/c M:in/c/f ");
 	assert_int_equal(rename("w/in", "out") ?: unlink("out/c/f"), 0);
 	assert_string_equal(events(), "R:in ");
@@ -227,6 +233,18 @@ static void a_watcher_follows_directories_and_hides_uploads(void **state)
 	assert_failure(events(), "moved or removed");
 	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
 	assert_failure(events(), "no such watcher");
+}
+
+static void a_watcher_ends_if_its_path_stops_leading_to_it(void **state)
+{
+	(void)state;
+	write_file("above/w/f", "");
+	assert_string_equal(ask(ASK(FILES_WATCHER_START, "above/w", .recursive = true)), "");
+	assert_string_equal(events(), "");
+	assert_int_equal(rename("above", "elsewhere"), 0);
+	assert_string_equal(events(), "D:. ");
+	assert_failure(events(), "moved or removed");
+	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
 }
 
 static void watchers_and_their_queues_are_bounded(void **state)
@@ -258,6 +276,7 @@ int main(void)
 		temp_dir_test(a_read_gives_its_range_or_says_that_the_file_shrank),
 		temp_dir_test(trees_are_sorted_bounded_and_never_left),
 		temp_dir_test(a_watcher_follows_directories_and_hides_uploads),
+		temp_dir_test(a_watcher_ends_if_its_path_stops_leading_to_it),
 		temp_dir_test(watchers_and_their_queues_are_bounded),
 	};
 

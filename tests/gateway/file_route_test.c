@@ -49,7 +49,8 @@ static ssize_t take_file(struct sandbox *s)
 
 static void store(struct sandbox *s)
 {
-	say_files(&(struct files_msg){ FILES_ENTRY, .entry = { span_text("/d/f"), .mode = S_IFREG } });
+	say_files(&(struct files_msg){ FILES_ENTRY,
+				       .entry = { span_text("/d/f"), .mode = S_IFREG } });
 	say(&frames, AGENT_DONE, NULL);
 	sandbox_say(s, &frames);
 	close_fd(&s->agent);
@@ -99,12 +100,15 @@ static void a_packed_file_ends_only_if_its_checksum_is_right(void **state)
 
 		client_open(&c, NULL);
 		packed.data[packed.len - 5] ^= bad;
-		request(&c, "PUT /v1/sandboxes/dev1/files?path=f HTTP/1.1\r\nContent-Encoding: gzip\r\n", buf_span(&packed));
+		request(&c,
+			"PUT /v1/sandboxes/dev1/files?path=f HTTP/1.1\r\nContent-Encoding: gzip\r\n",
+			buf_span(&packed));
 		broker_allow(&s);
 		assert_int_equal(take_file(&s), bad ? -1 : (ssize_t)(8 * MIB));
 		if (!bad)
 			store(&s);
-		client_expect(&c, bad ? 400 : 200, bad ? "{'code':'invalid_request'}" : "{'name':'f'}");
+		client_expect(&c, bad ? 400 : 200,
+			      bad ? "{'code':'invalid_request'}" : "{'name':'f'}");
 	}
 }
 
@@ -119,13 +123,16 @@ static void a_download_is_held_to_its_length(void **state)
 		cleanup_sandbox struct sandbox s = { 0 };
 
 		client_open(&c, NULL);
-		client_send(&c, "GET /files?path=a%0D%0Ab&username=u&signature=v1_a+b HTTP/1.1\r\n\r\n");
+		client_send(
+			&c,
+			"GET /files?path=a%0D%0Ab&username=u&signature=v1_a+b HTTP/1.1\r\n\r\n");
 
 		const struct sandbox_pass *pass = &broker_allow(&s)->use.pass;
 
 		assert_string_equal(pass->signature, "v1_a+b");
 		assert_true(span_equal(pass->signed_text, span_text("a\r\nb:read:u:")));
-		say_files(&(struct files_msg){ FILES_CONTENT, .content = { CONTENT_WHOLE, 2, 0, 2 } });
+		say_files(&(struct files_msg){ FILES_CONTENT,
+					       .content = { CONTENT_WHOLE, 2, 0, 2 } });
 		say(&frames, contents[i] ? AGENT_DATA : AGENT_DONE, contents[i]);
 		sandbox_say(&s, &frames);
 		while (!c.complete)
@@ -141,12 +148,15 @@ static void bad_requests_are_refused_before_the_broker_is_asked(void **state)
 		{ "POST /files" ENVD, "x", "path is required" },
 		{ "POST /files" ENVD FORM, "--B--", "no part named" },
 		{ "POST /files" ENVD FORM, PART("\"\""), "no filename" },
-		{ "POST /files?path=a" ENVD "Content-Encoding: br\r\n", "x", "br is not supported" },
+		{ "POST /files?path=a" ENVD "Content-Encoding: br\r\n", "x",
+		  "br is not supported" },
 		{ "POST /filesystem.Filesystem/Remove" ENVD, "{}", "path is required" },
 		{ "POST /filesystem.Filesystem/Stat" ENVD, "{\"depth\":1}", "unknown field" },
-		{ "PUT /v1/sandboxes/dev1/files?path=a&mode=4096 HTTP/1.1\r\n", "", "mode must be" },
+		{ "PUT /v1/sandboxes/dev1/files?path=a&mode=4096 HTTP/1.1\r\n", "",
+		  "mode must be" },
 		{ "GET /v1/sandboxes/dev1/files/list?path=a%00 HTTP/1.1\r\n", "", "NUL" },
-		{ "POST /v1/sandboxes/dev1/files/mkdir HTTP/1.1\r\n", "{\"path\":\"a\\u0000\"}", "NUL" },
+		{ "POST /v1/sandboxes/dev1/files/mkdir HTTP/1.1\r\n", "{\"path\":\"a\\u0000\"}",
+		  "NUL" },
 	};
 
 	(void)state;
@@ -164,19 +174,45 @@ static void bad_requests_are_refused_before_the_broker_is_asked(void **state)
 	assert_false(broker_has_news(0));
 }
 
+static void a_form_has_only_so_many_other_parts(void **state)
+{
+	(void)state;
+	rig_start();
+	for (int extra = 0; extra < 2; extra++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_buf struct buf body = TEST_BUF;
+
+		client_open(&c, NULL);
+		put_repeated(&body, "--B\r\n\r\n\r\n", 64 + extra);
+		put_text(&body, PART("f") "\r\n--B--");
+		request(&c, "POST /files" ENVD FORM, buf_span(&body));
+		if (extra)
+			client_expect(&c, 413, "{'code':413}");
+		else
+			assert_string_equal(broker_expect(BROKER_ASK_USE)->use.detail, "f");
+	}
+}
+
 static void a_watch_is_kept_alive_until_its_deadline(void **state)
 {
-	static const char *const words[] = { "{\"start\":{}}", "{\"filesystem\":{\"type\":\"EVENT_TYPE_WRITE\",\"name\":\"f\"}}", "{\"keepalive\":{}}", "deadline_exceeded" };
+	static const char *const words[] = {
+		"{\"start\":{}}", "{\"filesystem\":{\"type\":\"EVENT_TYPE_WRITE\",\"name\":\"f\"}}",
+		"{\"keepalive\":{}}", "deadline_exceeded"
+	};
 	cleanup_client struct client c = { 0 };
 	cleanup_sandbox struct sandbox s = { 0 };
 
 	(void)state;
 	rig_start();
 	client_open(&c, NULL);
-	request(&c, "POST /filesystem.Filesystem/WatchDir" ENVD "Keepalive-Ping-Interval: 1\r\nConnect-Timeout-Ms: 4000\r\n", span_of("\0\0\0\0\2{}", 7));
+	request(&c,
+		"POST /filesystem.Filesystem/WatchDir" ENVD
+		"Keepalive-Ping-Interval: 1\r\nConnect-Timeout-Ms: 4000\r\n",
+		span_of("\0\0\0\0\2{}", 7));
 	broker_allow(&s);
 	say_files(&(struct files_msg){ .type = FILES_WATCHING });
-	say_files(&(struct files_msg){ FILES_EVENT, .event = { EVENT_WRITE, .name = span_text("f") } });
+	say_files(&(struct files_msg){ FILES_EVENT,
+				       .event = { EVENT_WRITE, .name = span_text("f") } });
 	sandbox_say(&s, &frames);
 	while (!c.complete)
 		client_receive(&c);
@@ -191,6 +227,7 @@ int main(void)
 		rig_test(a_packed_file_ends_only_if_its_checksum_is_right),
 		rig_test(a_download_is_held_to_its_length),
 		rig_test(bad_requests_are_refused_before_the_broker_is_asked),
+		rig_test(a_form_has_only_so_many_other_parts),
 		rig_test(a_watch_is_kept_alive_until_its_deadline),
 	};
 

@@ -2,9 +2,14 @@
 #include "tests/gateway/upload_checks.h"
 
 static const char *const starts[] = {
-	"", "--B\r\n", "--B\r\nContent-Disposition: form-data; name=\"file\"; filename",
-	"", "\x1f\x8b\x08",
-	"bytes=", "X-Metadata-", "a; boundary=",
+	"",
+	"--B\r\n",
+	"--B\r\nContent-Disposition: form-data; name=\"file\"; filename",
+	"",
+	"\x1f\x8b\x08",
+	"bytes=",
+	"X-Metadata-",
+	"a; boundary=",
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

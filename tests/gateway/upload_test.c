@@ -27,7 +27,8 @@ static const char *with_disposition(const char *parameters)
 {
 	static char body[3 * PATH_MAX];
 
-	snprintf(body, sizeof(body), "--B\r\ncontent-disposition: form-data; %s\r\n\r\n\r\n--B--", parameters);
+	snprintf(body, sizeof(body), "--B\r\ncontent-disposition: form-data; %s\r\n\r\n\r\n--B--",
+		 parameters);
 	return parsed(FORM_TYPE, body);
 }
 
@@ -60,12 +61,15 @@ static void bad_forms_are_refused_with_the_cause(void **state)
 	cleanup_buf struct buf body = TEST_BUF;
 
 	(void)state;
-	assert_string_equal(parsed("a; x=y; Boundary=\"B b\"", "pre\r\n--B b \r\n\r\nx\r\n--B b--\r\npost"), "<|>x.");
+	assert_string_equal(parsed("a; x=y; Boundary=\"B b\"",
+				   "pre\r\n--B b \r\n\r\nx\r\n--B b--\r\npost"),
+			    "<|>x.");
 	assert_contains(parsed("multipart/form-data", ""), "needs a boundary");
 	assert_contains(parsed(FORM_TYPE, "--B\nA: b\n\nx\n--B--\n"), "after a CRLF");
 	assert_contains(parsed(FORM_TYPE, "--Bx\r\n\r\n"), "neither CRLF");
 	assert_contains(parsed(FORM_TYPE, "--B\r\nword\r\n\r\n"), "no colon");
-	assert_contains(parsed(FORM_TYPE, "--B\r\nContent-Transfer-Encoding: base64\r\n\r\n"), "not supported");
+	assert_contains(parsed(FORM_TYPE, "--B\r\nContent-Transfer-Encoding: base64\r\n\r\n"),
+			"not supported");
 	put_repeated(&body, "x", MULTIPART_MARGINS_MAX + 10);
 	assert_int_equal(trace_form(FORM_TYPE, buf_span(&body), KIB, NULL, &problem), -EINVAL);
 	assert_contains(problem.message, "in no part");
@@ -76,17 +80,21 @@ static void bad_forms_are_refused_with_the_cause(void **state)
 
 static void random_forms_come_back_and_no_truncation_passes(void **state)
 {
-	static const char *const near_misses[] = { "\r", "\n", "\r\n-", "\r\n--", "x--B", "\r\n--C", "é" };
+	static const char *const near_misses[] = { "\r",   "\n",      "\r\n-", "\r\n--",
+						   "x--B", "\r\n--C", "é" };
 
 	(void)state;
 	for (int round = 0; round < 300; round++) {
 		cleanup_buf struct buf body = TEST_BUF, wanted = TEST_BUF, trace = TEST_BUF;
 
 		for (uint32_t parts = random_below(4); parts > 0; parts--) {
-			put_text(&body, "--B\r\nContent-Disposition: form-data; name=n; filename=f\r\n\r\n");
+			put_text(
+				&body,
+				"--B\r\nContent-Disposition: form-data; name=n; filename=f\r\n\r\n");
 			put_text(&wanted, "<n|f>");
 			for (uint32_t n = random_below(12); n > 0; n--) {
-				const char *text = near_misses[random_below(ARRAY_LEN(near_misses))];
+				const char *text =
+					near_misses[random_below(ARRAY_LEN(near_misses))];
 
 				put_text(&body, text);
 				put_text(&wanted, text);
@@ -95,9 +103,13 @@ static void random_forms_come_back_and_no_truncation_passes(void **state)
 			put_text(&wanted, ".");
 		}
 		put_text(&body, "--B--");
-		assert_int_equal(trace_form(FORM_TYPE, buf_span(&body), 1 + random_below(40), &trace, &problem), 0);
+		assert_int_equal(trace_form(FORM_TYPE, buf_span(&body), 1 + random_below(40),
+					    &trace, &problem),
+				 0);
 		assert_true(span_equal(buf_span(&trace), buf_span(&wanted)));
-		assert_int_equal(trace_form(FORM_TYPE, span_of(body.data, random_below(body.len)), 7, &trace, &problem), -EINVAL);
+		assert_int_equal(trace_form(FORM_TYPE, span_of(body.data, random_below(body.len)),
+					    7, &trace, &problem),
+				 -EINVAL);
 		damage(&body);
 		check_form(buf_span(&body), 1 + random_below(9));
 	}
@@ -116,9 +128,12 @@ static void gzip_members_are_joined_and_must_be_whole(void **state)
 			assert_int_equal(gzip_pack(&gzip, buf_span(&text), true, &packed), 0);
 			gzip_done(&gzip);
 		}
-		assert_int_equal(trace_gzip(buf_span(&packed), 1 + random_below(99), &plain, &problem), 0);
+		assert_int_equal(
+			trace_gzip(buf_span(&packed), 1 + random_below(99), &plain, &problem), 0);
 		assert_int_equal(plain.len, 2 * text.len);
-		assert_int_equal(trace_gzip(span_of(packed.data, packed.len - 1), 99, &plain, &problem), -EINVAL);
+		assert_int_equal(trace_gzip(span_of(packed.data, packed.len - 1), 99, &plain,
+					    &problem),
+				 -EINVAL);
 		packed.data[packed.len - 5] ^= 1;
 		assert_int_equal(trace_gzip(buf_span(&packed), 99, &plain, &problem), -EINVAL);
 		assert_contains(problem.message, "data check");
@@ -129,7 +144,8 @@ static void gzip_members_are_joined_and_must_be_whole(void **state)
 
 static void only_one_range_of_bytes_counts(void **state)
 {
-	static const char *const none[] = { "", "bytes=", "bytes=-", "bytes=5", "bytes=2-1", "bytes=1-2,4-5", "lines=1-2" };
+	static const char *const none[] = { "",		 "bytes=",	  "bytes=-",  "bytes=5",
+					    "bytes=2-1", "bytes=1-2,4-5", "lines=1-2" };
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(none); i++)
@@ -139,7 +155,9 @@ static void only_one_range_of_bytes_counts(void **state)
 	assert_int_equal(headers_range("bytes=-4").kind, RANGE_TAIL);
 	for (int round = 0; round < 2000; round++) {
 		cleanup_buf struct buf text = TEST_BUF;
-		struct span samples[] = { STRINGS("bytes=10-20"), STRINGS("X-Metadata-a\0b\0X-Metadata-c\0d"), STRINGS("a; b=\"c\\\"\"; boundary=\"d\"") };
+		struct span samples[] = { STRINGS("bytes=10-20"),
+					  STRINGS("X-Metadata-a\0b\0X-Metadata-c\0d"),
+					  STRINGS("a; b=\"c\\\"\"; boundary=\"d\"") };
 
 		buf_put(&text, samples[round % 3].data, samples[round % 3].len);
 		damage(&text);
@@ -152,9 +170,11 @@ static void metadata_are_lowered_and_bounded(void **state)
 	cleanup_buf struct buf strings = TEST_BUF;
 
 	(void)state;
-	assert_int_equal(headers_metadata(STRINGS("Host\0h\0x-METADATA-Who\0Me"), &strings, &problem), 0);
+	assert_int_equal(
+		headers_metadata(STRINGS("Host\0h\0x-METADATA-Who\0Me"), &strings, &problem), 0);
 	assert_true(span_equal(buf_span(&strings), STRINGS("who\0Me")));
-	assert_int_equal(headers_metadata(STRINGS("X-Metadata-WHO\0"), &strings, &problem), -EINVAL);
+	assert_int_equal(headers_metadata(STRINGS("X-Metadata-WHO\0"), &strings, &problem),
+			 -EINVAL);
 	assert_contains(problem.message, "twice");
 	assert_int_equal(headers_metadata(STRINGS("X-Metadata-a\0é"), &strings, &problem), -EINVAL);
 	for (int extra = 0; extra < 2; extra++) {
@@ -162,9 +182,11 @@ static void metadata_are_lowered_and_bounded(void **state)
 
 		strings.len = 0;
 		buf_put_string(&headers, "X-Metadata-k");
-		put_repeated(&headers, "v", FILE_METADATA_MAX - strlen(METADATA_PREFIX "k") + extra);
+		put_repeated(&headers, "v",
+			     FILE_METADATA_MAX - strlen(METADATA_PREFIX "k") + extra);
 		buf_put_string(&headers, "");
-		assert_int_equal(headers_metadata(buf_span(&headers), &strings, &problem), extra ? -EINVAL : 0);
+		assert_int_equal(headers_metadata(buf_span(&headers), &strings, &problem),
+				 extra ? -EINVAL : 0);
 	}
 }
 
