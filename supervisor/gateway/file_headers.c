@@ -26,7 +26,10 @@ struct byte_range headers_range(const char *value)
 		return none;
 	value += strlen(RANGE_UNIT);
 	range.kind = take_number(&value, &range.first) ? RANGE_BETWEEN : RANGE_TAIL;
-	if (*value++ != '-' || (!take_number(&value, &range.last) && range.kind == RANGE_TAIL))
+	if (*value != '-')
+		return none;
+	value++;
+	if (!take_number(&value, &range.last) && range.kind == RANGE_TAIL)
 		return none;
 	return *value || range.last < range.first ? none : range;
 }
