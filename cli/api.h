@@ -1,28 +1,31 @@
-/* One request to a node, on a connection of its own. Sending and receiving go on together. */
+/*
+ * Requests to a node, one after another, on a connection that is kept for as long as both sides
+ * allow. Sending and receiving go on together.
+ */
 #pragma once
 
 #include <poll.h>
 
-#include "cli/endpoint.h"
+#include "cli/connection.h"
 #include "cli/reply.h"
-#include "lib/tls.h"
 
 #define API_WAIT_MS 30000
 /* For one of several tries. */
 #define API_TRY_MS 10000
-#define API_WATCHED_MAX 2
+/* For what a sandbox must answer. The node gives up sooner, and says why. */
+#define API_SANDBOX_MS (3 * 60 * 1000)
+#define API_WATCHED_MAX 3
 
 struct api {
 	const struct endpoint *endpoint;
-	int fd;
-	struct tls_config *config;
-	struct tls *tls;
-	time_t not_before, not_after; /* of our certificate */
-	bool send_failed;
+	struct connection connection;
+	bool sent; /* the head of the latest request, so the node may have acted on it */
+	bool body_open;
 	struct reply reply;
 };
 
-#define API_INIT ((struct api){ .fd = -1 })
+/* The endpoint is borrowed, and may be filled in later. */
+#define API_INIT(to) ((struct api){ .endpoint = (to), .connection = CONNECTION_INIT })
 #define cleanup_api __attribute__((cleanup(api_done)))
 
 /* A reply that is not complete is hung up on. */
@@ -30,17 +33,32 @@ void api_done(struct api *api);
 
 /* Errors here name the cause and the cure. -EKEYREJECTED means that a certificate is at fault. */
 
-/* Connects, and queues the head of a POST whose body and reply are one JSON object a line. */
-int api_stream(struct api *api, const struct endpoint *endpoint, const char *path,
-	       reply_event_fn *on_event, void *context, struct error *err);
-/* Queues a line of the body, which lacks its line end; or, given no bytes, the body's end. */
-int api_send_line(struct api *api, struct span line, struct error *err);
+/* A whole request, whose body may be NULL. The next one replaces api->reply.document. */
+int api_ask(struct api *api, const char *method, const char *path, const json_t *body, int wait_ms,
+	    struct error *err);
+
+/* These three only queue a request's head. api_step() does the rest. */
+
+/* A POST whose body and reply are one JSON object a line. */
+int api_stream(struct api *api, const char *path, reply_event_fn *on_event, void *context,
+	       struct error *err);
+/* A GET whose reply is plain bytes. */
+int api_download(struct api *api, const char *path, reply_bytes_fn *on_bytes, void *context,
+		 struct error *err);
+/* A PUT whose body is plain bytes. */
+int api_upload(struct api *api, const char *path, struct error *err);
+
+/* Queues a piece of the body; or, given no bytes, the body's end. */
+int api_send(struct api *api, struct span bytes, struct error *err);
+/* Queues a value as one line of the body. */
+int api_send_line(struct api *api, const json_t *value, struct error *err);
 /* Whether all that was queued has been sent. */
 bool api_wants_more(const struct api *api);
 
 /*
  * Waits until the connection or one of the caller's descriptors is ready, and sends and receives
- * what it can. -ETIMEDOUT if nothing happened. The caller goes on until api->reply.complete.
+ * what it can. -ETIMEDOUT if nothing happened; a wait_ms of -1 never ends. The caller goes on until
+ * api->reply.complete.
  */
 int api_step(struct api *api, struct pollfd *watched, size_t count, int wait_ms, struct error *err);
 
@@ -59,7 +77,7 @@ static inline void answer_done(struct answer *answer)
 
 #define cleanup_answer __attribute__((cleanup(answer_done)))
 
-/* A whole request, whose body may be NULL. answer starts as all zeros. */
+/* As api_ask(), on a connection of its own. answer starts as all zeros. */
 int api_call(const struct endpoint *endpoint, const char *method, const char *path,
 	     const json_t *body, int wait_ms, struct answer *answer, struct error *err);
 /* Whether a node that is starting could fail like that. */

@@ -1,24 +1,15 @@
 #include "cli/api.h"
+#include "cli/argument.h"
 #include "cli/command.h"
+#include "cli/route.h"
 #include "cli/text.h"
 #include "cli/tunnel/forward.h"
 #include "cli/tunnel/pool.h"
-#include "lib/node.h"
 
 #define FORWARDS_MAX 64
-#define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static struct forward forwards[FORWARDS_MAX];
 static struct endpoint node;
-
-static int check_sandbox(const char *id, struct error *err)
-{
-	char path[sizeof("/v1/sandboxes/") + SANDBOX_ID_SIZE];
-	cleanup_json json_t *sandbox = NULL;
-
-	snprintf(path, sizeof(path), "/v1/sandboxes/%s", id);
-	return api_get(&node, path, API_WAIT_MS, &sandbox, err);
-}
 
 static int forward(int argc, char **argv, struct error *err)
 {
@@ -27,11 +18,10 @@ static int forward(int argc, char **argv, struct error *err)
 	if (argc - optind < 2)
 		usage_error("give a sandbox's id and a port");
 
-	const char *id = argv[optind++];
+	cleanup_json json_t *sandbox = NULL;
+	const char *id = argument_id(argv[optind++]);
 	int count = argc - optind;
 
-	if (!id[0] || id[strspn(id, ID_CHARACTERS)] || strlen(id) >= SANDBOX_ID_SIZE)
-		usage_error("\"%s\" is not a sandbox's id; `kiln ls` lists them", id);
 	if (count > FORWARDS_MAX)
 		usage_error("at most %d ports can be forwarded at a time", FORWARDS_MAX);
 	for (int i = 0; i < count; i++) {
@@ -40,8 +30,9 @@ static int forward(int argc, char **argv, struct error *err)
 				    argv[optind + i]);
 	}
 
-	int r = endpoint_find(&node, NULL, err) ?: check_sandbox(id, err);
+	int r = endpoint_find(&node, NULL, err);
 
+	r = r ?: api_get(&node, route_of(id, "").text, API_WAIT_MS, &sandbox, err);
 	r = r ?: pool_open(&node, err);
 	for (int i = 0; i < count; i++)
 		r = r ?: forward_open(&forwards[i], id, err);

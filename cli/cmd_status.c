@@ -164,8 +164,7 @@ static int status(int argc, char **argv, struct error *err)
 	if (r < 0)
 		return r;
 	if (as_json) {
-		json_dumpf(node, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-		putchar('\n');
+		show_json(node, false);
 		print_own_warnings(node, &endpoint, stderr);
 	} else {
 		print_node(node, &endpoint);

@@ -13,7 +13,8 @@
 #define WAIT_MAX_S (24 * 60 * 60)
 
 static const struct command *running;
-static const char *operand;
+static const char **operands;
+static size_t operand_count;
 
 void usage_error(const char *format, ...)
 {
@@ -29,11 +30,11 @@ void usage_error(const char *format, ...)
 
 static void take_operand(const char *word)
 {
-	if (!running->takes_operand || operand)
+	if (!running->takes_operands && (!running->takes_operand || operand_count > 0))
 		usage_error("unexpected argument \"%s\"", word);
 	if (!word[0])
 		usage_error("an argument is empty");
-	operand = word;
+	operands[operand_count++] = word;
 }
 
 int option_next(int argc, char **argv)
@@ -49,8 +50,13 @@ int option_next(int argc, char **argv)
 		word = argv[optind];
 		optarg = NULL;
 		option = getopt_long(argc, argv, letters, running->options, NULL);
-		if (option == 1)
+		if (option == 1) {
 			take_operand(word);
+		} else if (option == -1 && optind < argc && running->takes_words &&
+			   running->takes_operand && operand_count == 0) {
+			option = strcmp(word, "--") == 0 ? -1 : 1;
+			take_operand(argv[optind++]);
+		}
 	} while (option == 1);
 
 	switch (option) {
@@ -119,9 +125,15 @@ uint32_t option_wait_s(int argc, char **argv)
 
 const char *option_operand(const char *missing)
 {
-	if (!operand && missing)
+	if (operand_count == 0 && missing)
 		usage_error("%s", missing);
-	return operand;
+	return operands[0];
+}
+
+const char *const *option_operands(size_t *count)
+{
+	*count = operand_count;
+	return operands;
 }
 
 int command_main(const struct command *command, int argc, char **argv)
@@ -129,8 +141,10 @@ int command_main(const struct command *command, int argc, char **argv)
 	struct error err;
 
 	running = command;
+	operands = (const char **)calloc(argc, sizeof(*operands));
 
-	int status = command->run(argc, argv, &err);
+	int status = operands ? command->run(argc, argv, &err) :
+				fail(&err, -ENOMEM, "out of memory");
 
 	if (status == 0 && (fflush(stdout) != 0 || ferror(stdout)))
 		status = fail(&err, -EIO, "cannot write to standard output: %m");

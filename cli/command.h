@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/error.h"
@@ -16,7 +17,8 @@ struct command {
 	const char *short_options;
 	const struct option *options; /* ends with OPTIONS_END */
 	bool takes_words;	      /* after the options */
-	bool takes_operand;	      /* one word, anywhere among the options */
+	bool takes_operand;	      /* one word, anywhere among the options and ahead of those */
+	bool takes_operands;	      /* any number, likewise */
 	int failure_status; /* for all of its own failures; 0 means EXIT_FAILURE and EXIT_USAGE */
 	/* Returns the exit status, or a negative errno and a message. */
 	int (*run)(int argc, char **argv, struct error *err);
@@ -33,7 +35,8 @@ extern const struct command command_config_apply, command_config_check, command_
 	command_node_selftest, command_node_support_bundle, command_pki_init, command_pki_issue,
 	command_pki_list, command_pki_renew, command_pki_revoke, command_run, command_status;
 
-extern const struct command command_forward, command_tunnel;
+extern const struct command command_cp, command_create, command_exec, command_forward, command_kill,
+	command_logs, command_ls, command_shell, command_timeout, command_tunnel;
 
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);
@@ -51,6 +54,8 @@ uint32_t option_seconds(const char *name, uint32_t min_s, uint32_t max_s);
 uint32_t option_wait_s(int argc, char **argv);
 /* After the last option. If there is none: NULL, or an exit if missing says what to give. */
 const char *option_operand(const char *missing);
+/* Likewise, all of them. NULL follows the last. */
+const char *const *option_operands(size_t *count);
 
 #define WAIT_OPTION { "wait", optional_argument, NULL, 'w' }
 

@@ -1,9 +1,9 @@
 #include "cli/get.h"
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
+#include "cli/draft.h"
 #include "cli/get_name.h"
 #include "cli/text.h"
 #include "lib/agent_msg.h"
@@ -57,12 +57,10 @@ static int open_parent(int top, char **path, struct error *err)
 	return dir < 0 ? fail(err, -errno, "%m") : take_fd(&dir);
 }
 
-/* By renaming, so that a failure keeps the old file, and other hard links to it are left alone. */
 static int write_below(int top, const char *local, mode_t mode, struct span bytes,
 		       struct error *err)
 {
-	char path[PATH_MAX], draft[32], *name = path;
-	unsigned long long unique;
+	char path[PATH_MAX], *name = path;
 
 	snprintf(path, sizeof(path), "%s", local);
 
@@ -71,20 +69,13 @@ static int write_below(int top, const char *local, mode_t mode, struct span byte
 
 	if (r < 0)
 		return r;
-	if (getrandom(&unique, sizeof(unique), 0) < 0)
-		return fail(err, -errno, "%m");
-	snprintf(draft, sizeof(draft), ".kiln-%016llx", unique);
 
-	cleanup_close int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				      mode & 0777);
+	cleanup_draft struct draft draft = DRAFT_INIT;
 
-	r = fd < 0 ? -errno : write_all(fd, bytes.data, bytes.len);
-	if (r == 0 && (close(take_fd(&fd)) < 0 || renameat(dir, draft, dir, name) < 0))
-		r = -errno;
-	if (r == 0)
-		return 0;
-	unlinkat(dir, draft, 0);
-	return fail(err, r, "%s", strerror(-r));
+	r = draft_file(&draft, dir, mode & 0777);
+	r = r ?: write_all(draft.fd, bytes.data, bytes.len);
+	r = r ?: draft_publish(&draft, name);
+	return r < 0 ? fail(err, r, "%s", strerror(-r)) : 0;
 }
 
 static int store(struct get *get, const char *name, const char *local, mode_t mode,

@@ -49,6 +49,7 @@ static void *relay(void *unused)
 
 int input_open(struct error *err)
 {
+	sigset_t all, before;
 	pthread_t thread;
 	int ends[2];
 
@@ -61,8 +62,13 @@ int input_open(struct error *err)
 
 	sink = ends[1];
 
+	/* The thread takes no signals, so that they interrupt whatever the caller is waiting for. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
 	int problem = pthread_create(&thread, NULL, relay, NULL);
 
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (problem) {
 		close_fd(&sink);
 		return fail(err, -problem, "cannot read standard input: %s", strerror(problem));

@@ -9,6 +9,14 @@
 
 static const struct command *const commands[] = {
 	&command_run,
+	&command_create,
+	&command_ls,
+	&command_exec,
+	&command_shell,
+	&command_cp,
+	&command_logs,
+	&command_timeout,
+	&command_kill,
 	&command_tunnel,
 	&command_forward,
 	&command_status,

@@ -3,7 +3,7 @@
 #include "lib/agent_msg.h"
 
 #define HEAD_MAX (64 * KIB)
-#define DOCUMENT_MAX (16 * MIB)
+#define DOCUMENT_MAX (33 * MIB)
 /* A collected file comes on one line, and JSON spells a control character with six bytes. */
 #define EVENT_MAX (6 * COLLECT_BYTES_MAX + MIB)
 
@@ -15,7 +15,7 @@ int reply_refusal(const json_t *problem, struct error *err)
 
 static bool streams(const struct reply *reply)
 {
-	return reply->on_event && reply->parser.status_code == HTTP_STATUS_OK;
+	return (reply->on_event || reply->on_bytes) && reply->parser.status_code == HTTP_STATUS_OK;
 }
 
 static json_t *take_pending(struct reply *reply)
@@ -42,9 +42,12 @@ static int end_line(struct reply *reply)
 static int end_document(struct reply *reply)
 {
 	int status = reply->parser.status_code;
+	bool succeeded = status == HTTP_STATUS_OK || status == HTTP_STATUS_CREATED;
 
-	reply->document = take_pending(reply);
-	if (status == HTTP_STATUS_OK && json_is_object(reply->document))
+	reply->document_bytes = reply->pending.len;
+	reply->document = status == HTTP_STATUS_NO_CONTENT ? json_object() : take_pending(reply);
+	if ((succeeded || status == HTTP_STATUS_NO_CONTENT) && json_is_object(reply->document) &&
+	    !reply->on_event && !reply->on_bytes)
 		return 0;
 	if (json_text(reply->document, "message")[0])
 		return reply_refusal(reply->document, reply->err);
@@ -60,13 +63,20 @@ static int on_headers_complete(llhttp_t *parser)
 
 	reply->in_body = parser->status_code >= HTTP_STATUS_OK;
 	reply->pending.max = streams(reply) ? EVENT_MAX : DOCUMENT_MAX;
-	return 0;
+	/* A file whose end is the connection's could not be told from one that was cut short. */
+	if (streams(reply) && reply->on_bytes && !(parser->flags & (F_CHUNKED | F_CONTENT_LENGTH)))
+		reply->failure = fail(reply->err, -EBADMSG, "the node sent a file with no length");
+	return reply->failure ? -1 : 0;
 }
 
 static int on_body(llhttp_t *parser, const char *at, size_t left)
 {
 	struct reply *reply = parser->data;
 
+	if (streams(reply) && reply->on_bytes) {
+		reply->failure = reply->on_bytes(reply->context, span_of(at, left), reply->err);
+		left = 0;
+	}
 	while (left > 0 && reply->failure == 0) {
 		const char *end = streams(reply) ? memchr(at, '\n', left) : NULL;
 		size_t len = end ? (size_t)(end - at) : left;
@@ -91,6 +101,7 @@ static int on_message_complete(llhttp_t *parser)
 		return 0;
 	reply->failure = streams(reply) ? end_line(reply) : end_document(reply);
 	reply->complete = true;
+	reply->keeps_connection = llhttp_should_keep_alive(parser);
 	return HPE_PAUSED;
 }
 

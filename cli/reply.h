@@ -8,16 +8,21 @@
 
 /* Takes one line of a streamed reply, borrowed. A negative result ends the reply with that error. */
 typedef int reply_event_fn(void *context, const json_t *event, struct error *err);
+/* Takes the next piece of a reply that is plain bytes, likewise. */
+typedef int reply_bytes_fn(void *context, struct span bytes, struct error *err);
 
 struct reply {
 	llhttp_t parser;
 	reply_event_fn *on_event;
+	reply_bytes_fn *on_bytes; /* may be set after reply_init(), in place of on_event */
 	void *context;
 	struct buf pending; /* the body, or the line so far */
 	size_t head_bytes;
 	bool in_body;
 	bool complete;
-	json_t *document; /* the body, once complete, unless it was streamed */
+	bool keeps_connection; /* once complete */
+	json_t *document;      /* the body, once complete, unless it was streamed */
+	size_t document_bytes;
 	int failure;
 	struct error *err;
 };
@@ -39,6 +44,12 @@ int reply_refusal(const json_t *problem, struct error *err);
 static inline const char *json_text(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+/* Whether the node refused the request with that code. */
+static inline bool reply_refused_as(const struct reply *reply, const char *code)
+{
+	return strcmp(json_text(reply->document, "code"), code) == 0;
 }
 
 /* A member that is a whole number above 0, or 0 for any other. */

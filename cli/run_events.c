@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "cli/interrupt.h"
 #include "lib/agent_msg.h"
 
 #define EXIT_CODE_MAX 255
@@ -11,19 +12,60 @@ static int malformed(const char *type, struct error *err)
 	return fail(err, -EBADMSG, "the node sent a malformed \"%s\" line", type);
 }
 
-/* Blocks, which slows the command to its reader's pace. */
-static int on_output(struct run_events *run, int fd, const json_t *event, struct error *err)
+void run_events_done(struct run_events *run)
+{
+	get_done(&run->get);
+	buf_done(&run->captured[0]);
+	buf_done(&run->captured[1]);
+	json_decref(run->result);
+}
+
+/* Blocks, which slows the command to its reader's pace, but not past a signal to end it. */
+static int write_output(struct run_events *run, int fd, struct buf *bytes)
+{
+	struct pollfd writable = { .fd = fd, .events = POLLOUT };
+	int signals = interrupt_count();
+
+	while (bytes->len > 0 && !run->muted) {
+		ssize_t n = write(fd, bytes->data, bytes->len);
+
+		if (n >= 0)
+			buf_drop(bytes, n);
+		else if (errno == EAGAIN)
+			poll(&writable, 1, -1);
+		else if (errno != EINTR)
+			return -errno;
+		run->muted = bytes->len > 0 && interrupt_count() != signals;
+	}
+	return 0;
+}
+
+static int on_output(struct run_events *run, bool is_error, const json_t *event, struct error *err)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(COLLECT_BYTES_MAX);
-	struct pollfd writable = { .fd = fd, .events = POLLOUT };
-	int r;
+	const json_t *data = json_object_get(event, "data");
 
-	if (json_to_base64(json_object_get(event, "data"), &bytes) < 0)
+	if ((run->captures ? json_to_bytes(data, &run->captured[is_error]) :
+			     json_to_base64(data, &bytes)) < 0)
 		return malformed(json_text(event, "type"), err);
-	while ((r = buf_flush(&bytes, fd)) == 0 && bytes.len > 0)
-		poll(&writable, 1, -1);
+
+	int r = write_output(run, is_error ? run->stderr_fd : run->stdout_fd, &bytes);
+
 	run->reader_gone = r == -EPIPE;
+	run->write_failed = r < 0;
 	return r < 0 ? fail(err, r, "cannot write the command's output: %s", strerror(-r)) : 0;
+}
+
+static int keep_result(struct run_events *run, const json_t *event, struct error *err)
+{
+	run->result = json_deep_copy(event);
+	json_object_del(run->result, "type");
+	if (json_object_update_new(run->result,
+				   json_pack("{s:o,s:o}", "stdout",
+					     json_from_lossy(buf_span(&run->captured[0])), "stderr",
+					     json_from_lossy(buf_span(&run->captured[1])))) < 0)
+		return fail(err, -ENOMEM, "out of memory");
+	return 0;
 }
 
 static int on_file(struct run_events *run, const json_t *event, struct error *err)
@@ -60,7 +102,10 @@ static int on_result(struct run_events *run, const json_t *event, struct error *
 		run->status = (int)json_integer_value(code);
 	else
 		return malformed("result", err);
+	if (run->captures && keep_result(run, event, err) < 0)
+		return -ENOMEM;
 	run->finished = true;
+	run->oom_killed = json_flag(event, "oom_killed");
 	for (size_t i = 0; i < json_array_size(problems); i++) {
 		const json_t *problem = json_array_get(problems, i);
 
@@ -82,10 +127,12 @@ int run_event(void *context, const json_t *event, struct error *err)
 	if (run->finished)
 		return 0;
 	run->started = true;
+	if (strcmp(type, "start") == 0)
+		run->pid = json_count(event, "pid");
 	if (strcmp(type, "stdout") == 0)
-		return on_output(run, run->stdout_fd, event, err);
+		return on_output(run, false, event, err);
 	if (strcmp(type, "stderr") == 0)
-		return on_output(run, run->stderr_fd, event, err);
+		return on_output(run, true, event, err);
 	if (strcmp(type, "file") == 0)
 		return on_file(run, event, err);
 	if (strcmp(type, "result") == 0)

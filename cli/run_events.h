@@ -11,12 +11,21 @@
 struct run_events {
 	int stdout_fd, stderr_fd;
 	struct get get;
+	bool captures;		/* output comes as text and is kept, to be added to the result */
+	struct buf captured[2]; /* with their bounds set */
+	json_t *result;		/* if it captures: the whole reply */
+	unsigned long long pid; /* in a long-lived sandbox, once started */
 	bool started;
 	bool finished;
 	bool timed_out;
-	bool reader_gone; /* of our output; the event then fails with -EPIPE */
-	int status;	  /* once finished */
+	bool oom_killed;
+	bool muted;	   /* a signal came while output was held up, so the rest is dropped */
+	bool write_failed; /* of our output; so does the event */
+	bool reader_gone;  /* that was why */
+	int status;	   /* once finished */
 };
+
+void run_events_done(struct run_events *run);
 
 /* The context is a struct run_events. */
 reply_event_fn run_event;

@@ -76,7 +76,7 @@ static int on_line(struct watch *watch, const char *line, struct error *err)
 
 	if (strncmp(line, "ask\n", strlen("ask\n")) == 0) {
 		reading->asked_us = (int64_t)monotonic_us();
-		return api_send_line(&watch->api, span_text("{\"stdin\":\"\\n\"}"), err);
+		return api_send(&watch->api, span_text("{\"stdin\":\"\\n\"}\n"), err);
 	}
 	if (strncmp(line, "stamp ", strlen("stamp ")) == 0 && reading->asked_us) {
 		reading->answered_us = (int64_t)monotonic_us();
@@ -154,15 +154,13 @@ static json_t *run_request(uint32_t cpus, bool in_full)
 static void observe(struct selftest_clone *clone, const struct endpoint *endpoint, uint32_t cpus,
 		    bool in_full)
 {
-	__attribute__((cleanup(watch_done))) struct watch watch = { .api = API_INIT,
+	__attribute__((cleanup(watch_done))) struct watch watch = { .api = API_INIT(endpoint),
 								    .clone = clone };
-	cleanup_buf struct buf line = BUF_INIT(SELFTEST_OUTPUT_MAX);
 	cleanup_json json_t *request = run_request(cpus, in_full);
 	struct error err;
-	int r = request && json_put(&line, request) == 0 ? 0 : fail(&err, -ENOMEM, "out of memory");
+	int r = api_stream(&watch.api, "/v1/run", on_event, &watch, &err);
 
-	r = r ?: api_stream(&watch.api, endpoint, "/v1/run", on_event, &watch, &err);
-	r = r ?: api_send_line(&watch.api, buf_span(&line), &err);
+	r = r ?: api_send_line(&watch.api, request, &err);
 	while (r == 0 && !watch.finished && !watch.api.reply.complete)
 		r = api_step(&watch.api, NULL, 0, SILENCE_MS, &err);
 	if (r == -EREMOTEIO) {

@@ -76,6 +76,35 @@ struct date_text text_date(time_t when)
 	return date;
 }
 
+int text_parse_time(const char *text, time_t *when)
+{
+	struct tm parts = {};
+	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+
+	if (rest && rest[0] == '.')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	if (!rest || strcmp(rest, "Z") != 0)
+		return -EINVAL;
+	*when = timegm(&parts);
+	return 0;
+}
+
+struct date_text text_duration(long long seconds)
+{
+	long long s = MAX(seconds, 0), m = s / 60, h = m / 60;
+	struct date_text out;
+
+	if (m == 0)
+		snprintf(out.text, sizeof(out.text), "%llds", s);
+	else if (h == 0)
+		snprintf(out.text, sizeof(out.text), "%lldm%02llds", m, s % 60);
+	else if (h < 24)
+		snprintf(out.text, sizeof(out.text), "%lldh%02lldm", h, m % 60);
+	else
+		snprintf(out.text, sizeof(out.text), "%lldd%02lldh", h / 24, h % 24);
+	return out;
+}
+
 __attribute__((format(printf, 3, 0))) static void put_line(FILE *out, const char *prefix,
 							   const char *format, va_list args)
 {
@@ -106,6 +135,14 @@ void show(const char *format, ...)
 	va_start(args, format);
 	put_line(stdout, "", format, args);
 	va_end(args);
+}
+
+void show_json(const json_t *value, bool on_one_line)
+{
+	json_dumpf(value, stdout,
+		   JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15) |
+			   (on_one_line ? JSON_COMPACT : JSON_INDENT(2)));
+	putchar('\n');
 }
 
 char *text_shell_word(const char *text)

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include <jansson.h>
+
 #include "lib/cursor.h"
 
 /*
@@ -19,6 +21,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Writes one harmless line to standard output. */
 void show(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Writes JSON and a line end to standard output, in ASCII, so that it is harmless too. */
+void show_json(const json_t *value, bool on_one_line);
+
 /* Writes the text's lines harmlessly, each after the prefix. A line may end in CRLF. */
 void text_put_lines(FILE *out, const char *prefix, struct span text);
 
@@ -31,6 +36,12 @@ struct date_text {
 
 /* Such as 2031-05-04 13:05 UTC. */
 struct date_text text_date(time_t when);
+
+/* Reads one of the node's times, such as 2031-05-04T13:05:07.250Z, to the second. 0 or -EINVAL. */
+int text_parse_time(const char *text, time_t *when);
+
+/* Roughly: 45s, 4m59s, 2h05m or 6d23h. What is negative is 0s. */
+struct date_text text_duration(long long seconds);
 
 /* The text as one word of a POSIX shell, for the caller to free; NULL if memory runs out. */
 char *text_shell_word(const char *text);

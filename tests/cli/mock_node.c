@@ -67,6 +67,8 @@ void mock_hang_up(void)
 void mock_close(void)
 {
 	mock_hang_up();
+	mock_switch();
+	mock_hang_up();
 	close_fd(&listener);
 	tls_config_free(config);
 	config = NULL;
@@ -123,10 +125,22 @@ bool mock_has_caller(void)
 	return poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, 0) == 1;
 }
 
-const json_t *mock_request(const char *start)
+void mock_switch(void)
+{
+	static struct tls *other_session;
+	static struct buf other_in = { .max = 16 * MIB };
+	static int other_client = -1;
+	struct tls *was_session = session;
+	struct buf was_in = in;
+	int was_client = client;
+
+	session = other_session, in = other_in, client = other_client;
+	other_session = was_session, other_in = was_in, other_client = was_client;
+}
+
+static const json_t *take_request(const char *head, const char *start)
 {
 	static const char header[] = "Content-Length: ";
-	const char *head = mock_accept();
 
 	assert_non_null(head);
 	if (strncmp(head, start, strlen(start)) != 0 || head[strlen(start)] != ' ')
@@ -138,17 +152,37 @@ const json_t *mock_request(const char *start)
 
 	while (in.len < len)
 		read_more();
+	json_decref(line);
 	line = json_loadb((const char *)in.data, len, 0, NULL);
+	buf_drop(&in, len);
 	assert_non_null(line);
 	return line;
 }
 
-const json_t *mock_line(void)
+const json_t *mock_request(const char *start)
+{
+	return take_request(mock_accept(), start);
+}
+
+const json_t *mock_next(const char *start)
+{
+	return take_request(take_until("\r\n\r\n"), start);
+}
+
+const char *mock_chunk(void)
 {
 	size_t size = strtoul(take_until("\r\n"), NULL, 16);
 	const char *text = take_until("\r\n");
 
 	assert_int_equal(strlen(text), size);
+	return text;
+}
+
+const json_t *mock_line(void)
+{
+	const char *text = mock_chunk();
+	size_t size = strlen(text);
+
 	if (size == 0)
 		return NULL;
 	assert_int_equal(text[size - 1], '\n');
@@ -200,4 +234,19 @@ void mock_answer(const char *start, int status, const char *body)
 {
 	mock_request(start);
 	mock_document(status, body);
+}
+
+void mock_answer_next(const char *start, int status, const char *body)
+{
+	mock_next(start);
+	mock_document(status, body);
+}
+
+void assert_json(const json_t *value, const char *text)
+{
+	cleanup_json json_t *wanted = json_loads(text, JSON_DECODE_ANY, NULL);
+
+	if (!json_equal(value, wanted))
+		fail_msg("%s is not %s", value ? json_dumps(value, JSON_ENCODE_ANY) : "nothing",
+			 text);
 }

@@ -14,9 +14,15 @@ void mock_close(void);
 const char *mock_accept(void);
 /* The same for a request that must have this method and path. Returns its body, or NULL. */
 const json_t *mock_request(const char *start);
+/* The same, on the connection in hand. */
+const json_t *mock_next(const char *start);
+/* Sets the connection in hand aside, and takes up the one that was set aside before, if any. */
+void mock_switch(void);
 /* Takes a connection, and says whether it ends without a byte of a request. */
 bool mock_is_asked_nothing(void);
 bool mock_has_caller(void);
+/* The next chunk of a request, which holds no CRLF; empty at the end of the body. */
+const char *mock_chunk(void);
 /* The next line of a chunked request, until the next call; NULL at the end of the body. */
 const json_t *mock_line(void);
 /* Whether the client hangs up, whatever it has sent that is unread. */
@@ -30,3 +36,7 @@ void mock_document(int status, const char *body);
 void mock_json(json_t *body);
 /* mock_request(), then mock_document(). */
 void mock_answer(const char *start, int status, const char *body);
+/* mock_next(), likewise. */
+void mock_answer_next(const char *start, int status, const char *body);
+
+void assert_json(const json_t *value, const char *text);

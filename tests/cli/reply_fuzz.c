@@ -5,10 +5,13 @@
 #include "cli/run_events.h"
 #include "lib/util.h"
 
-static void feed(const char *head, struct span rest)
+static void feed(const char *head, struct span rest, bool captures)
 {
 	cleanup_close int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	struct run_events events = { .stdout_fd = nowhere, .stderr_fd = nowhere };
+	struct run_events events = { .stdout_fd = nowhere,
+				     .stderr_fd = nowhere,
+				     .captures = captures,
+				     .captured = { BUF_INIT(KIB), BUF_INIT(KIB) } };
 	struct span pieces[] = { span_text(head), rest, {} };
 	struct reply reply;
 	struct error err;
@@ -20,12 +23,13 @@ static void feed(const char *head, struct span rest)
 	assert(r < 0 || reply.complete);
 	assert(events.status >= 0 && events.status <= 255);
 	reply_done(&reply);
-	get_done(&events.get);
+	run_events_done(&events);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	feed("HTTP/1.1 ", span_of(data, size));
-	feed("HTTP/1.1 200 OK\r\n\r\n{\"type\":\"", span_of(data, size));
+	feed("HTTP/1.1 ", span_of(data, size), false);
+	feed("HTTP/1.1 200 OK\r\n\r\n{\"type\":\"", span_of(data, size), true);
+	feed("HTTP/1.1 200 OK\r\n\r\n{\"type\":\"", span_of(data, size), false);
 	return 0;
 }

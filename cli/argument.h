@@ -1,0 +1,21 @@
+/* Words of the command line that become part of a request. Each function exits after a mistake. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/json_bytes.h"
+
+#define JSON_OPTION { "json", no_argument, NULL, 'j' }
+#define MISSING_ID "give a sandbox's id, which `kiln create` prints and `kiln ls` lists"
+
+/* Returns the text, which has the form of a sandbox's id. */
+const char *argument_id(const char *text);
+
+/* A new string, or NULL if memory runs out. */
+json_t *argument_text(const char *text);
+
+/* Sets the member that NAME=VALUE gives. Returns 0, or -1 if memory runs out. */
+int argument_pair(const char *option, const char *text, json_t *object);
+
+/* Seconds, or a time with its unit, as milliseconds. */
+uint64_t argument_ms(const char *option, const char *text, bool may_be_zero, uint64_t max_ms);

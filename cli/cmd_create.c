@@ -1,0 +1,87 @@
+#include "cli/api.h"
+#include "cli/argument.h"
+#include "cli/command.h"
+#include "cli/route.h"
+#include "cli/text.h"
+#include "lib/config/units.h"
+#include "lib/sandbox.h"
+
+enum {
+	OPTION_TIMEOUT = 256,
+	OPTION_PRIVATE
+};
+
+static int create(int argc, char **argv, struct error *err)
+{
+	cleanup_json json_t *request = json_pack("{s:{},s:{}}", "env", "metadata");
+	struct endpoint endpoint;
+	cleanup_api struct api api = API_INIT(&endpoint);
+	bool as_json = false;
+	int lost = !request; /* not 0 once jansson has run out of memory */
+
+	for (int option; (option = option_next(argc, argv));) {
+		if (option == 't')
+			lost |= json_object_set_new(request, "template", argument_text(optarg));
+		else if (option == 'e')
+			lost |= argument_pair("-e", optarg, json_object_get(request, "env"));
+		else if (option == 'm')
+			lost |= argument_pair("-m", optarg, json_object_get(request, "metadata"));
+		else if (option == OPTION_PRIVATE)
+			lost |= json_object_set_new(request, "private", json_true());
+		else if (option == OPTION_TIMEOUT)
+			lost |= json_object_set_new(
+				request, "timeout_ms",
+				json_integer((json_int_t)argument_ms("--timeout", optarg, false,
+								     SANDBOX_LIFE_MAX_MS)));
+		else
+			as_json = true;
+	}
+
+	int r = lost ? fail(err, -ENOMEM, "out of memory") : endpoint_find(&endpoint, NULL, err);
+
+	r = r ?: api_ask(&api, "POST", ROUTE_SANDBOXES, request, API_SANDBOX_MS, err);
+	if (r < 0)
+		return r;
+
+	const char *id = json_text(api.reply.document, "id");
+
+	/* Scripts put it into commands. */
+	if (!route_is_id(span_text(id)))
+		return fail(err, -EBADMSG, "the node gave \"%s\", which is not a sandbox's id", id);
+	if (as_json)
+		show_json(api.reply.document, false);
+	else
+		show("%s", id);
+	if (!json_object_get(request, "timeout_ms") && isatty(STDOUT_FILENO))
+		say("it ends in %s; `kiln timeout %s 1h` keeps it longer",
+		    units_text(UNITS_MS, SANDBOX_LIFE_DEFAULT_MS).text, id);
+	return 0;
+}
+
+const struct command command_create = {
+	.name = "create",
+	.summary = "make a sandbox that lasts, and print its id",
+	.help = "[OPTION]...\n\n"
+		"  -t, --template T           what it is made from (default: the node's)\n"
+		"  --timeout S                it ends after S seconds, or a time such as 2h (default: 5m)\n"
+		"  -e, --env NAME=VALUE       set a variable for all its commands\n"
+		"  -m, --metadata NAME=VALUE  label it, for `kiln ls`\n"
+		"  --private                  its ports need a token, also through a preview host\n"
+		"  --json                     print all that the node says of it, with its tokens\n\n"
+		"-e and -m may be repeated.\n\n"
+		"  id=$(kiln create --timeout 1h -m job=42)\n"
+		"  kiln exec \"$id\" -- uname -a\n"
+		"  kiln kill \"$id\"\n" ENDPOINT_HELP,
+	.short_options = "t:e:m:",
+	.options =
+		(const struct option[]){
+			{ "template", required_argument, NULL, 't' },
+			{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+			{ "env", required_argument, NULL, 'e' },
+			{ "metadata", required_argument, NULL, 'm' },
+			{ "private", no_argument, NULL, OPTION_PRIVATE },
+			JSON_OPTION,
+			OPTIONS_END,
+		},
+	.run = create,
+};

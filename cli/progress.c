@@ -1,0 +1,105 @@
+#include "cli/progress.h"
+
+#include "cli/text.h"
+#include "lib/clock.h"
+#include "lib/util.h"
+
+#define REDRAW_MS 100
+#define CLEAR_LINE "\r\033[K"
+/* So the terminal cuts a long line, whatever the widths of its characters. */
+#define WRAP_OFF "\033[?7l"
+#define WRAP_ON "\033[?7h"
+/* Even if every byte is escaped, the line leaves in one write, which no signal can part. */
+#define NAME_SHOWN_BYTES 200
+
+struct amount {
+	char text[32];
+};
+
+static struct amount amount_of(double bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	struct amount amount;
+	size_t unit = 0;
+
+	for (; bytes >= KIB && unit + 1 < ARRAY_LEN(units); unit++)
+		bytes /= KIB;
+	snprintf(amount.text, sizeof(amount.text), "%.*f %s", unit > 0, bytes, units[unit]);
+	return amount;
+}
+
+void progress_init(struct progress *progress, bool wanted)
+{
+	*progress = (struct progress){
+		.wanted = wanted && isatty(STDERR_FILENO) &&
+			  strcmp(getenv("TERM") ?: "", "dumb") != 0,
+		.began_ms = monotonic_ms(),
+	};
+}
+
+static void put_totals(const struct progress *progress)
+{
+	double bytes = (double)(progress->bytes + progress->moved);
+	double seconds = (double)MAX(monotonic_ms() - progress->began_ms, 1) / 1000;
+
+	fprintf(stderr, "%llu file%s, %s, %s/s", progress->files, progress->files == 1 ? "" : "s",
+		amount_of(bytes).text, amount_of(bytes / seconds).text);
+}
+
+static void draw(struct progress *progress)
+{
+	if (!progress->wanted ||
+	    (progress->drawn && monotonic_ms() < progress->drawn_ms + REDRAW_MS))
+		return;
+	progress->drawn = true;
+	progress->drawn_ms = monotonic_ms();
+	fputs(CLEAR_LINE WRAP_OFF, stderr);
+	put_totals(progress);
+	if (progress->size > 0)
+		fprintf(stderr, "; %.0f%% of",
+			100 * MIN((double)progress->moved / (double)progress->size, 1));
+	fputs(progress->size > 0 ? " " : "; ", stderr);
+	text_put_harmless(stderr,
+			  span_of(progress->name, strnlen(progress->name, NAME_SHOWN_BYTES)));
+	fputs(WRAP_ON, stderr);
+	fflush(stderr);
+}
+
+void progress_begin_file(struct progress *progress, const char *name, unsigned long long size)
+{
+	progress->name = name;
+	progress->size = size;
+	draw(progress);
+}
+
+void progress_add(struct progress *progress, unsigned long long bytes)
+{
+	progress->moved += bytes;
+	draw(progress);
+}
+
+void progress_end_file(struct progress *progress, bool copied)
+{
+	progress->files += copied;
+	progress->bytes += copied ? progress->moved : 0;
+	progress->moved = 0;
+}
+
+void progress_clear(struct progress *progress)
+{
+	if (progress->drawn) {
+		fputs(CLEAR_LINE, stderr);
+		fflush(stderr);
+	}
+	progress->drawn = false;
+}
+
+void progress_finish(struct progress *progress)
+{
+	progress_clear(progress);
+	if (!progress->wanted)
+		return;
+	fputs("copied ", stderr);
+	put_totals(progress);
+	fputc('\n', stderr);
+}

@@ -1,0 +1,28 @@
+/* One line on standard error, redrawn while files are copied. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct progress {
+	bool wanted;
+	bool drawn;
+	uint64_t began_ms, drawn_ms;
+	unsigned long long files, directories, links, bytes; /* that have been copied */
+	/* The file on its way. Its size is 0 if that is not known. */
+	const char *name;
+	unsigned long long size, moved;
+};
+
+/* It shows only if wanted, and on a terminal that can redraw a line. */
+void progress_init(struct progress *progress, bool wanted);
+
+/* The name is borrowed until the file's end. */
+void progress_begin_file(struct progress *progress, const char *name, unsigned long long size);
+void progress_add(struct progress *progress, unsigned long long bytes);
+void progress_end_file(struct progress *progress, bool copied);
+
+/* Makes way for a message. */
+void progress_clear(struct progress *progress);
+/* Leaves a line with the totals. */
+void progress_finish(struct progress *progress);

@@ -1,0 +1,43 @@
+#include "cli/route.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "lib/node.h"
+#include "lib/url.h"
+
+bool route_is_id(struct span text)
+{
+	for (size_t i = 0; i < text.len; i++) {
+		if (!isalnum(text.data[i]))
+			return false;
+	}
+	return text.len > 0 && text.len < SANDBOX_ID_SIZE;
+}
+
+struct route route_of(const char *id, const char *rest)
+{
+	struct route route;
+
+	snprintf(route.text, sizeof(route.text), ROUTE_SANDBOXES "/%s%s", id, rest);
+	return route;
+}
+
+int route_add(struct route *route, const char *name, const char *value)
+{
+	size_t len = strlen(route->text);
+	cleanup_buf struct buf pair = BUF_INIT(sizeof(route->text) - len);
+
+	if (!value)
+		return 0;
+
+	int r = buf_put(&pair, strchr(route->text, '?') ? "&" : "?", 1);
+
+	r = r ?: buf_put(&pair, name, strlen(name));
+	r = r ?: buf_put(&pair, "=", 1);
+	r = r ?: url_encode(&pair, span_text(value));
+	r = r ?: buf_put(&pair, "", 1);
+	if (r == 0)
+		memcpy(route->text + len, pair.data, pair.len);
+	return r;
+}

@@ -1,0 +1,24 @@
+/* The paths and queries of requests about sandboxes. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/cursor.h"
+#include "lib/util.h"
+
+#define ROUTE_SANDBOXES "/v1/sandboxes"
+/* Holds any file's path with each byte escaped, and fits in a request's head. */
+#define ROUTE_SIZE (28 * KIB)
+
+struct route {
+	char text[ROUTE_SIZE];
+};
+
+/* Whether it has the form of a sandbox's id, and so can stand in a path as it is. */
+bool route_is_id(struct span text);
+
+/* The sandbox's own path, and rest. */
+struct route route_of(const char *id, const char *rest);
+
+/* Adds a parameter, unless value is NULL. Returns 0, or -EMSGSIZE or -ENOMEM with no change. */
+int route_add(struct route *route, const char *name, const char *value);
