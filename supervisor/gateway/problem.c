@@ -112,6 +112,9 @@ json_t *problem_json_in(enum dialect dialect, const struct problem *p, int *stat
 	} else if (dialect == DIALECT_ENVD && p->code == PROBLEM_UNKNOWN_USER) {
 		*status = 401;
 	}
-	return json_pack("{s:i,s:s,s:o}", "code", *status, "error_code", codes[p->code].name,
-			 "message", message_of(p));
+	/* Callers compare the whole of what a bad signature gets. */
+	bool bare = dialect == DIALECT_ENVD && p->code == PROBLEM_BAD_TOKEN;
+
+	return json_pack("{s:i,s:s*,s:o}", "code", *status, "error_code",
+			 bare ? NULL : codes[p->code].name, "message", message_of(p));
 }

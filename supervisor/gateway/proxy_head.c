@@ -118,7 +118,7 @@ int proxy_put_request(struct buf *out, const struct http_request *request, struc
 {
 	/* The gateway has answered Expect itself. */
 	static const char *const withheld[] = {
-		"Host", "Expect", "X-Access-Token", "E2B-Traffic-Access-Token", "X-API-Key", NULL,
+		"Host", "Expect", "X-Access-Token", "E2B-Traffic-Access-Token", NULL,
 	};
 	const char *offer = proxy_offer(request);
 	int r;

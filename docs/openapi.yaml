@@ -1,0 +1,833 @@
+openapi: 3.1.0
+info:
+  title: kiln
+  version: "1"
+  description: |
+    The /v1 API of a kiln node. api.md and the pages that it links give the meaning of each field, and
+    the limits. In a request, null is the same as an absent field, and an unknown field is refused. A
+    reply may gain fields in a later release.
+
+    A body of the type application/x-ndjson is one JSON object a line; its schema here is a line's.
+servers:
+  - url: https://{node}:8443
+    variables: {node: {default: 127.0.0.1}}
+security: [{certificate: []}]
+
+paths:
+  /v1/node:
+    get:
+      operationId: getNode
+      summary: Readiness, warnings, templates, slots and the machine
+      responses:
+        "200": {description: The node, content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}}
+        default: &error {$ref: "#/components/responses/Error"}
+
+  /v1/run:
+    post:
+      operationId: run
+      summary: Run one command in a fresh sandbox, then destroy it
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/RunRequest"}}
+          application/x-ndjson:
+            schema:
+              anyOf: [{$ref: "#/components/schemas/RunRequest"}, {$ref: "#/components/schemas/InputLine"}]
+      responses:
+        "200":
+          description: The command ran, however it ended. Accept chooses the form.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Result"}}
+            application/x-ndjson: &outputLines {schema: {$ref: "#/components/schemas/OutputLine"}}
+        default: *error
+
+  /v1/sandboxes:
+    post:
+      operationId: createSandbox
+      summary: Make a long-lived sandbox
+      parameters:
+        - {name: Idempotency-Key, in: header, schema: {type: string, minLength: 1, maxLength: 255}}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                template: {type: string}
+                timeout_ms: {type: integer, minimum: 1, maximum: 604800000, default: 300000}
+                env: &strings {type: object, additionalProperties: {type: string}}
+                metadata: *strings
+                private: {type: boolean, default: false}
+      responses:
+        "201": &sandbox {$ref: "#/components/responses/Sandbox"}
+        default: *error
+    get:
+      operationId: listSandboxes
+      summary: The tenant's sandboxes, newest first
+      parameters:
+        - {name: template, in: query, schema: {type: string}}
+        - {name: metadata, in: query, description: NAME=VALUE; all must match, schema: {type: array, items: {type: string}}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: after, in: query, description: The next of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes, next]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  next: {type: [string, "null"]}
+        default: *error
+
+  /v1/sandboxes/{id}:
+    parameters: [&id {$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getSandbox
+      summary: Describe a sandbox
+      responses: {"200": *sandbox, default: *error}
+    delete:
+      operationId: killSandbox
+      summary: Destroy a sandbox
+      responses: &done {"204": {description: Done}, default: *error}
+
+  /v1/sandboxes/{id}/timeout:
+    parameters: [*id]
+    post:
+      operationId: setTimeout
+      summary: Make it end so long from now
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [timeout_ms]
+              properties: {timeout_ms: {type: integer, maximum: 604800000}}
+      responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/metrics:
+    parameters: [*id]
+    get:
+      operationId: getMetrics
+      summary: Its use of CPU, memory and disk, by its own account
+      parameters:
+        - {name: start, in: query, description: Unix seconds, schema: {type: integer}}
+        - {name: end, in: query, description: Unix seconds, schema: {type: integer}}
+      responses:
+        "200":
+          description: The samples, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [samples]
+                properties: {samples: {type: array, items: {$ref: "#/components/schemas/Sample"}}}
+        default: *error
+
+  /v1/sandboxes/{id}/logs:
+    parameters: [*id]
+    get:
+      operationId: getLogs
+      summary: What its commands were, wrote and came to
+      parameters:
+        - {name: after, in: query, description: The next of the last reply, schema: {type: integer}}
+        - {name: wait_ms, in: query, schema: {type: integer, maximum: 50000}}
+      responses:
+        "200":
+          description: The entries, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries, next]
+                properties:
+                  entries: {type: array, items: {$ref: "#/components/schemas/LogEntry"}}
+                  next: {type: integer}
+        default: *error
+
+  /v1/sandboxes/{id}/exec:
+    parameters: [*id]
+    post:
+      operationId: exec
+      summary: Run a command in it
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/ExecRequest"}}
+          application/x-ndjson:
+            schema:
+              anyOf: [{$ref: "#/components/schemas/ExecRequest"}, {$ref: "#/components/schemas/InputLine"}]
+      responses:
+        "200":
+          description: The command ran, or with background has started. Accept chooses the form.
+          content:
+            application/json:
+              schema:
+                anyOf: [{$ref: "#/components/schemas/Result"}, {$ref: "#/components/schemas/Started"}]
+            application/x-ndjson: *outputLines
+        default: *error
+
+  /v1/sandboxes/{id}/processes:
+    parameters: [*id]
+    get:
+      operationId: listProcesses
+      summary: The commands that run
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [processes]
+                properties: {processes: {type: array, items: {$ref: "#/components/schemas/Process"}}}
+        default: *error
+
+  /v1/sandboxes/{id}/processes/{pid}/output:
+    parameters: [*id, &pid {$ref: "#/components/parameters/pid"}]
+    get:
+      operationId: attach
+      summary: A command's output and result
+      parameters:
+        - {name: stdout_offset, in: query, schema: {type: integer}}
+        - {name: stderr_offset, in: query, schema: {type: integer}}
+        - {name: output_encoding, in: query, schema: &encoding {enum: [utf-8, base64], default: utf-8}}
+      responses:
+        "200": {description: Lines up to the result, content: {application/x-ndjson: *outputLines}}
+        default: *error
+
+  /v1/sandboxes/{id}/processes/{pid}/input:
+    parameters: [*id, *pid]
+    post:
+      operationId: sendInput
+      summary: Write to a command, resize its terminal, or close its input
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                stdin: &bytes {$ref: "#/components/schemas/Bytes"}
+                resize: &size {$ref: "#/components/schemas/TerminalSize"}
+                close: {type: boolean}
+      responses: *done
+
+  /v1/sandboxes/{id}/processes/{pid}/signal:
+    parameters: [*id, *pid]
+    post:
+      operationId: sendSignal
+      summary: Signal or kill a command
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [signal]
+              properties: {signal: &signal {type: integer, minimum: 1, maximum: 64}}
+      responses: *done
+
+  /v1/sandboxes/{id}/files:
+    parameters:
+      - *id
+      - &path {$ref: "#/components/parameters/path"}
+      - &user {$ref: "#/components/parameters/user"}
+    get:
+      operationId: readFile
+      summary: Download a file
+      parameters: [{name: Range, in: header, schema: {type: string}}]
+      responses:
+        "200": {description: The bytes, content: {application/octet-stream: {}}}
+        "206": {description: The range, content: {application/octet-stream: {}}}
+        default: *error
+    put:
+      operationId: writeFile
+      summary: Upload a file, whole or not at all
+      parameters:
+        - {name: mode, in: query, schema: &mode {type: integer, minimum: 0, maximum: 4095}}
+        - {name: Content-Encoding, in: header, schema: {enum: [gzip]}}
+      requestBody: {content: {application/octet-stream: {}}}
+      responses: &entry {"200": {$ref: "#/components/responses/Entry"}, default: *error}
+    delete:
+      operationId: removeFile
+      summary: Remove a file, or a directory with all that is in it
+      responses: *done
+
+  /v1/sandboxes/{id}/files/stat:
+    parameters: [*id, *path, *user]
+    get:
+      operationId: statFile
+      summary: Describe a file
+      parameters: [{name: follow, in: query, schema: {type: boolean, default: false}}]
+      responses: *entry
+
+  /v1/sandboxes/{id}/files/list:
+    parameters: [*id, *path, *user]
+    get:
+      operationId: listFiles
+      summary: List a directory
+      parameters: [{name: depth, in: query, schema: {type: integer, minimum: 1, default: 1}}]
+      responses:
+        "200":
+          description: By name, each directory before its contents
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                properties: {entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}}
+        default: *error
+
+  /v1/sandboxes/{id}/files/mkdir:
+    parameters: [*id, *user]
+    post:
+      operationId: makeDirectory
+      summary: Make a directory and its parents
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [path], properties: {path: *bytes, mode: *mode}}
+      responses: *entry
+
+  /v1/sandboxes/{id}/files/move:
+    parameters: [*id, *user]
+    post:
+      operationId: moveFile
+      summary: Move or rename
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [from, to], properties: {from: *bytes, to: *bytes}}
+      responses: *entry
+
+  /v1/sandboxes/{id}/files/symlink:
+    parameters: [*id, *user]
+    post:
+      operationId: makeLink
+      summary: Make a symbolic link
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [path, target], properties: {path: *bytes, target: *bytes}}
+      responses: *entry
+
+  /v1/sandboxes/{id}/files/watch:
+    parameters: [*id, *path, *user]
+    get:
+      operationId: watchFiles
+      summary: Follow the changes in a directory
+      parameters: [{name: recursive, in: query, schema: {type: boolean, default: false}}]
+      responses:
+        "200":
+          description: Lines, until the client leaves
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/WatchLine"}}}
+        default: *error
+
+  /v1/sandboxes/{id}/ports/{port}/{rest}:
+    description: Any other method works too. The query, headers and body go to the server.
+    parameters:
+      - *id
+      - &port {$ref: "#/components/parameters/port"}
+      - {name: rest, in: path, required: true, description: May be empty or hold slashes, schema: {type: string}}
+    get:
+      operationId: reachPort
+      summary: HTTP or WebSocket to a server in the sandbox
+      responses:
+        default: {description: The server's reply or the node's Error, content: {"*/*": {}}}
+
+  /v1/sandboxes/{id}/forward/{port}:
+    parameters: [*id, *port]
+    get:
+      operationId: forwardPort
+      summary: A TCP connection to a port in the sandbox
+      parameters:
+        - {name: Connection, in: header, required: true, schema: {const: Upgrade}}
+        - {name: Upgrade, in: header, required: true, schema: {const: tcp}}
+      responses:
+        "101": {description: The connection now carries plain bytes}
+        default: *error
+
+  /v1/node/config:
+    get:
+      operationId: getConfig
+      summary: The configuration in force
+      tags: &operator [operator]
+      responses:
+        "200":
+          description: Its text
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [config, id, source, on_trial]
+                properties: {config: &text {type: string}, id: *text, source: *text, on_trial: &flag {type: boolean}}
+        default: *error
+    put:
+      operationId: applyConfig
+      summary: Put a configuration on trial
+      tags: *operator
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [config]
+              properties:
+                config: *text
+                revert_after_s: {type: integer, minimum: 5, maximum: 3600, default: 60}
+                dry_run: *flag
+      responses:
+        "200":
+          description: It fits the machine
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, revert_after_s, reboot_needed]
+                properties: {id: *text, revert_after_s: &count {type: integer}, reboot_needed: *flag}
+        default: *error
+
+  /v1/node/config/confirm:
+    post:
+      operationId: confirmConfig
+      summary: Keep the configuration that is on trial
+      tags: *operator
+      requestBody:
+        required: true
+        content: &configId {application/json: {schema: {type: object, required: [id], properties: {id: *text}}}}
+      responses: {"200": {description: It is kept, content: *configId}, default: *error}
+
+  /v1/node/certificate:
+    get:
+      operationId: getCertificate
+      summary: The node's certificate, and a signing request for its key
+      tags: *operator
+      responses:
+        "200":
+          description: Both as PEM
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [certificate, request, fingerprint]
+                properties: {certificate: *text, request: *text, fingerprint: *text}
+        default: *error
+    put:
+      operationId: setCertificate
+      summary: Replace the node's certificate
+      tags: *operator
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [certificate], properties: {certificate: *text}}}
+      responses:
+        "200":
+          description: New connections get it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [not_after]
+                properties: {not_after: &time {type: string, format: date-time}}
+        default: *error
+
+  /v1/node/revocations:
+    get:
+      operationId: listRevocations
+      summary: The revoked certificates
+      tags: *operator
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revocations]
+                properties:
+                  revocations:
+                    type: array
+                    items: {type: object, required: [serial, issuer], properties: {serial: *text, issuer: *text}}
+        default: *error
+    post:
+      operationId: revoke
+      summary: Revoke by certificate, serial number or revocation list
+      tags: *operator
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, properties: {certificate: *text, serial: *text, issuer: *text, crl: *text}}
+      responses:
+        "200":
+          description: How many were new
+          content: {application/json: {schema: {type: object, required: [added], properties: {added: *count}}}}
+        default: *error
+
+  /v1/node/reboot:
+    post:
+      operationId: reboot
+      summary: End every sandbox, and restart
+      tags: *operator
+      responses: &goingDown
+        "200": {description: It is about to, content: {application/json: {schema: {type: object, properties: {}}}}}
+        default: *error
+
+  /v1/node/poweroff:
+    post:
+      operationId: powerOff
+      summary: End every sandbox, and power off
+      tags: *operator
+      responses: *goingDown
+
+  /v1/node/selftest:
+    post:
+      operationId: beginSelftest
+      summary: Bake the self-test's template afresh
+      tags: *operator
+      responses:
+        "200":
+          description: It is baking
+          content: {application/json: {schema: {type: object, required: [template], properties: {template: *text}}}}
+        default: *error
+
+  /v1/node/logs:
+    get:
+      operationId: getNodeLogs
+      summary: A page of the node's log
+      tags: *operator
+      parameters:
+        - {name: boot, in: query, schema: {enum: [current, previous], default: current}}
+        - {name: after, in: query, schema: *count}
+      responses:
+        "200":
+          description: Empty only at the log's end
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lines, next]
+                properties: {lines: &texts {type: array, items: {type: string}}, next: *count}
+        default: *error
+
+  /v1/node/support:
+    get:
+      operationId: getSupportBundle
+      summary: All that a bug report needs
+      tags: *operator
+      responses:
+        "200":
+          description: Names and texts
+          content: {application/json: {schema: {type: object, required: [files], properties: {files: *strings}}}}
+        default: *error
+
+tags:
+  - {name: operator, description: "These need a certificate whose OU is operator."}
+
+components:
+  securitySchemes:
+    certificate: {type: mutualTLS, description: "O is the tenant, OU the role and CN the holder."}
+
+  parameters:
+    id: {name: id, in: path, required: true, schema: *text}
+    pid: {name: pid, in: path, required: true, schema: *count}
+    port: {name: port, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}
+    path: {name: path, in: query, required: true, description: Relative ones start at the account's home, schema: *text}
+    user: {name: user, in: query, description: The account that owns what is made, schema: *text}
+
+  responses:
+    Error:
+      description: A refusal or a failure
+      headers:
+        Retry-After: {description: Seconds; only if waiting can help, schema: *count}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Sandbox: {description: The sandbox, content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}}
+    Entry: {description: The file, content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}}
+
+  schemas:
+    Error:
+      type: object
+      required: [code, message]
+      properties: {code: &code {$ref: "#/components/schemas/ErrorCode"}, message: *text}
+
+    ErrorCode:
+      description: A later release may add others.
+      enum: [
+        audit_unavailable, bad_http, bad_range, bad_token, certificate_expired, certificate_revoked, conflict,
+        denied, exists, forbidden, headers_too_large, invalid_json, invalid_request, method_not_allowed,
+        missing, no_space, node_failed, not_found, not_ready, not_supported, overloaded, pool_full,
+        port_closed, port_failed, request_timeout, sandbox_busy, sandbox_failed, sandbox_not_found,
+        template_not_found, too_large, unknown_field, unknown_user,
+      ]
+
+    Base64: {type: object, required: [base64], properties: {base64: *text}}
+    Bytes: {oneOf: [*text, &base64 {$ref: "#/components/schemas/Base64"}]}
+
+    TerminalSize:
+      type: object
+      properties: {cols: &side {type: integer, minimum: 0, maximum: 65535}, rows: *side}
+
+    RunRequest:
+      description: Give either argv, or code and language.
+      type: object
+      properties:
+        template: *text
+        timeout_ms: {type: integer, minimum: 1, maximum: 86400000, default: 60000}
+        argv: *texts
+        code: *text
+        language: &language {enum: [python, javascript, sh]}
+        stdin: *bytes
+        env: *strings
+        files: &files
+          type: object
+          additionalProperties:
+            oneOf: [*text, {type: object, properties: {text: *text, base64: *text, mode: *mode}}]
+        collect: *texts
+        max_output_bytes: &maxOutput {type: integer, minimum: 0, maximum: 16777216, default: 1048576}
+        output_encoding: *encoding
+        user: *text
+        cwd: *text
+
+    ExecRequest:
+      description: Give either argv, or code and language.
+      type: object
+      properties:
+        timeout_ms: {type: integer, minimum: 0, maximum: 86400000, description: "0 for none. 60000, or none in the background, if absent."}
+        tag: *text
+        background: *flag
+        terminal: *size
+        argv: *texts
+        code: *text
+        language: *language
+        stdin: *bytes
+        env: *strings
+        files: *files
+        collect: *texts
+        max_output_bytes: *maxOutput
+        output_encoding: *encoding
+        user: *text
+        cwd: *text
+
+    InputLine:
+      description: Any line but the first. A run takes only stdin.
+      type: object
+      properties: {stdin: *bytes, resize: *size, signal: *signal}
+
+    Started:
+      type: object
+      required: [sandbox_id, template, start, pid]
+      properties:
+        sandbox_id: *text
+        template: *text
+        start: &start {enum: [warm, restore, boot, running]}
+        pid: *count
+
+    Result:
+      type: object
+      required: [
+        sandbox_id, template, start, exit_code, signal, timed_out, stdout, stderr, truncated,
+        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, timings,
+      ]
+      properties:
+        sandbox_id: *text
+        template: *text
+        start: *start
+        pid: *count
+        exit_code: &maybe {type: [integer, "null"]}
+        signal: *maybe
+        timed_out: *flag
+        oom_killed: *flag
+        stdout: *text
+        stderr: *text
+        truncated: *flag
+        stdout_omitted_bytes: *count
+        stderr_omitted_bytes: *count
+        files: {type: object, additionalProperties: *bytes}
+        collect_errors: &collectErrors
+          type: array
+          items: {type: object, required: [path, message], properties: {path: *text, message: *text}}
+        timings: &timings
+          type: object
+          required: [queue_ms, run_ms, total_ms]
+          properties: {queue_ms: &number {type: number}, run_ms: *number, total_ms: *number}
+
+    OutputLine:
+      oneOf:
+        - type: object
+          required: [type, sandbox_id, template, start]
+          properties:
+            type: {const: start}
+            sandbox_id: *text
+            template: *text
+            start: *start
+            pid: *count
+            stdout_offset: *count
+            stderr_offset: *count
+        - {type: object, required: [type, data], properties: {type: {enum: [stdout, stderr]}, data: *text}}
+        - type: object
+          required: [type, path, mode, content]
+          properties: {type: {const: file}, path: *text, mode: *mode, content: *bytes}
+        - type: object
+          required: [type, exit_code, signal, timed_out]
+          properties:
+            type: {const: result}
+            sandbox_id: *text
+            template: *text
+            start: *start
+            pid: *count
+            exit_code: *maybe
+            signal: *maybe
+            timed_out: *flag
+            oom_killed: *flag
+            truncated: *flag
+            stdout_omitted_bytes: *count
+            stderr_omitted_bytes: *count
+            collect_errors: *collectErrors
+            timings: *timings
+        - &errorLine {$ref: "#/components/schemas/ErrorLine"}
+
+    ErrorLine:
+      type: object
+      required: [type, code, message]
+      properties: {type: {const: error}, code: *code, message: *text}
+
+    Sandbox:
+      type: object
+      required: [id, template, state, started_at, ends_at, cpus, memory_bytes, disk_bytes, metadata, private]
+      properties:
+        id: *text
+        template: *text
+        state: {enum: [running]}
+        started_at: *time
+        ends_at: *time
+        cpus: *count
+        memory_bytes: *count
+        disk_bytes: *count
+        metadata: *strings
+        private: *flag
+        access_token: {type: string, description: Not in lists}
+        traffic_token: {type: string, description: Not in lists}
+
+    Sample:
+      type: object
+      required: [
+        time, cpus, cpu_used_percent, memory_bytes, memory_used_bytes, memory_cache_bytes, disk_bytes,
+        disk_used_bytes,
+      ]
+      properties:
+        time: *time
+        cpus: *count
+        cpu_used_percent: *number
+        memory_bytes: *count
+        memory_used_bytes: *count
+        memory_cache_bytes: *count
+        disk_bytes: *count
+        disk_used_bytes: *count
+
+    LogEntry:
+      type: object
+      required: [seq, time, kind, pid, text]
+      properties: {seq: *count, time: *time, kind: {enum: [event, warning, stdout, stderr]}, pid: *maybe, text: *text}
+
+    Process:
+      type: object
+      required: [pid, tag, argv, env, user, cwd, terminal, started_at]
+      properties:
+        pid: *count
+        tag: {type: [string, "null"]}
+        argv: *texts
+        env: *strings
+        user: *text
+        cwd: *text
+        terminal: *flag
+        started_at: *time
+
+    Entry:
+      type: object
+      required: [name, path, type, size, mode, owner, group, modified_at]
+      properties:
+        name: *text
+        path: *text
+        type: {enum: [file, directory, symlink, other]}
+        size: *count
+        mode: *mode
+        owner: *text
+        group: *text
+        modified_at: *time
+        target: *text
+        raw_name: *base64
+        raw_target: *base64
+        metadata: *strings
+
+    WatchLine:
+      oneOf:
+        - {type: object, required: [type], properties: {type: {enum: [start, keepalive]}}}
+        - type: object
+          required: [type, name]
+          properties: {type: {enum: [create, write, remove, rename, chmod]}, name: *text, raw_name: *base64}
+        - *errorLine
+
+    Slots:
+      type: object
+      required: [warming, warm, busy, ending]
+      properties: {warming: *count, warm: *count, busy: *count, ending: *count}
+
+    Node:
+      type: object
+      required: [
+        version, name, ready, warnings, time_ms, uptime_ms, default_template, queued, queue_timeout_ms, pool,
+        slots, templates, identity, config, network, state, machine,
+      ]
+      properties:
+        version: *text
+        name: *text
+        ready: *flag
+        problem: *text
+        warnings: *texts
+        time_ms: *count
+        uptime_ms: *count
+        default_template: *text
+        queued: *count
+        queue_timeout_ms: *count
+        pool: {type: object, properties: {memory_bytes: *count, reserved_bytes: *count}}
+        slots: &slots {$ref: "#/components/schemas/Slots"}
+        templates:
+          type: array
+          items:
+            type: object
+            required: [name, state, cpus, memory_bytes, disk_bytes, warm_target, slots]
+            properties:
+              name: *text
+              state: {enum: [baking, ready, failed]}
+              error: *text
+              cpus: *count
+              memory_bytes: *count
+              disk_bytes: *count
+              warm_target: *count
+              slots: *slots
+        identity:
+          type: object
+          properties: {fingerprint: *text, enrolled: *flag, certificate_not_after: *time, ca_not_after: *time}
+        config: {type: object, properties: {source: *text, on_trial: *flag, reboot_needed: *flag}}
+        network:
+          type: object
+          properties:
+            addresses: {type: array, items: {type: object, properties: {interface: *text, address: *text}}}
+        state: {type: object, properties: {disks: *count, bytes: *count, free_bytes: *count}}
+        machine:
+          type: object
+          properties:
+            cpu: *text
+            cpus: *count
+            memory_bytes: *count
+            kernel: *text
+            smt: *text
+            watchdog: *text
+            vulnerabilities: *strings

@@ -1,0 +1,137 @@
+"""docs/openapi.yaml says what the node does, and no more."""
+
+import re
+
+import pytest
+from jsonschema import ValidationError
+from openapi_spec_validator import validate
+
+from harness.base import wait_for
+from harness.client import NDJSON, packed
+from harness.node import BUILD
+from harness.openapi import DESCRIPTION, OPERATIONS, DescribedClient, check, parameters_in
+from harness.sandbox import Sandbox, call
+
+LINES = {"Accept": NDJSON}
+# Their success would disturb the shared node, and has tests of its own.
+DISTURBING = {"setCertificate", "revoke", "reboot", "powerOff", "beginSelftest"}
+
+
+def path_of(operation, sandbox_id="none"):
+    return operation["path"].format(id=sandbox_id, pid=1, port=1, rest="")
+
+
+def test_it_is_valid_openapi():
+    validate(DESCRIPTION)
+
+
+def test_it_has_every_route_and_error_code_of_the_gateway():
+    program = (BUILD / "bin/kiln-gateway").read_bytes()
+    routes = {found.decode() for found in re.findall(rb"(?<=\0)/v1/[\w/{}*]+(?=\0)", program)}
+    assert {route.replace("*", "/{rest}") for route in routes} == set(DESCRIPTION["paths"])
+
+    source = (BUILD.parent / "supervisor/gateway/problem.c").read_text()
+    codes = re.findall(r'\[PROBLEM_\w+\] = \{ "(\w+)"', source)
+    assert sorted(codes) == DESCRIPTION["components"]["schemas"]["ErrorCode"]["enum"]
+
+
+def test_a_field_that_is_not_described_is_noticed():
+    content = OPERATIONS["listProcesses"]["responses"]["200"]["content"]["application/json"]
+    check(content, {"processes": []})
+    with pytest.raises(ValidationError):
+        check(content, {"processes": [], "more": 1})
+
+
+def test_each_path_takes_the_described_methods(client):
+    for operation in OPERATIONS.values():
+        if operation["operationId"] != "reachPort":
+            described = {o["method"] for o in OPERATIONS.values() if o["path"] == operation["path"]}
+            allowed = call(client, "PATCH", path_of(operation)).headers["Allow"]
+            assert set(allowed.split(", ")) == described
+
+
+def test_the_node_knows_each_described_field_and_parameter(client):
+    def is_known(operation, name, body, **query):
+        """No field takes the value that it is given here, so nothing is changed."""
+        answer = call(client, operation["method"], path_of(operation), body, None, **query)
+        return answer.status < 300 or not ("unknown" in answer.message and name in answer.message)
+
+    for operation in OPERATIONS.values():
+        content = operation.get("requestBody", {}).get("content", {}).get("application/json")
+        if content:
+            for name in content["schema"]["properties"]:
+                assert is_known(operation, name, {name: [[]]}), (operation["path"], name)
+            assert not is_known(operation, "undescribed", {"undescribed": 1}), operation["path"]
+        for name in parameters_in(operation, "query"):
+            assert is_known(operation, name, b"", **{name: "1"}), (operation["path"], name)
+        if parameters_in(operation, "query"):
+            assert not is_known(operation, "undescribed", b"", undescribed=1), operation["path"]
+
+
+def use_commands(api, box):
+    command = {"argv": ["sh", "-c", "cat >f; echo o; echo e >&2"], "stdin": packed(b"\xff")}
+    command |= {"files": {"a": {"text": "a", "mode": 0o600}}, "collect": ["f", "absent"]}
+    for name, fields, where in (("run", {"template": "tiny"}, {}), ("exec", {}, box)):
+        assert api(name, command | fields, **where)["files"] == {"f": packed(b"\xff")}
+        kinds = {line["type"] for line in api(name, command | fields, LINES, **where)}
+        assert kinds == {"start", "stdout", "stderr", "file", "result"}
+
+    background = {"argv": ["cat"], "background": True, "terminal": {"cols": 80, "rows": 24}}
+    cat = box | {"pid": api("exec", background, **box)["pid"]}
+    assert len(api("listProcesses", **box)["processes"]) == 1
+    api("sendInput", {"stdin": "a\n", "resize": {"cols": 9, "rows": 9}}, **cat)
+    api("sendSignal", {"signal": 9}, **cat)
+    assert list(api("attach", **cat, stdout_offset=0))[-1]["signal"] == 9
+    assert api("getLogs", **box, after=0)["entries"]
+    assert api("getMetrics", **box)["samples"]
+
+
+def use_files(api, box, watcher):
+    api("makeDirectory", {"path": "/d", "mode": 0o700}, **box)
+    changes = watcher("watchFiles", **box, path="/d", recursive="true")
+    assert next(changes)["type"] == "start"
+    api("writeFile", b"abc", {"X-Metadata-K": "v"}, **box, path="/d/a", mode=0o600)
+    assert next(changes) == {"type": "create", "name": "a"}
+    assert api("readFile", **box, path="/d/a") == b"abc"
+    assert api("readFile", b"", {"Range": "bytes=1-"}, **box, path="/d/a") == b"bc"
+    api("moveFile", {"from": "/d/a", "to": packed(b"/d/\xff")}, **box)
+    api("makeLink", {"path": "/d/link", "target": packed(b"\xff")}, **box)
+    assert len(api("listFiles", **box, path="/d", depth=2)["entries"]) == 2
+    assert api("statFile", **box, path="/d/link", follow="true")["size"] == 3
+    api("removeFile", **box, path="/d")
+    assert list(changes)[-1]["type"] == "error"
+    assert api("statFile", **box, path="/d")["code"] == "missing"
+
+
+def use_ports(api, box):
+    api("exec", {"code": "echo hi >/tmp/page; httpd -p 80 -h /tmp", "language": "sh"}, **box)
+    wait_for(lambda: api("reachPort", **box, port=80, rest="page") == b"hi\n", "the server")
+    upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+    assert api("forwardPort", b"", upgrade, **box, port=81)["code"] == "port_closed"
+    api("forwardPort", b"", upgrade, **box, port=80)
+
+
+def use_the_node(api):
+    for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
+        api(name)
+    config = api("getConfig")
+    api("applyConfig", {"config": config["config"], "dry_run": True})
+    api("confirmConfig", {"id": config["id"]})
+
+
+def test_every_operation_answers_as_described(node, client, other):
+    api, watcher = DescribedClient(client), DescribedClient(other)
+    use_the_node(api)
+    with Sandbox(node) as sandbox:
+        box = {"id": sandbox.id}
+        forwarder = DescribedClient(sandbox.client)
+        use_commands(api, box)
+        use_files(api, box, watcher)
+        use_ports(forwarder, box)
+    box = {"id": api("createSandbox", {"template": "tiny", "metadata": {"k": "v"}})["id"]}
+    api("getSandbox", **box)
+    api("setTimeout", {"timeout_ms": 60000}, **box)
+    assert len(api("listSandboxes", metadata="k=v", limit=5)["sandboxes"]) == 1
+    api("killSandbox", **box)
+    assert api("getSandbox", **box)["code"] == "sandbox_not_found"
+    assert api.succeeded | watcher.succeeded | forwarder.succeeded == OPERATIONS.keys() - DISTURBING
