@@ -38,7 +38,7 @@ static void requests_reach_the_server_as_they_were_meant(void **state)
 		  "hop: 1\r\nKeep-Alive: 5\r\nTE: trailers\r\nUpgrade: h2c\r\nProxy-Authorization: p\r\n"
 		  "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n\r\n",
 		  "GET / HTTP/1.1\r\n" LOCALHOST
-		  "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n" CLOSE },
+		  "X-API-KEY: k\r\nAuthorization: its own\r\nTEA: 1\r\nCookie: c\r\n" CLOSE },
 	};
 	cleanup_client struct client c = { 0 };
 
