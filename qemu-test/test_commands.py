@@ -59,14 +59,13 @@ def test_exec_is_a_run_that_leaves_its_files_behind(box, client):
 
 def test_command_inherits_nothing_of_the_agents(box):
     script = """
-        grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2 | tr -d 0
         ulimit -n; umask; cat /proc/self/oom_score_adj; cut -d' ' -f19 /proc/self/stat
         ls /proc/self/fd
     """
     assert box.exec(argv=["grep", "-cE", r"^Sig(Blk|Ign):.0+$", "/proc/self/status"])["stdout"] == (
         "2\n"
     )
-    assert box.output(script).split()[-8:] == ["1024", "0022", "0", "0", "0", "1", "2", "3"]
+    assert box.output(script).split() == ["1024", "0022", "0", "0", "0", "1", "2", "3"]
 
 
 def test_refusals_come_before_the_stream(box, client):
@@ -108,9 +107,9 @@ def test_timeout_ends_all_children(box, client):
 
 
 def test_background_child_neither_holds_the_call_nor_dies(box):
-    """It writes far more than a pipe holds, after the call and the call's timeout have passed."""
+    """It writes more than a pipe holds, after the call and the call's timeout have passed."""
     script = """
-        (read -r _ <gate; head -c 300000 /dev/zero && echo late && exec sleep 7002) &
+        (read -r _ <gate; dd if=/dev/zero bs=100K count=1 status=none && echo late && exec sleep 7002) &
         echo early
     """
     box.output("mkfifo gate")
@@ -255,7 +254,7 @@ def test_hog_leaves_the_agent_answering_and_able_to_kill(lab, node, client, scri
 @pytest.mark.slow
 def test_dead_reader_holds_up_no_other(node, box, client, other):
     """More is written than all the buffers on the way to the first reader hold."""
-    pid = background(box, f"read -r _; head -c {24 * MIB} /dev/zero")
+    pid = background(box, "read -r _; dd if=/dev/zero bs=1M count=24 status=none")
     dead = attach(client, box, pid, "output_encoding=base64")
     live = attach(other, box, pid, "output_encoding=base64")
     box.call("POST", f"/processes/{pid}/input", {"close": True}).ok(204)
