@@ -267,7 +267,7 @@ def test_dead_reader_holds_up_no_other(node, box, client, other):
 @pytest.mark.slow
 def test_kill_reaches_children_under_sudo(node):
     with Sandbox(node, template="base") as box:
-        count = "cat /proc/[0-9]*/comm | grep -c '^sleep$' || true"
+        count = "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^sleep$' || true"
         pid = background(box, "sudo setsid sleep 1000 & sudo sleep 1000")
         wait_for(lambda: box.output(count) == "2\n", "both to start")
         send_signal(box, pid).ok(204)
