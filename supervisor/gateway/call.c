@@ -165,7 +165,7 @@ static void read_agent(struct call *c)
 	c->agent_silent = n <= 0;
 	if (n <= 0)
 		call_refuse(c, PROBLEM_SANDBOX_FAILED,
-			    "the sandbox was killed or reached its timeout before it had answered");
+			    "the sandbox was killed or reached its end of life before it answered");
 	else if (buf_put(&c->from_agent, bytes, n) < 0)
 		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
 	else
