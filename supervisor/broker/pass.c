@@ -63,6 +63,20 @@ static struct sandbox *find_signer(struct list *table, const char *tenant,
 	return NULL;
 }
 
+static struct sandbox *find_by_token(struct list *table, const char *tenant, const char *token)
+{
+	list_for_each(struct sandbox, s, table)
+		if (sandbox_belongs(s, tenant) && same_secret(token, s->record.access_token))
+			return s;
+	return NULL;
+}
+
+/* Older JavaScript SDKs ask these with the access token, and no id. */
+static bool token_may_name(enum sandbox_action action)
+{
+	return action == USE_FILE_READ || action == USE_FILE_WRITE || action == USE_HEALTH;
+}
+
 /* A path may hold colons and a user's name may not, so the text is read from its end. */
 static bool signed_for(struct span text, enum sandbox_action action)
 {
@@ -86,6 +100,9 @@ static bool find(struct list *table, const char *tenant, const struct sandbox_us
 	*found = NULL;
 	if (pass->sandbox[0] && !(*found = sandboxes_find(table, tenant, pass->sandbox)))
 		return refuse_missing(obstacle, pass->sandbox);
+	if (!*found && !pass->signature[0] && pass->access_token[0] && token_may_name(use->action))
+		return (*found = find_by_token(table, tenant, pass->access_token)) ||
+		       refuse_missing(obstacle, "with this access token");
 	if (!pass->signature[0])
 		return *found || refuse(obstacle, REFUSED_BAD_TOKEN,
 					"the request names no sandbox, and has no signature");

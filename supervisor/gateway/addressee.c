@@ -32,6 +32,21 @@ static void take_token(const struct visit *v, const char *header, char token[TOK
 	snprintf(token, TOKEN_SIZE, "%s", http_header(v->request, header) ?: "");
 }
 
+static bool is_for_a_sandbox(const struct visit *v, const char *id, const char *port)
+{
+	struct span path = v->request->path, control = span_text("/sandboxes/");
+	uint32_t number;
+
+	/* A signed URL names no sandbox, and older JavaScript SDKs name it only by its token. */
+	if (!id)
+		return span_equal(path, span_text("/files")) ||
+		       (span_equal(path, span_text("/health")) &&
+			http_header(v->request, "X-Access-Token"));
+	/* Older Python SDKs address their connect, a control call, as if it were for envd. */
+	return !(port && take_number(span_text(port), &number) && number == ENVD_PORT &&
+		 path.len > control.len && span_equal(span_of(path.data, control.len), control));
+}
+
 int addressee_in_headers(struct visit *v, struct problem *problem)
 {
 	const char *caller = http_header(v->request, CALLER_HEADER);
@@ -40,8 +55,7 @@ int addressee_in_headers(struct visit *v, struct problem *problem)
 
 	if (caller)
 		v->pass.caller = strcmp(caller, "preview") == 0 ? CALLER_PREVIEW : CALLER_ANONYMOUS;
-	/* A signed URL names no sandbox. */
-	if (!id && !span_equal(v->request->path, span_text("/files"))) {
+	if (!is_for_a_sandbox(v, id, port)) {
 		v->dialect = caller ? DIALECT_E2B : DIALECT_V1;
 		return caller ? problem_set(problem, PROBLEM_BAD_TOKEN,
 					    "this request needs an API key") :

@@ -51,7 +51,6 @@ static void holder_needs_nothing_but_what_anyone_shows_must_be_right(void **stat
 			assert_refused(REFUSED_BAD_TOKEN, action, 80, "open", who, "traffic");
 			assert_refused(REFUSED_FORBIDDEN, action, 80, "open", who, "first", "road");
 			assert_refused(REFUSED_NO_SANDBOX, action, 80, "rivals", who, "third");
-			assert_refused(REFUSED_BAD_TOKEN, action, 80, "", who, "first");
 		}
 	}
 }
@@ -69,6 +68,23 @@ static void access_token_opens_the_data_plane_and_no_more(void **state)
 			if (action != USE_HEALTH)
 				assert_refused(REFUSED_BAD_TOKEN, action, 0, "open", who, "first");
 		assert_int_equal(JUDGE(USE_HEALTH, 0, "private", who), ADMITTED_UNPROVEN);
+	}
+}
+
+static void access_token_alone_finds_its_sandbox_for_files_and_health(void **state)
+{
+	(void)state;
+	for (enum sandbox_action action = 0; action < SANDBOX_ACTIONS; action++) {
+		assert_refused(REFUSED_BAD_TOKEN, action, 80, "", CALLER_HOLDER);
+		if (action != USE_FILE_READ && action != USE_FILE_WRITE && action != USE_HEALTH) {
+			assert_refused(REFUSED_BAD_TOKEN, action, 80, "", CALLER_HOLDER, "second");
+			continue;
+		}
+		assert_int_not_equal(JUDGE(action, 0, "", CALLER_ANONYMOUS, "second"),
+				     NOT_ADMITTED);
+		assert_ptr_equal(found, &private_one);
+		assert_refused(REFUSED_NO_SANDBOX, action, 0, "", CALLER_ANONYMOUS, "third");
+		assert_refused(REFUSED_NO_SANDBOX, action, 0, "", CALLER_ANONYMOUS, "road");
 	}
 }
 
@@ -129,6 +145,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holder_needs_nothing_but_what_anyone_shows_must_be_right),
 		cmocka_unit_test(access_token_opens_the_data_plane_and_no_more),
+		cmocka_unit_test(access_token_alone_finds_its_sandbox_for_files_and_health),
 		cmocka_unit_test(port_needs_a_token_unless_it_is_a_public_preview),
 		cmocka_unit_test(signature_finds_its_sandbox_among_the_tenants_own),
 		cmocka_unit_test(signature_is_for_one_action_and_until_its_time),

@@ -278,6 +278,7 @@ static void the_laws_hold_for_random_input(void **state)
 		BOX,
 		"E2b-Sandbox-Port: 80\r\n",
 		"Kiln-Caller: preview\r\n",
+		"X-Access-Token: a\r\n",
 		"A:\r\n",
 		" b\r\n",
 		"Upgrade: a\r\n",
