@@ -109,7 +109,8 @@ def test_timeout_ends_all_children(box, client):
 def test_background_child_neither_holds_the_call_nor_dies(box):
     """It writes more than a pipe holds, after the call and the call's timeout have passed."""
     script = """
-        (read -r _ <gate; dd if=/dev/zero bs=100K count=1 status=none && echo late && exec sleep 7002) &
+        (read -r _ <gate; dd if=/dev/zero bs=100K count=1 status=none && echo late &&
+            exec sleep 7002) &
         echo early
     """
     box.output("mkfifo gate")
