@@ -17,6 +17,7 @@ from harness.certs import issue
 from harness.sdk import LIFE_S, ODD_NAMES, fetch, pointed_at
 from harness.tunnel import Tunnel
 
+JSON = "application/json"
 OCTETS = {"Content-Type": "application/octet-stream"}
 
 
@@ -274,6 +275,9 @@ def test_older_releases_address_a_sandbox_in_their_own_ways(tunnel):
 
         assert fetch(f"{tunnel.url}/files?path=/file", token) == (200, b"text")
         assert fetch(f"{tunnel.url}/files?path=/file")[0] == 401
+        processes, as_json = f"{tunnel.url}/process.Process/List", {"Content-Type": JSON}
+        assert fetch(processes, as_json | token, b"{}")[0] == 200
+        assert fetch(processes, as_json, b"{}")[0] == 401
         assert fetch(f"{tunnel.url}/health", token)[0] == 204
     assert fetch(f"{tunnel.url}/health", token)[0] == 502
 

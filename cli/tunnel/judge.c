@@ -216,9 +216,10 @@ int judge(const struct message *request, const struct rules *rules, struct verdi
 	if (sandbox_in_host(host, rules, v, refusal) < 0 ||
 	    (!v->sandbox[0] && sandbox_in_headers(request, v, refusal) < 0))
 		return -EINVAL;
-	/* A signed URL names no sandbox, and older JavaScript SDKs name it only by its token. */
+	/* A signed URL names no sandbox, and older SDKs may name it only by its token. */
 	if (v->sandbox[0] || path_is(target, "/files") ||
-	    (path_is(target, "/health") && message_header(request, "X-Access-Token"))) {
+	    ((path_is(target, "/health") || envd_wording(request) != WORDING_E2B) &&
+	     message_header(request, "X-Access-Token"))) {
 		v->to = v->port == ENVD_PORT ? TO_ENVD : TO_PORT;
 		v->wording = v->to == TO_ENVD ? envd_wording(request) : WORDING_E2B;
 	} else if (reads && path_is(target, "/health")) {

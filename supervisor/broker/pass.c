@@ -71,10 +71,10 @@ static struct sandbox *find_by_token(struct list *table, const char *tenant, con
 	return NULL;
 }
 
-/* Older JavaScript SDKs ask these with the access token, and no id. */
+/* Older SDKs ask envd with the access token, and no id. */
 static bool token_may_name(enum sandbox_action action)
 {
-	return action == USE_FILE_READ || action == USE_FILE_WRITE || action == USE_HEALTH;
+	return (action >= USE_EXEC && action < USE_PORT) || action == USE_HEALTH;
 }
 
 /* A path may hold colons and a user's name may not, so the text is read from its end. */

@@ -32,19 +32,25 @@ static void take_token(const struct visit *v, const char *header, char token[TOK
 	snprintf(token, TOKEN_SIZE, "%s", http_header(v->request, header) ?: "");
 }
 
+static bool is_under(struct span path, const char *start)
+{
+	return path.len > strlen(start) && memcmp(path.data, start, strlen(start)) == 0;
+}
+
 static bool is_for_a_sandbox(const struct visit *v, const char *id, const char *port)
 {
-	struct span path = v->request->path, control = span_text("/sandboxes/");
+	struct span path = v->request->path;
 	uint32_t number;
 
-	/* A signed URL names no sandbox, and older JavaScript SDKs name it only by its token. */
-	if (!id)
-		return span_equal(path, span_text("/files")) ||
-		       (span_equal(path, span_text("/health")) &&
-			http_header(v->request, "X-Access-Token"));
 	/* Older Python SDKs address their connect, a control call, as if it were for envd. */
-	return !(port && take_number(span_text(port), &number) && number == ENVD_PORT &&
-		 path.len > control.len && span_equal(span_of(path.data, control.len), control));
+	if (id)
+		return !(port && take_number(span_text(port), &number) && number == ENVD_PORT &&
+			 is_under(path, "/sandboxes/"));
+	/* A signed URL names no sandbox, and older SDKs may name it only by its token. */
+	return span_equal(path, span_text("/files")) ||
+	       (http_header(v->request, "X-Access-Token") &&
+		(span_equal(path, span_text("/health")) || is_under(path, "/process.Process/") ||
+		 is_under(path, "/filesystem.Filesystem/")));
 }
 
 int addressee_in_headers(struct visit *v, struct problem *problem)

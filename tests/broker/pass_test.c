@@ -71,12 +71,12 @@ static void access_token_opens_the_data_plane_and_no_more(void **state)
 	}
 }
 
-static void access_token_alone_finds_its_sandbox_for_files_and_health(void **state)
+static void access_token_alone_finds_its_sandbox_for_envd_only(void **state)
 {
 	(void)state;
 	for (enum sandbox_action action = 0; action < SANDBOX_ACTIONS; action++) {
 		assert_refused(REFUSED_BAD_TOKEN, action, 80, "", CALLER_HOLDER);
-		if (action != USE_FILE_READ && action != USE_FILE_WRITE && action != USE_HEALTH) {
+		if ((action < USE_EXEC || action >= USE_PORT) && action != USE_HEALTH) {
 			assert_refused(REFUSED_BAD_TOKEN, action, 80, "", CALLER_HOLDER, "second");
 			continue;
 		}
@@ -145,7 +145,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holder_needs_nothing_but_what_anyone_shows_must_be_right),
 		cmocka_unit_test(access_token_opens_the_data_plane_and_no_more),
-		cmocka_unit_test(access_token_alone_finds_its_sandbox_for_files_and_health),
+		cmocka_unit_test(access_token_alone_finds_its_sandbox_for_envd_only),
 		cmocka_unit_test(port_needs_a_token_unless_it_is_a_public_preview),
 		cmocka_unit_test(signature_finds_its_sandbox_among_the_tenants_own),
 		cmocka_unit_test(signature_is_for_one_action_and_until_its_time),

@@ -44,13 +44,16 @@ static void check_authority(const struct message *asked, const struct message *s
 	bool holder = key && strcasecmp(key, LAWS_KEY) == 0;
 	bool signed_url = strncmp(target, "/files", 6) == 0 && strcspn(target, "?") == 6;
 	bool health = strncmp(target, "/health", 7) == 0 && strcspn(target, "?") == 7;
+	bool rpc = strncmp(target, "/process.Process/", 17) == 0 ||
+		   strncmp(target, "/filesystem.Filesystem/", 23) == 0;
 	const char *dash = host + strspn(host, "0123456789");
 	const char *dot = strchrnul(dash, '.');
 
 	assert(message_count(sent, "Kiln-Caller") == !holder);
 	assert(message_count(sent, "E2b-Sandbox-Id") == message_count(sent, "E2b-Sandbox-Port"));
 	assert(message_count(sent, "E2b-Sandbox-Id") <= 1 && (!id || id[0]));
-	assert(holder || id || signed_url || (health && message_header(asked, "X-Access-Token")));
+	assert(holder || id || signed_url ||
+	       ((health || rpc) && message_header(asked, "X-Access-Token")));
 	assert(id || strncmp(target, "/v1/node", strlen("/v1/node")) != 0);
 	assert(!strcasestr(message_header(sent, "X-API-Key") ?: "", LAWS_KEY));
 	if (has(sent, "Kiln-Caller", "preview") ||
