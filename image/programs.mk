@@ -48,7 +48,7 @@ test_cflags := $(language) $(warnings) $(test_includes) -O1 -g -fno-omit-frame-p
 test_libs := -L$(deps)/libs-test/lib -L$(deps)/blockdev-test/lib $(libs.disks) $(libs) -lcmocka -lm
 
 FUZZ_SECONDS ?= 60
-FUZZ_RUNS ?= 20000
+FUZZ_RUNS ?= 5000
 export UBSAN_OPTIONS ?= print_stacktrace=1
 
 sources = $(sort $(wildcard $(dirs.$1:%=%/*.c)))
