@@ -268,8 +268,10 @@ static int turn(struct vmm *v, struct error *err)
 	struct epoll_event events[EVENTS_MAX];
 	struct streams *streams = &v->machine.vsock.streams;
 	uint32_t resets = streams->reset_count;
+	bool had_line = !list_empty(&streams->line);
 	uint64_t now_ms = monotonic_ms();
 	int wait_ms = streams_sweep(streams, now_ms);
+	bool swept_up = streams->reset_count > resets || (!had_line && !list_empty(&streams->line));
 	int r = advance_warmup(v, err);
 
 	if (r < 0)
@@ -284,7 +286,7 @@ static int turn(struct vmm *v, struct error *err)
 		wait_ms = (int)(v->settled_ms - now_ms);
 	}
 
-	v->vsock_due = streams->reset_count > resets;
+	v->vsock_due = swept_up;
 
 	int count = epoll_wait(v->epoll, events, EVENTS_MAX, v->vsock_due ? 0 : wait_ms);
 

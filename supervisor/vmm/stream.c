@@ -50,6 +50,11 @@ static uint32_t consumed(const struct stream *s)
 	return s->credit.received - (uint32_t)s->from_guest.len;
 }
 
+static uint32_t moved(const struct stream *s)
+{
+	return consumed(s) + s->credit.guest_consumed;
+}
+
 static int take_data(struct stream *s, struct iov *data, uint32_t len)
 {
 	struct buf *held = &s->from_guest;
@@ -106,6 +111,8 @@ void stream_take(struct stream *s, const struct virtio_vsock_hdr *h, struct iov 
 		s->credit_asked = true;
 		break;
 	case VIRTIO_VSOCK_OP_CREDIT_UPDATE:
+		if (s->narrowing == NARROWING_ASKED)
+			s->narrowing = NARROWING_ANSWERED;
 		break;
 	default:
 		stream_close(s);
@@ -178,6 +185,8 @@ size_t stream_give_data(struct stream *s, struct iov *room)
 	}
 	s->credit.sent += n;
 	s->idle = false;
+	if (s->narrowing == NARROWING_DUE)
+		s->narrowing = NARROWING_NONE;
 	s->cramped |= guest_room(s) == 0;
 	return n;
 }
@@ -193,6 +202,8 @@ uint16_t stream_control_due(const struct stream *s)
 		return VIRTIO_VSOCK_OP_INVALID;
 	if (host_ends(s) & ~s->host_shutdown)
 		return VIRTIO_VSOCK_OP_SHUTDOWN;
+	if (s->narrowing == NARROWING_DUE)
+		return VIRTIO_VSOCK_OP_CREDIT_REQUEST;
 	if (s->credit_asked || consumed(s) - s->credit.consumed_told >= step)
 		return VIRTIO_VSOCK_OP_CREDIT_UPDATE;
 	return VIRTIO_VSOCK_OP_INVALID;
@@ -206,28 +217,64 @@ void stream_stamp(struct stream *s, struct virtio_vsock_hdr *h)
 		h->flags = host_ends(s) & ~s->host_shutdown;
 		s->host_shutdown |= h->flags;
 	}
+	if (h->op == VIRTIO_VSOCK_OP_CREDIT_REQUEST)
+		s->narrowing = NARROWING_ASKED;
 	h->src_port = s->port;
-	h->buf_alloc = s->window;
+	h->buf_alloc = s->narrowing == NARROWING_ASKED ? STREAM_WINDOW_MIN : s->window;
 	h->fwd_cnt = s->credit.consumed_told = consumed(s);
 	s->credit_asked = false;
 }
 
+static void set_window(struct stream *s, uint32_t window)
+{
+	s->window = s->from_guest.max = window;
+	s->widened_at = moved(s);
+	s->cramped = false;
+	s->credit_asked = true;
+	size_socket(s);
+}
+
 uint32_t stream_widen(struct stream *s, uint32_t offer)
 {
-	uint32_t moved = consumed(s) + s->credit.guest_consumed;
 	uint32_t added = MIN(offer, STREAM_WINDOW_MAX - s->window);
 
 	/* A socket that nobody reads takes less than two windows. */
 	if (s->phase != STREAM_OPEN || s->holder.deaf || !s->cramped ||
-	    moved - s->widened_at < 2 * s->window || added == 0 || offer < s->window / 2)
+	    s->narrowing != NARROWING_NONE || moved(s) - s->widened_at < 2 * s->window ||
+	    added == 0 || offer < s->window / 2)
 		return 0;
-	s->window += added;
-	s->from_guest.max = s->window;
-	s->widened_at = moved;
-	s->cramped = false;
-	s->credit_asked = true;
-	size_socket(s);
+	set_window(s, s->window + added);
 	return added;
+}
+
+static bool holds_nothing(const struct stream *s)
+{
+	return s->from_guest.len == 0 && holder_has_read_all(&s->holder);
+}
+
+void stream_sweep(struct stream *s)
+{
+	/* A guest that had bytes left to read could send credit that only looks like the answer. */
+	if (s->narrowing == NARROWING_NONE && moved(s) == s->swept_at &&
+	    s->credit.sent == s->credit.guest_consumed && holds_nothing(s))
+		s->narrowing = NARROWING_DUE;
+	s->swept_at = moved(s);
+}
+
+uint32_t stream_narrow(struct stream *s)
+{
+	uint32_t taken = s->window - STREAM_WINDOW_MIN;
+
+	if (s->narrowing != NARROWING_ANSWERED)
+		return 0;
+	s->narrowing = NARROWING_NONE;
+	if (!holds_nothing(s)) {
+		s->credit_asked = true;
+		return 0;
+	}
+	buf_done(&s->from_guest);
+	set_window(s, STREAM_WINDOW_MIN);
+	return taken;
 }
 
 void stream_credit_fields(struct wire *w, struct stream_credit *credit)

@@ -22,6 +22,17 @@ enum stream_phase {
 	STREAM_CLOSED, /* towards the guest; the holder may have more to read */
 };
 
+/*
+ * The guest may have sent a whole window before it hears of a narrower one. So that goes out in a
+ * request for credit, and holds only from the answer on, which follows all such packets.
+ */
+enum stream_narrowing {
+	NARROWING_NONE,
+	NARROWING_DUE,
+	NARROWING_ASKED,
+	NARROWING_ANSWERED,
+};
+
 /* Byte counts, which wrap. */
 struct stream_credit {
 	uint32_t sent;
@@ -44,6 +55,8 @@ struct stream {
 	uint32_t window;
 	bool cramped;	     /* the window has been full */
 	uint32_t widened_at; /* bytes consumed by then, at both ends together */
+	uint32_t swept_at;   /* likewise */
+	enum stream_narrowing narrowing;
 
 	/* VIRTIO_VSOCK_SHUTDOWN_* bits: what the guest has said, and what it knows of us. */
 	uint32_t guest_shutdown;
@@ -79,5 +92,9 @@ void stream_stamp(struct stream *s, struct virtio_vsock_hdr *h);
 
 /* If the window holds back a stream that moves, adds at most offer to it. Returns what it added. */
 uint32_t stream_widen(struct stream *s, uint32_t offer);
+/* For a widened stream: if nothing has moved since the last call, it starts to narrow. */
+void stream_sweep(struct stream *s);
+/* Ends a narrowing that the guest has answered. Returns what it took from the window. */
+uint32_t stream_narrow(struct stream *s);
 
 void stream_credit_fields(struct wire *w, struct stream_credit *credit);

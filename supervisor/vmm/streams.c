@@ -67,6 +67,11 @@ static bool is_orphan(const struct stream *s)
 	return s->phase != STREAM_CLOSED && s->holder.ending && s->holder.deaf;
 }
 
+static bool is_widened(const struct streams *all, const struct stream *s)
+{
+	return s != &all->first && s->phase == STREAM_OPEN && s->window > STREAM_WINDOW_MIN;
+}
+
 void streams_settle(struct streams *all, struct stream *s)
 {
 	stream_settle(s);
@@ -75,31 +80,38 @@ void streams_settle(struct streams *all, struct stream *s)
 		release(all, s);
 		return;
 	}
-	all->has_orphans |= is_orphan(s);
+	all->spare_bytes += stream_narrow(s);
 	all->spare_bytes -= stream_widen(s, all->spare_bytes / SPARE_SHARE);
+	all->wants_sweep |= is_orphan(s) || is_widened(all, s);
 	if (stream_data_due(s) == 0 && stream_control_due(s) == VIRTIO_VSOCK_OP_INVALID)
 		list_remove(&s->node);
 	else if (list_empty(&s->node))
 		list_append(&all->line, &s->node);
 }
 
+static void sweep(struct streams *all, struct stream *s)
+{
+	if (is_orphan(s)) {
+		if (s->idle && holder_has_read_all(&s->holder))
+			streams_drop(all, s);
+		else
+			all->wants_sweep = s->idle = true;
+	} else if (is_widened(all, s)) {
+		stream_sweep(s);
+		streams_settle(all, s);
+	}
+}
+
 int streams_sweep(struct streams *all, uint64_t now_ms)
 {
-	if (all->has_orphans && now_ms >= all->sweep_ms) {
-		all->has_orphans = false;
+	if (all->wants_sweep && now_ms >= all->sweep_ms) {
+		all->wants_sweep = false;
 		all->sweep_ms = now_ms + STREAMS_SWEEP_MS;
-		for (uint32_t i = 0; i < STREAMS_PLACES; i++) {
-			struct stream *s = all->places[i];
-
-			if (!s || !is_orphan(s))
-				continue;
-			if (s->idle && holder_has_read_all(&s->holder))
-				streams_drop(all, s);
-			else
-				all->has_orphans = s->idle = true;
-		}
+		for (uint32_t i = 0; i < STREAMS_PLACES; i++)
+			if (all->places[i])
+				sweep(all, all->places[i]);
 	}
-	return all->has_orphans ? (int)(all->sweep_ms - now_ms) : -1;
+	return all->wants_sweep ? (int)(all->sweep_ms - now_ms) : -1;
 }
 
 /* Returns 0 if there is none. */

@@ -1,8 +1,8 @@
 /*
  * A sandbox's streams: their places and ports, whose turn it is, and the memory that they share.
  *
- * A window that the guest has been told of cannot be taken back. So a stream starts with the least,
- * and one that moves is widened by a part of what is spare, which it keeps until it ends.
+ * A window that holds bytes cannot be taken back. So a stream starts with the least, and one that
+ * moves is widened by a part of what is spare, which it keeps until it ends or rests empty.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #define STREAMS_FIRST_PORT 49152
 #define STREAMS_PLACES (1 + SANDBOX_STREAMS_MAX)
 #define STREAMS_SPARE_BYTES (2 * MIB)
-/* A stream without a holder is reset if the guest takes nothing between two sweeps. */
+/* If nothing moves between two sweeps, a stream without a holder is reset, and a wide one narrowed. */
 #define STREAMS_SWEEP_MS 5000
 /* With this many resets unread, the guest is not heard. */
 #define STREAMS_RESETS_MAX 64
@@ -29,7 +29,7 @@ struct streams {
 	uint32_t uses[STREAMS_PLACES];
 	uint64_t opened;
 	uint32_t spare_bytes;
-	bool has_orphans;
+	bool wants_sweep;
 	uint64_t sweep_ms; /* when the next is due */
 	struct list line;  /* of those with a packet for the guest */
 

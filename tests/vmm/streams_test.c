@@ -25,7 +25,7 @@ static struct pair {
 	int holder;
 	uint32_t wrote, read;
 	uint32_t port, sent, received, consumed, host_window, host_consumed, host_shutdown;
-	bool requested, reset;
+	bool requested, reset, credit_asked;
 } pairs[2 * SANDBOX_STREAMS_MAX];
 
 static struct driver *d;
@@ -101,6 +101,7 @@ static struct pair *take(void)
 		assert_true(++p < pairs + pair_count);
 	p->reset |= packet.h.op == OP(RST);
 	p->requested |= packet.h.op == OP(REQUEST);
+	p->credit_asked |= packet.h.op == OP(CREDIT_REQUEST);
 	if (packet.h.op == OP(RST))
 		return p;
 	assert_false(p->reset);
@@ -419,6 +420,68 @@ static void stalled_streams_stay_narrow_and_one_that_moves_is_widened(void **sta
 	assert_int_equal(v.streams.spare_bytes, STREAMS_SPARE_BYTES);
 }
 
+static void sweep(void)
+{
+	streams_sweep(&v.streams, v.streams.sweep_ms);
+	d->kicked = true;
+	hear_all();
+}
+
+static void drain(struct pair *p)
+{
+	while (p->read < p->sent)
+		assert_true(get(p, DATA_MAX) > 0);
+	hear_all();
+}
+
+static struct pair *open_widened(void)
+{
+	struct pair *p = open_pair();
+
+	download(p, 8 * STREAM_WINDOW_MIN);
+	drain(p);
+	return p;
+}
+
+static void streams_that_rest_give_their_windows_to_the_next(void **state)
+{
+	(void)state;
+	while (open_widened()->host_window > STREAM_WINDOW_MIN)
+		continue;
+	sweep();
+	assert_false(pairs[0].credit_asked);
+	sweep();
+	for (struct pair *p = pairs; p < pairs + pair_count - 1; p++) {
+		assert_true(p->credit_asked && p->host_window == STREAM_WINDOW_MIN);
+		consume(p);
+	}
+	assert_int_equal(v.streams.spare_bytes, STREAMS_SPARE_BYTES);
+	assert_int_equal(streams_sweep(&v.streams, v.streams.sweep_ms), -1);
+	assert_int_equal(open_widened()->host_window, STREAM_WINDOW_MAX);
+	download(&pairs[0], MIB);
+	assert_int_equal(pairs[0].host_window, STREAM_WINDOW_MAX);
+}
+
+static void window_stays_wide_for_bytes_on_their_way(void **state)
+{
+	struct pair *crossing = open_widened(), *unread = open_widened(), *stalled = open_widened();
+	uint32_t spare = v.streams.spare_bytes;
+
+	(void)state;
+	put(unread, 1);
+	send_until_stalled(stalled);
+	for (int i = 0; i < 3; i++)
+		sweep();
+	assert_true(crossing->credit_asked && !unread->credit_asked && !stalled->credit_asked);
+	/* The guest sent these before it heard. */
+	for (int i = 0; i < 12; i++)
+		say(crossing, OP(RW), DATA_MAX);
+	consume(crossing);
+	drain(crossing);
+	assert_true(!crossing->reset && crossing->host_window == STREAM_WINDOW_MAX);
+	assert_int_equal(v.streams.spare_bytes, spare);
+}
+
 static void streams_that_all_move_and_then_stall_fit_in_a_slots_allowance(void **state)
 {
 	uint64_t bytes = 0;
@@ -529,6 +592,8 @@ int main(void)
 		TEST(guests_last_words_arrive_though_input_is_unread),
 		TEST(guest_that_ignores_its_credit_loses_only_that_stream),
 		TEST(stalled_streams_stay_narrow_and_one_that_moves_is_widened),
+		TEST(streams_that_rest_give_their_windows_to_the_next),
+		TEST(window_stays_wide_for_bytes_on_their_way),
 		TEST(streams_that_all_move_and_then_stall_fit_in_a_slots_allowance),
 		TEST(small_message_waits_for_one_turn_of_a_bulk_stream),
 		TEST(bytes_keep_to_their_streams_whatever_the_order),
