@@ -43,31 +43,6 @@ bool utf8_valid(struct span bytes)
 	return valid_len(bytes.data, bytes.len) == bytes.len;
 }
 
-static bool continues(uint8_t byte)
-{
-	return (byte & 0xc0) == 0x80;
-}
-
-size_t utf8_whole(struct span bytes)
-{
-	for (size_t back = 1; back < UTF8_CHAR_MAX && back <= bytes.len; back++) {
-		uint8_t byte = bytes.data[bytes.len - back];
-
-		if (!continues(byte))
-			return bytes.len - ((size_t)utf8proc_utf8class[byte] > back ? back : 0);
-	}
-	return bytes.len;
-}
-
-size_t utf8_orphans(struct span bytes)
-{
-	size_t n = 0;
-
-	while (n < UTF8_CHAR_MAX - 1 && n < bytes.len && continues(bytes.data[n]))
-		n++;
-	return n;
-}
-
 static json_t *string_of(struct span text)
 {
 	return json_stringn_nocheck(text.len > 0 ? (const char *)text.data : "", text.len);

@@ -10,8 +10,7 @@
 
 #include "lib/buf.h"
 #include "lib/error.h"
-
-#define UTF8_CHAR_MAX 4
+#include "lib/utf8.h"
 
 static inline void json_release(json_t **value)
 {
@@ -24,10 +23,6 @@ static inline void json_release(json_t **value)
 int json_seed(struct error *err);
 
 bool utf8_valid(struct span bytes);
-/* The length without a last character that later bytes could finish: at most 3 bytes less. */
-size_t utf8_whole(struct span bytes);
-/* How many bytes at the start, at most 3, continue a character that began earlier. */
-size_t utf8_orphans(struct span bytes);
 
 /* A string in which each byte that is not part of a character becomes U+FFFD. */
 json_t *json_from_lossy(struct span bytes);
