@@ -1,22 +1,43 @@
 #include "guest/agent/journal.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 
 #include "lib/clock.h"
+#include "lib/list.h"
+#include "lib/utf8.h"
+
+#define TAILS 256
+
+/* The start of a character, with which a command's output has ended so far. */
+struct tail {
+	pid_t pid;
+	enum log_kind kind;
+	size_t len;
+	uint8_t bytes[UTF8_CHAR_MAX];
+};
+
+struct waiter {
+	struct list node;
+	uint64_t after_seq;
+	int event;
+};
 
 /* The entries are kept as they are sent, since a frame is smaller than what an entry counts for. */
 static struct {
 	pthread_mutex_t lock;
-	pthread_cond_t grown;
+	struct list waiters;
 	bool open;
 	struct buf frames;
 	size_t counted_bytes;
 	uint64_t last_seq;
+	struct tail tails[TAILS];
 } journal = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
-	.grown = PTHREAD_COND_INITIALIZER,
+	.waiters = { &journal.waiters, &journal.waiters },
 	.frames.max = 2 * LOG_BYTES_MAX,
 };
 
@@ -37,37 +58,66 @@ static int first_entry(struct span frames, struct log_entry *entry)
 	return len;
 }
 
-static void append(struct log_entry entry)
+static void append(enum log_kind kind, pid_t pid, struct span text)
 {
-	struct report_msg m = { .type = REPORT_ENTRY, .entry = entry };
-	size_t bytes = LOG_ENTRY_BYTES + entry.text.len;
+	struct report_msg m = {
+		.type = REPORT_ENTRY,
+		.entry = { journal.last_seq + 1, realtime_ms(), kind, pid, text },
+	};
+	size_t bytes = LOG_ENTRY_BYTES + text.len;
 	struct log_entry oldest;
 
+	if (text.len == 0)
+		return;
 	while (journal.counted_bytes + bytes > LOG_BYTES_MAX) {
 		buf_drop(&journal.frames, first_entry(buf_span(&journal.frames), &oldest));
 		journal.counted_bytes -= LOG_ENTRY_BYTES + oldest.text.len;
 	}
-	m.entry.seq = journal.last_seq + 1;
-	if (agent_put_family(&journal.frames, AGENT_REPORT, report_msg_fields, &m) == 0) {
-		journal.last_seq++;
-		journal.counted_bytes += bytes;
+	if (agent_put_family(&journal.frames, AGENT_REPORT, report_msg_fields, &m) < 0)
+		return;
+	journal.last_seq++;
+	journal.counted_bytes += bytes;
+	list_for_each(struct waiter, w, &journal.waiters) {
+		if (w->after_seq < journal.last_seq) {
+			eventfd_write(w->event, 1);
+			list_remove(&w->node);
+		}
 	}
+}
+
+static struct tail *tail_of(enum log_kind kind, pid_t pid)
+{
+	return &journal.tails[(2 * (size_t)pid + (kind == LOG_STDERR)) % TAILS];
+}
+
+static void give_up_on(struct tail *t)
+{
+	append(t->kind, t->pid, span_of(t->bytes, t->len));
+	t->len = 0;
 }
 
 void journal_add(enum log_kind kind, pid_t pid, struct span text)
 {
-	struct log_entry entry = { .kind = kind, .pid = pid };
+	struct tail *t = tail_of(kind, pid);
 	struct cursor rest = cursor_of(text);
+	uint8_t bytes[LOG_TEXT_MAX];
+	struct span piece;
 
 	if (!journal.open)
 		return;
-	entry.time_ms = realtime_ms();
 	pthread_mutex_lock(&journal.lock);
+	if (t->pid != pid)
+		give_up_on(t);
 	while (rest.left > 0) {
-		cursor_take(&rest, MIN(rest.left, LOG_TEXT_MAX), &entry.text);
-		append(entry);
+		cursor_take(&rest, MIN(rest.left, sizeof(bytes) - t->len), &piece);
+		memcpy(mempcpy(bytes, t->bytes, t->len), piece.data, piece.len);
+
+		size_t len = t->len + piece.len, whole = utf8_whole(span_of(bytes, len));
+
+		append(kind, pid, span_of(bytes, whole));
+		*t = (struct tail){ .pid = pid, .kind = kind, .len = len - whole };
+		memcpy(t->bytes, bytes + whole, t->len);
 	}
-	pthread_cond_broadcast(&journal.grown);
 	pthread_mutex_unlock(&journal.lock);
 }
 
@@ -81,20 +131,40 @@ void journal_say(enum log_kind kind, pid_t pid, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	journal_add(kind, pid, span_text(text));
+	pthread_mutex_lock(&journal.lock);
+	for (enum log_kind output = LOG_STDOUT; output <= LOG_STDERR; output++)
+		if (tail_of(output, pid)->pid == pid)
+			give_up_on(tail_of(output, pid));
+	append(kind, pid, span_of(text, utf8_whole(span_text(text))));
+	pthread_mutex_unlock(&journal.lock);
 }
 
-int journal_read(uint64_t after_seq, uint32_t wait_ms, struct buf *out)
+int journal_wait(uint64_t after_seq, uint32_t wait_ms, int host)
 {
-	uint64_t until_ms = realtime_ms() + wait_ms;
-	struct timespec until = { (time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000) };
+	struct waiter w = { .after_seq = after_seq, .event = eventfd(0, EFD_CLOEXEC) };
+	struct pollfd polls[] = { { w.event, POLLIN, 0 }, { host, POLLRDHUP, 0 } };
+
+	if (w.event < 0)
+		return -errno;
+	pthread_mutex_lock(&journal.lock);
+	if (journal.last_seq <= after_seq) {
+		list_append(&journal.waiters, &w.node);
+		pthread_mutex_unlock(&journal.lock);
+		poll(polls, ARRAY_LEN(polls), (int)wait_ms);
+		pthread_mutex_lock(&journal.lock);
+		list_remove(&w.node);
+	}
+	pthread_mutex_unlock(&journal.lock);
+	close(w.event);
+	return polls[1].revents ? -EPIPE : 0;
+}
+
+int journal_read(uint64_t after_seq, struct buf *out)
+{
 	struct log_entry entry;
 	struct span skipped;
 
 	pthread_mutex_lock(&journal.lock);
-	while (wait_ms > 0 && journal.last_seq <= after_seq &&
-	       pthread_cond_timedwait(&journal.grown, &journal.lock, &until) == 0)
-		continue;
 
 	struct cursor rest = cursor_of(buf_span(&journal.frames));
 

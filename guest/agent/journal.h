@@ -8,11 +8,16 @@
 /* Until this, whatever is added is dropped. */
 void journal_open(void);
 
-/* Adds output, in as many entries as it takes. Those that find no memory are dropped. */
+/*
+ * Adds output, in as many entries as it takes. Those that find no memory are dropped. A character
+ * that is not whole waits for its rest, or for the next journal_say() of that command.
+ */
 void journal_add(enum log_kind kind, pid_t pid, struct span text);
 /* Adds one entry, cut to fit. */
 void journal_say(enum log_kind kind, pid_t pid, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Waits up to wait_ms for an entry after that one, then appends a frame for each. 0 or -errno. */
-int journal_read(uint64_t after_seq, uint32_t wait_ms, struct buf *out);
+/* Waits up to wait_ms for an entry after that one. Returns 0, -EPIPE if the host closes, or -errno. */
+int journal_wait(uint64_t after_seq, uint32_t wait_ms, int host);
+/* Appends a frame for each entry after that one. Returns 0 or -errno. */
+int journal_read(uint64_t after_seq, struct buf *out);

@@ -18,7 +18,8 @@ int report_serve(struct errand *e, struct span request, struct error *err)
 	if (r == 0 && m.type == REPORT_ASK_USAGE)
 		r = usage_read(&e->out);
 	else if (r == 0 && m.type == REPORT_ASK_LOG)
-		r = journal_read(m.ask_log.after_seq, m.ask_log.wait_ms, &e->out);
+		r = journal_wait(m.ask_log.after_seq, m.ask_log.wait_ms, e->fd) ?:
+			    journal_read(m.ask_log.after_seq, &e->out);
 	else
 		return fail(err, -EBADMSG, "the agent got a bad request for a report");
 	if (r == 0)

@@ -1,8 +1,14 @@
+#include <poll.h>
 #include <pthread.h>
+#include <sys/socket.h>
 
+#include "guest/agent/errand.h"
 #include "guest/agent/journal.h"
 #include "guest/agent/usage.h"
 #include "tests/support/test.h"
+
+#define QUIET_MS 100
+#define EURO "\xe2\x82\xac"
 
 static struct buf frames = { .max = AGENT_FRAME_MAX };
 
@@ -30,37 +36,114 @@ static void the_log_keeps_its_newest_entries_once_it_is_open(void **state)
 	journal_say(LOG_EVENT, 0, "too early");
 	journal_open();
 	journal_add(LOG_STDOUT, 7, span_of(text, sizeof(text)));
-	assert_int_equal(journal_read(0, 0, &frames), 0);
+	assert_int_equal(journal_read(0, &frames), 0);
 	while (take(&m))
 		assert_int_equal(m.entry.seq, ++seq);
 	assert_int_equal(seq, added);
-	assert_int_equal(journal_read(added, 1, &frames), 0);
+	assert_int_equal(journal_wait(added, 1, -1), 0);
+	assert_int_equal(journal_read(added, &frames), 0);
 	assert_int_equal(frames.len, 0);
+}
+
+static uint64_t last_seq(void)
+{
+	struct report_msg m;
+
+	journal_open();
+	journal_say(LOG_EVENT, 0, "seen");
+	journal_read(0, &frames);
+	while (take(&m))
+		continue;
+	return m.entry.seq;
 }
 
 static void *add_one(void *unused)
 {
+	usleep(QUIET_MS * 1000);
 	journal_say(LOG_WARNING, 3, "number %d", 1);
 	return unused;
 }
 
 static void a_reader_waits_for_the_next_entry(void **state)
 {
+	uint64_t seq = last_seq();
 	struct report_msg m;
 	pthread_t thread;
 
 	(void)state;
-	journal_open();
-	journal_say(LOG_EVENT, 0, "seen");
-	journal_read(0, 0, &frames);
-	while (take(&m))
-		continue;
 	pthread_create(&thread, NULL, add_one, NULL);
-	assert_int_equal(journal_read(m.entry.seq, LOG_WAIT_MAX_MS, &frames), 0);
+	assert_int_equal(journal_wait(seq, INT32_MAX, -1), 0);
+	assert_int_equal(journal_read(seq, &frames), 0);
 	pthread_join(thread, NULL);
 	assert_true(take(&m));
 	assert_true(span_equal(m.entry.text, span_text("number 1")));
 	assert_false(take(&m));
+}
+
+static void a_reader_ends_when_its_host_goes(void **state)
+{
+	struct report_msg m = { REPORT_ASK_LOG, .ask_log = { INT64_MAX, LOG_WAIT_MAX_MS } };
+	struct buf in = BUF_INIT(AGENT_FRAME_MAX);
+	struct context context = CONTEXT_INIT;
+	struct error err;
+	int ends[2];
+
+	(void)state;
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	agent_put_family(&in, AGENT_REPORT, report_msg_fields, &m);
+	assert_int_equal(errand_start(errand_for(AGENT_REPORT), &ends[1], &in, &context, &err), 0);
+
+	struct pollfd closed = { ends[0], POLLRDHUP, 0 };
+
+	journal_open();
+	journal_say(LOG_EVENT, 0, "not the one that it waits for");
+	assert_int_equal(poll(&closed, 1, QUIET_MS), 0);
+	shutdown(ends[0], SHUT_WR);
+	assert_int_equal(poll(&closed, 1, LOG_WAIT_MAX_MS / 2), 1);
+	close(ends[0]);
+}
+
+static void expect_entry(enum log_kind kind, uint32_t pid, struct span text)
+{
+	struct report_msg m;
+
+	assert_true(take(&m));
+	assert_true(m.entry.kind == kind && m.entry.pid == pid);
+	assert_true(span_equal(m.entry.text, text));
+}
+
+static void no_character_is_split_between_entries(void **state)
+{
+	static char euros[2 * LOG_TEXT_MAX];
+	const size_t fit = LOG_TEXT_MAX / 3 * 3;
+	uint64_t seq = last_seq();
+
+	(void)state;
+	for (size_t i = 0; i < 2 * fit; i++)
+		euros[i] = EURO[i % 3];
+	journal_add(LOG_STDOUT, 5, span_text(euros));
+	journal_add(LOG_STDOUT, 5, span_text("a\xe2"));
+	journal_add(LOG_STDERR, 5, span_text("b\xf0"));
+	journal_add(LOG_STDOUT, 6, span_text("c"));
+	journal_add(LOG_STDOUT, 5, span_text("\x82"));
+	journal_add(LOG_STDOUT, 5, span_text("\xac"));
+	journal_say(LOG_EVENT, 5, "x%s", euros);
+	journal_say(LOG_EVENT, 5, "xx%s", euros);
+	journal_read(seq, &frames);
+	expect_entry(LOG_STDOUT, 5, span_of(euros, fit));
+	expect_entry(LOG_STDOUT, 5, span_of(euros, fit));
+	expect_entry(LOG_STDOUT, 5, span_text("a"));
+	expect_entry(LOG_STDERR, 5, span_text("b"));
+	expect_entry(LOG_STDOUT, 6, span_text("c"));
+	expect_entry(LOG_STDOUT, 5, span_text(EURO));
+	/* What never became a character is not lost. */
+	expect_entry(LOG_STDERR, 5, span_text("\xf0"));
+	for (size_t letters = 1; letters <= 2; letters++) {
+		struct report_msg m;
+
+		assert_true(take(&m));
+		assert_int_equal(m.entry.text.len, letters + fit - 3);
+	}
 }
 
 static void the_smallest_entries_fit_in_one_reply(void **state)
@@ -72,7 +155,7 @@ static void the_smallest_entries_fit_in_one_reply(void **state)
 	journal_open();
 	for (int i = 0; i < 20000; i++)
 		journal_add(LOG_STDOUT, 1, span_text("x"));
-	assert_int_equal(journal_read(0, 0, &frames), 0);
+	assert_int_equal(journal_read(0, &frames), 0);
 	while (take(&m))
 		count++;
 	assert_int_equal(count, LOG_BYTES_MAX / (LOG_ENTRY_BYTES + 1));
@@ -95,6 +178,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_log_keeps_its_newest_entries_once_it_is_open),
 		cmocka_unit_test(a_reader_waits_for_the_next_entry),
+		cmocka_unit_test(a_reader_ends_when_its_host_goes),
+		cmocka_unit_test(no_character_is_split_between_entries),
 		cmocka_unit_test(the_smallest_entries_fit_in_one_reply),
 		cmocka_unit_test(there_is_always_a_sample_of_this_moment),
 	};
