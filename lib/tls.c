@@ -558,6 +558,11 @@ size_t tls_unsent(const struct tls *t)
 	return t->out.len;
 }
 
+size_t tls_unsent_memory(const struct tls *t)
+{
+	return t->out.len > 0 ? t->out.capacity : 0;
+}
+
 void tls_trim(struct tls *t)
 {
 	if (t->in.len == 0)

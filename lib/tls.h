@@ -92,6 +92,8 @@ void tls_end(struct tls *t);
 /* Sends as much of the queue as the socket takes. Returns 0, also if some is left, or -errno. */
 int tls_flush(struct tls *t, struct error *err);
 size_t tls_unsent(const struct tls *t);
+/* The memory that those bytes keep in use. The last of a long queue keeps all of it. */
+size_t tls_unsent_memory(const struct tls *t);
 
 /* Frees the queues that are empty, for a connection that may be idle for long. */
 void tls_trim(struct tls *t);

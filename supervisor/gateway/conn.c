@@ -169,7 +169,7 @@ void conn_arm(struct conn *c)
 	if (conn_congested(c) || c->x.wants_room)
 		events |= UV_WRITABLE;
 	watch_set(&c->watch, events, on_ready);
-	memory_hold(&c->memory, tls_unsent(c->tls));
+	memory_hold(&c->memory, tls_unsent_memory(c->tls));
 	if (conn_input_waits(c) || c->state == CONN_BROKEN)
 		due = 0;
 	if (due == NEVER)
