@@ -11,6 +11,7 @@
 
 /* What one call may read before the others have their turn. */
 #define AGENT_READ_BYTES (128 * KIB)
+#define AGENT_TURN_FRAMES 128
 #define TO_AGENT_MAX (CALL_REPLY_MAX + AGENT_FRAME_MAX)
 /* A call that holds no more than this is never the one to pay for a lack of memory. */
 #define SMALL_CALL_BYTES (64 * KIB)
@@ -37,7 +38,7 @@ static void close_stream(struct call *c)
 	c->watch = NULL;
 	close_fd(&c->agent);
 	c->to_agent.len = c->from_agent.len = 0;
-	c->agent_deaf = c->agent_silent = false;
+	c->agent_deaf = c->agent_silent = c->frames_wait = false;
 }
 
 void call_hang_up(struct call *c)
@@ -106,7 +107,7 @@ void call_set_timer(struct call *c, uint64_t ms)
 
 static void watch_agent(struct call *c)
 {
-	bool held_up = conn_congested(c->visit.conn);
+	bool congested = conn_congested(c->visit.conn), held_up = congested || c->frames_wait;
 	bool writing = c->to_agent.len > 0 && !c->agent_deaf;
 
 	if (held_up)
@@ -117,7 +118,7 @@ static void watch_agent(struct call *c)
 	if (c->kind->timer || c->kind->untimed)
 		return;
 	/* The connection has a limit of its own for a client that does not read. */
-	if (held_up)
+	if (congested)
 		uv_timer_stop(&c->timer);
 	else
 		call_set_timer(c, limits.agent_ms);
@@ -137,12 +138,18 @@ static void settle(struct call *c)
 	conn_pause_body(c->visit.conn, c->body_held || c->to_agent.len >= CALL_BACKLOG_BYTES);
 }
 
+/* A frame of one byte may cost a TLS record and a system call. The rest wait for on_room(). */
 static void hear_frames(struct call *c)
 {
 	struct agent_msg m;
-	int len = 0;
+	int len = 0, count = 0;
 
+	c->frames_wait = false;
 	while (!c->ended && (len = agent_take(buf_span(&c->from_agent), &m)) > 0) {
+		if (++count > AGENT_TURN_FRAMES) {
+			c->frames_wait = true;
+			return;
+		}
 		buf_drop(&c->from_agent, len);
 		if (m.type == AGENT_FAILED)
 			call_refuse(c, problem_of_cause(m.problem.cause), "%s", m.problem.text);
@@ -177,7 +184,7 @@ static void on_agent(uv_poll_t *poll, int status, int events)
 	struct call *c = poll->data;
 
 	events = watch_events(c->watch, status, events);
-	if ((events & UV_READABLE) && !c->agent_silent)
+	if ((events & UV_READABLE) && !c->agent_silent && !c->frames_wait)
 		read_agent(c);
 	if ((events & UV_WRITABLE) && !c->ended && c->watch && c->to_agent.len > 0)
 		write_agent(c);
@@ -315,7 +322,10 @@ static void on_body(struct handler *h, struct span bytes, bool last)
 
 static void on_room(struct handler *h)
 {
-	settle(container_of(h, struct call, handler));
+	struct call *c = container_of(h, struct call, handler);
+
+	hear_frames(c);
+	settle(c);
 }
 
 static void on_trim(struct handler *h)

@@ -61,7 +61,7 @@ struct call {
 	struct slow_json *parsing;
 	struct watch *watch; /* NULL while there is no stream */
 	int agent;
-	bool agent_deaf, agent_silent;
+	bool agent_deaf, agent_silent, frames_wait;
 	uv_timer_t timer;
 	size_t memory;
 };

@@ -154,6 +154,30 @@ static void a_stalled_reader_stalls_only_its_own_direction(void **state)
 	expect_letters(&c, "s", said);
 }
 
+/* Had the frames been heard in one turn, the reset would have ended the stream first. */
+static void a_flood_of_tiny_frames_gives_way_to_other_work(void **state)
+{
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+	cleanup_buf struct buf frames = TEST_BUF;
+	const size_t count = 2000;
+
+	(void)state;
+	rig_start();
+	port_forward(&c, NULL, &s);
+	for (size_t i = 0; i < count; i++)
+		agent_put_data(&frames, AGENT_DATA, span_text("s"));
+	rig_freeze(true);
+	sandbox_say(&s, &frames);
+	port_say_news(&s, PORT_RESET);
+	client_send(&c, "up");
+	rig_freeze(false);
+	port_expect(&s, "up");
+	close_fd(&s.agent);
+	expect_letters(&c, "s", count);
+	client_expect_last(&c, false);
+}
+
 static void a_reader_that_stays_stalled_is_dropped(void **state)
 {
 	cleanup_client struct client c = { 0 };
@@ -298,6 +322,7 @@ int main(void)
 		rig_test(a_client_that_ends_last_need_not_wait_for_a_slow_server),
 		rig_test(a_quiet_stream_outlasts_every_deadline),
 		rig_test(a_stalled_reader_stalls_only_its_own_direction),
+		rig_test(a_flood_of_tiny_frames_gives_way_to_other_work),
 		rig_test(a_reader_that_stays_stalled_is_dropped),
 		rig_test(a_client_that_goes_frees_its_stream_in_any_state),
 		rig_test(any_end_but_the_servers_own_is_a_cut),

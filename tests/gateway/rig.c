@@ -203,6 +203,13 @@ void rig_relink(bool keep_old)
 		await(old, POLLHUP);
 }
 
+void rig_freeze(bool frozen)
+{
+	assert_int_equal(kill(rig.pid, frozen ? SIGSTOP : SIGCONT), 0);
+	if (frozen)
+		assert_int_equal(waitpid(rig.pid, NULL, WUNTRACED), rig.pid);
+}
+
 size_t rig_descriptors(void)
 {
 	char path[64];

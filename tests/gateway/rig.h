@@ -23,6 +23,8 @@ int rig_stop(void **state);
 /* Gives the gateway a new channel to the broker. The old one is closed unless "keep_old". */
 void rig_relink(bool keep_old);
 size_t rig_descriptors(void);
+/* Stops the gateway, or lets it go on. It then finds all that has come meanwhile, in that order. */
+void rig_freeze(bool frozen);
 struct pki_pair rig_issue(const char *subject, time_t not_after);
 /* With a NULL issuer, an authority is a root and anything else is signed by the rig's CA. */
 struct pki_pair rig_issue_by(const struct pki_pair *issuer, enum pki_use use, const char *subject);
