@@ -98,8 +98,9 @@ static void send_request(struct call *c, const struct broker_msg *answer, struct
 	(void)fds;
 	c->body_held = false;
 	if (r == -E2BIG)
-		call_refuse(c, PROBLEM_HEADERS_TOO_LARGE, "the request has over %d headers",
-			    PROXY_HEADERS_MAX);
+		call_refuse(c, PROBLEM_HEADERS_TOO_LARGE,
+			    "the request has over %d headers, or %d bytes in Connection",
+			    PROXY_HEADERS_MAX, PROXY_CONNECTION_MAX);
 	else if (r < 0)
 		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
 	else

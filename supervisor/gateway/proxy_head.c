@@ -33,16 +33,26 @@ static bool is_among(const char *name, const char *const *names)
 	return false;
 }
 
+static bool within_limits(struct span headers)
+{
+	struct cursor rest = cursor_of(headers);
+	size_t count = 0, listed_bytes = 0;
+	const char *name, *value;
+
+	for (; cursor_string(&rest, &name) == 0 && cursor_string(&rest, &value) == 0; count++)
+		if (strcasecmp(name, "Connection") == 0)
+			listed_bytes += strlen(value);
+	return count <= PROXY_HEADERS_MAX && listed_bytes <= PROXY_CONNECTION_MAX;
+}
+
 int proxy_put_headers(struct buf *out, struct span headers, const char *const *also_not)
 {
 	const struct http_request message = { .headers = headers };
 	struct cursor rest = cursor_of(headers);
 	const char *name, *value;
-	int r = 0, count = 0;
+	int r = within_limits(headers) ? 0 : -E2BIG;
 
 	while (r == 0 && cursor_string(&rest, &name) == 0 && cursor_string(&rest, &value) == 0) {
-		if (++count > PROXY_HEADERS_MAX)
-			return -E2BIG;
 		if (!is_among(name, never) && !is_among(name, also_not) &&
 		    !http_lists(&message, "Connection", name))
 			r = PUT(out, name, ": ", value, "\r\n");

@@ -3,13 +3,14 @@
 
 #include "supervisor/gateway/http.h"
 
-/* In a request or a reply. Each is compared with all that Connection lists. */
+/* In a request or a reply. Each header is compared with all these bytes of Connection. */
 #define PROXY_HEADERS_MAX 256
+#define PROXY_CONNECTION_MAX 512
 
 /*
  * Appends, as whole lines, the headers that are neither about one connection or its framing, nor
- * kiln's own, nor named in "also_not", which ends with NULL. Returns 0, -E2BIG if there are over
- * PROXY_HEADERS_MAX, or an error of buf_put().
+ * kiln's own, nor named in "also_not", which ends with NULL. Returns 0, -E2BIG past either limit
+ * above, or an error of buf_put().
  */
 int proxy_put_headers(struct buf *out, struct span headers, const char *const *also_not);
 /* Appends the two lines that offer or accept an upgrade. */

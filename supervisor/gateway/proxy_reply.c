@@ -95,7 +95,8 @@ static int take_final_head(struct proxy_reply *r, struct problem *problem)
 	if (result == 0 && status == 101)
 		result = proxy_put_upgrade(&r->lines, protocol);
 	if (result == -E2BIG)
-		return bad_reply(problem, "sent over %d headers", PROXY_HEADERS_MAX);
+		return bad_reply(problem, "sent over %d headers, or %d bytes in Connection",
+				 PROXY_HEADERS_MAX, PROXY_CONNECTION_MAX);
 	if (result < 0)
 		return problem_no_memory(problem);
 	r->head = (struct http_reply){

@@ -327,6 +327,34 @@ static void what_cannot_be_passed_on_is_refused(void **state)
 	}
 }
 
+static void connection_lists_only_so_much(void **state)
+{
+	cleanup_client struct client c = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	for (int way = 0; way < 3; way++) {
+		cleanup_sandbox struct sandbox s = { 0 };
+		cleanup_buf struct buf request = TEST_BUF, reply = TEST_BUF;
+
+		put_text(&request, "GET " PORT_PATH " HTTP/1.1\r\nConnection: a\r\nconnection: ");
+		put_repeated(&request, "b", PROXY_CONNECTION_MAX - 1 + (way == 1));
+		put_text(&request, "\r\n\r\n");
+		put_text(&reply, OK "Content-Length: 2\r\nConnection: ");
+		put_repeated(&reply, "b", PROXY_CONNECTION_MAX + (way == 2));
+		buf_put_string(&reply, "\r\n\r\n{}");
+		client_send_bytes(&c, buf_span(&request));
+		if (way == 1) {
+			broker_allow(&s);
+		} else {
+			port_accept(&s);
+			port_say(&s, (const char *)reply.data);
+		}
+		client_expect(&c, (int[]){ 200, 431, 502 }[way], "{}");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -340,6 +368,7 @@ int main(void)
 		rig_test(a_server_that_gives_no_reply_costs_only_the_request),
 		rig_test(a_closed_port_and_a_gone_sandbox_are_told_apart),
 		rig_test(what_cannot_be_passed_on_is_refused),
+		rig_test(connection_lists_only_so_much),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
