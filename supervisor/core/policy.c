@@ -9,6 +9,15 @@ static bool fits(const struct policy_input *in, uint32_t t)
 	return in->free_slots > 0 && in->templates[t].cost_bytes <= in->free_bytes;
 }
 
+/* Long-lived sandboxes may last for days, and nothing else would start for as long. */
+static bool may_be_passed(const struct policy_input *in, uint32_t t)
+{
+	const struct policy_template *template = &in->templates[t];
+
+	return !template->can_start ||
+	       (template->baking && template->cost_bytes > in->unkept_bytes);
+}
+
 /* Evicts only if that can make enough room; else the request must wait for sandboxes to end. */
 static struct decision make_room(const struct policy_input *in, uint32_t t, const uint32_t *wanted)
 {
@@ -67,7 +76,7 @@ struct decision policy_decide(const struct policy_input *in)
 	for (uint32_t i = 0; i < in->demand_count; i++) {
 		uint32_t t = in->demands[i];
 
-		if (++wanted[t] > in->templates[t].available && in->templates[t].can_start &&
+		if (++wanted[t] > in->templates[t].available && !may_be_passed(in, t) &&
 		    unmet == TEMPLATES_MAX)
 			unmet = t;
 	}

@@ -11,11 +11,13 @@ struct policy_template {
 	uint32_t available;  /* slots that are warming or warm, and not on their way out */
 	uint32_t warm_target;
 	bool can_start;
+	bool baking; /* so its demand is its own, and never gives up */
 };
 
 struct policy_input {
 	uint64_t free_bytes;
 	uint64_t leaving_bytes; /* held by slots that are on their way out */
+	uint64_t unkept_bytes;	/* of the budget, what no long-lived sandbox holds */
 	uint32_t free_slots;
 	uint32_t warming;
 	uint32_t young; /* sandboxes handed over so lately that their answer may be moments away */

@@ -40,6 +40,7 @@ static void survey_templates(const struct pool *pool, uint64_t now_ms, struct po
 			.warm_target = t->stage == STAGE_READY ? t->plan->warm : 0,
 			.can_start = (wants_one || t->stage == STAGE_READY) &&
 				     now_ms >= t->slot_backoff.until_ms,
+			.baking = wants_one,
 		};
 		if (wants_one)
 			in->demands[in->demand_count++] = i;
@@ -54,6 +55,7 @@ static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input
 	uint64_t budget = pool->plan->pool_bytes, held_bytes = 0;
 
 	in->free_slots = SLOTS_MAX;
+	in->unkept_bytes = budget;
 	in->leaving_bytes = in->warming = in->young = in->demand_count = 0;
 	in->cpus = pool->cpus;
 	in->template_count = pool->templates.count;
@@ -62,6 +64,8 @@ static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input
 		in->free_slots--;
 		held_bytes += slot->cost_bytes;
 		in->leaving_bytes += slot->leaving ? slot->cost_bytes : 0;
+		if (slot->record_fd >= 0)
+			in->unkept_bytes -= MIN(slot->cost_bytes, in->unkept_bytes);
 		in->warming += slot->state == SLOT_WARMING;
 		in->young += slot_is_young(slot, now_ms);
 		in->templates[template_index(pool, slot)].available += is_available(slot);

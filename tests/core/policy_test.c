@@ -5,9 +5,13 @@
 
 #define DEMANDS(...) .demands = { __VA_ARGS__ }, .demand_count = ARRAY_LEN(((int[]){ __VA_ARGS__ }))
 /* Template 0 costs 1 and template 1 costs 4. Each is given as its available and warm counts. */
-#define HAVE(small, small_warm, large, large_warm) \
-	.template_count = 2,                       \
-	.templates = { { 1, small, small_warm, true }, { 4, large, large_warm, true } }
+#define HAVE(small, small_warm, large, large_warm)                                       \
+	.template_count = 2, .templates = { { 1, small, small_warm, .can_start = true }, \
+					    { 4, large, large_warm, .can_start = true } }
+/* The second is being baked, and a request for the first waits behind that. */
+#define BAKE_AHEAD                          \
+	DEMANDS(1, 0), .template_count = 2, \
+		.templates = { { 1, 0, 0, .can_start = true }, { 4, 0, 0, true, .baking = true } }
 #define ROOM(bytes, leaving) \
 	.free_bytes = (bytes), .leaving_bytes = (leaving), .free_slots = 9, .cpus = 2
 
@@ -53,7 +57,13 @@ static const struct example {
 	{ "one that cannot start holds nobody up",
 	  { DO_START_NOW, 0 },
 	  { ROOM(1, 0), DEMANDS(1, 0), .template_count = 2,
-	    .templates = { { 1, 0, 0, true }, { 4, 0, 1, false } } } },
+	    .templates = { { 1, 0, 0, .can_start = true }, { 4, 0, 1, .can_start = false } } } },
+	{ "a bake waits for runs to end",
+	  { DO_NOTHING, 0 },
+	  { ROOM(3, 0), BAKE_AHEAD, .unkept_bytes = 4 } },
+	{ "but is passed while long-lived sandboxes leave it no room",
+	  { DO_START_NOW, 0 },
+	  { ROOM(3, 0), BAKE_AHEAD, .unkept_bytes = 3 } },
 };
 
 static void examples_get_their_decisions(void **state)
@@ -198,7 +208,7 @@ static void make_world(void)
 		struct policy_template *t = &w.in.templates[i];
 
 		*t = (struct policy_template){ (1 + random_below(1 + 5 * i)) * GIB, 0,
-					       random_below(3), true };
+					       random_below(3), .can_start = true };
 		warm_bytes += t->cost_bytes * t->warm_target;
 		largest = MAX(largest, t->cost_bytes);
 	}
