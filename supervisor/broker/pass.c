@@ -49,15 +49,15 @@ static bool signature_fits(const struct sandbox_pass *pass, const mbedtls_sha256
 	return same_secret(pass->signature, right);
 }
 
+/* Only the one that is named, unless that is NULL. */
 static struct sandbox *find_signer(struct list *table, const char *tenant,
-				   const struct sandbox_pass *pass)
+				   const struct sandbox *named, const struct sandbox_pass *pass)
 {
 	mbedtls_sha256_context begun;
 
 	begin_signature(pass, &begun);
 	list_for_each(struct sandbox, s, table)
-		if (sandbox_belongs(s, tenant) &&
-		    (!pass->sandbox[0] || strcmp(s->record.id, pass->sandbox) == 0) &&
+		if (sandbox_belongs(s, tenant) && (!named || s == named) &&
 		    signature_fits(pass, &begun, s))
 			return s;
 	return NULL;
@@ -107,7 +107,7 @@ static bool find(struct list *table, const char *tenant, const struct sandbox_us
 		return *found || refuse(obstacle, REFUSED_BAD_TOKEN,
 					"the request names no sandbox, and has no signature");
 
-	struct sandbox *signer = find_signer(table, tenant, pass);
+	struct sandbox *signer = find_signer(table, tenant, *found, pass);
 
 	*found = signer ?: *found;
 	if (!signer || !signed_for(pass->signed_text, use->action))

@@ -1,5 +1,6 @@
 #include "supervisor/broker/sandboxes.h"
 
+#include <strings.h>
 #include <sys/random.h>
 
 #include "lib/hex.h"
@@ -133,7 +134,7 @@ void sandboxes_add(struct list *table, struct sandbox *s)
 struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id)
 {
 	list_for_each(struct sandbox, s, table)
-		if (sandbox_belongs(s, tenant) && strcmp(s->record.id, id) == 0)
+		if (sandbox_belongs(s, tenant) && strcasecmp(s->record.id, id) == 0)
 			return s;
 	return NULL;
 }

@@ -35,7 +35,7 @@ int sandbox_seal(const struct sandbox *s);
 struct sandbox *sandbox_unseal(int fd);
 
 void sandboxes_add(struct list *table, struct sandbox *s);
-/* NULL if there is none, or it is another tenant's. */
+/* In any letter case, as an id may come from a host's name. NULL for none, or another tenant's. */
 struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id);
 /* Appends the records that BROKER_PAGE carries. Returns 1 if some were left out, 0, or -ENOMEM. */
 int sandboxes_page(const struct list *table, const char *tenant,

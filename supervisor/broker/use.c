@@ -9,6 +9,9 @@
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/tell.h"
 
+/* Fewer of a token's digits may be there by chance, and give nothing away. */
+#define TOKEN_START_MIN 12
+
 /* Nothing is done through the stream unless the gateway gets its end, which is put in ours. */
 static bool open_stream(const struct sandbox *s, struct channel_fds *ours, struct refusal *obstacle)
 {
@@ -38,11 +41,12 @@ static bool is_alive(const struct sandbox *s, struct refusal *obstacle)
 	       refuse_missing(obstacle, s->record.id);
 }
 
-/* A command or a URL may well hold one. */
+/* A command or a URL may well hold one, or its start if the text was cut to fit. */
 static void hide_token(char *text, const char *token)
 {
-	while ((text = strstr(text, token)))
-		memset(text, '*', strlen(token));
+	while ((text = memmem(text, strlen(text), token, TOKEN_START_MIN)))
+		for (const char *at = token; *at && *text == *at; at++)
+			*text++ = '*';
 }
 
 static void tell_briefly(struct broker *b, uint64_t id, const struct sandbox *s,
@@ -116,6 +120,9 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		op.obstacle = &obstacle;
 		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
 		permit(b, m->id, &op);
+		/* Its vmm may have shut the door and be alive. */
+		if (admission == ADMITTED && use->action == USE_KILL)
+			life_gone(b, s->serial, "its vmm no longer took operations");
 		return;
 	}
 	op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;

@@ -306,6 +306,46 @@ static void dead_vmm_is_gone_even_before_core_says_so(void **state)
 	assert_true(list_empty(&broker.sandboxes));
 }
 
+static void vmm_cannot_escape_a_kill_by_shutting_its_door(void **state)
+{
+	(void)state;
+	create(1);
+	close_fd(&core.slots[1].fd[OFFER_FD_DOOR]);
+	ask_use(&(struct sandbox_use){ USE_KILL, .pass = { "slot1", .caller = CALLER_ANONYMOUS } });
+	expect_refusal(last_id, REFUSED_BAD_TOKEN, false, "API key");
+	assert_int_equal(core.ended, 0);
+	use(USE_KILL, 0);
+	expect(BROKER_REFUSAL, last_id);
+	assert_int_equal(answer.refusal.reason, REFUSED_NO_SANDBOX);
+	assert_int_equal(core.ended, 1);
+	assert_string_equal(logbook_last("action"), "end");
+}
+
+/* A node's name may have capitals, and a preview's host name cannot carry them. */
+static void id_is_found_in_any_letter_case(void **state)
+{
+	(void)state;
+	create(1);
+	ask_use(&(struct sandbox_use){
+		USE_PORT, { "SLOT1", .caller = CALLER_PREVIEW }, .port = 80 });
+	expect_stream(last_id);
+	assert_string_equal(logbook_last("sandbox"), "slot1");
+}
+
+static void token_that_was_cut_to_fit_is_hidden_too(void **state)
+{
+	struct sandbox_use asked = { USE_EXEC, .pass.sandbox = "slot1" };
+
+	(void)state;
+	create(1);
+	sprintf(asked.detail, "%.20s -> %.47s", made.traffic_token, made.access_token);
+	ask_use(&asked);
+	expect_stream(last_id);
+	memset(asked.detail, '*', strlen(asked.detail));
+	memcpy(asked.detail + 20, " -> ", 4);
+	assert_string_equal(logbook_last("command"), asked.detail);
+}
+
 static void another_tenants_sandbox_is_like_none_even_to_an_operator(void **state)
 {
 	typeof(answer.refusal) refusals[2];
@@ -448,6 +488,9 @@ int main(void)
 		life_test(stream_joins_the_gateway_to_the_vmm),
 		life_test(vmm_that_takes_no_streams_holds_up_nobody),
 		life_test(dead_vmm_is_gone_even_before_core_says_so),
+		life_test(vmm_cannot_escape_a_kill_by_shutting_its_door),
+		life_test(id_is_found_in_any_letter_case),
+		life_test(token_that_was_cut_to_fit_is_hidden_too),
 		life_test(another_tenants_sandbox_is_like_none_even_to_an_operator),
 		life_test(all_but_plain_reads_are_recorded_and_no_token_is),
 		life_test(only_endings_and_reads_go_ahead_when_the_log_is_full),
