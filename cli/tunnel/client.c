@@ -138,7 +138,7 @@ static bool move_exchange(struct client *c)
 		leg_reset(&c->leg);
 		return false;
 	}
-	c->known |= x->verdict.needs_token && x->status > 0 && x->status < HTTP_STATUS_BAD_REQUEST;
+	c->known |= x->token_worked;
 	if (!x->outcome)
 		return exchange_move(x);
 	if (x->outcome == EXCHANGE_UPGRADED) {

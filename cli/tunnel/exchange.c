@@ -207,6 +207,7 @@ static void relay_reply(struct exchange *x)
 				  reply->framing == FRAMING_CLOSE;
 
 		x->status = reply->status;
+		x->token_worked = judge_token_worked(&x->verdict, reply);
 		x->keep_alive = may_keep(x);
 		x->framing = reply->framing;
 		if (open_ended)

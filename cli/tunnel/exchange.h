@@ -22,6 +22,7 @@ struct exchange {
 
 	enum outcome outcome;
 	int status; /* of the reply; 0 until there is one */
+	bool token_worked;
 	struct verdict verdict;
 	struct wish wish;
 	struct leg *node;

@@ -153,6 +153,11 @@ static int sandbox_in_headers(const struct message *request, struct verdict *v,
 	return 0;
 }
 
+static bool is_stream(const struct message *m)
+{
+	return starts_with(message_header(m, "Content-Type") ?: "", "application/connect+");
+}
+
 static enum wording envd_wording(const struct message *request)
 {
 	const char *target = message_line(request);
@@ -160,9 +165,7 @@ static enum wording envd_wording(const struct message *request)
 	if (!starts_with(target, "/process.Process/") &&
 	    !starts_with(target, "/filesystem.Filesystem/"))
 		return WORDING_E2B;
-	return starts_with(message_header(request, "Content-Type") ?: "", "application/connect+") ?
-		       WORDING_STREAM :
-		       WORDING_UNARY;
+	return is_stream(request) ? WORDING_STREAM : WORDING_UNARY;
 }
 
 static int judge_control(const struct message *request, const struct verdict *v,
@@ -226,9 +229,13 @@ int judge(const struct message *request, const struct rules *rules, struct verdi
 		v->to = TO_HEALTH;
 		v->upgrade = false;
 	}
-	/* A stream's refusal has the status 200 too. */
-	v->needs_token = v->caller == CALLER_ANONYMOUS && !path_is(target, "/health") &&
-			 v->wording != WORDING_STREAM;
+	v->needs_token = v->caller == CALLER_ANONYMOUS && !path_is(target, "/health");
 	v->harmless = reads && v->to != TO_PORT && !leads_to_port(target);
 	return v->to == TO_CONTROL ? judge_control(request, v, refusal) : 0;
+}
+
+/* A stream's refusal has the status 200 too. */
+bool judge_token_worked(const struct verdict *v, const struct message *reply)
+{
+	return v->needs_token && reply->status < HTTP_STATUS_BAD_REQUEST && !is_stream(reply);
 }

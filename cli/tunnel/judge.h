@@ -58,3 +58,5 @@ struct refusal {
 /* For a request that has its head. Returns 0 or -EINVAL; the verdict's wording is set either way. */
 int judge(const struct message *request, const struct rules *rules, struct verdict *verdict,
 	  struct refusal *refusal);
+/* For the node's reply to that request, which has its head. */
+bool judge_token_worked(const struct verdict *verdict, const struct message *reply);

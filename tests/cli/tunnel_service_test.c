@@ -308,6 +308,30 @@ static void a_token_that_worked_keeps_an_idle_connection_its_place(void **state)
 	serve(known, node);
 }
 
+/* The node refuses a stream with the status 200, whatever type its request had. */
+static void a_refused_stream_does_not_pass_for_a_token_that_worked(void **state)
+{
+	(void)state;
+	tunnel_limits.clients = 2;
+	rig_tunnel(WORDS(NULL));
+
+	struct end *known = client_sending(LIST), *node = rig_node();
+
+	serve(known, node);
+
+	struct end *stranger = client_sending("POST /process.Process/Start HTTP/1.1\r\n" FOR_ENVD
+					      "Content-Type: application/json\r\n\r\n");
+
+	end_head(node);
+	end_send(node, "HTTP/1.1 200 OK\r\nContent-Type: application/connect+json\r\n"
+		       "Content-Length: 2\r\n\r\nno");
+	end_message(stranger);
+	rig_client();
+	assert_int_equal(end_ending(stranger), 0);
+	end_send(known, LIST);
+	serve(known, node);
+}
+
 static void the_log_has_a_line_a_request_and_no_secret(void **state)
 {
 	static const char *const requests[] = {
@@ -381,6 +405,7 @@ int main(void)
 		RIG_TEST(a_request_must_come_in_time_and_in_measure),
 		RIG_TEST(strangers_and_previews_cannot_crowd_out_the_others),
 		RIG_TEST(a_token_that_worked_keeps_an_idle_connection_its_place),
+		RIG_TEST(a_refused_stream_does_not_pass_for_a_token_that_worked),
 		RIG_TEST(the_log_has_a_line_a_request_and_no_secret),
 		RIG_TEST(a_stop_lets_requests_finish),
 		RIG_TEST(a_stop_does_not_wait_for_ever),
