@@ -15,7 +15,7 @@
 
 #define EVENTS                                                                                     \
 	(IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
-	 IN_ONLYDIR | IN_EXCL_UNLINK)
+	 IN_ONLYDIR | IN_EXCL_UNLINK | IN_MASK_ADD)
 #define READ_BYTES (16 * KIB)
 
 struct directory {
@@ -341,10 +341,13 @@ int watch_tree_read(struct watch_tree *t, struct error *err)
 			at += sizeof(*event) + event->len;
 		}
 	}
-	/* No event says that a directory above the root has moved, but its paths now lead nowhere. */
+	/*
+	 * No event says that a directory above the root has moved, or that the root was removed while
+	 * a program is in it. But its path then leads nowhere, or to a directory with another watch.
+	 */
 	t->path[t->root_len] = '\0';
-	if (r == 0 && access(t->path, F_OK) < 0 && ioctl(t->fd, FIONREAD, &waiting) == 0 &&
-	    !waiting)
+	if (r == 0 && inotify_add_watch(t->fd, t->path, EVENTS) != t->root->wd &&
+	    ioctl(t->fd, FIONREAD, &waiting) == 0 && !waiting)
 		r = take_own_event(t, t->root, IN_DELETE_SELF, err);
 	return r;
 }

@@ -15,6 +15,8 @@
 #define ALL_QUEUES_BYTES (8 * MIB)
 /* One that has not been polled for this long gives way when there is no room for another. */
 #define ABANDONED_MS (10 * 60 * 1000)
+/* A directory can go with no event, so a watcher that streams looks this often. */
+#define RECHECK_MS 2000
 
 struct watcher {
 	struct list node;
@@ -76,11 +78,11 @@ static void leave_seat(void)
 }
 
 /* Waits for events, and returns false if the other descriptor has news instead. */
-static bool await_events(int events, int other)
+static bool await_events(int events, int other, int wait_ms)
 {
 	struct pollfd polls[] = { { events, POLLIN, 0 }, { other, POLLIN, 0 } };
 
-	poll(polls, ARRAY_LEN(polls), -1);
+	poll(polls, ARRAY_LEN(polls), wait_ms);
 	return !polls[1].revents;
 }
 
@@ -100,7 +102,7 @@ int files_watch(struct errand *e, const struct files_ask *ask, struct error *err
 	if (r == 0)
 		r = files_tell(e, &(struct files_msg){ .type = FILES_WATCHING }, err);
 	while (r == 0 && (r = errand_flush(e, err)) == 0 &&
-	       await_events(watch_tree_fd(tree), e->fd))
+	       await_events(watch_tree_fd(tree), e->fd, RECHECK_MS))
 		r = watch_tree_read(tree, err);
 	leave_seat();
 	watch_tree_free(tree);
@@ -130,7 +132,7 @@ static void catch_up(struct watcher *w)
 
 static void serve_until_stopped(struct watcher *w)
 {
-	for (int events = watch_tree_fd(w->tree); await_events(events, w->stop);) {
+	for (int events = watch_tree_fd(w->tree); await_events(events, w->stop, -1);) {
 		pthread_mutex_lock(&lock);
 		catch_up(w);
 		if (w->failure) {

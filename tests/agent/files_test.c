@@ -1,4 +1,5 @@
 /* Operations on files, each on its own thread as in a guest. The working directory is the home. */
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/xattr.h>
@@ -247,6 +248,28 @@ static void a_watcher_ends_if_its_path_stops_leading_to_it(void **state)
 	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
 }
 
+/* While a directory is open, or a program's working directory, no event tells of its removal. */
+static void a_watch_ends_if_its_directory_is_made_anew_while_in_use(void **state)
+{
+	char byte;
+
+	(void)state;
+	assert_int_equal(mkdir("w", 0700), 0);
+	assert_string_equal(ask(ASK(FILES_WATCHER_START, "w")), "");
+
+	cleanup_close int in_use = open("w", O_DIRECTORY | O_CLOEXEC);
+	int stream = start(ASK(FILES_WATCH, "w"));
+
+	assert_int_equal(recv(stream, &byte, 1, MSG_PEEK), 1);
+	assert_string_equal(events(), "");
+	assert_int_equal(rmdir("w") ?: mkdir("w", 0700), 0);
+	assert_string_equal(events(), "D:. ");
+	assert_failure(events(), "moved or removed");
+	assert_string_equal(ask(ASK(FILES_WATCHER_STOP, "", .watcher = watcher)), "");
+	assert_int_equal(poll(&(struct pollfd){ stream, POLLRDHUP, 0 }, 1, 60000), 1);
+	assert_failure(finish(stream), "moved or removed");
+}
+
 static void watchers_and_their_queues_are_bounded(void **state)
 {
 	char names[2][NAME_MAX + 1] = { { 0 } };
@@ -277,6 +300,7 @@ int main(void)
 		temp_dir_test(trees_are_sorted_bounded_and_never_left),
 		temp_dir_test(a_watcher_follows_directories_and_hides_uploads),
 		temp_dir_test(a_watcher_ends_if_its_path_stops_leading_to_it),
+		temp_dir_test(a_watch_ends_if_its_directory_is_made_anew_while_in_use),
 		temp_dir_test(watchers_and_their_queues_are_bounded),
 	};
 
