@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
+#include <sys/statfs.h>
 #include <sys/xattr.h>
 
 #include <linux/limits.h>
@@ -86,6 +87,19 @@ static int set_metadata(int fd, struct span metadata)
 			return -errno;
 	}
 	return 0;
+}
+
+/* ext4 says ENOSPC also when a file's one block of attributes is full. */
+static int refuse_metadata(int fd, int code, const char *path, struct error *err)
+{
+	struct statfs fs;
+
+	if (code == -ENOSPC && fstatfs(fd, &fs) == 0 && fs.f_bavail > 0)
+		return fail(err, -E2BIG,
+			    "the metadata do not fit in the %ld bytes that the disk has for them, "
+			    "of which each key takes some 20 more than its text",
+			    (long)fs.f_bsize);
+	return path_fail(err, code, "write the metadata of", path);
 }
 
 static struct cursor list_attributes(const char *path, char names[ATTRIBUTES_MAX])
@@ -184,8 +198,7 @@ static int install(int fd, const char *path, const struct files_ask *ask, const 
 		return copy_over(fd, path, ask);
 	if (fchown(fd, old.st_uid, old.st_gid) < 0)
 		return -errno;
-	if ((exists && (r = copy_attributes(path, fd)) < 0) ||
-	    (r = set_metadata(fd, ask->metadata)) < 0)
+	if (exists && (r = copy_attributes(path, fd)) < 0)
 		return r;
 	if (fchmod(fd, ask->mode == MODE_UNSPECIFIED ? old.st_mode & 07777 : ask->mode) < 0)
 		return -errno;
@@ -212,6 +225,9 @@ static int write_stored(struct errand *e, const struct files_ask *ask, struct er
 		return fail(err, -EPERM, "write " PATH_FORMAT ": no file can be made there", path);
 	if (fd < 0)
 		return path_fail(err, -errno, "write", path);
+	/* First, so that no upload is in vain, and no file is copied over before this is known. */
+	if ((r = set_metadata(fd, ask->metadata)) < 0)
+		return refuse_metadata(fd, r, path, err);
 	if ((r = receive(e, fd, path, err)) < 0 ||
 	    (r = path_make_parents(&e->context, path, err)) < 0)
 		return r;

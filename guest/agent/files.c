@@ -66,6 +66,9 @@ static int files_move(struct errand *e, const struct files_ask *ask, struct erro
 
 	if (lstat(ask->path, &st) < 0)
 		return path_fail(err, path_lookup_error(), "move", ask->path);
+	if (!S_ISDIR(st.st_mode) && path_names_directory(ask->other))
+		return fail(err, -ENOTDIR, PATH_FORMAT " names a directory; add the file's name",
+			    ask->other);
 	if ((r = path_resolve(e->context.account.home, ask->other, to, err)) < 0 ||
 	    (r = path_make_parents(&e->context, to, err)) < 0)
 		return r;
@@ -110,7 +113,7 @@ int files_serve(struct errand *e, struct span request, struct error *err)
 
 	if (wire_decode(files_msg_fields, &m, request) < 0 || !operations[m.type])
 		return fail(err, -EBADMSG, "the agent got a bad request about files");
-	if (m.type == FILES_WRITE && path_names_directory(m.ask.path))
+	if ((m.type == FILES_WRITE || m.type == FILES_SYMLINK) && path_names_directory(m.ask.path))
 		return fail(err, -EISDIR, PATH_FORMAT " names a directory", m.ask.path);
 	if ((r = path_resolve(e->context.account.home, m.ask.path, path, err)) < 0)
 		return r;

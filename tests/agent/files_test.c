@@ -75,9 +75,10 @@ static const char *ask(const struct files_msg *question)
 	return finish(start(question));
 }
 
-static const char *upload(const char *path, const char *text, bool whole)
+static const char *upload_with(const char *path, const char *text, bool whole, struct span metadata)
 {
-	struct files_msg m = { FILES_WRITE, .ask.mode = MODE_UNSPECIFIED };
+	struct files_msg m = { FILES_WRITE,
+			       .ask = { .mode = MODE_UNSPECIFIED, .metadata = metadata } };
 	cleanup_buf struct buf out = BUF_INIT(MIB);
 
 	snprintf(m.ask.path, PATH_MAX, "%s", path);
@@ -90,6 +91,11 @@ static const char *upload(const char *path, const char *text, bool whole)
 	buf_flush(&out, fd);
 	shutdown(fd, SHUT_WR);
 	return finish(fd);
+}
+
+static const char *upload(const char *path, const char *text, bool whole)
+{
+	return upload_with(path, text, whole, span_of(NULL, 0));
 }
 
 static const char *events(void)
@@ -165,6 +171,40 @@ static void a_write_that_fails_changes_nothing(void **state)
 	assert_failure(upload("loop", "new", true), "links");
 	assert_string_equal(text_of("f"), "old");
 	assert_int_equal(count_entries("."), 3);
+}
+
+static void a_name_that_ends_in_a_slash_is_never_given_to_a_file(void **state)
+{
+	(void)state;
+	write_file("f", "first");
+	write_file("kept", "second");
+	write_file("d/g", "");
+	assert_failure(ask(ASK(FILES_MOVE, "f", .other = "new/")), "names a directory");
+	assert_failure(ask(ASK(FILES_MOVE, "f", .other = "kept/.")), "names a directory");
+	assert_failure(ask(ASK(FILES_SYMLINK, "new/", .other = "f")), "names a directory");
+	assert_string_equal(text_of("kept"), "second");
+	assert_string_equal(ask(ASK(FILES_MOVE, "d", .other = "new/")), "new ");
+	assert_string_equal(ask(ASK(FILES_MOVE, "f", .other = "kept")), "kept ");
+}
+
+/* ext4, which a guest has, keeps a file's attributes in one block. Others may take these. */
+static void metadata_that_do_not_fit_change_nothing(void **state)
+{
+	char strings[4089] = "k";
+
+	(void)state;
+	memset(strings + 2, 'v', sizeof(strings) - 3);
+	write_file("probe", "");
+	write_file("f", "old");
+	assert_int_equal(link("f", "hard"), 0);
+
+	bool fits = setxattr("probe", "user.e2b.k", strings + 2, strlen(strings + 2), 0) == 0;
+	const char *story = upload_with("f", "new", true, span_of(strings, sizeof(strings)));
+
+	assert_contains(story, fits ? "f " : "the metadata do not fit");
+	assert_string_equal(text_of("hard"), fits ? "new" : "old");
+	assert_string_equal(upload_with("new", "", true, span_of("k\0v", 4)), "new ");
+	assert_int_equal(getxattr("new", "user.e2b.k", NULL, 0), 1);
 }
 
 static void a_read_gives_its_range_or_says_that_the_file_shrank(void **state)
@@ -296,6 +336,8 @@ int main(void)
 		temp_dir_test(paths_start_at_home_and_lead_where_the_kernel_would),
 		temp_dir_test(a_write_keeps_links_mode_and_attributes),
 		temp_dir_test(a_write_that_fails_changes_nothing),
+		temp_dir_test(a_name_that_ends_in_a_slash_is_never_given_to_a_file),
+		temp_dir_test(metadata_that_do_not_fit_change_nothing),
 		temp_dir_test(a_read_gives_its_range_or_says_that_the_file_shrank),
 		temp_dir_test(trees_are_sorted_bounded_and_never_left),
 		temp_dir_test(a_watcher_follows_directories_and_hides_uploads),
