@@ -129,6 +129,20 @@ static enum files_msg_type answer_to(enum files_msg_type question)
 	}
 }
 
+/* Each is held until the last, so the agent may give no more than the question calls for. */
+static size_t answers_max(enum files_msg_type question)
+{
+	switch (question) {
+	case FILES_LIST:
+		return LIST_ENTRIES_MAX;
+	case FILES_REMOVE:
+	case FILES_WATCHER_POLL:
+		return REMOVE_ENTRIES_MAX;
+	default:
+		return 1;
+	}
+}
+
 static void reply(struct operation *o)
 {
 	struct file_call *f = &o->file;
@@ -163,8 +177,7 @@ static void heard(struct call *c, const struct agent_msg *m)
 	}
 	if (!file_call_hear(f, m, answer_to(f->question.type), &answer))
 		return;
-	/* Nothing else bounds how often an agent says that it is still at work. */
-	if (++o->answers > REMOVE_ENTRIES_MAX)
+	if (++o->answers > answers_max(f->question.type))
 		call_broken(c);
 	else if (answer.type == FILES_ENTRY)
 		file_call_add_item(f, entry_json(c->visit.dialect, &answer.entry));

@@ -142,6 +142,29 @@ static void a_download_is_held_to_its_length(void **state)
 	}
 }
 
+/* The agent never says that it is done, so whatever the gateway took, it would go on holding. */
+static void an_answer_too_many_is_refused_at_once(void **state)
+{
+	(void)state;
+	rig_start();
+	for (int extra = 0; extra < 2; extra++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_sandbox struct sandbox s = { 0 };
+
+		client_open(&c, NULL);
+		client_send(&c, "GET /v1/sandboxes/dev1/files/stat?path=f HTTP/1.1\r\n\r\n");
+		broker_allow(&s);
+		for (int i = 0; i <= extra; i++)
+			say_files(
+				&(struct files_msg){ FILES_ENTRY, .entry.path = span_text("/f") });
+		if (!extra)
+			say(&frames, AGENT_DONE, NULL);
+		sandbox_say(&s, &frames);
+		client_expect(&c, extra ? 502 : 200,
+			      extra ? "{'code':'sandbox_failed'}" : "{'name':'f'}");
+	}
+}
+
 static void bad_requests_are_refused_before_the_broker_is_asked(void **state)
 {
 	static const char *const cases[][3] = {
@@ -226,6 +249,7 @@ int main(void)
 		rig_test(each_part_is_authorised_under_its_own_path),
 		rig_test(a_packed_file_ends_only_if_its_checksum_is_right),
 		rig_test(a_download_is_held_to_its_length),
+		rig_test(an_answer_too_many_is_refused_at_once),
 		rig_test(bad_requests_are_refused_before_the_broker_is_asked),
 		rig_test(a_form_has_only_so_many_other_parts),
 		rig_test(a_watch_is_kept_alive_until_its_deadline),
