@@ -207,12 +207,16 @@ static int read_query(struct upload *u, struct problem *problem)
 {
 	struct call *c = &u->file.call;
 	uint64_t mode = MODE_UNSPECIFIED;
+	char digits[32];
 
 	if (c->visit.dialect != DIALECT_V1)
 		return file_call_envd_query(&u->file, "write", problem);
 	if (file_call_v1_query(&u->file, "mode", NULL, problem) < 0 ||
-	    query_number(c->visit.request->query, "mode", 0, 07777, &mode, problem) < 0)
+	    query_number(c->visit.request->query, "mode", 0, 07777, &mode, problem) < 0 ||
+	    query_text(c->visit.request->query, "mode", digits, sizeof(digits), problem) < 0)
 		return -EINVAL;
+	if (digits[0] == '0' && digits[1])
+		return problem_invalid(problem, "mode is decimal, with no leading 0: 0644 is 420");
 	u->file.question.ask.mode = mode;
 	return 0;
 }

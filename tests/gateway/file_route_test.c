@@ -177,6 +177,7 @@ static void bad_requests_are_refused_before_the_broker_is_asked(void **state)
 		{ "POST /filesystem.Filesystem/Stat" ENVD, "{\"depth\":1}", "unknown field" },
 		{ "PUT /v1/sandboxes/dev1/files?path=a&mode=4096 HTTP/1.1\r\n", "",
 		  "mode must be" },
+		{ "PUT /v1/sandboxes/dev1/files?path=a&mode=0644 HTTP/1.1\r\n", "", "decimal" },
 		{ "GET /v1/sandboxes/dev1/files/list?path=a%00 HTTP/1.1\r\n", "", "NUL" },
 		{ "POST /v1/sandboxes/dev1/files/mkdir HTTP/1.1\r\n", "{\"path\":\"a\\u0000\"}",
 		  "NUL" },
