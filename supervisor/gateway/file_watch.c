@@ -9,6 +9,8 @@
 
 #define KEEPALIVE_DEFAULT_S 30
 #define TIMER_SLACK_MS 20
+/* Connect allows a timeout ten digits. */
+#define HEADER_NUMBER_MAX 9999999999ULL
 
 struct file_watch {
 	struct file_call file;
@@ -39,19 +41,6 @@ int file_watch_request(json_t *body, struct files_ask *ask, struct problem *prob
 	return file_call_path(body, "path", false, ask->path, problem);
 }
 
-static int header_number(const struct call *c, const char *name, uint64_t *out,
-			 struct problem *problem)
-{
-	const char *text = http_header(c->visit.request, name);
-
-	if (!text)
-		return 0;
-	if (!text[0] || strlen(text) > 10 || text[strspn(text, "0123456789")])
-		return problem_invalid(problem, "%s must be a number of at most 10 digits", name);
-	*out = strtoull(text, NULL, 10);
-	return 0;
-}
-
 static int read_request(struct file_watch *w, json_t *body, struct problem *problem)
 {
 	struct files_ask *ask = file_call_init(&w->file);
@@ -63,8 +52,10 @@ static int read_request(struct file_watch *w, json_t *body, struct problem *prob
 		    query_flag(c->visit.request->query, "recursive", &ask->recursive, problem) < 0)
 			return -EINVAL;
 	} else if (file_watch_request(body, ask, problem) < 0 ||
-		   header_number(c, "Keepalive-Ping-Interval", &keepalive_s, problem) < 0 ||
-		   header_number(c, "Connect-Timeout-Ms", &timeout_ms, problem) < 0) {
+		   header_number(c->visit.request, "Keepalive-Ping-Interval", HEADER_NUMBER_MAX,
+				 &keepalive_s, problem) < 0 ||
+		   header_number(c->visit.request, "Connect-Timeout-Ms", HEADER_NUMBER_MAX,
+				 &timeout_ms, problem) < 0) {
 		return -EINVAL;
 	}
 	w->keepalive_ms = (keepalive_s ?: KEEPALIVE_DEFAULT_S) * 1000;

@@ -80,3 +80,17 @@ int query_check(struct span query, const char *const *names, struct problem *pro
 	}
 	return 0;
 }
+
+int header_number(const struct http_request *request, const char *name, uint64_t max, uint64_t *out,
+		  struct problem *problem)
+{
+	const char *text = http_header(request, name);
+
+	if (!text)
+		return 0;
+	*out = strtoull(text, NULL, 10);
+	if (!text[0] || text[strspn(text, "0123456789")] || *out > max)
+		return problem_invalid(problem, "the header %s must be a number from 0 to %llu",
+				       name, (unsigned long long)max);
+	return 0;
+}
