@@ -23,6 +23,23 @@ static void check_source(const char *word, const struct place *target, bool seve
 		usage_error("standard output cannot take both a file and --json");
 }
 
+/* The later one would replace the earlier, and the copy would still count as a success. */
+static void check_names(const char *const *sources, size_t count)
+{
+	cleanup_json json_t *seen = json_object();
+	char name[NAME_MAX + 1];
+
+	for (size_t i = 0; i < count; i++) {
+		struct place source = place_parse(sources[i]);
+
+		if (place_name(&source, name) < 0 || !name[0])
+			continue;
+		if (json_object_get(seen, name))
+			usage_error("two sources would both be copied as \"%s\"", name);
+		json_object_set_new_nocheck(seen, name, json_true());
+	}
+}
+
 static int copy_all(struct copy *copy, const char *const *sources, size_t count,
 		    const struct place *target, struct error *err)
 {
@@ -72,6 +89,7 @@ static int copy_command(int argc, char **argv, struct error *err)
 
 	for (size_t i = 0; i < count; i++)
 		check_source(words[i], &target, count > 1, as_json);
+	check_names(words, count);
 	/* It would be drawn over the file, or over what the user types. */
 	quiet |= target.kind == PLACE_STREAM && isatty(STDOUT_FILENO);
 	quiet |= place_parse(words[0]).kind == PLACE_STREAM && isatty(STDIN_FILENO);

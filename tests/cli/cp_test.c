@@ -169,6 +169,24 @@ static void failed_download_keeps_the_old_file_and_leaves_no_other(void **state)
 	}
 }
 
+static void sources_that_would_take_one_name_are_refused(void **state)
+{
+	(void)state;
+
+	assert_int_equal(scratch_wait(START(command_cp, "x/f", "y/f", "a:")), 2);
+	assert_int_equal(scratch_wait(START(command_cp, "a:f", "b:out/f/", ".")), 2);
+	assert_err("both be copied as \"f\"");
+	assert_false(mock_has_caller());
+
+	pid_t child = START(command_cp, "a:x/.", "a:y/.", ".");
+
+	mock_answer("GET " FILES "/stat?path=x/.&follow=true", 200, DIR_ITEM("x"));
+	mock_answer_next("GET " FILES "/list?path=x/.", 200, LISTING(""));
+	mock_answer_next("GET " FILES "/stat?path=y/.&follow=true", 200, DIR_ITEM("y"));
+	mock_answer_next("GET " FILES "/list?path=y/.", 200, LISTING(""));
+	assert_int_equal(scratch_wait(child), 0);
+}
+
 static void endless_tree_is_refused(void **state)
 {
 	(void)state;
@@ -236,8 +254,10 @@ int main(void)
 		LAB_TEST(links_are_never_written_through),
 		LAB_TEST(link_from_an_earlier_copy_is_a_target_only_with_a_slash),
 		LAB_TEST(failed_download_keeps_the_old_file_and_leaves_no_other),
+		LAB_TEST(sources_that_would_take_one_name_are_refused),
 		LAB_TEST(endless_tree_is_refused),
 		LAB_TEST(upload_keeps_modes_and_follows_no_link),
+		LAB_TEST(long_upload_outlasts_any_number_of_probes),
 		LAB_TEST(upload_stops_at_a_full_disk_or_a_failed_read),
 	};
 
