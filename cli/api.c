@@ -89,6 +89,8 @@ int api_send(struct api *api, struct span bytes, struct error *err)
 	char size[32];
 
 	api->body_open = bytes.len > 0;
+	/* A node that holds a body back sends interim replies, and a long body may get any number. */
+	api->reply.head_bytes = MIN(api->reply.head_bytes, 1);
 	if (bytes.len == 0)
 		return tls_write(tls, span_text("0\r\n\r\n"), err);
 	snprintf(size, sizeof(size), "%zx\r\n", bytes.len);

@@ -227,6 +227,38 @@ static void upload_keeps_modes_and_follows_no_link(void **state)
 	assert_out("\"files\": 1,\n  \"directories\": 1,\n  \"links\": 0,\n  \"bytes\": 2");
 }
 
+/* A node sends one for each second in which it holds the body back. */
+static void long_upload_outlasts_any_number_of_probes(void **state)
+{
+	(void)state;
+
+	static char probes[40 * KIB];
+	static const char probe[] = "HTTP/1.1 100 Continue\r\n\r\n";
+	int ends[2];
+
+	for (char *end = probes; end + sizeof(probe) < probes + sizeof(probes);)
+		end = stpcpy(end, probe);
+	assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+
+	pid_t child = scratch_start(&command_cp, ends[0], -1, WORDS("-", "a:f"));
+
+	mock_answer("GET " FILES "/stat?path=f&follow=true", 404, REFUSAL("missing"));
+	mock_next("PUT " FILES "?path=f");
+	for (int i = 0; i < 4; i++) {
+		mock_send(probes);
+		/* Each byte takes the client through its loop, where it reads a record. */
+		for (int step = 0; step < 4; step++) {
+			assert_int_equal(write(ends[1], "x", 1), 1);
+			assert_string_equal(mock_chunk(), "x");
+		}
+	}
+	mock_document(507, REFUSAL("no_space"));
+	assert_int_equal(scratch_wait(child), 1);
+	assert_err("no_space");
+	close_fd(&ends[0]);
+	close_fd(&ends[1]);
+}
+
 static void upload_stops_at_a_full_disk_or_a_failed_read(void **state)
 {
 	(void)state;
