@@ -109,7 +109,7 @@ static int send_size(struct run *run, struct error *err)
 }
 
 /* It is no failure if nothing is left to take the signal. */
-static int send_signal(struct run *run, int number, struct error *err)
+static int send_signal(struct run *run, int number, int wait_ms, struct error *err)
 {
 	cleanup_json json_t *body = json_pack("{s:i}", "signal", number);
 	const struct reply *reply = &run->control.reply;
@@ -118,7 +118,7 @@ static int send_signal(struct run *run, int number, struct error *err)
 	snprintf(rest, sizeof(rest), "/processes/%llu/signal", run->events.pid);
 
 	int r = api_ask(&run->control, "POST", route_of(run->order->sandbox, rest).text, body,
-			API_WAIT_MS, err);
+			wait_ms, err);
 
 	return reply_refused_as(reply, "missing") || reply_refused_as(reply, "sandbox_not_found") ?
 		       0 :
@@ -133,7 +133,7 @@ static int heed_interrupt(struct run *run, struct error *err)
 	if (run->signal_passed || !run->events.pid)
 		return 0;
 	run->signal_passed = true;
-	return send_signal(run, interrupt_signal(), err);
+	return send_signal(run, interrupt_signal(), INTERRUPT_GRACE_S * 1000, err);
 }
 
 static int silence_ms(const struct run *run)
@@ -194,7 +194,7 @@ static void end_command(struct run *run)
 
 	if (!id || run->order->hangs_up)
 		return;
-	if (run->events.pid && send_signal(run, SIGKILL, &err) < 0)
+	if (run->events.pid && send_signal(run, SIGKILL, API_WAIT_MS, &err) < 0)
 		say("cannot end process %llu in %s: %s", run->events.pid, id, err.text);
 	else if (!run->events.pid && run->request_sent && !run->api.reply.complete)
 		say("%s has not answered, and may yet run the command", id);

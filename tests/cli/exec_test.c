@@ -6,6 +6,8 @@
 #include <pty.h>
 #include <signal.h>
 
+#include "cli/api.h"
+#include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/util.h"
 #include "tests/cli/lab.h"
@@ -112,6 +114,26 @@ static void signal_is_passed_on_and_followed_by_a_kill(void **state)
 	}
 }
 
+static void signal_that_is_not_answered_does_not_hold_up_the_kill(void **state)
+{
+	(void)state;
+
+	pid_t child = START(command_exec, "a", "x");
+
+	take_exec();
+	assert_null(mock_line());
+
+	uint64_t began_ms = monotonic_ms();
+
+	kill(child, SIGTERM);
+	mock_switch();
+	mock_request("POST /v1/sandboxes/a/processes/9/signal");
+	assert_true(mock_sees_hangup());
+	assert_true(monotonic_ms() - began_ms < API_WAIT_MS);
+	take_signal(true, SIGKILL);
+	assert_int_equal(scratch_wait(child), 128 + SIGTERM);
+}
+
 static void stalled_or_closed_output_does_not_keep_the_command(void **state)
 {
 	(void)state;
@@ -208,6 +230,7 @@ int main(void)
 		LAB_TEST(detached_command_prints_its_pid),
 		LAB_TEST(json_joins_the_output_to_the_result),
 		LAB_TEST(signal_is_passed_on_and_followed_by_a_kill),
+		LAB_TEST(signal_that_is_not_answered_does_not_hold_up_the_kill),
 		LAB_TEST(stalled_or_closed_output_does_not_keep_the_command),
 		LAB_TEST(lost_connection_names_the_process),
 		LAB_TEST(terminal_is_raw_resized_and_put_back_on_each_way_out),
