@@ -11,6 +11,8 @@
 #define RING_BYTES MIB
 /* Enough for a `tee` in the background to catch up, and too short to be noticed. */
 #define CHILDREN_GRACE_MS 200
+/* Until they have written this much more, time that they spend behind a reader does not count. */
+#define CHILDREN_GRACE_BYTES MIB
 #define KILL_GRACE_MS 5000
 #define REMEMBERED_MS (5 * 60 * 1000ULL)
 #define REMEMBERED_MAX 64
@@ -208,6 +210,11 @@ void process_signal(struct process *p, int signal)
 		kill(p->pid, SIGKILL);
 }
 
+static uint64_t bytes_written(const struct process *p)
+{
+	return p->outputs[0].ring.end + p->outputs[1].ring.end;
+}
+
 static void note_exit(struct process *p, int status)
 {
 	p->end.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
@@ -217,6 +224,8 @@ static void note_exit(struct process *p, int status)
 	/* This replaces the timeout, which so spares what the command has left in the background. */
 	if (!p->once)
 		p->deadline_ms = monotonic_ms() + (p->killed ? KILL_GRACE_MS : CHILDREN_GRACE_MS);
+	p->bytes_at_exit = bytes_written(p);
+	p->held_back = false;
 	buf_done(&p->info);
 	process_drop_input(p);
 }
@@ -282,6 +291,11 @@ static void advance(struct process *p)
 		p->deadline_ms = NEVER;
 		process_signal(p, SIGKILL);
 	}
+	if (p->state == PROCESS_REAPED && due && p->held_back &&
+	    bytes_written(p) - p->bytes_at_exit < CHILDREN_GRACE_BYTES) {
+		p->deadline_ms = monotonic_ms() + CHILDREN_GRACE_MS;
+		p->held_back = due = false;
+	}
 	if (p->state == PROCESS_REAPED &&
 	    (p->once || due ||
 	     (process_outputs_closed(p) && !(p->killed && process_populated(p))))) {
@@ -298,19 +312,24 @@ static bool can_forget(const struct process *p)
 	return is_spent(p) && list_empty(&p->holds);
 }
 
-static void forget_oldest(void)
+/* Forgets the one that ended first, which need not have started first. False if none is due. */
+static bool forget_one(void)
 {
+	struct process *first = NULL;
 	int count = 0;
 
-	list_for_each(struct process, p, &processes)
-		count += can_forget(p);
 	list_for_each(struct process, p, &processes) {
-		if (can_forget(p) && (count > REMEMBERED_MAX || (count > 1 && rings_crowded()) ||
-				      monotonic_ms() >= p->deadline_ms)) {
-			process_free(p);
-			count--;
-		}
+		if (!can_forget(p))
+			continue;
+		count++;
+		if (!first || p->deadline_ms < first->deadline_ms)
+			first = p;
 	}
+	if (!first || (count <= REMEMBERED_MAX && (count == 1 || !rings_crowded()) &&
+		       monotonic_ms() < first->deadline_ms))
+		return false;
+	process_free(first);
+	return true;
 }
 
 void processes_advance(void)
@@ -318,7 +337,8 @@ void processes_advance(void)
 	list_for_each(struct process, p, &processes)
 		if (p->polls)
 			advance(p);
-	forget_oldest();
+	while (forget_one())
+		continue;
 }
 
 int processes_poll(struct pollfd polls[PROCESS_POLLS_MAX], int *timeout_ms)

@@ -30,6 +30,8 @@ struct process {
 	uint64_t stall_ms;    /* when readers that keep another waiting are dropped */
 	bool once;	      /* a run's: it has no cgroup, and ends with its hold */
 	bool terminal, killed;
+	bool held_back; /* by a reader, since the children's moment began */
+	uint64_t bytes_at_exit;
 	struct process_end end;
 	struct cgroup cgroup;
 	uint64_t oom_kills;

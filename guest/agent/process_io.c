@@ -157,6 +157,7 @@ uint64_t process_watch(struct process *p)
 		ready |= o->left > 0 && !full;
 		stalled |= full && o->fd >= 0;
 	}
+	p->held_back |= stalled;
 	if (!stalled || !has_idle_reader(p))
 		p->stall_ms = NEVER;
 	else if (p->stall_ms == NEVER)

@@ -1,6 +1,9 @@
 /* Commands that outlive their connections. What needs cgroups is tested on the booted image. */
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 
+#include "lib/clock.h"
 #include "tests/agent/rig.h"
 
 #define STARTED "started 0 0\n"
@@ -146,6 +149,80 @@ static void only_the_latest_ended_commands_are_remembered(void **state)
 	assert_contains(attach(false, 0), "there is no process");
 }
 
+static void long_command_is_remembered_from_its_end(void **state)
+{
+	(void)state;
+	start("cat", (struct process_start){ 0 });
+	rig_until(rig.pid);
+
+	uint32_t pid = rig.pid;
+
+	for (int i = 0; i < 64; i++)
+		assert_string_equal(run("", (struct process_start){ 0 }), STARTED SUCCESS);
+	rig.pid = pid;
+	assert_string_equal(give_input("result", true), "done");
+	rig_until(!process_after(0));
+	assert_string_equal(run("", (struct process_start){ 0 }), STARTED SUCCESS);
+	rig.pid = pid;
+	assert_string_equal(attach(false, 0), STARTED SUCCESS);
+	assert_stdout("result");
+}
+
+/* Ends a command whose reader has taken nothing. Returns its output, held as a child would. */
+static int end_behind_reader(struct hold *reader)
+{
+	char path[PATH_MAX];
+	struct error err;
+
+	start("read -r x; head -c 1048576 /dev/zero", (struct process_start){ 0 });
+	rig_until(rig.pid);
+	assert_int_equal(process_find(reader, &(struct process_selector){ .pid = rig.pid }, &err),
+			 0);
+	reader->reads = true;
+	rig_data(span_text("\n"));
+	snprintf(path, sizeof(path), "/proc/%u/fd/1", rig.pid);
+
+	int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+
+	assert_true(fd >= 0);
+	rig_reconnect();
+	rig_until(reader->process->state != PROCESS_RUNNING);
+	return fd;
+}
+
+static void slow_reader_does_not_use_up_the_time_that_children_get(void **state)
+{
+	struct hold reader = { 0 };
+	cleanup_close int child = end_behind_reader(&reader);
+
+	(void)state;
+	for (uint64_t until_ms = monotonic_ms() + 500; monotonic_ms() < until_ms;)
+		rig_turn(50);
+	assert_int_equal(write(child, "tail", 4), 4);
+	process_release(&reader);
+	assert_string_equal(attach(false, MIB), "started 1048576 0\n" SUCCESS);
+	assert_stdout("tail");
+}
+
+static void endless_child_behind_a_slow_reader_does_not_hold_the_end_off(void **state)
+{
+	static const uint8_t plenty[64 * KIB];
+	struct hold reader = { 0 };
+	cleanup_close int child = end_behind_reader(&reader);
+
+	(void)state;
+	while (reader.process->state != PROCESS_OVER) {
+		(void)!write(child, plenty, sizeof(plenty));
+		if (reader.process->outputs[0].ring.end - reader.offsets[0] == MIB) {
+			rig_turn(20);
+			reader.offsets[0] += sizeof(plenty);
+			assert_true(reader.offsets[0] < 8 * MIB);
+		}
+		rig_turn(0);
+	}
+	process_release(&reader);
+}
+
 static void directory_must_exist_and_may_start_at_home(void **state)
 {
 	(void)state;
@@ -179,6 +256,9 @@ int main(void)
 		rig_test(signal_does_not_wait_behind_unread_input),
 		rig_test(input_that_is_not_enabled_is_refused),
 		rig_test(only_the_latest_ended_commands_are_remembered),
+		rig_test(long_command_is_remembered_from_its_end),
+		rig_test(slow_reader_does_not_use_up_the_time_that_children_get),
+		rig_test(endless_child_behind_a_slow_reader_does_not_hold_the_end_off),
 		rig_test(directory_must_exist_and_may_start_at_home),
 		rig_test(terminal_gives_all_output_though_a_child_holds_it),
 	};
