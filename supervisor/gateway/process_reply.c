@@ -39,46 +39,82 @@ static json_t *end_json(const struct process_end *end)
 			 end->signal || end->code ? text : NULL);
 }
 
-static int take_news(struct process_events *e, struct span bytes, json_t **event)
+static int add_event(json_t *events, const char *name, json_t *taken)
+{
+	return json_array_append_new(events, event_of(name, taken)) < 0 ? -ENOMEM : 0;
+}
+
+static int add_output(struct process_events *e, int output, struct span bytes, json_t *events)
+{
+	const char *stream = output == 1 ? "stderr" : e->terminal ? "pty" : "stdout";
+
+	if (bytes.len == 0)
+		return 0;
+	e->offsets[output] += bytes.len;
+	return add_event(events, "data", json_pack("{s:o}", stream, json_from_base64(bytes)));
+}
+
+/* The SDKs give a terminal's output as bytes, which need not be text, so none of that waits. */
+static int take_output(struct process_events *e, int output, struct span bytes, json_t *events)
+{
+	cleanup_buf struct buf joined = BUF_INIT(AGENT_FRAME_MAX);
+	struct unfinished *u = &e->unfinished[output];
+
+	if (e->phase != EVENTS_RUNNING ||
+	    u->len + bytes.len > PROCESS_OFFSET_MAX - e->offsets[output])
+		return -EPROTO;
+	if (bytes.len == 0)
+		return 0;
+	if (u->len > 0) {
+		if (buf_put(&joined, u->bytes, u->len) < 0 ||
+		    buf_put(&joined, bytes.data, bytes.len) < 0)
+			return -ENOMEM;
+		bytes = buf_span(&joined);
+	}
+
+	size_t whole = e->terminal ? bytes.len : utf8_whole(bytes);
+
+	u->len = bytes.len - whole;
+	memcpy(u->bytes, bytes.data + whole, u->len);
+	return add_output(e, output, span_of(bytes.data, whole), events);
+}
+
+static int take_end(struct process_events *e, const struct process_end *end, json_t *events)
+{
+	int r = 0;
+
+	e->phase = EVENTS_ENDED;
+	e->timed_out = end->timed_out;
+	for (int i = 0; r == 0 && i < OUTPUTS; i++)
+		r = add_output(e, i, span_of(e->unfinished[i].bytes, e->unfinished[i].len), events);
+	return r ?: add_event(events, "end", end_json(end));
+}
+
+static int take_news(struct process_events *e, struct span bytes, json_t *events)
 {
 	struct process_msg m;
 
 	if (wire_decode(process_msg_fields, &m, bytes) < 0)
 		return -EPROTO;
-	if (m.type == PROCESS_STARTED && e->phase == EVENTS_STARTING) {
-		e->phase = EVENTS_RUNNING;
-		e->terminal = m.started.terminal;
-		memcpy(e->offsets, m.started.offsets, sizeof(e->offsets));
-		*event = event_of("start", json_pack("{s:i}", "pid", m.started.pid));
-	} else if (m.type == PROCESS_ENDED && e->phase == EVENTS_RUNNING) {
-		e->phase = EVENTS_ENDED;
-		e->timed_out = m.end.timed_out;
-		*event = event_of("end", end_json(&m.end));
-	} else {
+	if (m.type == PROCESS_ENDED && e->phase == EVENTS_RUNNING)
+		return take_end(e, &m.end, events);
+	if (m.type != PROCESS_STARTED || e->phase != EVENTS_STARTING)
 		return -EPROTO;
-	}
-	return 0;
+	e->phase = EVENTS_RUNNING;
+	e->terminal = m.started.terminal;
+	memcpy(e->offsets, m.started.offsets, sizeof(e->offsets));
+	return add_event(events, "start", json_pack("{s:i}", "pid", m.started.pid));
 }
 
-int process_event(struct process_events *e, const struct agent_msg *m, json_t **event)
+int process_event(struct process_events *e, const struct agent_msg *m, json_t *events)
 {
-	bool second = m->type == AGENT_STDERR;
-
-	*event = NULL;
 	if (m->type == AGENT_PROCESS)
-		return take_news(e, m->data, event);
-	if (m->type == AGENT_DONE && e->phase == EVENTS_ENDED) {
-		e->phase = EVENTS_DONE;
-		return 0;
-	}
-	if ((m->type != AGENT_STDOUT && !second) || e->phase != EVENTS_RUNNING ||
-	    m->data.len > PROCESS_OFFSET_MAX - e->offsets[second])
+		return take_news(e, m->data, events);
+	if (m->type == AGENT_STDOUT || m->type == AGENT_STDERR)
+		return take_output(e, m->type == AGENT_STDERR, m->data, events);
+	if (m->type != AGENT_DONE || e->phase != EVENTS_ENDED)
 		return -EPROTO;
-
-	const char *stream = second ? "stderr" : e->terminal ? "pty" : "stdout";
-
-	e->offsets[second] += m->data.len;
-	*event = event_of("data", json_pack("{s:o}", stream, json_from_base64(m->data)));
+	e->phase = EVENTS_DONE;
 	return 0;
 }
 

@@ -13,14 +13,15 @@ struct process_events {
 		EVENTS_DONE
 	} phase;
 	bool terminal, timed_out;
-	uint64_t offsets[OUTPUTS];
+	uint64_t offsets[OUTPUTS]; /* of what has been put in events */
+	struct unfinished {
+		uint8_t bytes[UTF8_CHAR_MAX - 1];
+		size_t len;
+	} unfinished[OUTPUTS]; /* a character: older SDKs decode each event on its own */
 };
 
-/*
- * Takes a frame. Returns -EPROTO if it is out of order. Otherwise *event is a new reference, which is
- * NULL when memory runs out and for the last frame.
- */
-int process_event(struct process_events *e, const struct agent_msg *m, json_t **event);
+/* Appends a frame's events, if any, to the array. Returns 0, -ENOMEM, or -EPROTO if it is out of order. */
+int process_event(struct process_events *e, const struct agent_msg *m, json_t *events);
 json_t *process_keepalive(void);
 
 /* An item of a list. NULL when memory runs out. */

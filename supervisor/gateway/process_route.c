@@ -109,25 +109,30 @@ static void begin(struct call *c, json_t *body)
 static void hear_event(struct call *c, const struct agent_msg *m)
 {
 	struct process_call *p = (struct process_call *)c;
+	cleanup_json json_t *events = json_array();
+	bool started = p->events.phase != EVENTS_STARTING;
+	uint64_t before = p->events.offsets[0] + p->events.offsets[1];
+	int r = process_event(&p->events, m, events);
 	struct process_msg passed;
-	json_t *event;
 
-	if (process_event(&p->events, m, &event) < 0) {
+	if (r == -ENOMEM) {
+		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+	} else if (r < 0) {
 		call_broken(c);
 	} else if (p->events.phase == EVENTS_DONE) {
 		call_flush(c);
 		call_finish(c);
 	} else if (p->events.timed_out && p->request.method == METHOD_START) {
-		json_decref(event);
 		call_flush(c);
 		refuse_late(p);
-	} else {
-		call_emit(c, event);
+	} else if (json_array_size(events) > 0) {
+		for (size_t i = 0; i < json_array_size(events); i++)
+			call_emit(c, json_incref(json_array_get(events, i)));
 		allow_silence(p, p->events.phase == EVENTS_RUNNING ? p->keepalive_ms :
 								     limits.agent_ms);
 	}
 	/* Each of these replaces the last, so an agent that does not read them loses nothing. */
-	if ((m->type == AGENT_STDOUT || m->type == AGENT_STDERR) &&
+	if (started && p->events.offsets[0] + p->events.offsets[1] > before &&
 	    c->to_agent.len < AGENT_DATA_MAX) {
 		passed.type = PROCESS_PASSED;
 		memcpy(passed.passed, p->events.offsets, sizeof(passed.passed));
@@ -135,12 +140,13 @@ static void hear_event(struct call *c, const struct agent_msg *m)
 	}
 }
 
+/* A byte that is not ASCII may become U+FFFD, which takes three. */
 static size_t weight_of(struct span strings)
 {
-	size_t bytes = strings.len;
+	size_t bytes = 0;
 
 	for (size_t i = 0; i < strings.len; i++)
-		bytes += strings.data[i] ? 0 : VALUE_BYTES;
+		bytes += !strings.data[i] ? VALUE_BYTES : strings.data[i] < 0x80 ? 1 : 3;
 	return bytes;
 }
 
@@ -148,7 +154,8 @@ static void add_item(struct process_call *p, const struct process_info *info)
 {
 	struct call *c = &p->call;
 
-	c->kind_bytes += sizeof(*info) + weight_of(info->argv) + weight_of(info->env);
+	c->kind_bytes += sizeof(*info) + weight_of(span_text(info->cwd)) + weight_of(info->argv) +
+			 weight_of(info->env);
 	if (c->kind_bytes > LIST_HELD_MAX)
 		call_refuse(c, PROBLEM_TOO_LARGE, "the list would take over %llu bytes",
 			    LIST_HELD_MAX);

@@ -146,6 +146,8 @@ static void check_item(const struct agent_msg *m)
 
 static void check_events(struct span agent)
 {
+	struct buf given[OUTPUTS] = { TEST_BUF, TEST_BUF },
+		   passed[OUTPUTS] = { TEST_BUF, TEST_BUF };
 	struct process_events events = { 0 };
 	bool first = true, ended = false;
 	struct agent_msg m;
@@ -153,17 +155,31 @@ static void check_events(struct span agent)
 
 	for (; (len = agent_take(agent, &m)) > 0;
 	     agent = span_of(agent.data + len, agent.len - len)) {
-		cleanup_json json_t *event = NULL;
+		cleanup_json json_t *made = json_array();
 
 		check_item(&m);
-		if (process_event(&events, &m, &event) < 0)
+		if (process_event(&events, &m, made) < 0)
 			continue;
+		if (m.type == AGENT_STDOUT || m.type == AGENT_STDERR)
+			assert(buf_put(&given[m.type == AGENT_STDERR], m.data.data, m.data.len) ==
+			       0);
+		for (size_t i = 0; i < json_array_size(made); i++) {
+			json_t *inner = json_object_get(json_array_get(made, i), "event");
+			json_t *data = json_object_get(inner, "data");
+			bool second = json_object_get(data, "stderr");
 
-		json_t *inner = json_object_get(event, "event");
-
-		assert(ended == !event && first == !!json_object_get(inner, "start"));
-		ended |= !!json_object_get(inner, "end");
-		first = false;
+			assert(!ended && first == !!json_object_get(inner, "start"));
+			if (data)
+				json_to_base64(json_object_iter_value(json_object_iter(data)),
+					       &passed[second]);
+			ended = json_object_get(inner, "end");
+			first = false;
+		}
+	}
+	for (int i = 0; i < OUTPUTS; i++) {
+		assert(!ended || span_equal(buf_span(&given[i]), buf_span(&passed[i])));
+		buf_done(&given[i]);
+		buf_done(&passed[i]);
 	}
 }
 

@@ -73,6 +73,63 @@ static void agent_hears_what_was_passed_on_even_at_the_end(void **state)
 	expect_frames(&s, "ATTACH(7,,1,0,0) PASSED(13,0) ");
 }
 
+/* Older SDKs decode each event on its own. */
+static void no_event_ends_within_a_character(void **state)
+{
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+	static const char *const wanted[] = {
+		"{\"stdout\":\"YQ==\"}",     /* a */
+		"{\"stdout\":\"4oKsYg==\"}", /* the euro sign, and b */
+		"{\"stderr\":\"8J8=\"}",     /* what never became a character */
+		"\"end\"",
+	};
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	post(&c, "/process.Process/Connect", "", "{'process':{'pid':7}}");
+	broker_allow(&s);
+	say_started(&s);
+	say(&frames, AGENT_STDOUT, "a\xe2");
+	say(&frames, AGENT_STDERR, "\xf0\x9f");
+	say(&frames, AGENT_STDOUT, "\x82");
+	say(&frames, AGENT_STDOUT, "\254b");
+	tell((struct process_msg){ .type = PROCESS_ENDED });
+	say(&frames, AGENT_DONE, NULL);
+	sandbox_say(&s, &frames);
+	expect_in_stream(&c, "\"start\"");
+
+	const uint8_t *at = c.body.data;
+
+	for (size_t i = 0; i < ARRAY_LEN(wanted); i++) {
+		at = memmem(at, c.body.data + c.body.len - at, wanted[i], strlen(wanted[i]));
+		assert_non_null(at);
+	}
+	expect_frames(&s, "ATTACH(7,,1,0,0) PASSED(11,0) PASSED(15,0) PASSED(15,2) ");
+}
+
+/* Each byte that is not UTF-8 takes three in the gateway's memory. */
+static void list_is_weighed_as_it_is_held(void **state)
+{
+	static uint8_t word[AGENT_STRINGS_MAX];
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	client_send(&c, "GET /v1/sandboxes/dev1/processes HTTP/1.1\r\n\r\n");
+	broker_allow(&s);
+	memset(word, 0xff, sizeof(word) - 1);
+	for (int i = 0; i < 43; i++) {
+		tell((struct process_msg){ PROCESS_INFO,
+					   .info.argv = span_of(word, sizeof(word)) });
+		sandbox_say(&s, &frames);
+	}
+	client_expect(&c, 413, "{'message':'the list would take over 67108864 bytes'}");
+}
+
 static void silent_agent_does_not_hold_a_request_past_its_timeout(void **state)
 {
 	cleanup_client struct client c = { 0 };
@@ -155,6 +212,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(agent_hears_what_was_passed_on_even_at_the_end),
+		rig_test(no_event_ends_within_a_character),
+		rig_test(list_is_weighed_as_it_is_held),
 		rig_test(silent_agent_does_not_hold_a_request_past_its_timeout),
 		rig_test(bad_deadline_is_refused),
 		rig_test(execs_count_among_the_nodes_streams),
