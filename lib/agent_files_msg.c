@@ -2,12 +2,6 @@
 
 #define STAT_MODE_MAX 0177777
 
-static void bounded(struct wire *w, uint64_t *value, uint64_t max)
-{
-	wire_u64(w, value);
-	wire_check(w, w->error || *value <= max);
-}
-
 static void ask_fields(struct wire *w, struct files_ask *ask)
 {
 	WIRE_TEXT(w, ask->path);
@@ -29,8 +23,8 @@ static void entry_fields(struct wire *w, struct file_entry *entry)
 {
 	wire_span(w, &entry->path, PATH_MAX);
 	wire_count(w, &entry->mode, STAT_MODE_MAX);
-	bounded(w, &entry->size, INT64_MAX);
-	bounded(w, &entry->modified_ms, ENTRY_TIME_MAX_MS);
+	wire_bounded(w, &entry->size, INT64_MAX);
+	wire_bounded(w, &entry->modified_ms, ENTRY_TIME_MAX_MS);
 	WIRE_TEXT(w, entry->owner);
 	WIRE_TEXT(w, entry->group);
 	wire_strings(w, &entry->metadata, ENTRY_METADATA_MAX);
@@ -47,9 +41,9 @@ void files_msg_fields(struct wire *w, void *message)
 	switch (m->type) {
 	case FILES_CONTENT:
 		wire_count(w, &m->content.kind, CONTENT_KINDS - 1);
-		bounded(w, &m->content.size, INT64_MAX);
-		bounded(w, &m->content.offset, INT64_MAX);
-		bounded(w, &m->content.length, INT64_MAX);
+		wire_bounded(w, &m->content.size, INT64_MAX);
+		wire_bounded(w, &m->content.offset, INT64_MAX);
+		wire_bounded(w, &m->content.length, INT64_MAX);
 		break;
 	case FILES_ENTRY:
 		entry_fields(w, &m->entry);

@@ -5,16 +5,10 @@
 /* The end of the year 9999. */
 #define TIME_MAX_MS 253402300799999ULL
 
-static void bounded(struct wire *w, uint64_t *value, uint64_t max)
-{
-	wire_u64(w, value);
-	wire_check(w, w->error || *value <= max);
-}
-
 static void offset_fields(struct wire *w, uint64_t offsets[OUTPUTS])
 {
 	for (int i = 0; i < OUTPUTS; i++)
-		bounded(w, &offsets[i], PROCESS_OFFSET_MAX);
+		wire_bounded(w, &offsets[i], PROCESS_OFFSET_MAX);
 }
 
 static void argv_fields(struct wire *w, struct span *argv)
@@ -42,7 +36,7 @@ static void start_fields(struct wire *w, struct process_start *start)
 	wire_strings(w, &start->env, AGENT_STRINGS_MAX);
 	WIRE_TEXT(w, start->cwd);
 	WIRE_TEXT(w, start->tag);
-	bounded(w, &start->timeout_ms, PROCESS_TIMEOUT_MAX_MS);
+	wire_bounded(w, &start->timeout_ms, PROCESS_TIMEOUT_MAX_MS);
 	wire_count(w, &start->streams, STREAMS_KINDS - 1);
 	size_fields(w, &start->size);
 	wire_bool(w, &start->tied);
@@ -52,7 +46,7 @@ static void info_fields(struct wire *w, struct process_info *info)
 {
 	wire_count(w, &info->pid, PROCESS_PID_MAX);
 	wire_bool(w, &info->terminal);
-	bounded(w, &info->started_ms, TIME_MAX_MS);
+	wire_bounded(w, &info->started_ms, TIME_MAX_MS);
 	WIRE_TEXT(w, info->tag);
 	WIRE_TEXT(w, info->user);
 	WIRE_TEXT(w, info->cwd);

@@ -5,12 +5,6 @@
 #define TIME_MAX_MS 253402300799999ULL
 #define NUMBER_MAX (1ULL << 53)
 
-static void bounded(struct wire *w, uint64_t *value, uint64_t max)
-{
-	wire_u64(w, value);
-	wire_check(w, w->error || *value <= max);
-}
-
 void report_msg_fields(struct wire *w, void *message)
 {
 	struct report_msg *m = message;
@@ -22,17 +16,17 @@ void report_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->ask_log.wait_ms, LOG_WAIT_MAX_MS);
 		break;
 	case REPORT_SAMPLE:
-		bounded(w, &m->sample.time_ms, TIME_MAX_MS);
+		wire_bounded(w, &m->sample.time_ms, TIME_MAX_MS);
 		wire_count(w, &m->sample.cpu_used, ALL_OF_THE_CPUS);
-		bounded(w, &m->sample.memory_bytes, NUMBER_MAX);
-		bounded(w, &m->sample.memory_used_bytes, NUMBER_MAX);
-		bounded(w, &m->sample.memory_cache_bytes, NUMBER_MAX);
-		bounded(w, &m->sample.disk_bytes, NUMBER_MAX);
-		bounded(w, &m->sample.disk_used_bytes, NUMBER_MAX);
+		wire_bounded(w, &m->sample.memory_bytes, NUMBER_MAX);
+		wire_bounded(w, &m->sample.memory_used_bytes, NUMBER_MAX);
+		wire_bounded(w, &m->sample.memory_cache_bytes, NUMBER_MAX);
+		wire_bounded(w, &m->sample.disk_bytes, NUMBER_MAX);
+		wire_bounded(w, &m->sample.disk_used_bytes, NUMBER_MAX);
 		break;
 	case REPORT_ENTRY:
-		bounded(w, &m->entry.seq, NUMBER_MAX);
-		bounded(w, &m->entry.time_ms, TIME_MAX_MS);
+		wire_bounded(w, &m->entry.seq, NUMBER_MAX);
+		wire_bounded(w, &m->entry.time_ms, TIME_MAX_MS);
 		wire_count(w, &m->entry.kind, LOG_KINDS - 1);
 		wire_u32(w, &m->entry.pid);
 		wire_span(w, &m->entry.text, LOG_TEXT_MAX);

@@ -89,6 +89,12 @@ void wire_bool(struct wire *w, bool *value)
 	}
 }
 
+void wire_bounded(struct wire *w, uint64_t *value, uint64_t max)
+{
+	wire_u64(w, value);
+	wire_check(w, w->error || *value <= max);
+}
+
 void wire_count(struct wire *w, uint32_t *value, uint32_t max)
 {
 	uint32_t copy = w->out ? *value : 0;

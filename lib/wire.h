@@ -33,6 +33,8 @@ void wire_u64(struct wire *w, uint64_t *value);
 void wire_bool(struct wire *w, bool *value);
 /* A number from 0 to max: a count, an index or an enumeration. Never left above max. */
 void wire_count(struct wire *w, uint32_t *value, uint32_t max);
+/* A 64-bit number, which is refused if it is above max. */
+void wire_bounded(struct wire *w, uint64_t *value, uint64_t max);
 /* Exactly len bytes. */
 void wire_bytes(struct wire *w, void *data, size_t len);
 /* A 32-bit length, at most max, and that many bytes. */
