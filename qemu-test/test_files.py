@@ -160,6 +160,8 @@ def test_full_disk_keeps_the_old_contents(box, top):
             answer = envd(box, "POST", body, {"Content-Encoding": "gzip"}, path=f"{top}/{path}")
             assert answer.error == (507, 507), answer.body
             box.reconnect()
+        command = {"argv": ["true"], "files": {f"{top}/brought": "x" * 2 * MIB}}
+        assert box.call("POST", "/exec", command).error == (507, "no_space")
         assert (get(box, f"{top}/old"), listing(box, top)) == (b"precious", before)
     finally:
         box.reconnect()

@@ -30,7 +30,7 @@ struct session *session_new(int fd, struct context *defaults)
 
 static void end_request(struct session *s)
 {
-	close_fd(&s->upload.fd);
+	upload_abandon(&s->upload);
 	/* The host may yet say how much of the output it has passed on. */
 	if (s->expected != FRAMES_CONTROL)
 		attachment_done(&s->attachment);

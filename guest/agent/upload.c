@@ -41,6 +41,7 @@ int upload_open(struct upload *u, const char *path, mode_t mode, const struct co
 	if ((made && fchown(fd, c->account.uid, c->account.gid) < 0) || fchmod(fd, mode) < 0)
 		return fail(err, -errno, "files: %s: %m", u->name);
 	u->fd = take_fd(&fd);
+	snprintf(u->made, sizeof(u->made), "%s", made ? full : "");
 	return 0;
 }
 
@@ -49,4 +50,11 @@ int upload_write(struct upload *u, struct span bytes, struct error *err)
 	int r = write_all(u->fd, bytes.data, bytes.len);
 
 	return r < 0 ? fail(err, r, "files: %s: %s", u->name, strerror(-r)) : 0;
+}
+
+void upload_abandon(struct upload *u)
+{
+	if (u->fd >= 0)
+		(void)!(u->made[0] ? unlink(u->made) : ftruncate(u->fd, 0));
+	close_fd(&u->fd);
 }

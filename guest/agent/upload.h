@@ -4,11 +4,14 @@
 #include "guest/agent/context.h"
 
 struct upload {
-	int fd;		/* -1 when there is none */
-	char name[200]; /* for messages */
+	int fd;		     /* -1 when there is none */
+	char name[200];	     /* for messages */
+	char made[PATH_MAX]; /* its path if it is new, and else empty */
 };
 
 /* Makes missing parents. A new file belongs to c's account; one that was there keeps its owner. */
 int upload_open(struct upload *u, const char *path, mode_t mode, const struct context *c,
 		struct error *err);
 int upload_write(struct upload *u, struct span bytes, struct error *err);
+/* For one that has not been closed as whole: a new file is removed, and an old one left empty. */
+void upload_abandon(struct upload *u);
