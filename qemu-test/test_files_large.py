@@ -1,15 +1,18 @@
 """A gibibyte goes up and comes down, and nobody on the way holds it."""
 
 import hashlib
+import json
 import random
 import re
 import time
+from pathlib import Path
 
 import pytest
 
 from harness.base import KIB, MIB
 from harness.node import Node
 from harness.sandbox import Sandbox
+from harness.tunnel import Tunnel
 
 CONFIG = """\
 default_template: tiny
@@ -27,11 +30,13 @@ def node(lab):
         yield node
 
 
-def peaks(box, probe):
+def peaks(box, probe, tunnel):
     """The vmm's peak has its guest's memory in it, so its own part is sampled instead."""
     gateway = probe.table(f"/proc/{probe.pid('kiln-gateway')}/status")["VmHWM"]
     agent = box.call("GET", "/files", path="/proc/1/status").body.decode()
+    outside = Path(f"/proc/{tunnel.process.pid}/status").read_text()
     return {
+        "tunnel": int(re.findall(r"VmHWM:\s+(\d+)", outside)[0]) * KIB,
         "gateway": int(gateway.split()[0]) * KIB,
         "agent": int(re.findall(r"VmHWM:\s+(\d+)", agent)[0]) * KIB,
     }
@@ -41,30 +46,38 @@ def peaks(box, probe):
 def test_gibibyte_leaves_memory_flat(node, probe):
     block = random.Random(1).randbytes(MIB)
     sent, received = hashlib.sha256(), hashlib.sha256()
-    with Sandbox(node, timeout_ms=3_600_000) as box:
+    # The tunnel's cipher is many times quicker under emulation than the one that Python prefers.
+    with (
+        Sandbox(node, timeout_ms=3_600_000) as box,
+        Tunnel(node) as tunnel,
+        tunnel.connect() as connection,
+    ):
         vmm, target = probe.pid("kiln-vmm"), f"{box.path}/files?path=/big"
-        before, vmm_bytes = peaks(box, probe), []
+        before, vmm_bytes = peaks(box, probe, tunnel), []
 
         def sample(number):
             if number % 128 == 0:
                 vmm_bytes.append(probe.private_bytes(vmm)[0])
 
+        def blocks():
+            for number in range(BLOCKS):
+                sample(number)
+                data = b"%8d" % number + block[8:]
+                sent.update(data)
+                yield data
+
         start = time.monotonic()
-        box.client.send("PUT", target, {"Content-Length": str(BLOCKS * MIB)})
-        for number in range(BLOCKS):
-            sample(number)
-            data = b"%8d" % number + block[8:]
-            sent.update(data)
-            box.client.socket.sendall(data)
-        assert box.client.receive().ok()["size"] == BLOCKS * MIB
+        connection.request("PUT", target, blocks(), tunnel.keyed)
+        assert json.load(connection.getresponse())["size"] == BLOCKS * MIB
         middle = time.monotonic()
-        box.client.send("GET", target, {})
-        response = box.client.begin_response()
+        connection.request("GET", target, headers=tunnel.keyed)
+        response = connection.getresponse()
         for number in range(BLOCKS):
             sample(number)
             received.update(response.read(MIB))
         end = time.monotonic()
-        after = peaks(box, probe)
+        box.reconnect()
+        after = peaks(box, probe, tunnel)
 
     print(f"up {BLOCKS / (middle - start):.1f} MiB/s, down {BLOCKS / (end - middle):.1f} MiB/s")
     print(f"peaks from {before} to {after}; the vmm from {vmm_bytes[0]} to {max(vmm_bytes)}")
