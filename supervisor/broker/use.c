@@ -121,7 +121,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
 		permit(b, m->id, &op);
 		/* Its vmm may have shut the door and be alive. */
-		if (admission == ADMITTED && use->action == USE_KILL)
+		if (s && admission == ADMITTED && use->action == USE_KILL)
 			life_gone(b, s->serial, "its vmm no longer took operations");
 		return;
 	}
