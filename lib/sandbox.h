@@ -11,6 +11,8 @@
 /* Operations that one sandbox can have in progress. Each is a stream to its agent. */
 #define SANDBOX_STREAMS_MAX 256
 
+/* A token is so many random bytes, in hexadecimal. */
+#define TOKEN_BYTES 24
 /* Room for any token or signature of ours, and to tell that a longer one is none. */
 #define TOKEN_SIZE 64
 #define HOST_MASK_SIZE 256
@@ -55,6 +57,14 @@ struct sandbox_pass {
 	bool signature_expires;
 	uint64_t signature_expiry_s;
 };
+
+/* Apps use the header X-Access-Token too, so on their ports only a value like ours is ours. */
+static inline bool looks_like_token(const char *text)
+{
+	size_t len = 2 * (size_t)TOKEN_BYTES;
+
+	return strspn(text, "0123456789abcdef") == len && !text[len];
+}
 
 enum sandbox_action {
 	/* The broker does these itself. */

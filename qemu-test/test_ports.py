@@ -205,6 +205,9 @@ def test_a_private_sandbox_needs_its_own_token_and_its_streams_end_with_it(
             assert visit(client, private, SCRIPTED, "preview", {header: private.info[field]}) == 200
             assert visit(client, private, SCRIPTED, "preview", {header: box.info[field]}) > 400
         assert visit(client, private, SCRIPTED, "preview") == 403
+        apps_own = {"X-Access-Token": "a.jwt"}
+        assert visit(client, private, SCRIPTED, "preview", apps_own) == 403
+        assert visit(client, box, WEB, "preview", apps_own) == visit(client, box, WEB, "preview")
         open_websocket(other, private)
         assert echoed(other, b"alive") == b"alive"
     assert other.socket.recv(1) == b""

@@ -4,8 +4,6 @@
 #include "lib/list.h"
 #include "supervisor/broker/authorise.h"
 
-#define TOKEN_BYTES 24
-
 struct sandbox {
 	struct list node;
 	uint64_t serial; /* of its slot */

@@ -50,6 +50,8 @@ static void ask(struct port_call *p)
 		snprintf(detail, sizeof(detail), "%s %.*s", c->visit.request->method,
 			 (int)p->path.len, p->path.data);
 	c->use.port = open.port;
+	if (!looks_like_token(c->use.pass.access_token))
+		c->use.pass.access_token[0] = '\0';
 	call_use(c, USE_PORT, detail);
 	call_tell_family(c, AGENT_PORT_MSG, port_msg_fields, &open);
 }

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/sandbox.h"
+
 #define PORT_MARK "${PORT}"
 #define NUMBER_SIZE 21
 #define PUT(out, ...) put_all(out, (const char *const[]){ __VA_ARGS__, NULL })
@@ -126,9 +128,14 @@ static int put_framing(struct buf *out, const struct http_request *request)
 int proxy_put_request(struct buf *out, const struct http_request *request, struct span path,
 		      uint16_t port, const char *host_mask)
 {
+	bool has_our_token = looks_like_token(http_header(request, "X-Access-Token") ?: "");
 	/* The gateway has answered Expect itself. */
-	static const char *const withheld[] = {
-		"Host", "Expect", "X-Access-Token", "E2B-Traffic-Access-Token", NULL,
+	const char *const withheld[] = {
+		"Host",
+		"Expect",
+		"E2B-Traffic-Access-Token",
+		has_our_token ? "X-Access-Token" : NULL,
+		NULL,
 	};
 	const char *offer = proxy_offer(request);
 	int r;

@@ -33,7 +33,11 @@ static void requests_reach_the_server_as_they_were_meant(void **state)
 		  "PUT / HTTP/1.1\r\n" LOCALHOST "Content-Length: 2\r\n" CLOSE "hi" },
 		{ "PUT / HTTP/1.1\r\n" E2B CHUNKED "\r\n2;a=b\r\nhi\r\n0\r\nX-API-Key: k\r\n\r\n",
 		  "PUT / HTTP/1.1\r\n" LOCALHOST CHUNKED CLOSE "2\r\nhi\r\n0\r\n\r\n" },
-		{ "GET / HTTP/1.1\r\n" E2B "x-access-token: a\r\ne2b-traffic-access-token: t\r\n"
+		{ "GET / HTTP/1.1\r\n" E2B "X-Access-Token: a.jwt\r\n\r\n",
+		  "GET / HTTP/1.1\r\n" LOCALHOST "X-Access-Token: a.jwt\r\n" CLOSE },
+		{ "GET / HTTP/1.1\r\n" E2B
+		  "x-access-token: 0123456789abcdef0123456789abcdef0123456789abcdef\r\n"
+		  "e2b-traffic-access-token: t\r\n"
 		  "X-API-KEY: k\r\nKiln-Caller: preview\r\nkiln-other: 1\r\nConnection: keep-alive, Hop\r\n"
 		  "hop: 1\r\nKeep-Alive: 5\r\nTE: trailers\r\nUpgrade: h2c\r\nProxy-Authorization: p\r\n"
 		  "Authorization: its own\r\nTEA: 1\r\nCookie: c\r\n\r\n",
