@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "lib/json_bytes.h"
+#include "lib/http_text.h"
 
 #define OWN_BODY_MAX (8 * KIB)
 #define CONNECT_END_FLAG 2
@@ -21,17 +22,6 @@ static const char *const hop_headers[] = {
 static const char *const vouched_headers[] = {
 	"Kiln-", "E2b-Sandbox-", "Forwarded", "X-Forwarded-", "X-Real-IP", "Host", NULL,
 };
-
-static bool among(const char *name, const char *const *names)
-{
-	for (; *names; names++) {
-		size_t len = strlen(*names);
-
-		if (strncasecmp(name, *names, len) == 0 && (!name[len] || name[len - 1] == '-'))
-			return true;
-	}
-	return false;
-}
 
 __attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const char *format, ...)
 {
@@ -50,7 +40,7 @@ __attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const
 
 static bool ends_here(const struct message *m, const char *name)
 {
-	return among(name, hop_headers) || message_lists(m, "Connection", name);
+	return header_is_among(name, hop_headers) || message_lists(m, "Connection", name);
 }
 
 /* A server in a sandbox may have an X-API-Key of its own. It never sees the tunnel's. */
@@ -58,7 +48,7 @@ static bool is_withheld(const char *name, const char *value, const struct verdic
 			const struct rules *rules)
 {
 	if (strcasecmp(name, API_KEY_HEADER) != 0)
-		return among(name, vouched_headers);
+		return header_is_among(name, vouched_headers);
 	for (const char *at = value; (at = strcasestr(at, API_KEY_PREFIX)); at++) {
 		struct api_key shown;
 
@@ -141,15 +131,8 @@ int heads_put_reply(struct buf *out, const struct message *reply, enum framing f
 
 int heads_put_body(struct buf *out, enum framing framing, struct span bytes, bool last)
 {
-	int r = 0;
-
-	if (framing != FRAMING_CHUNKS)
-		return buf_put(out, bytes.data, bytes.len);
-	if (bytes.len > 0) {
-		r = put_line(out, "%zx", bytes.len) ?: buf_put(out, bytes.data, bytes.len);
-		r = r ?: buf_put(out, "\r\n", 2);
-	}
-	return r == 0 && last ? put_line(out, "0\r\n") : r;
+	return framing == FRAMING_CHUNKS ? chunk_put(out, bytes, last) :
+					   buf_put(out, bytes.data, bytes.len);
 }
 
 static json_t *own_json(const struct refusal *refusal, enum wording wording)

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "lib/http_text.h"
+
 #define MESSAGE_HEADERS_MAX 512
 #define BODY_MAX (1 * MIB)
 
@@ -186,22 +188,11 @@ bool message_next(struct cursor *headers, const char **name, const char **value)
 	return cursor_string(headers, name) == 0 && cursor_string(headers, value) == 0;
 }
 
-static const char *next_named(struct cursor *headers, const char *wanted)
-{
-	const char *name, *value;
-
-	while (message_next(headers, &name, &value)) {
-		if (strcasecmp(name, wanted) == 0)
-			return value;
-	}
-	return NULL;
-}
-
 const char *message_header(const struct message *m, const char *name)
 {
 	struct cursor headers = cursor_of(buf_span(&m->headers));
 
-	return next_named(&headers, name);
+	return headers_next(&headers, name);
 }
 
 size_t message_count(const struct message *m, const char *name)
@@ -209,22 +200,12 @@ size_t message_count(const struct message *m, const char *name)
 	struct cursor headers = cursor_of(buf_span(&m->headers));
 	size_t count = 0;
 
-	while (next_named(&headers, name))
+	while (headers_next(&headers, name))
 		count++;
 	return count;
 }
 
 bool message_lists(const struct message *m, const char *name, const char *item)
 {
-	struct cursor headers = cursor_of(buf_span(&m->headers));
-	size_t len;
-
-	for (const char *list; (list = next_named(&headers, name));) {
-		for (; *(list += strspn(list, ", \t")); list += len) {
-			len = strcspn(list, ", \t");
-			if (len == strlen(item) && strncasecmp(list, item, len) == 0)
-				return true;
-		}
-	}
-	return false;
+	return headers_list(buf_span(&m->headers), name, item);
 }

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/http_text.h"
+
 #define HEADER_LINE_SIZE 128
 
 static struct http_parser *parser_of(llhttp_t *llhttp)
@@ -48,17 +50,6 @@ static struct span query_of(const char *target)
 
 	query += *query == '?';
 	return span_of(query, strcspn(query, "#"));
-}
-
-/* The next value of that header, or NULL. */
-static const char *next_value(struct cursor *headers, const char *wanted)
-{
-	const char *name, *value;
-
-	while (cursor_string(headers, &name) == 0 && cursor_string(headers, &value) == 0)
-		if (strcasecmp(name, wanted) == 0)
-			return value;
-	return NULL;
 }
 
 static int on_head(llhttp_t *llhttp)
@@ -131,7 +122,7 @@ bool http_plainly_coded(struct span headers, const llhttp_t *llhttp)
 	struct cursor rest = cursor_of(headers);
 	const char *coding;
 
-	while ((coding = next_value(&rest, "Transfer-Encoding")))
+	while ((coding = headers_next(&rest, "Transfer-Encoding")))
 		if (!(llhttp->flags & F_CHUNKED) || strchr(coding, ',') ||
 		    strncasecmp(coding, "chunked", strlen("chunked")) != 0)
 			return false;
@@ -187,23 +178,12 @@ const char *http_header(const struct http_request *request, const char *name)
 {
 	struct cursor headers = cursor_of(request->headers);
 
-	return next_value(&headers, name);
+	return headers_next(&headers, name);
 }
 
 bool http_lists(const struct http_request *request, const char *name, const char *item)
 {
-	struct cursor headers = cursor_of(request->headers);
-	const char *at;
-
-	while ((at = next_value(&headers, name))) {
-		for (; *at; at += strcspn(at, ",")) {
-			at += strspn(at, ", \t");
-			if (strcspn(at, ",; \t") == strlen(item) &&
-			    strncasecmp(at, item, strlen(item)) == 0)
-				return true;
-		}
-	}
-	return false;
+	return headers_list(request->headers, name, item);
 }
 
 static const char *reason_of(int status)
@@ -279,14 +259,6 @@ int http_put_head(struct buf *out, const struct http_reply *reply, enum http_fra
 
 int http_put_body(struct buf *out, enum http_framing framing, struct span bytes, bool last)
 {
-	int r = 0;
-
-	if (framing != HTTP_BY_CHUNKS)
-		return buf_put(out, bytes.data, bytes.len);
-	if (bytes.len > 0) {
-		r = put_line(out, "%zx", bytes.len);
-		if (r == 0)
-			r = buf_put(out, bytes.data, bytes.len) ?: buf_put(out, "\r\n", 2);
-	}
-	return r == 0 && last ? put_line(out, "0\r\n") : r;
+	return framing == HTTP_BY_CHUNKS ? chunk_put(out, bytes, last) :
+					   buf_put(out, bytes.data, bytes.len);
 }

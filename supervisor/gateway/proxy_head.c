@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "lib/sandbox.h"
+#include "lib/http_text.h"
 
 #define PORT_MARK "${PORT}"
 #define NUMBER_SIZE 21
@@ -22,17 +23,6 @@ static int put_all(struct buf *out, const char *const *texts)
 	for (; r == 0 && *texts; texts++)
 		r = buf_put(out, *texts, strlen(*texts));
 	return r;
-}
-
-static bool is_among(const char *name, const char *const *names)
-{
-	for (; *names; names++) {
-		size_t len = strlen(*names);
-
-		if (strncasecmp(name, *names, len) == 0 && (!name[len] || name[len - 1] == '-'))
-			return true;
-	}
-	return false;
 }
 
 static bool within_limits(struct span headers)
@@ -55,7 +45,7 @@ int proxy_put_headers(struct buf *out, struct span headers, const char *const *a
 	int r = within_limits(headers) ? 0 : -E2BIG;
 
 	while (r == 0 && cursor_string(&rest, &name) == 0 && cursor_string(&rest, &value) == 0) {
-		if (!is_among(name, never) && !is_among(name, also_not) &&
+		if (!header_is_among(name, never) && !header_is_among(name, also_not) &&
 		    !http_lists(&message, "Connection", name))
 			r = PUT(out, name, ": ", value, "\r\n");
 	}

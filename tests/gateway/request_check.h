@@ -43,7 +43,8 @@ static inline void check_request_head(struct span bytes)
 		assert(v.dialect != DIALECT_ENVD || (v.number >= 1 && v.number <= UINT16_MAX));
 	}
 	if (addressee_in_path(&v, "/s/{id}/p/{port}/*"))
-		assert(v.pass.sandbox[0] && !strchr(v.pass.sandbox, '/') && v.rest.len < request.path.len);
+		assert(v.pass.sandbox[0] && !strchr(v.pass.sandbox, '/') &&
+		       v.rest.len < request.path.len);
 	query_number(request.query, "n", 1, 9, &number, &problem);
 	assert(number >= 1 && number <= 9);
 }

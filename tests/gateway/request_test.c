@@ -22,7 +22,8 @@ static void an_unvouched_caller_reaches_only_the_data_plane(void **state)
 	assert_int_equal(problem.code, PROBLEM_BAD_TOKEN);
 	assert_int_equal(address("/files", BYTES("Kiln-Caller\0\0")), 0);
 	assert_int_equal(visit.pass.caller, CALLER_ANONYMOUS);
-	assert_int_equal(address("/sandboxes", BYTES("Kiln-Caller\0preview\0E2b-Sandbox-Id\0a\0")), 0);
+	assert_int_equal(address("/sandboxes", BYTES("Kiln-Caller\0preview\0E2b-Sandbox-Id\0a\0")),
+			 0);
 	assert_int_equal(visit.dialect, DIALECT_ENVD);
 	assert_int_equal(visit.pass.caller, CALLER_PREVIEW);
 	assert_int_equal(visit.number, ENVD_PORT);
@@ -33,9 +34,12 @@ static void a_port_is_a_number_in_range(void **state)
 	(void)state;
 	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\00065535\0")), 0);
 	assert_int_equal(visit.number, 65535);
-	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\00065536\0")), -EINVAL);
-	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\0000\0")), -EINVAL);
-	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\0+80\0")), -EINVAL);
+	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\00065536\0")),
+			 -EINVAL);
+	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\0000\0")),
+			 -EINVAL);
+	assert_int_equal(address("/", BYTES("E2b-Sandbox-Id\0a\0E2b-Sandbox-Port\0+80\0")),
+			 -EINVAL);
 }
 
 static void an_id_that_is_too_long_is_not_cut_to_another(void **state)
@@ -68,7 +72,8 @@ static void a_pattern_fits_whole_paths(void **state)
 
 static void parameters_are_checked_by_name(void **state)
 {
-	static const char *const bad[] = { "n=", "n=0", "n=10", "n=-1", "n=1x", "n=1&n=1", "n=%", "n=18446744073709551617" };
+	static const char *const bad[] = { "n=",   "n=0",     "n=10", "n=-1",
+					   "n=1x", "n=1&n=1", "n=%",  "n=18446744073709551617" };
 	static const char *const names[] = { "n", NULL };
 	uint64_t number = 5;
 
@@ -76,7 +81,8 @@ static void parameters_are_checked_by_name(void **state)
 	assert_int_equal(query_number(span_text("nn=1"), "n", 1, 9, &number, &problem), 0);
 	assert_int_equal(query_number(span_text("m&n=%39"), "n", 1, 9, &number, &problem), 1);
 	for (size_t i = 0; i < ARRAY_LEN(bad); i++)
-		assert_int_equal(query_number(span_text(bad[i]), "n", 1, 9, &number, &problem), -EINVAL);
+		assert_int_equal(query_number(span_text(bad[i]), "n", 1, 9, &number, &problem),
+				 -EINVAL);
 	assert_int_equal(number, 9);
 	assert_int_equal(query_check(span_text("n=1"), names, &problem), 0);
 	assert_int_equal(query_check(span_text("n=1&other"), names, &problem), -EINVAL);
@@ -104,7 +110,9 @@ static void frames_are_written_as_connect_has_them(void **state)
 	connect_put(&out, value);
 	connect_put_end(&out, NULL);
 	connect_put_end(&out, value);
-	assert_true(span_equal(buf_span(&out), BYTES("\0\0\0\0\7{\"a\":1}\2\0\0\0\2{}\2\0\0\0\21{\"error\":{\"a\":1}}")));
+	assert_true(span_equal(
+		buf_span(&out),
+		BYTES("\0\0\0\0\7{\"a\":1}\2\0\0\0\2{}\2\0\0\0\21{\"error\":{\"a\":1}}")));
 }
 
 static void damaged_requests_break_no_rule(void **state)
