@@ -64,7 +64,7 @@ def test_key_opens_the_sandboxes_and_not_the_node(tunnel, box, client):
     for path in (box.path, f"/sandboxes/{box.id}"):
         assert box.id in tunnel.ask("GET", path, tunnel.keyed).ok().values()
         assert tunnel.ask("GET", path).status == 401
-        assert tunnel.ask("GET", path, box.envd_headers()).status in (404, 501)
+        assert tunnel.ask("GET", path, box.envd_headers()).status in (401, 404)
 
     assert client.request("GET", "/v1/node/config").status == 200
     assert tunnel.ask("GET", "/v1/node/config", tunnel.keyed).status == 403
