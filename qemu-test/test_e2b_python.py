@@ -97,6 +97,15 @@ def test_list_connect_timeout_expiry_and_kill():
             second.files.read("kept")
 
 
+@pytest.mark.slow
+def test_the_exception_of_a_memory_hog_says_why_it_died(sandbox):
+    with pytest.raises(e2b.CommandExitException, match="ran out of memory"):
+        sandbox.commands.run("tail /dev/zero", timeout=0)
+    with pytest.raises(e2b.CommandExitException) as other:
+        sandbox.commands.run("kill -9 $$")
+    assert "memory" not in str(other.value)
+
+
 def test_wrong_key_and_unknown_template(sandbox):
     assert sandbox.sandbox_id in listed()
     with pytest.raises(e2b.AuthenticationException):

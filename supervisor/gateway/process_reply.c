@@ -87,6 +87,11 @@ static int take_end(struct process_events *e, const struct process_end *end, jso
 	e->timed_out = end->timed_out;
 	for (int i = 0; r == 0 && i < OUTPUTS; i++)
 		r = add_output(e, i, span_of(e->unfinished[i].bytes, e->unfinished[i].len), events);
+	/* What Python raises shows only standard error. The notice is ours, so it moves no offset. */
+	if (r == 0 && end->oom_killed && (end->signal || end->code) && !e->terminal)
+		r = add_event(events, "data",
+			      json_pack("{s:o}", "stderr",
+					json_from_base64(span_text(OOM_NOTICE))));
 	return r ?: add_event(events, "end", end_json(end));
 }
 

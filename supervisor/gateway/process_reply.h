@@ -4,6 +4,8 @@
 #include "lib/agent_process_msg.h"
 #include "supervisor/gateway/problem.h"
 
+#define OOM_NOTICE "kiln: a process was killed because the sandbox ran out of memory\n"
+
 /* How far the events of Start or Connect have come. It starts as zeros. */
 struct process_events {
 	enum {

@@ -144,6 +144,14 @@ static void check_item(const struct agent_msg *m)
 	       1 + json_array_size(json_object_get(json_object_get(theirs, "config"), "args")));
 }
 
+static bool has_notice(const struct process_events *events, const struct agent_msg *last)
+{
+	struct process_msg m;
+
+	return wire_decode(process_msg_fields, &m, last->data) == 0 && m.end.oom_killed &&
+	       (m.end.code || m.end.signal) && !events->terminal;
+}
+
 static void check_events(struct span agent)
 {
 	struct buf given[OUTPUTS] = { TEST_BUF, TEST_BUF },
@@ -173,6 +181,8 @@ static void check_events(struct span agent)
 				json_to_base64(json_object_iter_value(json_object_iter(data)),
 					       &passed[second]);
 			ended = json_object_get(inner, "end");
+			if (ended && has_notice(&events, &m))
+				assert(buf_put(&given[1], OOM_NOTICE, strlen(OOM_NOTICE)) == 0);
 			first = false;
 		}
 	}
