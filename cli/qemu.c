@@ -111,12 +111,13 @@ static bool needs_spare_cpu(const struct qemu_machine *m)
 static void exec_qemu(const char *program, const struct qemu_machine *m)
 {
 	char kernel[PATH_MAX + 16], initramfs[PATH_MAX + 16], memory[16], cpus[16], network[128];
-	char append[128] = KERNEL_COMMAND_LINE;
+	char append[256] = KERNEL_COMMAND_LINE;
 
 	if (!m->kvm)
 		snprintf(append, sizeof(append),
-			 "%s no_timer_check tsc=reliable tsc_early_khz=%.0f%s", KERNEL_COMMAND_LINE,
-			 measure_tsc_khz(), needs_spare_cpu(m) ? " isolcpus=0" : "");
+			 "%s clearcpuid=cx16 no_timer_check tsc=reliable tsc_early_khz=%.0f%s",
+			 KERNEL_COMMAND_LINE, measure_tsc_khz(),
+			 needs_spare_cpu(m) ? " isolcpus=0" : "");
 	snprintf(kernel, sizeof(kernel), "%s/kernel", m->image);
 	snprintf(initramfs, sizeof(initramfs), "%s/initramfs", m->image);
 	snprintf(memory, sizeof(memory), "%uM", m->memory_mib);

@@ -169,7 +169,7 @@ def test_network_boot_by_ipxe(lab, tmp_path):
         (tmp_path / "kiln.yaml").write_text(operator.config + "state: {disks: [blank]}\n")
         script = (BUILD / "netboot/kiln.ipxe").read_text()
         tsc_khz = int(subprocess.check_output([lab.root / "test/tsc"]))
-        words = f" quiet no_timer_check tsc=reliable tsc_early_khz={tsc_khz}"
+        words = f" quiet clearcpuid=cx16 no_timer_check tsc=reliable tsc_early_khz={tsc_khz}"
         (tmp_path / "kiln.ipxe").write_text(script.replace(" quiet", words))
         machine.boot = "bios"
         machine.memory = "2G"

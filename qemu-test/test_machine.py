@@ -159,3 +159,10 @@ def test_size_is_the_templates(client, template, memory, disk):
 def test_several_vcpus_all_run(client):
     script = "nproc; for cpu in 0 1; do taskset -c $cpu cut -d' ' -f39 /proc/self/stat; done"
     assert client.output(script, template="duo").split() == ["2", "0", "1"]
+
+
+def test_programs_have_cmpxchg16b_also_where_the_kernels_avoid_it(lab, node, client):
+    script = "./cx16; grep -qw cx16 /proc/cpuinfo && echo used || echo avoided"
+    emulated = "emulation" in node.up_messages
+    said = client.output(script, files=lab.program("cx16"))
+    assert said == ("avoided\n" if emulated else "used\n")

@@ -105,7 +105,8 @@ class Machine:
         self.fw_cfg |= {name: path.read_text() for name, path in files.items()}
 
     def _boot_options(self) -> list[str]:
-        words = f"no_timer_check tsc=reliable tsc_early_khz={_tsc_khz(self.lab.root / 'test/tsc')}"
+        tsc_khz = _tsc_khz(self.lab.root / "test/tsc")
+        words = f"clearcpuid=cx16 no_timer_check tsc=reliable tsc_early_khz={tsc_khz}"
         words = f"{words} {self.kernel_words}".strip()
         if self.boot == "direct":
             archives = (path.read_bytes() for path in self.initrds)

@@ -52,10 +52,11 @@ static void unmap_file(struct span *file)
 
 #define cleanup_unmap __attribute__((cleanup(unmap_file)))
 
-static void write_cmdline(struct memory *mem)
+static void write_cmdline(struct memory *mem, bool avoid_cx16)
 {
 	char *line = memory_at(mem, CMDLINE_GPA, CMDLINE_SIZE);
-	int len = snprintf(line, CMDLINE_SIZE, "%s", CMDLINE);
+	int len = snprintf(line, CMDLINE_SIZE, "%s%s", CMDLINE,
+			   avoid_cx16 ? " clearcpuid=cx16" : "");
 
 	for (int device = 0; device < DEVICES; device++)
 		len += snprintf(line + len, CMDLINE_SIZE - len, " virtio_mmio.device=4K@%#llx:%d",
@@ -140,15 +141,13 @@ static int enter_long_mode(int vcpu, uint64_t entry_gpa, struct error *err)
 }
 
 /* What firmware would do for each CPU. Without the MTRR default, the root would be uncached. */
-static int set_up_cpu(struct machine *m, uint32_t index, struct error *err)
+static int set_up_cpu(struct machine *m, uint32_t index, const struct cpuid *offered,
+		      struct error *err)
 {
-	struct cpuid cpuid = { .count = CPUID_ENTRIES_MAX };
-	int vcpu = m->vcpu_fds[index];
+	struct cpuid cpuid = *offered;
+	int vcpu = m->vcpu_fds[index], r;
 	uint64_t misc;
-	int r = kvm_call(m->kvm, KVM_GET_SUPPORTED_CPUID, &cpuid, err);
 
-	if (r < 0)
-		return r;
 	if (cpuid_tailor(&cpuid, index, m->cpus) < 0)
 		return fail(err, -E2BIG, "this CPU has more than %d CPUID leaves",
 			    CPUID_ENTRIES_MAX);
@@ -162,10 +161,12 @@ static int set_up_cpu(struct machine *m, uint32_t index, struct error *err)
 int boot_linux(struct machine *m, int kernel_fd, int initramfs_fd, struct error *err)
 {
 	cleanup_unmap struct span elf = { 0 }, initramfs = { 0 };
+	struct cpuid offered = { .count = CPUID_ENTRIES_MAX };
 	struct loaded_kernel kernel;
 	int r;
 
-	if ((r = map_file(kernel_fd, "kernel", &elf, err)) < 0 ||
+	if ((r = kvm_call(m->kvm, KVM_GET_SUPPORTED_CPUID, &offered, err)) < 0 ||
+	    (r = map_file(kernel_fd, "kernel", &elf, err)) < 0 ||
 	    (r = map_file(initramfs_fd, "initramfs", &initramfs, err)) < 0 ||
 	    (r = kernel_load(&m->mem, elf, &kernel, err)) < 0)
 		return r;
@@ -177,10 +178,10 @@ int boot_linux(struct machine *m, int kernel_fd, int initramfs_fd, struct error 
 		return fail(err, -ENOMEM, "the guest initramfs does not fit in guest memory");
 	memcpy(room, initramfs.data, initramfs.len);
 	write_params(&m->mem, initramfs_gpa, initramfs.len);
-	write_cmdline(&m->mem);
+	write_cmdline(&m->mem, cpuid_restore_cx16(&offered));
 	write_tables(&m->mem);
 	mptable_write(&m->mem, m->cpus);
 	for (uint32_t i = 0; r == 0 && i < m->cpus; i++)
-		r = set_up_cpu(m, i, err);
+		r = set_up_cpu(m, i, &offered, err);
 	return r < 0 ? r : enter_long_mode(m->vcpu_fds[0], kernel.entry_gpa, err);
 }

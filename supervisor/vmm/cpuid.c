@@ -1,6 +1,7 @@
 #include "supervisor/vmm/cpuid.h"
 
 #include <asm/kvm_para.h>
+#include <cpuid.h>
 
 #define BIT(n) (1U << (n))
 
@@ -146,6 +147,18 @@ int cpuid_tailor(struct cpuid *cpuid, uint32_t index, uint32_t cpus)
 	int r = fill_topology(cpuid, LEAF_TOPOLOGY, &t);
 
 	return r < 0 ? r : fill_topology(cpuid, LEAF_TOPOLOGY_V2, &t);
+}
+
+bool cpuid_restore_cx16(struct cpuid *cpuid)
+{
+	struct kvm_cpuid_entry2 *offered = cpuid_find(cpuid, 1, 0);
+	uint32_t eax, ebx, ecx, edx;
+
+	__cpuid(1, eax, ebx, ecx, edx);
+	if (!offered || (offered->ecx & bit_CMPXCHG16B) || !(ecx & bit_CMPXCHG16B))
+		return false;
+	offered->ecx |= bit_CMPXCHG16B;
+	return true;
 }
 
 void cpuid_fields(struct wire *w, struct cpuid *cpuid)

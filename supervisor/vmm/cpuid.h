@@ -19,4 +19,10 @@ int cpuid_tailor(struct cpuid *cpuid, uint32_t index, uint32_t cpus);
 /* NULL if there is no such leaf. */
 struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t function, uint32_t index);
 
+/*
+ * A node's kernel that was told to avoid cmpxchg16b hides it from guests, whose programs need it.
+ * Offers it again, and returns true if so: the guest's kernel has the same cause to avoid it.
+ */
+bool cpuid_restore_cx16(struct cpuid *cpuid);
+
 void cpuid_fields(struct wire *w, struct cpuid *cpuid);
