@@ -1,7 +1,14 @@
 /* kiln's changes to the default configuration. The build appends this to mbedtls_config.h. */
 
-/* TLS 1.3 with certificates, and nothing older. */
-#undef MBEDTLS_SSL_PROTO_TLS1_2
+/* TLS with certificates and forward secrecy. Only egress speaks 1.2, as the world's servers do. */
+#undef MBEDTLS_KEY_EXCHANGE_DHE_PSK_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_DHE_RSA_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_ECDHE_PSK_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_ECDH_ECDSA_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_ECDH_RSA_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_PSK_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_RSA_ENABLED
+#undef MBEDTLS_KEY_EXCHANGE_RSA_PSK_ENABLED
 #undef MBEDTLS_SSL_PROTO_DTLS
 #undef MBEDTLS_SSL_DTLS_ANTI_REPLAY
 #undef MBEDTLS_SSL_DTLS_CLIENT_PORT_REUSE
@@ -11,10 +18,12 @@
 #undef MBEDTLS_SSL_COOKIE_C
 #undef MBEDTLS_SSL_CONTEXT_SERIALIZATION
 #undef MBEDTLS_SSL_ENCRYPT_THEN_MAC
-#undef MBEDTLS_SSL_EXTENDED_MASTER_SECRET
 #undef MBEDTLS_SSL_RENEGOTIATION
 #undef MBEDTLS_SSL_TLS1_3_KEY_EXCHANGE_MODE_PSK_ENABLED
 #undef MBEDTLS_SSL_TLS1_3_KEY_EXCHANGE_MODE_PSK_EPHEMERAL_ENABLED
+
+/* Of the public roots, egress parses only the one that a server names. */
+#define MBEDTLS_X509_TRUSTED_CERTIFICATE_CALLBACK
 
 /* A resumed session would not carry the peer's certificate. */
 #undef MBEDTLS_SSL_SESSION_TICKETS
