@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness.base import require_isolation
+from harness.internet import Internet
 from harness.node import TINY_ONLY, Lab, Node
 
 # There is room for all that the tests run at once, so no warm slot ever has to give way.
@@ -56,7 +57,20 @@ def lab(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def shared_node(lab):
+def whole_internet(lab):
+    with Internet(lab.root) as internet:
+        yield internet
+
+
+@pytest.fixture
+def internet(whole_internet):
+    """The hosts that a test makes are gone after it."""
+    yield whole_internet
+    whole_internet.clear()
+
+
+@pytest.fixture(scope="session")
+def shared_node(lab, whole_internet):
     """KILN_TEST_SMALL=1 makes it boot sooner, for running a few tests that need only tiny."""
     small = os.environ.get("KILN_TEST_SMALL")
     with Node(lab, TINY_ONLY if small else SHARED_CONFIG, memory="6G") as node:

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from harness.base import GIB
+from harness.base import GIB, ip
 from harness.cloud import ADDRESS, metadata_service, serve_ipv4
-from harness.lan import Lan, ip
+from harness.lan import Lan
 from harness.machine import Machine, new_disk, with_ca
 from harness.node import BUILD
 

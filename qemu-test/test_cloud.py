@@ -2,8 +2,9 @@
 
 import pytest
 
+from harness.base import ip
 from harness.cloud import ADDRESS, GCP_PATH, metadata_service, serve_ipv4
-from harness.lan import Lan, ip
+from harness.lan import Lan
 from harness.machine import QUICK, Machine, with_ca
 
 pytestmark = pytest.mark.slow

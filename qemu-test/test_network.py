@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from harness.base import wait_for
-from harness.lan import SBIN, addresses, apply
+from harness.base import SBIN, wait_for
+from harness.lan import addresses, apply
 from harness.machine import QUICK, Machine
 
 MAC = "52:54:00:12:34:56"

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from harness.base import wait_for
-from harness.lan import Lan, LanClient, addresses, apply, ip, mac
+from harness.base import ip, wait_for
+from harness.lan import Lan, LanClient, addresses, apply, mac
 from harness.machine import QUICK, Machine
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.base import wait_for
-from harness.lan import SLOW_PROTOCOLS, Lan, LanClient, addresses, apply, ip, mac, propose
+from harness.base import ip, wait_for
+from harness.lan import SLOW_PROTOCOLS, Lan, LanClient, addresses, apply, mac, propose
 from harness.machine import QUICK, Machine
 
 pytestmark = pytest.mark.slow

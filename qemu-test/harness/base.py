@@ -13,6 +13,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 DEADLINE_S = 120.0
 BOOT_DEADLINE_S = 300.0
 
+SBIN = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+
 Json = dict[str, Any]
 T = TypeVar("T")
 
@@ -37,10 +39,13 @@ def clock_offset(read: Callable[[], float]) -> tuple[float, float]:
     return offset, error
 
 
+def ip(*commands: str) -> None:
+    for command in commands:
+        subprocess.run(["ip", *command.split()], env=SBIN, check=True)
+
+
 def require_isolation() -> None:
-    listing = subprocess.check_output(
-        ["ip", "-json", "link"], env={"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-    )
+    listing = subprocess.check_output(["ip", "-json", "link"], env=SBIN)
     up = [link["ifname"] for link in json.loads(listing) if "UP" in link["flags"]]
     if up != ["lo"]:
         raise RuntimeError(

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
-from harness.base import DEADLINE_S, KIB, require_isolation, wait_for
+from harness.base import DEADLINE_S, KIB, SBIN, ip, require_isolation, wait_for
 from harness.client import Client, tls_context
 from harness.machine import QUICK, Machine
 
@@ -22,12 +22,6 @@ TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
 TAGGED, SLOW_PROTOCOLS = b"\x81\x00", b"\x88\x09"
 SWITCH_MAC = bytes.fromhex("020000000001")
 NTP_EPOCH_S = 2_208_988_800
-SBIN = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-
-
-def ip(*commands: str) -> None:
-    for command in commands:
-        subprocess.run(["ip", *command.split()], env=SBIN, check=True)
 
 
 def mac(card: int) -> str:
