@@ -2,7 +2,7 @@
 
 # A component is a folder of tests/ and the folders of the code that it tests.
 components := lib core console disks net lease fetch settings store keeper report broker gateway vmm \
-	agent cli
+	egress agent cli
 dirs.lib := lib $(patsubst %/,%,$(wildcard lib/*/))
 dirs.core := init supervisor/core
 dirs.settings := init/settings
@@ -17,6 +17,7 @@ dirs.store := supervisor/store
 dirs.broker := supervisor/broker
 dirs.gateway := supervisor/gateway
 dirs.vmm := supervisor/vmm
+dirs.egress := supervisor/egress
 dirs.agent := guest/agent
 dirs.cli := cli cli/tunnel
 

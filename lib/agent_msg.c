@@ -1,9 +1,8 @@
 #include "lib/agent_msg.h"
 
-#include <endian.h>
 #include <signal.h>
 
-#define LENGTH_BYTES sizeof(uint32_t)
+#include "lib/frame.h"
 
 void agent_msg_fields(struct wire *w, void *message)
 {
@@ -71,19 +70,7 @@ void agent_msg_fields(struct wire *w, void *message)
 
 int agent_put(struct buf *out, const struct agent_msg *m)
 {
-	size_t start = out->len;
-	uint32_t len = 0;
-	int r = buf_put(out, &len, LENGTH_BYTES);
-
-	if (r == 0)
-		r = wire_encode(agent_msg_fields, m, out);
-	if (r < 0) {
-		out->len = start;
-		return r;
-	}
-	len = htole32(out->len - start - LENGTH_BYTES);
-	memcpy(out->data + start, &len, LENGTH_BYTES);
-	return 0;
+	return frame_put(out, agent_msg_fields, m);
 }
 
 int agent_put_data(struct buf *out, enum agent_msg_type type, struct span bytes)
@@ -168,18 +155,5 @@ int agent_put_failure(struct buf *out, int code, const struct error *err)
 
 int agent_take(struct span in, struct agent_msg *m)
 {
-	struct cursor c = cursor_of(in);
-	struct span body;
-	uint64_t len;
-
-	if (cursor_uint(&c, LENGTH_BYTES, &len) < 0)
-		return 0;
-	if (len > AGENT_FRAME_MAX - LENGTH_BYTES)
-		return -EMSGSIZE;
-	if (cursor_take(&c, len, &body) < 0)
-		return 0;
-
-	int r = wire_decode(agent_msg_fields, m, body);
-
-	return r < 0 ? r : (int)(LENGTH_BYTES + len);
+	return frame_take(in, AGENT_FRAME_MAX, agent_msg_fields, m);
 }

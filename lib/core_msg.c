@@ -26,7 +26,12 @@ void core_msg_fields(struct wire *w, void *message)
 	case CORE_KEPT:
 	case CORE_KEEP:
 	case CORE_END:
+	case CORE_WISH:
 		wire_u64(w, &m->slot.serial);
+		break;
+	case CORE_EGRESS:
+		wire_u64(w, &m->slot.serial);
+		WIRE_TEXT(w, m->slot.sandbox);
 		break;
 	case CORE_GONE:
 		wire_u64(w, &m->slot.serial);

@@ -20,12 +20,22 @@ enum keeper_fd {
 	KEEPER_FD_GIVEN_KEY,
 };
 
+/*
+ * An egress is started when its sandbox first reaches out, and again if it dies. Its channel to core
+ * only brings CORE_LINK.
+ */
+enum egress_fd {
+	EGRESS_FD_HATCH = SERVICE_FD_CORE + 1, /* brings VMM_CONNECTION */
+	EGRESS_FD_LEDGER, /* a page of zeros at first, to map: the next egress finds what it leaves */
+	EGRESS_FD_ROOTS, /* the public CAs' certificates */
+};
+
 /* A slot's door takes VMM_OPEN (lib/vmm_msg.h). */
 #define OFFER_FD_DOOR GRANT_FDS
 #define OFFER_FDS (GRANT_FDS + 1)
 
 enum core_msg_type {
-	/* Core to broker and gateway: the channel to the other, which replaces any earlier one. */
+	/* Core to broker and gateway: the channel to the other; to an egress, that to the broker. */
 	CORE_LINK,
 	/* Any service to core, first of all: it is confined and serving. */
 	CORE_SERVING,
@@ -73,6 +83,18 @@ enum core_msg_type {
 	CORE_NETWORK, /* network, whenever it changes */
 	/* Core to console: a directory on the state disk, for logs that outlast the boot. */
 	CORE_LOG_DIR,
+	/* Core to broker: a sealed struct egress_ceiling. Before CORE_LINK if there is one, and anew. */
+	CORE_CEILING,
+	/*
+	 * Broker to core, before CORE_TAKEN and after each change: slot.serial, with a sealed file that
+	 * says what network it wants. Core never reads it. A slot that has none wants nothing.
+	 */
+	CORE_WISH,
+	/*
+	 * Core to broker, when either it or an egress has started: slot.serial, slot.sandbox, with the
+	 * channel to that egress (lib/egress/link_msg.h), and the slot's wish if it has one.
+	 */
+	CORE_EGRESS,
 	CORE_MSG_TYPES,
 };
 

@@ -80,3 +80,34 @@ bool ip_is_link_local6(const struct ip *ip)
 {
 	return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
 }
+
+bool ip_contains(const struct ip *outer, const struct ip *inner)
+{
+	struct ip network = ip_network(outer), widened = *inner;
+
+	widened.prefix = outer->prefix;
+	widened = ip_network(&widened);
+	return inner->prefix >= outer->prefix && ip_equal(&network, &widened);
+}
+
+struct ip ip_unmapped(const struct ip *ip)
+{
+	static const struct ip mapped = { AF_INET6, 96, { [10] = 0xff, 0xff } };
+	struct ip plain = { .family = AF_INET, .prefix = ip->prefix - mapped.prefix };
+
+	memcpy(plain.bytes, ip->bytes + 12, 4);
+	return ip_contains(&mapped, ip) ? plain : *ip;
+}
+
+void ip_fields(struct wire *w, struct ip *ip)
+{
+	if (!w->out)
+		*ip = (struct ip){ 0 };
+	wire_u8(w, &ip->family);
+	wire_check(w, ip->family == 0 || ip->family == AF_INET || ip->family == AF_INET6);
+	if (ip->family == 0)
+		return;
+	wire_u8(w, &ip->prefix);
+	wire_check(w, ip->prefix <= 8 * ip_size(ip));
+	wire_bytes(w, ip->bytes, ip_size(ip));
+}

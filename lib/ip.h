@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "lib/wire.h"
+
 struct ip {
 	uint8_t family;	   /* AF_INET, AF_INET6, or 0 for no address */
 	uint8_t prefix;	   /* in bits; all of them for one host */
@@ -34,6 +36,12 @@ struct ip ip_network(const struct ip *ip);
 /* Whether a card could have it: it is not unspecified, loopback, multicast or broadcast. */
 bool ip_is_unicast(const struct ip *ip);
 bool ip_is_link_local6(const struct ip *ip);
+/* Whether all of inner is in outer. */
+bool ip_contains(const struct ip *outer, const struct ip *inner);
+/* The IPv4 address or range that ::ffff:a.b.c.d stands for. Any other is left as it is. */
+struct ip ip_unmapped(const struct ip *ip);
+
+void ip_fields(struct wire *w, struct ip *ip);
 
 static inline size_t ip_size(const struct ip *ip)
 {

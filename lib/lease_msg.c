@@ -1,6 +1,6 @@
 #include "lib/lease_msg.h"
 
-static void ip_fields(struct wire *w, struct ip *ip, uint8_t family)
+static void address_fields(struct wire *w, struct ip *ip, uint8_t family)
 {
 	WIRE_OBJECT(w, *ip);
 
@@ -20,8 +20,8 @@ static bool is_host(const struct ip *ip)
 
 static void route_fields(struct wire *w, struct ip_route *route, uint8_t family)
 {
-	ip_fields(w, &route->to, family);
-	ip_fields(w, &route->via, family);
+	address_fields(w, &route->to, family);
+	address_fields(w, &route->via, family);
 
 	struct ip network = ip_network(&route->to);
 
@@ -37,7 +37,7 @@ void lease_msg_fields(struct wire *w, void *message)
 	if (!w->out)
 		*m = (struct lease_msg){};
 	wire_count(w, &m->event, LEASE_EVENTS - 1);
-	ip_fields(w, &lease->address, 0);
+	address_fields(w, &lease->address, 0);
 	if (!lease->address.family)
 		return;
 	wire_count(w, &lease->seconds, LEASE_MAX_S);
@@ -50,7 +50,7 @@ void lease_msg_fields(struct wire *w, void *message)
 		route_fields(w, &lease->routes[i], lease->address.family);
 	wire_count(w, &lease->resolver_count, RESOLVERS_MAX);
 	for (uint32_t i = 0; i < lease->resolver_count; i++) {
-		ip_fields(w, &lease->resolvers[i], lease->address.family);
+		address_fields(w, &lease->resolvers[i], lease->address.family);
 		wire_check(w, is_host(&lease->resolvers[i]));
 	}
 }

@@ -47,6 +47,9 @@ void network_status_fields(struct wire *w, struct network_status *status)
 		WIRE_TEXT(w, status->addresses[i].interface);
 		WIRE_TEXT(w, status->addresses[i].address);
 	}
+	wire_count(w, &status->resolver_count, RESOLVERS_MAX);
+	for (uint32_t i = 0; i < status->resolver_count; i++)
+		ip_fields(w, &status->resolvers[i]);
 }
 
 static void state_status_fields(struct wire *w, struct state_status *status)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/error.h"
+#include "lib/ip.h"
 #include "lib/util.h"
 #include "lib/wire.h"
 
@@ -22,6 +23,7 @@
 #define SELFTEST_TEMPLATE "_selftest"
 
 #define ADDRESSES_MAX 16
+#define RESOLVERS_MAX 3
 #define VULNERABILITIES_MAX 32
 /* "SHA256:" and 64 hexadecimal digits: of the public key as DER (SubjectPublicKeyInfo). */
 #define FINGERPRINT_SIZE 72
@@ -83,6 +85,8 @@ struct network_status {
 		char interface[16];
 		char address[52]; /* with its prefix length */
 	} addresses[ADDRESSES_MAX];
+	uint32_t resolver_count;
+	struct ip resolvers[RESOLVERS_MAX];
 };
 
 struct state_status {

@@ -21,7 +21,8 @@ enum vmm_fd {
 	VMM_FD_INITRAMFS,
 	VMM_FD_STATE, /* these two to write a snapshot, or read-only to restore one */
 	VMM_FD_MEMORY,
-	VMM_FD_DOOR, /* not for a bake: a channel from the broker, which the vmm cannot write to */
+	VMM_FD_DOOR,  /* not for a bake: a channel from the broker, which the vmm cannot write to */
+	VMM_FD_HATCH, /* not for a bake: a channel to egress, which the vmm cannot read from */
 	VMM_FDS_END,
 };
 
@@ -38,6 +39,8 @@ enum vmm_msg_type {
 	 * agent. Past SANDBOX_STREAMS_MAX the vmm writes it an AGENT_FAILED and closes it.
 	 */
 	VMM_OPEN,
+	/* Vmm to egress, through the hatch, with a stream socket: the guest has called EGRESS_PORT. */
+	VMM_CONNECTION,
 	VMM_MSG_TYPES,
 };
 

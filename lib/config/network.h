@@ -3,6 +3,7 @@
 
 #include "lib/config/value.h"
 #include "lib/ip.h"
+#include "lib/node.h"
 
 #define INTERFACES_MAX 32
 #define INTERFACE_NAME_SIZE 16
@@ -10,7 +11,6 @@
 #define INTERFACE_ROUTES_MAX 32
 #define BOND_MEMBERS_MAX 8
 /* The C library asks no more. */
-#define RESOLVERS_MAX 3
 #define TIME_SERVERS_MAX 8
 #define HOST_NAME_SIZE 254
 #define MAC_BYTES 6

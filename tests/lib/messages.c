@@ -11,6 +11,8 @@
 #include "lib/broker_msg.h"
 #include "lib/core_msg.h"
 #include "lib/disks_msg.h"
+#include "lib/egress/link_msg.h"
+#include "lib/egress/relay_msg.h"
 #include "lib/store.h"
 #include "lib/trust.h"
 #include "lib/vmm_msg.h"
@@ -31,6 +33,11 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_REPORT] = { report_msg_fields, sizeof(struct report_msg) },
 	[FAMILY_PROCESS] = { process_msg_fields, sizeof(struct process_msg) },
 	[FAMILY_STATE] = { state_answer_fields, sizeof(struct state_answer) },
+	[FAMILY_RELAY] = { relay_msg_fields, sizeof(struct relay_msg) },
+	[FAMILY_LINK] = { link_msg_fields, sizeof(struct link_msg) },
+	[FAMILY_CEILING] = { egress_ceiling_fields, sizeof(struct egress_ceiling) },
+	[FAMILY_WISH] = { egress_wish_fields, sizeof(struct egress_wish) },
+	[FAMILY_ORDER] = { egress_order_fields, sizeof(struct egress_order) },
 };
 
 int check_message(enum family family, struct span bytes)

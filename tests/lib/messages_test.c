@@ -9,6 +9,8 @@
 #include "lib/channel.h"
 #include "lib/core_msg.h"
 #include "lib/disks_msg.h"
+#include "lib/egress/link_msg.h"
+#include "lib/egress/relay_msg.h"
 #include "lib/store.h"
 #include "lib/trust.h"
 #include "lib/vmm_msg.h"
@@ -19,11 +21,13 @@
 #define SPEC { 2, 64 * MIB, GIB, TEXT("setup"), TEXT("prepare"), TEXT("rehearse") }
 #define PEER { "name", "tenant", "role", "0a", 1ULL << 40, DIGEST }
 #define IDENTITY { "why", "mind", "SHA256:" DIGEST, true, true, 1, 2, SOURCE_APPLIED, true, true }
-#define NETWORK                              \
-	{                                    \
-		"why", 1,                    \
-		{ { "eth0", "10.0.0.1/8" } } \
+#define RESOLVERS                                      \
+	{                                              \
+		{                                      \
+			AF_INET, 32, { 192, 0, 2, 53 } \
+		}                                      \
 	}
+#define NETWORK { "why", 1, { { "eth0", "10.0.0.1/8" } }, 1, RESOLVERS }
 #define MACHINE                                         \
 	{                                               \
 		"cpu", "6.12", 2, GIB, "off", "dog", 1, \
@@ -60,7 +64,11 @@
 	{                                   \
 		__VA_ARGS__                 \
 	}
-#define AGENT_SPAN(member) offsetof(struct agent_msg, member)
+
+#define PROXY { "proxy.test", 1080, "user", "word", true, "name", TEXT("ca") }
+#define CREDENTIAL                                                                 \
+	{ CREDENTIAL_AWS, "name", "place", TEXT("a.test"), "X-Key", TEXT("value"), \
+	  "role",	  1,	  true,	   "KEY",	   "why" }
 
 static const struct plan sound_plan = {
 	.name = "n1",
@@ -77,137 +85,149 @@ static const struct plan sound_plan = {
 static const struct sample {
 	enum family family;
 	const void *message;
-	size_t first_span; /* its offset; the others follow it */
-	size_t span_count;
 } samples[] = {
-	{ AGENT(AGENT_SETUP, .context = { "u", "/d", TEXT("A=1") }), AGENT_SPAN(context.env), 1 },
-	{ AGENT(AGENT_CONTEXT, .context = { "u", "d", TEXT("B=") }), AGENT_SPAN(context.env), 1 },
-	{ AGENT(AGENT_SEED, .seed = { { 1, [63] = 2 }, { 3, [15] = 4 }, "host" }), 0, 0 },
-	{ AGENT(AGENT_CLOCK, .realtime_ns = UINT64_MAX), 0, 0 },
-	{ AGENT(AGENT_PUT, .file = { "a/b", 07777 }), 0, 0 },
-	{ AGENT(AGENT_FILE, .file = { "a/b", 0644 }), 0, 0 },
-	{ AGENT(AGENT_EXEC, .exec = { TEXT("a\0b"), TEXT("*") }), AGENT_SPAN(exec), 2 },
-	{ AGENT(AGENT_DATA, .data = TEXT("in")), AGENT_SPAN(data), 1 },
-	{ AGENT(AGENT_STDOUT, .data = TEXT("out")), AGENT_SPAN(data), 1 },
-	{ AGENT(AGENT_STDERR, .data = TEXT("err")), AGENT_SPAN(data), 1 },
-	{ AGENT(.type = AGENT_END), 0, 0 },
-	{ AGENT(.type = AGENT_DONE), 0, 0 },
-	{ AGENT(AGENT_HELLO, .version = 9), 0, 0 },
-	{ AGENT(AGENT_EXIT, .exit = { 255, 64 }), 0, 0 },
-	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why", 0 }), 0, 0 },
-	{ AGENT(AGENT_FAILED, .problem = { "", "why", CAUSE_BROKEN }), 0, 0 },
-	{ AGENT(AGENT_KEEP, .context.env = TEXT("A=1")), AGENT_SPAN(context.env), 1 },
-	{ AGENT(AGENT_PROCESS, .data = TEXT("process")), AGENT_SPAN(data), 1 },
-	{ AGENT(AGENT_FILES, .data = TEXT("files")), AGENT_SPAN(data), 1 },
-	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")), AGENT_SPAN(data), 1 },
-	{ AGENT(AGENT_REPORT, .data = TEXT("report")), AGENT_SPAN(data), 1 },
+	{ AGENT(AGENT_SETUP, .context = { "u", "/d", TEXT("A=1") }) },
+	{ AGENT(AGENT_CONTEXT, .context = { "u", "d", TEXT("B=") }) },
+	{ AGENT(AGENT_SEED, .seed = { { 1, [63] = 2 }, { 3, [15] = 4 }, "host" }) },
+	{ AGENT(AGENT_CLOCK, .realtime_ns = UINT64_MAX) },
+	{ AGENT(AGENT_PUT, .file = { "a/b", 07777 }) },
+	{ AGENT(AGENT_FILE, .file = { "a/b", 0644 }) },
+	{ AGENT(AGENT_EXEC, .exec = { TEXT("a\0b"), TEXT("*") }) },
+	{ AGENT(AGENT_DATA, .data = TEXT("in")) },
+	{ AGENT(AGENT_STDOUT, .data = TEXT("out")) },
+	{ AGENT(AGENT_STDERR, .data = TEXT("err")) },
+	{ AGENT(.type = AGENT_END) },
+	{ AGENT(.type = AGENT_DONE) },
+	{ AGENT(AGENT_HELLO, .version = 9) },
+	{ AGENT(AGENT_EXIT, .exit = { 255, 64 }) },
+	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why", 0 }) },
+	{ AGENT(AGENT_FAILED, .problem = { "", "why", CAUSE_BROKEN }) },
+	{ AGENT(AGENT_KEEP, .context.env = TEXT("A=1")) },
+	{ AGENT(AGENT_PROCESS, .data = TEXT("process")) },
+	{ AGENT(AGENT_FILES, .data = TEXT("files")) },
+	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")) },
+	{ AGENT(AGENT_REPORT, .data = TEXT("report")) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,
 			  { "n1x", CALLER_PREVIEW, "a", "t", "v1_s", TEXT("p:read::"), true, 5 },
 			  6,
 			  80,
-			  "GET /" }),
-	  offsetof(struct broker_msg, use.pass.signed_text), 1 },
+			  "GET /" }) },
 	{ BROKER(BROKER_SANDBOX, 10,
 		 .sandbox = { "n1x", "tiny", "dev", 1, 2, 3, 4, 5, true, "host", "a", "t",
-			      TEXT("k\0v") }),
-	  offsetof(struct broker_msg, sandbox.metadata), 1 },
+			      TEXT("k\0v") }) },
 	{ BROKER(BROKER_ASK_CREATE, 11, PEER,
-		 .order = { "tiny", 1, 2, 3, true, "host", TEXT("k\0v"), { "key", DIGEST } }),
-	  offsetof(struct broker_msg, order.metadata), 1 },
-	{ BROKER(BROKER_ASK_KEEP, 12, .create_id = 11), 0, 0 },
+		 .order = { "tiny", 1, 2, 3, true, "host", TEXT("k\0v"), { "key", DIGEST } }) },
+	{ BROKER(BROKER_ASK_KEEP, 12, .create_id = 11) },
 	{ BROKER(BROKER_ASK_LIST, 13, PEER,
-		 .filter = { "tiny", TEXT("k\0v"), 1, true, { 2, "n1x" }, 3 }),
-	  offsetof(struct broker_msg, filter.metadata), 1 },
-	{ BROKER(BROKER_PAGE, 13, .page = { TEXT("records"), true }),
-	  offsetof(struct broker_msg, page.records), 1 },
-	{ BROKER(BROKER_ASK_NODE, 1, .peer = PEER), 0, 0 },
-	{ BROKER(BROKER_ASK_RUN, 2, PEER, .run = { "tiny", "true" }), 0, 0 },
-	{ BROKER(BROKER_ASK_ADMIN, 7, PEER, .admin = { ADMIN_SUPPORT, "boot=previous" }), 0, 0 },
-	{ BROKER(BROKER_ADMIN, .id = 8), 0, 0 },
-	{ BROKER(BROKER_CANCEL, .id = 3), 0, 0 },
-	{ BROKER(BROKER_NODE, 4, .node = NODE, .warning = "mind"), 0, 0 },
-	{ BROKER(BROKER_GRANT, 5, .grant = { "n1x", "tiny", START_BOOT }), 0, 0 },
-	{ BROKER(BROKER_REFUSAL, 6, .refusal = { REFUSED_UNRECORDED, 5, "why" }), 0, 0 },
-	{ CORE(.type = CORE_LINK), 0, 0 },
-	{ CORE(.type = CORE_SERVING), 0, 0 },
-	{ CORE(CORE_STATUS, .status = { 1, NODE }), 0, 0 },
-	{ CORE(CORE_ASK_STATUS, .status.token = 2), 0, 0 },
-	{ CORE(CORE_OFFER, .slot = { 3, TEMPLATES_MAX - 1, true, "n1x", "" }), 0, 0 },
-	{ CORE(CORE_KEPT, .slot.serial = 6), 0, 0 },
-	{ CORE(CORE_GONE, .slot = { .serial = 7, .why = "why" }), 0, 0 },
-	{ CORE(CORE_KEEP, .slot.serial = 8), 0, 0 },
-	{ CORE(CORE_END, .slot.serial = 9), 0, 0 },
-	{ CORE(CORE_RECLAIM, .slot.serial = 4), 0, 0 },
-	{ CORE(CORE_TAKEN, .slot.serial = 5), 0, 0 },
-	{ CORE(CORE_QUEUE, .queue = { 3, { 2, 0, 1 } }), 0, 0 },
-	{ CORE(CORE_ADMIN, .admin = { ADMIN_SUPPORT, PEER }), 0, 0 },
-	{ CORE(.type = CORE_TRUST), 0, 0 },
-	{ CORE(CORE_CONFIG, .config = { CONFIG_NETWORK_ONLY, "n1", true, DIGEST }), 0, 0 },
-	{ CORE(CORE_IDENTITY, .identity = IDENTITY), 0, 0 },
-	{ CORE(.type = CORE_SELFTEST), 0, 0 },
-	{ CORE(.type = CORE_REBOOT), 0, 0 },
-	{ CORE(.type = CORE_POWEROFF), 0, 0 },
-	{ CORE(CORE_DONE, .done = { CORE_CONFIG, "why", true }), 0, 0 },
-	{ CORE(CORE_NETWORK, .network = NETWORK), 0, 0 },
-	{ CORE(.type = CORE_LOG_DIR), 0, 0 },
-	{ VMM(VMM_START, .start = { VMM_BOOT, true, "n1x", SPEC }),
-	  offsetof(struct vmm_msg, start.spec.setup), 3 },
-	{ VMM(.type = VMM_HURRY), 0, 0 },
-	{ VMM(.type = VMM_WARM), 0, 0 },
-	{ VMM(.type = VMM_SAVED), 0, 0 },
-	{ VMM(.type = VMM_OPEN), 0, 0 },
-	{ VMM(VMM_FAILED, .problem = "why"), 0, 0 },
-	{ FAMILY_PLAN, &sound_plan, offsetof(struct plan, templates[1].spec.setup), 3 },
-	{ FAMILY_PLAN, &(const struct plan){ .problem = "why" }, 0, 0 },
-	{ FAMILY_STORE, &(const struct store_answer){ DIGEST, true }, 0, 0 },
-	{ FAMILY_ADMIN, &(const struct admin_reply){ ADMIN_CONFLICT, TEXT("why") },
-	  offsetof(struct admin_reply, body), 1 },
-	{ FAMILY_TRUST, &(const struct trust){ TEXT("ca"), 1, { { DIGEST, "0a" } } },
-	  offsetof(struct trust, ca), 1 },
-	{ FAMILY_CREDENTIALS, &(const struct credentials){ TEXT("cert"), TEXT("key") }, 0, 2 },
+		 .filter = { "tiny", TEXT("k\0v"), 1, true, { 2, "n1x" }, 3 }) },
+	{ BROKER(BROKER_PAGE, 13, .page = { TEXT("records"), true }) },
+	{ BROKER(BROKER_ASK_NODE, 1, .peer = PEER) },
+	{ BROKER(BROKER_ASK_RUN, 2, PEER, .run = { "tiny", "true" }) },
+	{ BROKER(BROKER_ASK_ADMIN, 7, PEER, .admin = { ADMIN_SUPPORT, "boot=previous" }) },
+	{ BROKER(BROKER_ADMIN, .id = 8) },
+	{ BROKER(BROKER_CANCEL, .id = 3) },
+	{ BROKER(BROKER_NODE, 4, .node = NODE, .warning = "mind") },
+	{ BROKER(BROKER_GRANT, 5, .grant = { "n1x", "tiny", START_BOOT }) },
+	{ BROKER(BROKER_REFUSAL, 6, .refusal = { REFUSED_UNRECORDED, 5, "why" }) },
+	{ CORE(.type = CORE_LINK) },
+	{ CORE(.type = CORE_SERVING) },
+	{ CORE(CORE_STATUS, .status = { 1, NODE }) },
+	{ CORE(CORE_ASK_STATUS, .status.token = 2) },
+	{ CORE(CORE_OFFER, .slot = { 3, TEMPLATES_MAX - 1, true, "n1x", "" }) },
+	{ CORE(CORE_KEPT, .slot.serial = 6) },
+	{ CORE(CORE_GONE, .slot = { .serial = 7, .why = "why" }) },
+	{ CORE(CORE_KEEP, .slot.serial = 8) },
+	{ CORE(CORE_END, .slot.serial = 9) },
+	{ CORE(CORE_RECLAIM, .slot.serial = 4) },
+	{ CORE(CORE_TAKEN, .slot.serial = 5) },
+	{ CORE(CORE_QUEUE, .queue = { 3, { 2, 0, 1 } }) },
+	{ CORE(CORE_ADMIN, .admin = { ADMIN_SUPPORT, PEER }) },
+	{ CORE(.type = CORE_TRUST) },
+	{ CORE(CORE_CONFIG, .config = { CONFIG_NETWORK_ONLY, "n1", true, DIGEST }) },
+	{ CORE(CORE_IDENTITY, .identity = IDENTITY) },
+	{ CORE(.type = CORE_SELFTEST) },
+	{ CORE(.type = CORE_REBOOT) },
+	{ CORE(.type = CORE_POWEROFF) },
+	{ CORE(CORE_DONE, .done = { CORE_CONFIG, "why", true }) },
+	{ CORE(CORE_NETWORK, .network = NETWORK) },
+	{ CORE(.type = CORE_LOG_DIR) },
+	{ CORE(.type = CORE_CEILING) },
+	{ CORE(CORE_WISH, .slot.serial = 10) },
+	{ CORE(CORE_EGRESS, .slot = { .serial = 11, .sandbox = "n1x" }) },
+	{ VMM(.type = VMM_CONNECTION) },
+	{ VMM(VMM_START, .start = { VMM_BOOT, true, "n1x", SPEC }) },
+	{ VMM(.type = VMM_HURRY) },
+	{ VMM(.type = VMM_WARM) },
+	{ VMM(.type = VMM_SAVED) },
+	{ VMM(.type = VMM_OPEN) },
+	{ VMM(VMM_FAILED, .problem = "why") },
+	{ FAMILY_PLAN, &sound_plan },
+	{ FAMILY_PLAN, &(const struct plan){ .problem = "why" } },
+	{ FAMILY_RELAY, &(const struct relay_msg){ RELAY_LOOK_UP, .look_up = { "a.test", 1 } } },
+	{ FAMILY_RELAY, &(const struct relay_msg){ RELAY_OPEN, .open = { "a.test", 80 } } },
+	{ FAMILY_RELAY, &(const struct relay_msg){ RELAY_DATA, .data = TEXT("data") } },
+	{ FAMILY_RELAY, &(const struct relay_msg){ RELAY_DENIED, .why = "why" } },
+	{ FAMILY_LINK,
+	  &(const struct link_msg){ LINK_REFUSED, .refused = { "a.test", 80, "why" } } },
+	{ FAMILY_CEILING, &(const struct egress_ceiling){ TEXT("*"),
+							  TEXT("a.test"),
+							  { 1, 2, 3, 4 },
+							  TEXT("ca"),
+							  { "sts", "region", "metadata" } } },
+	{ FAMILY_WISH,
+	  &(const struct egress_wish){
+		  true, TEXT("*"), TEXT("10.0.0.0/8"), { 1, 2, 3, 4 }, PROXY, 1, { CREDENTIAL } } },
+	{ FAMILY_ORDER,
+	  &(const struct egress_order){ { TEXT("*"), TEXT("a.test"), TEXT("b.test"), TEXT("::1") },
+					{ 1, 2, 3, 4 },
+					PROXY,
+					1,
+					RESOLVERS,
+					TEXT("ca"),
+					TEXT("cert"),
+					TEXT("key"),
+					1,
+					{ CREDENTIAL } } },
+	{ FAMILY_STORE, &(const struct store_answer){ DIGEST, true } },
+	{ FAMILY_ADMIN, &(const struct admin_reply){ ADMIN_CONFLICT, TEXT("why") } },
+	{ FAMILY_TRUST, &(const struct trust){ TEXT("ca"), 1, { { DIGEST, "0a" } } } },
+	{ FAMILY_CREDENTIALS, &(const struct credentials){ TEXT("cert"), TEXT("key") } },
 	{ FAMILY_SURVEY,
-	  &(const struct survey){ "why", "/dev/vda5", SOURCE_CIDATA, TEXT("name: a") },
-	  offsetof(struct survey, config), 1 },
-	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 }, 0, 0 },
+	  &(const struct survey){ "why", "/dev/vda5", SOURCE_CIDATA, TEXT("name: a") } },
+	{ FAMILY_STATE, &(const struct state_answer){ "why", "mind", 2 } },
 	{ FAMILY_FILES,
 	  &(const struct files_msg){
 		  FILES_WRITE,
-		  .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, .metadata = TEXT("k\0v") } },
-	  offsetof(struct files_msg, ask.metadata), 1 },
+		  .ask = { "a", "b", { RANGE_TAIL, 1, 2 }, 0644, .metadata = TEXT("k\0v") } } },
 	{ FAMILY_FILES,
-	  &(const struct files_msg){ FILES_CONTENT, .content = { CONTENT_PART, 3, 1, 2 } }, 0, 0 },
-	{ FAMILY_FILES, &(const struct files_msg){ FILES_WATCHING, .watcher = 7 }, 0, 0 },
+	  &(const struct files_msg){ FILES_CONTENT, .content = { CONTENT_PART, 3, 1, 2 } } },
+	{ FAMILY_FILES, &(const struct files_msg){ FILES_WATCHING, .watcher = 7 } },
+	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_START, .start = { TEXT("a"),
+										 TEXT("b"),
+										 TEXT("C=d"),
+										 "cwd",
+										 "tag",
+										 1,
+										 STREAMS_TERMINAL,
+										 { 3, 4 },
+										 true } } },
 	{ FAMILY_PROCESS,
-	  &(const struct process_msg){ PROCESS_START, .start = { TEXT("a"),
-								 TEXT("b"),
-								 TEXT("C=d"),
-								 "cwd",
-								 "tag",
-								 1,
-								 STREAMS_TERMINAL,
-								 { 3, 4 },
-								 true } },
-	  offsetof(struct process_msg, start.argv), 3 },
+	  &(const struct process_msg){ PROCESS_ATTACH,
+				       .attach = { { 1, "tag" }, true, { 2, 3 } } } },
+	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_PASSED, .passed = { 1, 2 } } },
 	{ FAMILY_PROCESS,
-	  &(const struct process_msg){ PROCESS_ATTACH, .attach = { { 1, "tag" }, true, { 2, 3 } } },
-	  0, 0 },
-	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_PASSED, .passed = { 1, 2 } }, 0, 0 },
+	  &(const struct process_msg){ PROCESS_STARTED, .started = { 1, true, { 2, 3 } } } },
 	{ FAMILY_PROCESS,
-	  &(const struct process_msg){ PROCESS_STARTED, .started = { 1, true, { 2, 3 } } }, 0, 0 },
-	{ FAMILY_PROCESS, &(const struct process_msg){ PROCESS_ENDED, .end = { 1, 2, true, true } },
-	  0, 0 },
+	  &(const struct process_msg){ PROCESS_ENDED, .end = { 1, 2, true, true } } },
 	{ FAMILY_PROCESS,
 	  &(const struct process_msg){ PROCESS_INFO, .info = { 1, true, 2, "tag", "user", "cwd",
-							       TEXT("a"), TEXT("B=c") } },
-	  offsetof(struct process_msg, info.argv), 2 },
-	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ASK_LOG, .ask_log = { 1, 2 } }, 0, 0 },
+							       TEXT("a"), TEXT("B=c") } } },
+	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ASK_LOG, .ask_log = { 1, 2 } } },
 	{ FAMILY_REPORT,
-	  &(const struct report_msg){ REPORT_SAMPLE, .sample = { 1, 2, 3, 4, 5, 6, 7 } }, 0, 0 },
-	{ FAMILY_REPORT,
-	  &(const struct report_msg){ REPORT_ENTRY,
-				      .entry = { 1, 2, LOG_STDERR, 3, TEXT("text") } },
-	  offsetof(struct report_msg, entry.text), 1 },
+	  &(const struct report_msg){ REPORT_SAMPLE, .sample = { 1, 2, 3, 4, 5, 6, 7 } } },
+	{ FAMILY_REPORT, &(const struct report_msg){ REPORT_ENTRY, .entry = { 1, 2, LOG_STDERR, 3,
+									      TEXT("text") } } },
 };
 
 #define for_each_sample(s) \
@@ -222,6 +242,21 @@ static int encode(enum family family, const void *message)
 	return wire_encode(message_families[family].fields, message, &bytes);
 }
 
+/* A word that points into the bytes starts a span. Once checked, it is made to point as sent. */
+static void compare_spans(char *got, const char *sent, size_t size)
+{
+	for (size_t at = 0; at + sizeof(struct span) <= size; at += sizeof(void *)) {
+		struct span came, went;
+
+		memcpy(&came, got + at, sizeof(came));
+		memcpy(&went, sent + at, sizeof(went));
+		if ((uintptr_t)came.data - (uintptr_t)bytes.data > bytes.len)
+			continue;
+		assert_true(span_equal(came, went));
+		memcpy(got + at, &went, sizeof(went));
+	}
+}
+
 static void every_field_comes_back(void **state)
 {
 	(void)state;
@@ -229,16 +264,10 @@ static void every_field_comes_back(void **state)
 	{
 		const struct message_family *f = &message_families[s->family];
 		cleanup_free char *got = calloc(1, f->size);
-		const struct span *sent = (const void *)((const char *)s->message + s->first_span);
-		struct span *came = (void *)(got + s->first_span);
 
 		assert_int_equal(encode(s->family, s->message), 0);
 		assert_int_equal(wire_decode(f->fields, got, buf_span(&bytes)), 0);
-		for (size_t i = 0; i < s->span_count; i++) {
-			assert_int_equal(came[i].len, sent[i].len);
-			assert_memory_equal(came[i].data, sent[i].data, sent[i].len);
-			came[i].data = sent[i].data;
-		}
+		compare_spans(got, s->message, f->size);
 		assert_memory_equal(got, s->message, f->size);
 	}
 }

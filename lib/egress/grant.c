@@ -1,0 +1,82 @@
+#include "lib/egress/grant.h"
+
+static void limits_fields(struct wire *w, struct egress_limits *limits)
+{
+	wire_count(w, &limits->connections, EGRESS_CONNECTIONS_MAX);
+	wire_u32(w, &limits->opens_per_s);
+	wire_u64(w, &limits->bytes_per_s);
+	wire_u64(w, &limits->bytes_out);
+}
+
+static void proxy_fields(struct wire *w, struct egress_proxy *proxy)
+{
+	WIRE_TEXT(w, proxy->host);
+	wire_u16(w, &proxy->port);
+	WIRE_TEXT(w, proxy->user);
+	WIRE_TEXT(w, proxy->password);
+	wire_bool(w, &proxy->tls);
+	WIRE_TEXT(w, proxy->server_name);
+	wire_span(w, &proxy->ca, EGRESS_CA_MAX);
+}
+
+static void credential_list_fields(struct wire *w, uint32_t *count, struct credential *all)
+{
+	wire_count(w, count, CREDENTIALS_MAX);
+	for (struct credential *c = all; c < all + *count; c++) {
+		wire_count(w, &c->kind, CREDENTIAL_KINDS - 1);
+		WIRE_TEXT(w, c->name);
+		WIRE_TEXT(w, c->placeholder);
+		wire_strings(w, &c->hosts, RULES_BYTES_MAX);
+		WIRE_TEXT(w, c->header);
+		wire_span(w, &c->value, SECRET_VALUE_MAX);
+		WIRE_TEXT(w, c->role);
+		wire_u64(w, &c->expires_ms);
+		wire_bool(w, &c->stored);
+		WIRE_TEXT(w, c->variable);
+		WIRE_TEXT(w, c->problem);
+	}
+}
+
+void egress_ceiling_fields(struct wire *w, void *message)
+{
+	struct egress_ceiling *ceiling = message;
+
+	wire_strings(w, &ceiling->allow, RULES_BYTES_MAX);
+	wire_strings(w, &ceiling->default_grant, RULES_BYTES_MAX);
+	limits_fields(w, &ceiling->limits);
+	wire_span(w, &ceiling->ca, EGRESS_CA_MAX);
+	WIRE_TEXT(w, ceiling->aws.sts);
+	WIRE_TEXT(w, ceiling->aws.region);
+	WIRE_TEXT(w, ceiling->aws.metadata);
+}
+
+void egress_wish_fields(struct wire *w, void *message)
+{
+	struct egress_wish *wish = message;
+
+	wire_bool(w, &wish->with_default);
+	wire_strings(w, &wish->allow, RULES_BYTES_MAX);
+	wire_strings(w, &wish->deny, RULES_BYTES_MAX);
+	limits_fields(w, &wish->limits);
+	proxy_fields(w, &wish->proxy);
+	credential_list_fields(w, &wish->credential_count, wish->credentials);
+}
+
+void egress_order_fields(struct wire *w, void *message)
+{
+	struct egress_order *order = message;
+
+	wire_strings(w, &order->policy.ceiling, RULES_BYTES_MAX);
+	wire_strings(w, &order->policy.allow, RULES_BYTES_MAX);
+	wire_strings(w, &order->policy.base, RULES_BYTES_MAX);
+	wire_strings(w, &order->policy.deny, RULES_BYTES_MAX);
+	limits_fields(w, &order->limits);
+	proxy_fields(w, &order->proxy);
+	wire_count(w, &order->resolver_count, RESOLVERS_MAX);
+	for (uint32_t i = 0; i < order->resolver_count; i++)
+		ip_fields(w, &order->resolvers[i]);
+	wire_span(w, &order->ca, EGRESS_CA_MAX);
+	wire_span(w, &order->issuer_cert, EGRESS_CA_MAX);
+	wire_span(w, &order->issuer_key, EGRESS_CA_MAX);
+	credential_list_fields(w, &order->credential_count, order->credentials);
+}

@@ -1,0 +1,13 @@
+#include "lib/egress/link_msg.h"
+
+void link_msg_fields(struct wire *w, void *message)
+{
+	struct link_msg *m = message;
+
+	wire_count(w, &m->type, LINK_MSG_TYPES - 1);
+	if (m->type == LINK_REFUSED) {
+		WIRE_TEXT(w, m->refused.host);
+		wire_u16(w, &m->refused.port);
+		WIRE_TEXT(w, m->refused.why);
+	}
+}

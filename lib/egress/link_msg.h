@@ -1,0 +1,29 @@
+/* What the broker and an egress say to each other. The broker trusts no egress. */
+#pragma once
+
+#include "lib/egress/grant.h"
+
+enum link_msg_type {
+	/*
+	 * Broker to egress, with a sealed struct egress_order: first of all, and after any change to
+	 * what it is made of. Egress hears the link before it judges anything, so a change that has
+	 * been sent binds whatever the guest does next.
+	 */
+	LINK_ORDER,
+	/* Egress to broker: refused, for the audit log. It is dropped if the broker is behind. */
+	LINK_REFUSED,
+	LINK_MSG_TYPES
+};
+
+struct link_msg {
+	uint32_t type; /* enum link_msg_type */
+	union {
+		struct {
+			char host[HOST_NAME_SIZE]; /* a name or an address */
+			uint16_t port;		   /* 0 for a look-up */
+			char why[ERROR_SIZE];
+		} refused;
+	};
+};
+
+wire_fn link_msg_fields;

@@ -1,0 +1,55 @@
+#include "lib/egress/path.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes a character, which may be "%2e", "%252e" and so on. */
+static int take_unescaped(const char **at)
+{
+	int c = (unsigned char)*(*at)++;
+
+	while (c == '%' && isxdigit((unsigned char)(*at)[0]) && isxdigit((unsigned char)(*at)[1])) {
+		c = (int)strtol((char[]){ (*at)[0], (*at)[1], '\0' }, NULL, 16);
+		*at += 2;
+	}
+	return c;
+}
+
+bool path_may_climb(const char *path)
+{
+	const char *end = path + strcspn(path, "?");
+	bool only_dots = true, has_dot = false;
+
+	while (path < end) {
+		int c = take_unescaped(&path);
+
+		/* Some servers end a segment at these, or trim them from it. */
+		if (only_dots && has_dot && (c <= ' ' || strchr("/\\;#?", c)))
+			return true;
+		/* "%%32%65" hides a dot from one pass, and no client has cause to send it. */
+		if (c == '%' && *path == '%')
+			return true;
+		if (c == '/' || c == '\\') {
+			only_dots = true;
+			has_dot = false;
+		} else if (c == '.') {
+			has_dot = true;
+		} else if (c > ' ') {
+			only_dots = false;
+		}
+	}
+	return only_dots && has_dot;
+}
+
+bool path_is_under(const char *path, const char *prefix)
+{
+	size_t len = strlen(prefix);
+
+	if (strncmp(path, prefix, len) != 0)
+		return false;
+	if (len <= 1)
+		return true;
+	return (prefix[len - 1] == '/' || !path[len] || strchr("/?", path[len])) &&
+	       !path_may_climb(path);
+}
