@@ -144,7 +144,7 @@ bool judge_target(const struct egress_policy *policy, const struct target *targe
 		  const char *method, const char *path, struct error *why)
 {
 	const struct question q = question_of(target, method, path);
-	struct finding grant = { FIT_NONE }, ceiling = { FIT_NONE };
+	struct finding grant = { .fit = FIT_NONE }, ceiling = { .fit = FIT_NONE };
 
 	if (q.is_closed && !is_opened(policy->ceiling, &q))
 		return fail(why, false,
@@ -172,7 +172,7 @@ bool judge_target(const struct egress_policy *policy, const struct target *targe
 static struct finding search_both(const struct egress_policy *policy, const struct target *target)
 {
 	const struct question q = question_of(target, NULL, NULL);
-	struct finding f = { FIT_NONE };
+	struct finding f = { .fit = FIT_NONE };
 
 	search_grant(policy, &q, &f);
 	search(policy->ceiling, &q, true, &f);
@@ -195,7 +195,7 @@ bool rules_match(struct span rules, const struct target *target, const char *met
 		 const char *path)
 {
 	struct question q = question_of(target, method, path);
-	struct finding f = { FIT_NONE };
+	struct finding f = { .fit = FIT_NONE };
 
 	q.is_closed = false;
 	search(rules, &q, false, &f);
