@@ -1,6 +1,6 @@
 /*
- * kiln-broker: decides each operation, records it, and hands out the descriptors for it. Its root is
- * the audit log's directory. It believes the gateway about whose certificate it saw, and no more.
+ * kiln-broker: decides each operation, records it, and hands out the descriptors for it. It sees only
+ * /audit and /secrets. It believes the gateway about whose certificate it saw, and no more.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -61,7 +61,7 @@ static void *syncer(void *audit)
 
 static int start(struct audit *audit, struct error *err)
 {
-	int dir = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int dir = open("/audit", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	pthread_t thread;
 	int r;
 

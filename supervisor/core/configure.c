@@ -154,7 +154,7 @@ static void on_mounted(struct job *ended, struct buf *output, const struct error
 	if (answer.warning[0])
 		log_line("%s", answer.warning);
 	console_state_mounted();
-	service_restart(&core.broker); /* for its audit log */
+	service_restart(&core.broker); /* for its audit log and secrets */
 	core.broker.wanted = true;
 	make_plan();
 }

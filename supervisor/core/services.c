@@ -33,11 +33,16 @@ static void send_trust(struct service *to)
 static void describe_broker(struct jail *jail)
 {
 	static const char *const argv[] = { "/sbin/kiln-broker", NULL };
+	static const struct jail_bind lasting[] = {
+		{ AUDIT_DIR, "/audit", true },
+		{ STATE_SECRETS_DIR, "/secrets", true },
+		{ NULL },
+	};
+	static const struct jail_bind passing[] = { { PASSING_AUDIT_DIR, "/audit", true }, { NULL } };
 
 	jail->argv = argv;
 	jail->user = USER_BROKER;
-	jail->root = core.state.disks > 0 ? AUDIT_DIR : PASSING_AUDIT_DIR;
-	jail->root_writable = true;
+	jail->binds = core.state.disks > 0 ? lasting : passing;
 }
 
 static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
