@@ -12,6 +12,13 @@ void buf_done(struct buf *b)
 	*b = BUF_INIT(b->max);
 }
 
+void buf_wipe(struct buf *b)
+{
+	if (b->base)
+		explicit_bzero(b->base, b->capacity);
+	buf_done(b);
+}
+
 int buf_reserve(struct buf *b, size_t len)
 {
 	if (len > b->max - b->len)

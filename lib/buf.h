@@ -17,6 +17,8 @@ struct buf {
 
 /* Frees the memory. The buffer is left empty, with its bound, and can be used again. */
 void buf_done(struct buf *b);
+/* The same, having zeroed it. What the buffer left behind when it grew is out of reach. */
+void buf_wipe(struct buf *b);
 
 /* Each returns 0, or -EMSGSIZE past the bound or -ENOMEM, with the contents unchanged. */
 
