@@ -80,10 +80,3 @@ int secret_hosts_add(struct buf *list, const char *text, struct error *err)
 	}
 	return 0;
 }
-
-void buf_wipe(struct buf *b)
-{
-	if (b->base)
-		explicit_bzero(b->base, b->capacity);
-	buf_done(b);
-}

@@ -13,6 +13,4 @@ int secret_header_check(const char *header, struct error *err);
 /* As rules_add(), and refuses a rule that is for anybody's host. */
 int secret_hosts_add(struct buf *list, const char *text, struct error *err);
 
-/* As buf_done(), for one that held a secret. Growing leaves a copy, so reserve its room first. */
-void buf_wipe(struct buf *b);
 #define cleanup_wipe __attribute__((cleanup(buf_wipe)))
