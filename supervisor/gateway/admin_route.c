@@ -298,7 +298,7 @@ static void on_body(struct handler *h, struct span bytes, bool last)
 	if (r == -EMSGSIZE)
 		refuse_size(&problem);
 	else if (r < 0)
-		problem_set(&problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		problem_no_memory(&problem);
 	if (r < 0)
 		end_with(e, &problem);
 	account(e);
@@ -340,7 +340,7 @@ void route_admin(const struct visit *v)
 
 	if (!e) {
 		buf_done(&text);
-		problem_set(&problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		problem_no_memory(&problem);
 		conn_send_problem(c, &problem);
 		return;
 	}

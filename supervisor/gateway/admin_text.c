@@ -45,14 +45,14 @@ static int sum_up(json_t *request, char detail[ADMIN_DETAIL_SIZE])
 int admin_read_request(struct buf *body, char detail[ADMIN_DETAIL_SIZE], struct problem *problem)
 {
 	if (body->len == 0 && buf_put(body, "{}", 2) < 0)
-		return problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		return problem_no_memory(problem);
 
 	cleanup_json json_t *request = json_load_object(buf_span(body), "the request", problem);
 
 	if (!request)
 		return -EINVAL;
 	if (sum_up(request, detail) < 0)
-		return problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		return problem_no_memory(problem);
 	buf_drop(body, json_mark_len(buf_span(body)));
 	return 0;
 }

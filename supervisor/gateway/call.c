@@ -174,7 +174,7 @@ static void read_agent(struct call *c)
 		call_refuse(c, PROBLEM_SANDBOX_FAILED,
 			    "the sandbox was killed or reached its end of life before it answered");
 	else if (buf_put(&c->from_agent, bytes, n) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	else
 		hear_frames(c);
 }

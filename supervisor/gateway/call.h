@@ -107,6 +107,7 @@ void call_finish(struct call *c);
 void call_fail(struct call *c, const struct problem *problem);
 void call_refuse(struct call *c, enum problem_code code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+void call_no_memory(struct call *c);
 /* The agent has broken the protocol. */
 void call_broken(struct call *c);
 

@@ -30,6 +30,14 @@ void call_refuse(struct call *c, enum problem_code code, const char *format, ...
 	call_fail(c, &problem);
 }
 
+void call_no_memory(struct call *c)
+{
+	struct problem problem;
+
+	problem_no_memory(&problem);
+	call_fail(c, &problem);
+}
+
 void call_broken(struct call *c)
 {
 	call_refuse(c, PROBLEM_SANDBOX_FAILED, "the sandbox's agent broke the protocol");
@@ -42,7 +50,7 @@ static bool check_put(struct call *c, int r)
 		call_refuse(c, PROBLEM_TOO_LARGE,
 			    "a message is too large for the gateway to pass on");
 	else if (r < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	return r == 0;
 }
 

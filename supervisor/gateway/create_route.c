@@ -43,7 +43,7 @@ static void tell_keep(struct create *create, const struct sandbox_record *record
 	    put_variable(&env, "E2B_TEMPLATE_ID=", record->template) < 0 ||
 	    put_variable(&env, "KILN_SANDBOX_ID=", record->id) < 0 ||
 	    buf_put(&env, create->request.env.data, create->request.env.len) < 0) {
-		call_refuse(&create->call, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(&create->call);
 		return;
 	}
 	m.context.env = buf_span(&env);

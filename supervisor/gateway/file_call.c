@@ -151,7 +151,7 @@ void file_call_add_item(struct file_call *f, json_t *item)
 		call_refuse(&f->call, PROBLEM_TOO_LARGE, "the reply would be over %llu bytes",
 			    CALL_REPLY_MAX);
 	else if (r < 0)
-		call_refuse(&f->call, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(&f->call);
 }
 
 void file_call_reply_items(struct file_call *f, const char *before, const char *after)
@@ -173,7 +173,7 @@ void file_call_reply_items(struct file_call *f, const char *before, const char *
 		if (buf_put(&text, before, strlen(before)) < 0 ||
 		    buf_put(&text, piece.data, piece.len) < 0 ||
 		    buf_put(&text, after, rest.left > 0 ? 0 : strlen(after)) < 0)
-			call_refuse(&f->call, PROBLEM_OVERLOADED, "the gateway is out of memory");
+			call_no_memory(&f->call);
 		call_send(&f->call, &head, buf_span(&text), rest.left == 0);
 		text.len = 0;
 		before = "";

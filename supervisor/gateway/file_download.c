@@ -98,7 +98,7 @@ static void pass_on(struct download *d, struct span bytes, bool last)
 
 	packed.len = 0;
 	if (d->packing && gzip_pack(&d->gzip, bytes, last, &packed) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	call_send(c, &d->head, d->packing ? buf_span(&packed) : bytes, last);
 }
 
@@ -114,7 +114,7 @@ static void hear_content(struct download *d, const struct file_content *content)
 	if (content->kind == CONTENT_OUTSIDE)
 		refuse_range(c, content->size);
 	else if (put_headers(d, content) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	d->head = (struct http_reply){
 		.status = content->kind == CONTENT_PART ? 206 : 200,
 		.type = "application/octet-stream",

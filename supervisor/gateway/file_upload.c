@@ -179,7 +179,7 @@ static void take_body(struct call *c, struct span bytes, bool last)
 
 	u->body_ended = last;
 	if (buf_put(&u->body, bytes.data, bytes.len) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	advance(c);
 }
 

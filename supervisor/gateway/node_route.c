@@ -42,7 +42,7 @@ void route_node(const struct visit *v)
 	struct problem problem;
 
 	if (!q) {
-		problem_set(&problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		problem_no_memory(&problem);
 		conn_send_problem(c, &problem);
 		return;
 	}

@@ -33,7 +33,7 @@ static struct buf *scratch(void)
 static void tell_bytes(struct call *c, struct span bytes)
 {
 	if (agent_put_data(&c->to_agent, AGENT_DATA, bytes) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 }
 
 /* The query is left out of the audit log, as it may hold the server's own secrets. */
@@ -104,7 +104,7 @@ static void send_request(struct call *c, const struct broker_msg *answer, struct
 			    "the request has over %d headers, or %d bytes in Connection",
 			    PROXY_HEADERS_MAX, PROXY_CONNECTION_MAX);
 	else if (r < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	else
 		tell_bytes(c, buf_span(head));
 }
@@ -131,7 +131,7 @@ static void on_body(struct call *c, struct span bytes, bool last)
 	if (!request->has_body || request->length > 0)
 		tell_bytes(c, bytes);
 	else if (http_put_body(chunk, HTTP_BY_CHUNKS, bytes, last) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	else
 		tell_bytes(c, buf_span(chunk));
 	if (last && p->upgraded) {

@@ -116,7 +116,7 @@ static void hear_event(struct call *c, const struct agent_msg *m)
 	struct process_msg passed;
 
 	if (r == -ENOMEM) {
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	} else if (r < 0) {
 		call_broken(c);
 	} else if (p->events.phase == EVENTS_DONE) {
@@ -160,7 +160,7 @@ static void add_item(struct process_call *p, const struct process_info *info)
 		call_refuse(c, PROBLEM_TOO_LARGE, "the list would take over %llu bytes",
 			    LIST_HELD_MAX);
 	else if (json_array_append_new(p->items, process_info_json(info, c->visit.dialect)) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 }
 
 static void hear_list(struct call *c, const struct agent_msg *m)

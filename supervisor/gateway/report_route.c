@@ -65,7 +65,7 @@ static bool hear_item(struct report *r, const struct agent_msg *m, enum report_m
 static void add_item(struct report *r, json_t *item)
 {
 	if (json_array_append_new(r->items, item) < 0)
-		call_refuse(&r->call, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(&r->call);
 }
 
 static void begin_metrics(struct call *c, json_t *body)

@@ -48,7 +48,7 @@ static int take_piece(struct run_input *in, struct span piece, bool ends, struct
 	if (ends && in->text.len == 0)
 		return parse(in, piece, problem);
 	if (buf_put(&in->text, piece.data, piece.len) < 0)
-		return problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		return problem_no_memory(problem);
 	if (!ends)
 		return 0;
 
@@ -80,6 +80,6 @@ int run_input_feed(struct run_input *in, struct span bytes, bool last, struct pr
 		return problem_set(problem, PROBLEM_INVALID_JSON,
 				   "the body is empty; it must be a JSON object");
 	if (!in->request.background && agent_put_mark(&in->frames, AGENT_END) < 0)
-		return problem_set(problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		return problem_no_memory(problem);
 	return 0;
 }

@@ -460,7 +460,7 @@ void route_run(const struct visit *v)
 	struct run *run = malloc(sizeof(*run));
 
 	if (!run) {
-		problem_set(&problem, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		problem_no_memory(&problem);
 		conn_send_problem(c, &problem);
 		return;
 	}
