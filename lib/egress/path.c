@@ -16,6 +16,15 @@ static int take_unescaped(const char **at)
 	return c;
 }
 
+/* After a "%" that no pass has taken: "%%32%65", "%2%65" and "%u002e" are all dots to somebody. */
+static bool hides_escape(const char *rest)
+{
+	int first = *rest ? take_unescaped(&rest) : 0, second = *rest ? take_unescaped(&rest) : 0;
+
+	return first == '%' || (isxdigit(first) && second == '%') ||
+	       ((isxdigit(first) || tolower(first) == 'u') && isxdigit(second));
+}
+
 bool path_may_climb(const char *path)
 {
 	const char *end = path + strcspn(path, "?");
@@ -27,8 +36,8 @@ bool path_may_climb(const char *path)
 		/* Some servers end a segment at these, or trim them from it. */
 		if (only_dots && has_dot && (c <= ' ' || strchr("/\\;#?", c)))
 			return true;
-		/* "%%32%65" hides a dot from one pass, and no client has cause to send it. */
-		if (c == '%' && *path == '%')
+		/* These two bytes only start the overlong forms of ASCII. */
+		if (c == 0xc0 || c == 0xc1 || (c == '%' && hides_escape(path)))
 			return true;
 		if (c == '/' || c == '\\') {
 			only_dots = true;

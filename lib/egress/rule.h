@@ -49,7 +49,7 @@ int host_name_parse(struct span text, char name[HOST_NAME_SIZE], struct error *e
 uint32_t method_bit(const char *method);
 
 /* One rule, and no preset. The message gives the cause and the cure, and does not quote the text. */
-int rule_parse(const char *text, struct rule *rule, struct error *err);
+int rule_parse(const char *text, struct rule *out, struct error *err);
 /* The one spelling of it, which is printable ASCII. */
 struct rule_text rule_text(const struct rule *rule);
 
