@@ -7,8 +7,9 @@ import re
 import sys
 from pathlib import Path
 
-from bench import latency
+from bench import egress, latency
 from harness.base import KIB, MIB, Json
+from harness.internet import Internet
 from harness.node import BUILD, Lab, Node
 from harness.vmm import STREAMED_BYTES, own_bytes_after_streaming, own_bytes_when_warm
 
@@ -95,6 +96,7 @@ def print_report(report: Json) -> None:
             f"{row['command']:12}{row['start']:9}{len(row['samples_ms']):7}{row['p50_ms']:10.1f}"
             f"{row['p99_ms']:10.1f}{row['times_quicker_than_boot']:13.1f}"
         )
+    egress.print_report(report["egress"])
     print()
     for target in report["targets"]:
         verdict = "met" if target["met"] else "MISSED"
@@ -105,7 +107,12 @@ def main() -> None:
     options = read_options()
     print("booting a node", file=sys.stderr)
     cpus = min(len(os.sched_getaffinity(0)), 4)
-    with Lab() as lab, Node(lab, latency.CONFIG, "4G", cpus) as node, node.client() as client:
+    with (
+        Lab() as lab,
+        Internet(lab.root) as internet,
+        Node(lab, latency.CONFIG + internet.config, "4G", cpus) as node,
+        node.client() as client,
+    ):
         every = latency.measure(client, {start: getattr(options, start) for start in SAMPLES})
         vmm_bytes = {
             "in a warm slot": own_bytes_when_warm(node, client),
@@ -114,6 +121,7 @@ def main() -> None:
             ),
         }
         report = make_report(describe_machine(node), every, vmm_bytes)
+        report["egress"] = egress.measure(node, internet)
     print_report(report)
     options.output.write_text(json.dumps(report, indent=2) + "\n")
 

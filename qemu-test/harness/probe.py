@@ -25,13 +25,15 @@ def _cpio_entry(name: str, mode: int, data: bytes = b"", device: tuple[int, int]
 def initramfs_addition(busybox: Path) -> bytes:
     """An archive for the kernel to unpack over the real one."""
     init = Path(__file__).with_name("probe-init")
-    holder = busybox.with_name("hold_console")
+    programs = [busybox, busybox.with_name("hold_console"), busybox.with_name("transfer")]
     return b"".join(
         [
             _cpio_entry("probe", stat.S_IFDIR | 0o700),
             _cpio_entry("probe/bin", stat.S_IFDIR | 0o700),
-            _cpio_entry("probe/busybox", stat.S_IFREG | 0o700, busybox.read_bytes()),
-            _cpio_entry("probe/hold_console", stat.S_IFREG | 0o700, holder.read_bytes()),
+            *(
+                _cpio_entry(f"probe/{p.name}", stat.S_IFREG | 0o700, p.read_bytes())
+                for p in programs
+            ),
             _cpio_entry("probe/port", stat.S_IFCHR | 0o600, device=(4, 65)),
             _cpio_entry("dev/null", stat.S_IFCHR | 0o666, device=(1, 3)),
             _cpio_entry("init", stat.S_IFREG | 0o700, init.read_bytes()),
