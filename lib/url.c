@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/scan.h"
 #include "lib/util.h"
 
 int url_encode(struct buf *out, struct span bytes)
@@ -48,26 +49,14 @@ int url_decode(struct span bytes, char *text, size_t size)
 	return 0;
 }
 
-/* Takes what comes before the mark, and the mark if there is one. */
-static struct span take_until(struct cursor *c, char mark)
-{
-	const uint8_t *found = c->left > 0 ? memchr(c->at, mark, c->left) : NULL;
-	struct span before = span_of(NULL, 0), ignored;
-
-	cursor_take(c, found ? (size_t)(found - c->at) : c->left, &before);
-	if (found)
-		cursor_take(c, 1, &ignored);
-	return before;
-}
-
 bool url_next_pair(struct cursor *query, struct span *name, struct span *value)
 {
 	while (query->left > 0) {
-		struct cursor pair = cursor_of(take_until(query, '&'));
+		struct cursor pair = cursor_of(cursor_until(query, '&'));
 
 		if (pair.left == 0)
 			continue;
-		*name = take_until(&pair, '=');
+		*name = cursor_until(&pair, '=');
 		*value = span_of(pair.at, pair.left);
 		return true;
 	}

@@ -1,0 +1,40 @@
+/* Taking text apart. */
+#pragma once
+
+#include <ctype.h>
+
+#include "lib/cursor.h"
+
+/* Takes what comes before the mark, and the mark if there is one. */
+static inline struct span cursor_until(struct cursor *c, char mark)
+{
+	const uint8_t *found = c->left > 0 ? memchr(c->at, mark, c->left) : NULL;
+	struct span before = span_of(NULL, 0), ignored;
+
+	cursor_take(c, found ? (size_t)(found - c->at) : c->left, &before);
+	if (found)
+		cursor_take(c, 1, &ignored);
+	return before;
+}
+
+/* Takes the text if it comes next. */
+static inline bool cursor_skip(struct cursor *c, const char *text)
+{
+	struct cursor rest = *c;
+	struct span next;
+
+	if (cursor_take(&rest, strlen(text), &next) < 0 || !span_equal(next, span_text(text)))
+		return false;
+	*c = rest;
+	return true;
+}
+
+/* Without the white space at its ends. */
+static inline struct span span_trim(struct span text)
+{
+	while (text.len > 0 && isspace(text.data[0]))
+		text = span_of(text.data + 1, text.len - 1);
+	while (text.len > 0 && isspace(text.data[text.len - 1]))
+		text.len--;
+	return text;
+}
