@@ -95,6 +95,8 @@ enum core_msg_type {
 	 * channel to that egress (lib/egress/link_msg.h), and the slot's wish if it has one.
 	 */
 	CORE_EGRESS,
+	/* Broker to core: a sealed request and a channel, for a kiln-sts (lib/aws/role_msg.h). */
+	CORE_ASSUME,
 	CORE_MSG_TYPES,
 };
 

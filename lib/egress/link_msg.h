@@ -12,6 +12,10 @@ enum link_msg_type {
 	LINK_ORDER,
 	/* Egress to broker: refused, for the audit log. It is dropped if the broker is behind. */
 	LINK_REFUSED,
+	/* Egress to broker: placeholder, of a role whose keys it wants. */
+	LINK_ASSUME,
+	/* Broker to egress: the same, with the channel on which they come (lib/aws/role_msg.h). */
+	LINK_KEYS,
 	LINK_MSG_TYPES
 };
 
@@ -23,6 +27,7 @@ struct link_msg {
 			uint16_t port;		   /* 0 for a look-up */
 			char why[ERROR_SIZE];
 		} refused;
+		char placeholder[PLACEHOLDER_SIZE];
 	};
 };
 

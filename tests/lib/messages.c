@@ -8,6 +8,7 @@
 #include "lib/agent_port_msg.h"
 #include "lib/agent_process_msg.h"
 #include "lib/agent_report_msg.h"
+#include "lib/aws/role_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/core_msg.h"
 #include "lib/disks_msg.h"
@@ -38,6 +39,8 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_CEILING] = { egress_ceiling_fields, sizeof(struct egress_ceiling) },
 	[FAMILY_WISH] = { egress_wish_fields, sizeof(struct egress_wish) },
 	[FAMILY_ORDER] = { egress_order_fields, sizeof(struct egress_order) },
+	[FAMILY_ROLE_REQUEST] = { role_request_fields, sizeof(struct role_request) },
+	[FAMILY_ROLE_ANSWER] = { role_answer_fields, sizeof(struct role_answer) },
 };
 
 int check_message(enum family family, struct span bytes)

@@ -5,6 +5,7 @@
 #include "lib/agent_msg.h"
 #include "lib/agent_process_msg.h"
 #include "lib/agent_report_msg.h"
+#include "lib/aws/role_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/channel.h"
 #include "lib/core_msg.h"
@@ -153,6 +154,7 @@ static const struct sample {
 	{ CORE(CORE_NETWORK, .network = NETWORK) },
 	{ CORE(.type = CORE_LOG_DIR) },
 	{ CORE(.type = CORE_CEILING) },
+	{ CORE(.type = CORE_ASSUME) },
 	{ CORE(CORE_WISH, .slot.serial = 10) },
 	{ CORE(CORE_EGRESS, .slot = { .serial = 11, .sandbox = "n1x" }) },
 	{ VMM(.type = VMM_CONNECTION) },
@@ -170,6 +172,12 @@ static const struct sample {
 	{ FAMILY_RELAY, &(const struct relay_msg){ RELAY_DENIED, .why = "why" } },
 	{ FAMILY_LINK,
 	  &(const struct link_msg){ LINK_REFUSED, .refused = { "a.test", 80, "why" } } },
+	{ FAMILY_LINK, &(const struct link_msg){ LINK_ASSUME, .placeholder = "place" } },
+	{ FAMILY_LINK, &(const struct link_msg){ LINK_KEYS, .placeholder = "place" } },
+	{ FAMILY_ROLE_REQUEST,
+	  &(const struct role_request){ "role", "n1x", "tenant", TEXT("a:b"), "sts", "region",
+					"metadata", TEXT("ca"), 1, RESOLVERS } },
+	{ FAMILY_ROLE_ANSWER, &(const struct role_answer){ "why", { "id", "secret", "token" }, 9 } },
 	{ FAMILY_CEILING, &(const struct egress_ceiling){ TEXT("*"),
 							  TEXT("a.test"),
 							  { 1, 2, 3, 4 },
