@@ -1,5 +1,7 @@
 #include "lib/plan.h"
 
+#include "lib/egress/grant.h"
+
 static void size_field(struct wire *w, uint64_t *bytes, uint64_t min, uint64_t max, uint64_t unit)
 {
 	wire_u64(w, bytes);
@@ -37,6 +39,7 @@ void plan_fields(struct wire *w, void *message)
 	struct plan *plan = message;
 
 	WIRE_TEXT(w, plan->problem);
+	wire_span(w, &plan->ceiling, CEILING_BYTES_MAX);
 	if (plan->problem[0])
 		return;
 	WIRE_TEXT(w, plan->name);

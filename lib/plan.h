@@ -46,7 +46,8 @@ struct template_plan {
 };
 
 struct plan {
-	char problem[ERROR_SIZE]; /* cause and cure; if not empty, nothing else is there */
+	char problem[ERROR_SIZE]; /* cause and cure; if not empty, only ceiling is there too */
+	struct span ceiling; /* an encoded struct egress_ceiling; empty if the text has a mistake */
 	char name[NODE_NAME_SIZE];
 	uint64_t pool_bytes; /* holds any one slot, and all the warm ones together */
 	uint32_t queue_timeout_ms;

@@ -19,7 +19,8 @@ static const struct syscall_rule rules[] = {
 	ALLOW(exit_group),
 };
 
-static int make(struct plan *plan, const struct machine *machine, struct error *err)
+static int make(struct plan *plan, struct buf *ceiling, const struct machine *machine,
+		struct error *err)
 {
 	static struct node_config config;
 	static struct catalog catalog;
@@ -32,6 +33,9 @@ static int make(struct plan *plan, const struct machine *machine, struct error *
 	r = node_config_parse(buf_span(&text), &config, err);
 	if (r < 0)
 		return fail(err, r, "configuration: %s", err->text);
+	r = egress_config_encode(&config.egress, ceiling);
+	if (r < 0)
+		return fail(err, r, "encode the egress section: %s", strerror(-r));
 	r = catalog_load(&catalog, ".", err);
 	return r ?: plan_make(plan, &config, &catalog, machine, err);
 }
@@ -39,7 +43,7 @@ static int make(struct plan *plan, const struct machine *machine, struct error *
 int main(int argc, char **argv)
 {
 	static struct plan plan;
-	cleanup_buf struct buf encoded = BUF_INIT(PLAN_MAX);
+	cleanup_buf struct buf encoded = BUF_INIT(PLAN_MAX), ceiling = BUF_INIT(CEILING_BYTES_MAX);
 	uint64_t memory_bytes, cpus;
 	struct error err;
 
@@ -53,8 +57,9 @@ int main(int argc, char **argv)
 		log_line("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	if (make(&plan, &(struct machine){ memory_bytes, cpus }, &err) < 0)
+	if (make(&plan, &ceiling, &(struct machine){ memory_bytes, cpus }, &err) < 0)
 		memcpy(plan.problem, err.text, sizeof(plan.problem));
+	plan.ceiling = buf_span(&ceiling);
 
 	int r = wire_encode(plan_fields, &plan, &encoded);
 

@@ -3,6 +3,7 @@
 #include "lib/pki.h"
 
 #define PASTE_CURE "write `ca: |` and below it all of the CA's PEM file, each line indented alike"
+#define MISPLACED "this line of a certificate is badly indented; " PASTE_CURE
 
 int ca_check(struct span pem, struct ca_summary *summary, struct error *err)
 {
@@ -43,11 +44,15 @@ static bool starts_with(struct span line, size_t at, const char *text)
 	return line.len - at >= strlen(text) && memcmp(line.data + at, text, strlen(text)) == 0;
 }
 
-/* The first line of a PEM block that is not indented, or not as the block's first is; or 0. */
-static uint32_t misplaced_line(struct span text)
+/*
+ * The first line of a PEM block that is not indented, or not as the block's first is; or 0. Unless
+ * key_line is 0, it looks only at the value of the key on that line.
+ */
+static uint32_t misplaced_line(struct span text, uint32_t key_line)
 {
 	size_t block_indent = 0; /* 0 outside a block */
 	uint32_t number = 1;
+	bool block_seen = false;
 
 	for (size_t at = 0; at < text.len; number++) {
 		const uint8_t *end = memchr(text.data + at, '\n', text.len - at);
@@ -58,13 +63,17 @@ static uint32_t misplaced_line(struct span text)
 		at += line.len + 1;
 		while (indent < line.len && line.data[indent] == ' ')
 			indent++;
-		if (indent == line.len || line.data[indent] == '\r')
+		if (number < key_line || indent == line.len || line.data[indent] == '\r')
 			continue;
 		/* Base64 has no colon, so this is the next key, after a block that was cut short. */
-		if (memchr(line.data, ':', line.len))
+		if (memchr(line.data, ':', line.len)) {
+			if (key_line && block_seen)
+				return 0;
 			block_indent = 0;
+		}
 		if (!block_indent && starts_with(line, indent, "-----BEGIN ")) {
 			block_indent = indent;
+			block_seen = true;
 			if (indent == 0)
 				return number;
 		}
@@ -76,38 +85,48 @@ static uint32_t misplaced_line(struct span text)
 	return 0;
 }
 
+/* Returns the line to blame, or 0 if it is sound. */
+static uint32_t check_pasted(struct span text, const char *key, const char *pem, uint32_t line,
+			     struct error *err)
+{
+	struct ca_summary summary = {};
+	int r = line ? ca_check(span_text(pem), &summary, err) : 0;
+
+	if (r == 0)
+		return 0;
+
+	uint32_t misplaced = misplaced_line(text, line);
+	const char *line_end = strchr(pem, '\n');
+	bool joined = strstr(pem, "-----BEGIN CERTIFICATE----- ") && (!line_end || !line_end[1]);
+
+	if (misplaced)
+		fail(err, 0, MISPLACED);
+	else if (joined && !pki_has_private_key(span_text(pem)))
+		fail(err, 0, "YAML has joined its lines into one; %s", PASTE_CURE);
+	else if (r == -ENOENT)
+		fail(err, 0, "it holds no certificate, and cannot name a file; %s", PASTE_CURE);
+	fail(err, 0, "line %u: %s: %s", misplaced ?: line, key, err->text);
+	return misplaced ?: line;
+}
+
 void node_config_check(struct span text, struct node_config *config,
 		       struct config_mistakes *mistakes)
 {
-	struct ca_summary summary = {};
+	const struct egress_config *egress = &config->egress;
 	struct error err;
+	uint32_t line;
 
 	node_config_read(text, config, mistakes);
-
-	bool unreadable = mistakes->count > 0 && mistakes->lines[0] == 0;
-	int r = config->ca_line ? ca_check(span_text(config->ca), &summary, &err) : 0;
-	uint32_t line = unreadable || r < 0 ? misplaced_line(text) : 0;
-
-	if (line) {
-		/* YAML's own complaint about this would only mislead. */
-		if (unreadable)
-			mistakes->count = 0;
-		fail(&err, 0, "line %u: ca: this line of a certificate is badly indented; %s", line,
-		     PASTE_CURE);
+	/* YAML's own complaint about this would only mislead. */
+	if (mistakes->count > 0 && mistakes->lines[0] == 0 && (line = misplaced_line(text, 0))) {
+		mistakes->count = 0;
+		fail(&err, 0, "line %u: ca: " MISPLACED, line);
 		config_note(mistakes, line, &err);
-	} else if (r < 0) {
-		const char *line_end = strchr(config->ca, '\n');
-		bool joined = strstr(config->ca, "-----BEGIN CERTIFICATE----- ") &&
-			      (!line_end || !line_end[1]);
-
-		if (joined && !pki_has_private_key(span_text(config->ca)))
-			fail(&err, 0, "YAML has joined its lines into one; %s", PASTE_CURE);
-		else if (r == -ENOENT)
-			fail(&err, 0, "it holds no certificate, and cannot name a file; %s",
-			     PASTE_CURE);
-		fail(&err, 0, "line %u: ca: %s", config->ca_line, err.text);
-		config_note(mistakes, config->ca_line, &err);
 	}
+	if ((line = check_pasted(text, "ca", config->ca, config->ca_line, &err)))
+		config_note(mistakes, line, &err);
+	if ((line = check_pasted(text, "egress.ca", egress->ca, egress->ca_line, &err)))
+		config_note(mistakes, line, &err);
 }
 
 bool node_config_ca_warning(const struct node_config *config, time_t now, struct error *warning)

@@ -12,7 +12,7 @@ struct ca_summary {
 	time_t first_start;
 };
 
-/* As node_config_read(), and a `ca` that is given must hold CA certificates and no private key. */
+/* As node_config_read(), and each `ca` that is given must hold CA certificates and no private key. */
 void node_config_check(struct span text, struct node_config *config,
 		       struct config_mistakes *mistakes);
 

@@ -3,6 +3,9 @@
 #define cleanup_parser __attribute__((cleanup(yaml_parser_delete)))
 #define cleanup_event __attribute__((cleanup(yaml_event_delete)))
 
+#define STAR_CURE \
+	"YAML takes a value that starts with * for an alias; put it in quotes, as in \"*.example.com\""
+
 static size_t line_at(struct span text, size_t offset)
 {
 	size_t line = 1;
@@ -43,6 +46,8 @@ static int fail_syntax(const yaml_parser_t *parser, struct span text, struct err
 	    *parser->buffer.pointer == '\t')
 		return fail(err, -EINVAL, "line %zu: YAML does not allow a tab here; use spaces",
 			    line);
+	if (parser->context && strcmp(parser->context, "while scanning an alias") == 0)
+		return fail(err, -EINVAL, "line %zu: " STAR_CURE, parser->context_mark.line + 1);
 	if (check_paste(text, line, err) < 0)
 		return -EINVAL;
 	fail(err, 0, "line %zu: not valid YAML: %s", line, parser->problem);

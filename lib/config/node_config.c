@@ -79,9 +79,9 @@ static void read_ca(const struct config_value *ca, struct node_config *config, s
 static void read_node(const struct config_value *root, struct node_config *config,
 		      struct error *err)
 {
-	static const char *const keys[] = { "name",    "ca",	    "smt",
-					    "network", "state",	    "default_template",
-					    "pool",    "templates", NULL };
+	static const char *const keys[] = {
+		"name", "ca", "smt", "network", "state", "default_template", "pool", "templates", "egress", NULL
+	};
 
 	if (config_map(root, keys, err) < 0)
 		return;
@@ -90,6 +90,7 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	struct config_value ca = config_member(root, "ca");
 	struct config_value smt = config_member(root, "smt");
 	struct config_value network = config_member(root, "network");
+	struct config_value egress = config_member(root, "egress");
 	struct config_value state = config_member(root, "state");
 	struct config_value preferred = config_member(root, "default_template");
 	struct config_value pool = config_member(root, "pool");
@@ -99,6 +100,7 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	read_ca(&ca, config, err);
 	config_bool(&smt, &config->smt, err);
 	network_config_read(&network, &config->network);
+	egress_config_read(&egress, &config->egress);
 	state_config_read(&state, &config->state);
 	config->default_template_line = preferred.line;
 	config_name(&preferred, TEMPLATE_NAME_EXTRA, config->default_template,

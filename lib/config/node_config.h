@@ -1,6 +1,7 @@
 /* A node's configuration file, checked as far as it can be without the machine and its templates. */
 #pragma once
 
+#include "lib/config/egress.h"
 #include "lib/config/network.h"
 #include "lib/config/sizing.h"
 #include "lib/config/state.h"
@@ -23,6 +24,7 @@ struct node_config {
 	uint32_t ca_line;
 	struct setting smt;
 	struct network_config network;
+	struct egress_config egress;
 	struct state_config state;
 	char default_template[TEMPLATE_NAME_SIZE];
 	uint32_t default_template_line;

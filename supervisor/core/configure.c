@@ -5,6 +5,7 @@
 
 #include "init/machine.h"
 #include "lib/disks_msg.h"
+#include "lib/egress/grant.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "supervisor/core/boot.h"
@@ -20,6 +21,7 @@ struct order {
 	struct config_order config;
 	int text; /* -1 if there is no order */
 	bool awaited;
+	bool ceiling_set;
 	uint64_t begun_ms;
 	enum {
 		AT_NETWORK,
@@ -37,7 +39,7 @@ struct held_plan {
 static struct order waiting = { .text = -1 }, running = { .text = -1 };
 static struct job job;
 static struct held_plan *in_force, *planned;
-static int network_text = -1;
+static int network_text = -1, ceiling = -1;
 static uint32_t network_unanswered;
 static struct config_order mounted_by;
 
@@ -48,10 +50,50 @@ static void plan_free(struct held_plan *held)
 	free(held);
 }
 
+void configure_tell_ceiling(void)
+{
+	static const struct core_msg m = { .type = CORE_CEILING };
+
+	if (ceiling >= 0)
+		service_send(&core.broker, &m, &(struct channel_fds){ { ceiling }, 1 });
+}
+
+static int set_ceiling(struct span encoded)
+{
+	int fd = sealed_new(encoded);
+
+	if (fd < 0)
+		return fd;
+	close_fd(&ceiling);
+	ceiling = fd;
+	running.ceiling_set = true;
+	configure_tell_ceiling();
+	return 0;
+}
+
+/* The ceiling of a configuration that is no longer in force must not stay. */
+static void close_ceiling(void)
+{
+	static const struct egress_ceiling closed = {
+		.limits = { EGRESS_CONNECTIONS_MAX, EGRESS_OPENS_PER_S_DEFAULT, 0, 0 },
+	};
+	cleanup_buf struct buf encoded = BUF_INIT(CEILING_BYTES_MAX);
+
+	log_line("sandboxes have no network until a configuration can be read");
+	if (wire_encode(egress_ceiling_fields, &closed, &encoded) < 0 ||
+	    set_ceiling(buf_span(&encoded)) < 0) {
+		close_fd(&ceiling);
+		service_restart(&core.broker);
+	}
+}
+
 static void finish(const char *problem)
 {
 	static struct core_msg m = { .type = CORE_DONE, .done.type = CORE_CONFIG };
 
+	if ((running.config.mode == CONFIG_APPLY || running.config.mode == CONFIG_NETWORK_ONLY) &&
+	    ceiling >= 0 && !running.ceiling_set)
+		close_ceiling();
 	if (running.config.mode == CONFIG_APPLY && (!core.pool.plan || !problem[0]))
 		fail(&core.unfit, 0, "%s", problem);
 	if (running.config.mode == CONFIG_ON_TRIAL && core.pool.plan)
@@ -109,6 +151,9 @@ static void on_planned(struct job *ended, struct buf *output, const struct error
 	*output = BUF_INIT(0);
 	if (wire_decode(plan_fields, &planned->plan, buf_span(&planned->bytes)) < 0)
 		finish("kiln-settings gave a bad answer");
+	else if (running.config.mode != CONFIG_TRY && planned->plan.ceiling.len > 0 &&
+		 set_ceiling(planned->plan.ceiling) < 0)
+		finish("the egress section cannot be handed to the broker");
 	else if (planned->plan.problem[0])
 		finish(planned->plan.problem);
 	else if (templates_have_room(&core.pool.templates, &planned->plan, &problem) < 0 ||

@@ -1,6 +1,7 @@
 /*
  * Puts a configuration from the keeper into force, at boot and on a live node alike: SMT, the
- * network, the state disk if that is not mounted yet, and then the pool. Core never reads the text.
+ * network, the state disk if that is not mounted yet, and then the egress ceiling and the pool. Core
+ * never reads the text.
  */
 #pragma once
 
@@ -12,6 +13,8 @@ void configure_order(const struct config_order *order, int text);
 void configure_keeper_ended(void);
 /* Returns when to call again. */
 uint64_t configure_tend(uint64_t now_ms);
+/* For the broker's CORE_SERVING. */
+void configure_tell_ceiling(void);
 
 /* Starts the network as an empty configuration has it. */
 void configure_default_network(void);

@@ -56,6 +56,7 @@ static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
 	} else if (m->type == CORE_SERVING) {
 		status_send(&core.broker, 0);
 		send_trust(&core.broker);
+		configure_tell_ceiling();
 		pool_broker_started(&core.pool);
 		service_link(&core.broker, &core.gateway);
 	} else if (m->type == CORE_ASK_STATUS) {
