@@ -112,6 +112,7 @@ static int tend(uint64_t *due_ms)
 	if (r < 0)
 		return r == -EAGAIN ? 0 : r;
 	report_make(&status, &layout, &kernel);
+	report_resolvers(&status, &config.network, &layout);
 	if (refusal.text[0])
 		report_problem(&status, "%s", refusal.text);
 

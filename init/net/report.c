@@ -113,6 +113,31 @@ static void check_ports(struct network_status *status, const struct layout *layo
 			check_port(status, port);
 }
 
+static void add_resolvers(struct network_status *status, const struct ip *resolvers, size_t count)
+{
+	for (size_t i = 0; i < count && status->resolver_count < RESOLVERS_MAX; i++) {
+		bool known = false;
+
+		for (uint32_t j = 0; j < status->resolver_count; j++)
+			known |= ip_equal(&status->resolvers[j], &resolvers[i]);
+		if (!known && !ip_is_link_local6(&resolvers[i]))
+			status->resolvers[status->resolver_count++] = resolvers[i];
+	}
+}
+
+void report_resolvers(struct network_status *status, const struct network_config *network,
+		      const struct layout *layout)
+{
+	add_resolvers(status, network->resolvers, network->resolver_count);
+	if (status->resolver_count > 0)
+		return;
+	for (const struct port *port = layout->ports; port < layout->ports + layout->count; port++)
+		for (enum family f = 0; f < FAMILIES; f++)
+			if (port->dhcp[f])
+				add_resolvers(status, port->dhcp[f]->lease.resolvers,
+					      port->dhcp[f]->lease.resolver_count);
+}
+
 void report_make(struct network_status *status, const struct layout *layout, const struct kernel *k)
 {
 	memset(status, 0, sizeof(*status));

@@ -13,3 +13,7 @@ void report_make(struct network_status *status, const struct layout *layout,
 /* Adds to the problem, as far as there is room. */
 void report_problem(struct network_status *status, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* Adds the configuration's resolvers, or else those of the leases. */
+void report_resolvers(struct network_status *status, const struct network_config *network,
+		      const struct layout *layout);

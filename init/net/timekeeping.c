@@ -34,20 +34,6 @@ static void heard(struct client *c, const struct lease_msg *m)
 	overdue_ms = m->event == LEASE_HELD ? NEVER : 0;
 }
 
-static void add_resolvers(struct circumstances *c, size_t *count, const struct ip *resolvers,
-			  size_t offered)
-{
-	for (size_t i = 0; i < offered && *count < RESOLVERS_MAX; i++) {
-		size_t used = strlen(c->resolv_conf);
-
-		if (ip_is_link_local6(&resolvers[i]))
-			continue;
-		snprintf(c->resolv_conf + used, sizeof(c->resolv_conf) - used, "nameserver %s\n",
-			 ip_text(&resolvers[i]).text);
-		++*count;
-	}
-}
-
 static bool names_a_server(const struct network_config *network)
 {
 	struct ip ip;
@@ -59,23 +45,18 @@ static bool names_a_server(const struct network_config *network)
 }
 
 static void survey(struct circumstances *c, const struct network_config *network,
-		   const struct layout *layout, const struct kernel *k)
+		   const struct layout *layout, const struct kernel *k,
+		   const struct network_status *status)
 {
-	size_t count = 0;
-
 	memcpy(c->servers, network->time_servers, sizeof(c->servers));
 	for (const struct address *a = k->addresses; a < k->addresses + k->address_count; a++)
 		c->reaches[a->ip.family == AF_INET ? IPV4 : IPV6] |= address_is_usable(a, layout);
-	if (!names_a_server(network))
-		return;
-	add_resolvers(c, &count, network->resolvers, network->resolver_count);
-	if (count > 0)
-		return;
-	for (const struct port *port = layout->ports; port < layout->ports + layout->count; port++)
-		for (enum family f = 0; f < FAMILIES; f++)
-			if (port->dhcp[f])
-				add_resolvers(c, &count, port->dhcp[f]->lease.resolvers,
-					      port->dhcp[f]->lease.resolver_count);
+	for (uint32_t i = 0; names_a_server(network) && i < status->resolver_count; i++) {
+		size_t used = strlen(c->resolv_conf);
+
+		snprintf(c->resolv_conf + used, sizeof(c->resolv_conf) - used, "nameserver %s\n",
+			 ip_text(&status->resolvers[i]).text);
+	}
 }
 
 /* Read-only, because the clients run as the same user. */
@@ -96,7 +77,7 @@ uint64_t timekeeping_tend(const struct network_config *network, const struct lay
 	struct circumstances now = {};
 	uint64_t now_ms = monotonic_ms();
 
-	survey(&now, network, layout, k);
+	survey(&now, network, layout, k, status);
 	if (memcmp(&now, &present, sizeof(now)) != 0) {
 		client_stop(&client);
 		write_resolv_conf(now.resolv_conf);

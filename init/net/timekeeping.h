@@ -1,4 +1,4 @@
-/* The time client, which runs only if the configuration names servers, and its resolvers. */
+/* The time client, which runs only if the configuration names servers. It uses the status's resolvers. */
 #pragma once
 
 #include "init/net/layout.h"
