@@ -33,7 +33,7 @@ static bool open_stream(struct streams *all, int *fd, int epoll)
 		refuse(*fd, r);
 		return false;
 	}
-	event.data.u64 = DOOR_STREAM_EVENT | port;
+	event.data.u64 = STREAMS_EVENT | port;
 	if (epoll_ctl(epoll, EPOLL_CTL_ADD, watched, &event) == 0)
 		return true;
 	streams_drop(all, streams_find(all, port));

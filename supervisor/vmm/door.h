@@ -3,9 +3,6 @@
 
 #include "supervisor/vmm/streams.h"
 
-/* In an event's data.u64, the bit that marks a stream's socket. The low half is then its port. */
-#define DOOR_STREAM_EVENT (1ULL << 32)
-
 /*
  * Takes one message. A stream that it opens is watched in epoll, and one that it cannot is told why.
  * Returns 1 if it opened one, 0 if not, -EAGAIN if none waits, or -EPIPE if none can come.

@@ -18,7 +18,7 @@
 #define SETTLE_MS 50
 #define EVENTS_MAX 64
 
-/* Below these, an event is a device's number. The door adds its own. */
+/* Below these, an event is a device's number. The door and the hatch add their own. */
 enum source {
 	SOURCE_CORE = DEVICES,
 	SOURCE_STREAM,
@@ -191,6 +191,7 @@ static int wake(struct vmm *v, struct error *err)
 	if (r < 0)
 		return fail(err, r, "set the guest's clock: %s", strerror(-r));
 	v->phase = PHASE_SERVING;
+	v->machine.vsock.hatch = (struct hatch){ VMM_FD_HATCH, v->epoll };
 	stream_join(&streams->first, VMM_FD_STREAM);
 	streams_settle(streams, &streams->first);
 	r = machine_serve(&v->machine, DEVICE_VSOCK, err);
@@ -241,7 +242,7 @@ static int dispatch(struct vmm *v, const struct epoll_event *event, struct error
 {
 	uint64_t source = event->data.u64;
 
-	if (source & DOOR_STREAM_EVENT) {
+	if (source & STREAMS_EVENT) {
 		streams_note(&v->machine.vsock.streams, (uint32_t)source, event->events);
 		source = DEVICE_VSOCK;
 	}

@@ -1,5 +1,7 @@
 #include "supervisor/vmm/stream.h"
 
+#include "lib/agent_msg.h"
+
 #define SHUTDOWN_RCV VIRTIO_VSOCK_SHUTDOWN_RCV
 #define SHUTDOWN_SEND VIRTIO_VSOCK_SHUTDOWN_SEND
 #define SHUTDOWN_BOTH (SHUTDOWN_RCV | SHUTDOWN_SEND)
@@ -10,7 +12,10 @@ void stream_init(struct stream *s, uint32_t port, uint32_t window)
 {
 	*s = (struct stream){
 		.port = port,
+		.host_port = port,
+		.guest_port = AGENT_PORT,
 		.window = window,
+		.window_min = MIN(window, STREAM_WINDOW_MIN),
 		.to_guest = BUF_INIT(window),
 		.from_guest = BUF_INIT(window),
 		.holder.fd = -1,
@@ -28,7 +33,7 @@ void stream_done(struct stream *s)
 
 static void size_socket(struct stream *s)
 {
-	holder_set_buffer(&s->holder, MAX(s->window / 2, STREAM_WINDOW_MIN));
+	holder_set_buffer(&s->holder, MAX(s->window / 2, s->window_min));
 }
 
 void stream_join(struct stream *s, int fd)
@@ -38,10 +43,14 @@ void stream_join(struct stream *s, int fd)
 		size_socket(s);
 }
 
+bool stream_is_live(const struct stream *s)
+{
+	return s->phase >= STREAM_REQUESTED && s->phase <= STREAM_OPEN;
+}
+
 void stream_close(struct stream *s)
 {
-	if (s->phase == STREAM_REQUESTED || s->phase == STREAM_OPEN)
-		s->reset_due = true;
+	s->reset_due |= stream_is_live(s);
 	s->phase = STREAM_CLOSED;
 }
 
@@ -90,9 +99,11 @@ void stream_take(struct stream *s, const struct virtio_vsock_hdr *h, struct iov 
 		s->phase = STREAM_CLOSED;
 		return;
 	}
-	if (s->phase == STREAM_REQUESTED) {
-		if (h->op == VIRTIO_VSOCK_OP_RESPONSE)
+	if (s->phase != STREAM_OPEN) {
+		if (s->phase == STREAM_REQUESTED && h->op == VIRTIO_VSOCK_OP_RESPONSE)
 			s->phase = STREAM_OPEN;
+		else if (s->phase == STREAM_CALLED)
+			s->phase = STREAM_RESPONSE_DUE;
 		else
 			stream_close(s);
 		return;
@@ -159,7 +170,7 @@ bool stream_finished(const struct stream *s)
 static uint32_t guest_room(const struct stream *s)
 {
 	uint32_t in_flight = s->credit.sent - s->credit.guest_consumed;
-	uint32_t window = MIN(s->credit.guest_window, s->window);
+	uint32_t window = MIN(s->credit.guest_window, MAX(s->window, STREAM_WINDOW_MIN));
 
 	return in_flight < window ? window - in_flight : 0;
 }
@@ -198,6 +209,8 @@ uint16_t stream_control_due(const struct stream *s)
 
 	if (s->phase == STREAM_REQUEST_DUE)
 		return VIRTIO_VSOCK_OP_REQUEST;
+	if (s->phase == STREAM_RESPONSE_DUE)
+		return VIRTIO_VSOCK_OP_RESPONSE;
 	if (s->phase != STREAM_OPEN)
 		return VIRTIO_VSOCK_OP_INVALID;
 	if (host_ends(s) & ~s->host_shutdown)
@@ -213,14 +226,17 @@ void stream_stamp(struct stream *s, struct virtio_vsock_hdr *h)
 {
 	if (h->op == VIRTIO_VSOCK_OP_REQUEST)
 		s->phase = STREAM_REQUESTED;
+	if (h->op == VIRTIO_VSOCK_OP_RESPONSE)
+		s->phase = STREAM_OPEN;
 	if (h->op == VIRTIO_VSOCK_OP_SHUTDOWN) {
 		h->flags = host_ends(s) & ~s->host_shutdown;
 		s->host_shutdown |= h->flags;
 	}
 	if (h->op == VIRTIO_VSOCK_OP_CREDIT_REQUEST)
 		s->narrowing = NARROWING_ASKED;
-	h->src_port = s->port;
-	h->buf_alloc = s->narrowing == NARROWING_ASKED ? STREAM_WINDOW_MIN : s->window;
+	h->src_port = s->host_port;
+	h->dst_port = s->guest_port;
+	h->buf_alloc = s->narrowing == NARROWING_ASKED ? s->window_min : s->window;
 	h->fwd_cnt = s->credit.consumed_told = consumed(s);
 	s->credit_asked = false;
 }
@@ -263,7 +279,7 @@ void stream_sweep(struct stream *s)
 
 uint32_t stream_narrow(struct stream *s)
 {
-	uint32_t taken = s->window - STREAM_WINDOW_MIN;
+	uint32_t taken = s->window - s->window_min;
 
 	if (s->narrowing != NARROWING_ANSWERED)
 		return 0;
@@ -273,7 +289,7 @@ uint32_t stream_narrow(struct stream *s)
 		return 0;
 	}
 	buf_done(&s->from_guest);
-	set_window(s, STREAM_WINDOW_MIN);
+	set_window(s, s->window_min);
 	return taken;
 }
 

@@ -1,6 +1,7 @@
 /*
- * One vsock connection to the agent, joined to a holder's socket: its handshake, its credit and its
- * ends. It knows nothing of queues or of other streams, and trusts no packet.
+ * One vsock connection, joined to a holder's socket: its handshake, its credit and its ends. It
+ * leads to the agent, or it is a call: one that the guest has made, for egress to hold. It knows nothing
+ * of queues or of other streams, and trusts no packet.
  */
 #pragma once
 
@@ -12,12 +13,15 @@
 
 /* A window bounds what is on its way in each direction: held by us, or unread in the guest. */
 #define STREAM_WINDOW_MIN (8 * KIB)
+#define CALL_WINDOW_MIN (4 * KIB) /* towards us; a guest can make many, and fill them all */
 #define STREAM_WINDOW_MAX (256 * KIB)
 
 enum stream_phase {
 	STREAM_IDLE, /* until the agent knocks */
 	STREAM_REQUEST_DUE,
 	STREAM_REQUESTED,
+	STREAM_CALLED, /* until it takes the guest's request */
+	STREAM_RESPONSE_DUE,
 	STREAM_OPEN,
 	STREAM_CLOSED, /* towards the guest; the holder may have more to read */
 };
@@ -44,7 +48,8 @@ struct stream_credit {
 
 struct stream {
 	struct list node; /* in the device's line, while it has a packet for the guest */
-	uint32_t port;	  /* the host's */
+	uint32_t port;	  /* names it among us; the host's too, unless it is a call */
+	uint32_t host_port, guest_port;
 	uint64_t serial;  /* a later stream has a higher one */
 	enum stream_phase phase;
 	bool idle; /* it has lost its holder, and sent the guest nothing since the last sweep */
@@ -52,7 +57,7 @@ struct stream {
 
 	struct stream_credit credit;
 	bool credit_asked;
-	uint32_t window;
+	uint32_t window, window_min;
 	bool cramped;	     /* the window has been full */
 	uint32_t widened_at; /* bytes consumed by then, at both ends together */
 	uint32_t swept_at;   /* likewise */
@@ -72,9 +77,11 @@ void stream_init(struct stream *s, uint32_t port, uint32_t window);
 void stream_done(struct stream *s);
 /* Takes fd. */
 void stream_join(struct stream *s, int fd);
+/* The guest knows of it, and it is not closed. */
+bool stream_is_live(const struct stream *s);
 void stream_close(struct stream *s);
 
-/* A packet from the guest, for a stream that is requested or open. */
+/* A packet from the guest, for a live stream. */
 void stream_take(struct stream *s, const struct virtio_vsock_hdr *h, struct iov *data);
 /* Does all that can be done at the socket, short of reading data. Due after any other call. */
 void stream_settle(struct stream *s);

@@ -2,19 +2,27 @@
 
 #include <assert.h>
 
-#include "lib/agent_msg.h"
-
 /* A port is a place and a count of its uses, so a late packet finds no later stream. */
-#define PORT_STEP 512
+#define PORT_STEP 1024
 #define SPARE_SHARE 4
 
 _Static_assert(STREAMS_PLACES < PORT_STEP && STREAMS_FIRST_PORT % PORT_STEP == 0, "port to place");
 
 void streams_init(struct streams *all)
 {
-	*all = (struct streams){ .places = { &all->first }, .spare_bytes = STREAMS_SPARE_BYTES };
+	*all = (struct streams){ .places = { &all->first }, .spare_bytes = STREAMS_SPARE_BYTES, .calls_spare_bytes = CALLS_SPARE_BYTES };
 	list_init(&all->line);
 	stream_init(&all->first, STREAMS_FIRST_PORT, STREAM_WINDOW_MAX);
+}
+
+static bool is_call(const struct stream *s)
+{
+	return s->port % PORT_STEP >= STREAMS_FIRST_CALL;
+}
+
+static uint32_t *spare_for(struct streams *all, const struct stream *s)
+{
+	return is_call(s) ? &all->calls_spare_bytes : &all->spare_bytes;
 }
 
 static void release(struct streams *all, struct stream *s)
@@ -22,7 +30,7 @@ static void release(struct streams *all, struct stream *s)
 	all->places[s->port % PORT_STEP] = NULL;
 	stream_done(s);
 	if (s != &all->first) {
-		all->spare_bytes += s->window - STREAM_WINDOW_MIN;
+		*spare_for(all, s) += s->window - s->window_min;
 		free(s);
 	}
 }
@@ -41,6 +49,21 @@ struct stream *streams_find(struct streams *all, uint32_t port)
 	return s && s->port == port ? s : NULL;
 }
 
+static bool joins(const struct stream *s, uint32_t host_port, uint32_t guest_port)
+{
+	return s && s->guest_port == guest_port && s->host_port == host_port && stream_is_live(s);
+}
+
+struct stream *streams_between(struct streams *all, uint32_t host_port, uint32_t guest_port)
+{
+	struct stream *s = streams_find(all, host_port);
+
+	for (uint32_t i = STREAMS_FIRST_CALL; host_port == EGRESS_PORT && i < STREAMS_PLACES; i++)
+		if (joins(all->places[i], host_port, guest_port))
+			return all->places[i];
+	return joins(s, host_port, guest_port) ? s : NULL;
+}
+
 void streams_queue_reset(struct streams *all, struct reset reset)
 {
 	assert(all->reset_count < ARRAY_LEN(all->resets));
@@ -50,7 +73,7 @@ void streams_queue_reset(struct streams *all, struct reset reset)
 static void pass_reset_on(struct streams *all, struct stream *s)
 {
 	if (s->reset_due)
-		streams_queue_reset(all, (struct reset){ s->port, AGENT_PORT, s->credit.received });
+		streams_queue_reset(all, (struct reset){ s->host_port, s->guest_port, s->credit.received });
 	s->reset_due = false;
 }
 
@@ -61,15 +84,18 @@ void streams_drop(struct streams *all, struct stream *s)
 	release(all, s);
 }
 
-/* Its holder is done both ways, and it waits for the guest to take the last of its input. */
+/*
+ * Its holder is done both ways, and it waits for the guest to take the last of its input. A call may
+ * wait for ever: a slow reader must get the end of its download, and the place is the guest's to waste.
+ */
 static bool is_orphan(const struct stream *s)
 {
-	return s->phase != STREAM_CLOSED && s->holder.ending && s->holder.deaf;
+	return !is_call(s) && s->phase != STREAM_CLOSED && s->holder.ending && s->holder.deaf;
 }
 
 static bool is_widened(const struct streams *all, const struct stream *s)
 {
-	return s != &all->first && s->phase == STREAM_OPEN && s->window > STREAM_WINDOW_MIN;
+	return s != &all->first && s->phase == STREAM_OPEN && s->window > s->window_min;
 }
 
 void streams_settle(struct streams *all, struct stream *s)
@@ -80,8 +106,11 @@ void streams_settle(struct streams *all, struct stream *s)
 		release(all, s);
 		return;
 	}
-	all->spare_bytes += stream_narrow(s);
-	all->spare_bytes -= stream_widen(s, all->spare_bytes / SPARE_SHARE);
+
+	uint32_t *spare = spare_for(all, s);
+
+	*spare += stream_narrow(s);
+	*spare -= stream_widen(s, *spare / SPARE_SHARE);
 	all->wants_sweep |= is_orphan(s) || is_widened(all, s);
 	if (stream_data_due(s) == 0 && stream_control_due(s) == VIRTIO_VSOCK_OP_INVALID)
 		list_remove(&s->node);
@@ -119,10 +148,10 @@ static uint32_t make_place(struct streams *all)
 {
 	struct stream *oldest = NULL;
 
-	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
+	for (uint32_t i = 1; i < STREAMS_FIRST_CALL; i++)
 		if (!all->places[i])
 			return i;
-	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
+	for (uint32_t i = 1; i < STREAMS_FIRST_CALL; i++)
 		if ((!oldest || all->places[i]->serial < oldest->serial) &&
 		    is_orphan(all->places[i]) && holder_has_read_all(&all->places[i]->holder))
 			oldest = all->places[i];
@@ -135,6 +164,18 @@ static uint32_t make_place(struct streams *all)
 	return place;
 }
 
+static struct stream *fill_place(struct streams *all, uint32_t place, uint32_t window)
+{
+	struct stream *s = malloc(sizeof(*s));
+
+	if (!s)
+		return NULL;
+	stream_init(s, STREAMS_FIRST_PORT + all->uses[place]++ * PORT_STEP + place, window);
+	s->serial = ++all->opened;
+	all->places[place] = s;
+	return s;
+}
+
 int streams_open(struct streams *all, int *fd, uint32_t *port)
 {
 	uint32_t place = make_place(all);
@@ -142,18 +183,32 @@ int streams_open(struct streams *all, int *fd, uint32_t *port)
 	if (place == 0)
 		return -EMFILE;
 
-	struct stream *s = malloc(sizeof(*s));
+	struct stream *s = fill_place(all, place, STREAM_WINDOW_MIN);
 
 	if (!s)
 		return -ENOMEM;
-	*port = STREAMS_FIRST_PORT + all->uses[place]++ * PORT_STEP + place;
-	stream_init(s, *port, STREAM_WINDOW_MIN);
+	*port = s->port;
 	stream_join(s, take_fd(fd));
-	s->serial = ++all->opened;
 	s->phase = STREAM_REQUEST_DUE;
-	all->places[place] = s;
 	list_append(&all->line, &s->node);
 	return 0;
+}
+
+struct stream *streams_accept(struct streams *all, uint32_t guest_port)
+{
+	uint32_t place = STREAMS_FIRST_CALL;
+
+	while (place < STREAMS_PLACES && all->places[place])
+		place++;
+
+	struct stream *s = place < STREAMS_PLACES ? fill_place(all, place, CALL_WINDOW_MIN) : NULL;
+
+	if (s) {
+		s->host_port = EGRESS_PORT;
+		s->guest_port = guest_port;
+		s->phase = STREAM_CALLED;
+	}
+	return s;
 }
 
 void streams_note(struct streams *all, uint32_t port, uint32_t events)

@@ -3,15 +3,22 @@
  *
  * A window that holds bytes cannot be taken back. So a stream starts with the least, and one that
  * moves is widened by a part of what is spare, which it keeps until it ends or rests empty.
+ *
+ * Calls have places of their own, and a spare of their own, so neither kind can starve the other.
  */
 #pragma once
 
+#include "lib/egress/relay_msg.h"
 #include "lib/sandbox.h"
 #include "supervisor/vmm/stream.h"
 
 #define STREAMS_FIRST_PORT 49152
-#define STREAMS_PLACES (1 + SANDBOX_STREAMS_MAX)
+#define STREAMS_FIRST_CALL (1 + SANDBOX_STREAMS_MAX) /* a place */
+#define STREAMS_PLACES (STREAMS_FIRST_CALL + RELAY_STREAMS_MAX)
 #define STREAMS_SPARE_BYTES (2 * MIB)
+#define CALLS_SPARE_BYTES MIB
+/* In an event's data.u64, the bit that marks a stream's socket. The low half is then its port. */
+#define STREAMS_EVENT (1ULL << 32)
 /* If nothing moves between two sweeps, a stream without a holder is reset, and a wide one narrowed. */
 #define STREAMS_SWEEP_MS 5000
 /* With this many resets unread, the guest is not heard. */
@@ -28,12 +35,12 @@ struct streams {
 	struct stream *places[STREAMS_PLACES];
 	uint32_t uses[STREAMS_PLACES];
 	uint64_t opened;
-	uint32_t spare_bytes;
+	uint32_t spare_bytes, calls_spare_bytes;
 	bool wants_sweep;
 	uint64_t sweep_ms; /* when the next is due */
 	struct list line;  /* of those with a packet for the guest */
 
-	/* Each stream can add one, and no new one is requested until they have all been sent. */
+	/* Each live stream can add one, and none comes to life while STREAMS_RESETS_MAX wait. */
 	struct reset resets[STREAMS_RESETS_MAX + STREAMS_PLACES];
 	uint32_t reset_count;
 };
@@ -41,14 +48,18 @@ struct streams {
 void streams_init(struct streams *all);
 void streams_done(struct streams *all);
 
-/* NULL if no stream has that host port now. */
+/* NULL if no stream has that port now. */
 struct stream *streams_find(struct streams *all, uint32_t port);
+/* The live one that a packet between those ports is for, or NULL. */
+struct stream *streams_between(struct streams *all, uint32_t host_port, uint32_t guest_port);
 
 /*
  * Takes *fd for a new stream, and gives its port. If there is no place, the oldest stream that has
  * lost its holder gives up its own. Returns 0, or -EMFILE or -ENOMEM with *fd left alone.
  */
 int streams_open(struct streams *all, int *fd, uint32_t *port);
+/* A new call, to be joined to a socket. NULL if there is no place or memory for it. */
+struct stream *streams_accept(struct streams *all, uint32_t guest_port);
 /* Tells a stream what epoll reported of its socket. One that has gone is no matter. */
 void streams_note(struct streams *all, uint32_t port, uint32_t events);
 

@@ -15,16 +15,19 @@ struct batch {
 	struct iovec pieces[VIRTQ_SIZE_MAX];
 };
 
-/* Returns the stream that it changed, if any. */
-static struct stream *take_packet(struct streams *all, const struct virtio_vsock_hdr *h,
-				  struct iov *data)
+/* s is the stream between the packet's ports, if any. Returns the one that it changed, if any. */
+static struct stream *take_packet(struct vsock *v, struct stream *s,
+				  const struct virtio_vsock_hdr *h, struct iov *data)
 {
-	struct stream *s = streams_find(all, h->dst_port);
+	struct streams *all = &v->streams;
+	bool streaming = h->type == VIRTIO_VSOCK_TYPE_STREAM;
 
 	if (h->src_cid != VSOCK_GUEST_CID || h->dst_cid != VSOCK_HOST_CID)
 		return NULL;
-	if (s && (s->phase == STREAM_REQUESTED || s->phase == STREAM_OPEN) &&
-	    h->type == VIRTIO_VSOCK_TYPE_STREAM && h->src_port == AGENT_PORT) {
+	if (streaming && !s && h->op == VIRTIO_VSOCK_OP_REQUEST && h->dst_port == EGRESS_PORT &&
+	    (s = hatch_pass(&v->hatch, all, h->src_port)) == NULL)
+		return NULL;
+	if (streaming && s) {
 		stream_take(s, h, data);
 		return s;
 	}
@@ -52,12 +55,15 @@ static int take_packets(struct vsock *v)
 			r = -EBADMSG;
 		if (r <= 0)
 			break;
+
+		struct stream *s = streams_between(&v->streams, header.dst_port, header.src_port);
+
 		/* A run of one stream's packets is settled once, and so reaches its socket together. */
-		if (unsettled && unsettled->port != header.dst_port) {
+		if (unsettled && unsettled != s) {
 			streams_settle(&v->streams, unsettled);
 			unsettled = NULL;
 		}
-		unsettled = take_packet(&v->streams, &header, &chain.readable) ?: unsettled;
+		unsettled = take_packet(v, s, &header, &chain.readable) ?: unsettled;
 		virtq_complete(q, &chain, 0);
 	}
 	if (unsettled)
@@ -70,7 +76,6 @@ static struct virtio_vsock_hdr header_for(uint16_t op)
 	return (struct virtio_vsock_hdr){
 		.src_cid = VSOCK_HOST_CID,
 		.dst_cid = VSOCK_GUEST_CID,
-		.dst_port = AGENT_PORT,
 		.type = VIRTIO_VSOCK_TYPE_STREAM,
 		.op = op,
 	};
@@ -212,6 +217,7 @@ void vsock_init(struct vsock *v, const struct memory *mem)
 	struct virtio_vsock_config config = { .guest_cid = VSOCK_GUEST_CID };
 
 	streams_init(&v->streams);
+	v->hatch = (struct hatch){ -1, -1 };
 	virtio_init(&v->dev, &vsock_kind, mem);
 	memcpy(v->dev.config, &config, sizeof(config));
 }

@@ -1,6 +1,6 @@
 /*
- * A virtio socket device (virtio 1.2, section 5.10) that carries streams from the host to the agent.
- * Every connection that the guest tries is reset.
+ * A virtio socket device (virtio 1.2, section 5.10) that carries streams from the host to the agent,
+ * and calls from the guest to egress. Every other connection that the guest tries is reset.
  *
  * At first there is one stream, and the vmm itself is its host end, through to_guest and from_guest.
  * Then a socket takes over. That stream is quiet when a snapshot is taken, and its counters are saved
@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "supervisor/vmm/streams.h"
+#include "supervisor/vmm/hatch.h"
 #include "supervisor/vmm/virtio.h"
 
 #define VSOCK_HOST_CID 2
@@ -24,6 +24,7 @@ enum vsock_queue {
 struct vsock {
 	struct virtio dev;
 	struct streams streams; /* the main thread's alone; serve the device after changing them */
+	struct hatch hatch;
 };
 
 void vsock_init(struct vsock *vsock, const struct memory *mem);
