@@ -17,11 +17,13 @@ int cgroup_init(struct error *err)
 	int r;
 
 	root = open("/sys/fs/cgroup", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root < 0 || mkdirat(root, "node", 0755) < 0 || mkdirat(root, "pool", 0755) < 0)
+	if (root < 0 || mkdirat(root, "node", 0755) < 0 || mkdirat(root, "pool", 0755) < 0 ||
+	    mkdirat(root, "egress", 0755) < 0)
 		return fail(err, -errno, "make cgroups: %m");
 	if ((r = file_set(root, "cgroup.subtree_control", CONTROLLERS)) < 0 ||
 	    (r = file_set(root, "node/cgroup.subtree_control", CONTROLLERS)) < 0 ||
 	    (r = file_set(root, "pool/cgroup.subtree_control", CONTROLLERS)) < 0 ||
+	    (r = file_set(root, "egress/cgroup.subtree_control", CONTROLLERS)) < 0 ||
 	    (r = file_set(root, "node/cpu.weight", "%d", NODE_CPU_WEIGHT)) < 0)
 		return fail(err, r, "enable cgroup controllers: %s", strerror(-r));
 	return 0;

@@ -1,4 +1,7 @@
-/* The cgroup tree: /node holds the supervisor's programs, and /pool one cgroup for each slot. */
+/*
+ * The cgroup tree: /node holds the supervisor's programs. /pool has a cgroup for each slot's vmm, and
+ * /egress one for its egress, whose work is a guest's and so does not get the node's share of the CPU.
+ */
 #pragma once
 
 #include <stdbool.h>

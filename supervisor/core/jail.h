@@ -12,7 +12,7 @@
 
 #define JAIL_FDS 16
 
-/* Each is also a group. A vmm's is USER_FIRST_VMM plus its slot's index. */
+/* Each is also a group. A vmm's or an egress's is the first of its kind plus its slot's index. */
 enum user {
 	USER_BROKER = 101,
 	USER_GATEWAY,
@@ -24,6 +24,7 @@ enum user {
 	USER_FETCH,
 	USER_REPORT,
 	USER_FIRST_VMM = 10000,
+	USER_FIRST_EGRESS = 20000,
 };
 
 /* A directory of the node, without the mounts below it, at a name directly under the jail's root. */

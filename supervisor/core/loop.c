@@ -75,23 +75,37 @@ void loop_wait(uint64_t until_ms)
 	}
 }
 
-int watch_start(struct watch *watch, int fd, void (*ready)(struct watch *watch))
+int watch_lend(struct watch *watch, int *fd, void (*ready)(struct watch *watch))
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
 
-	*watch = (struct watch){ .fd = fd, .ready = ready };
-	if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0)
-		return 0;
-	close_fd(&watch->fd);
-	return -errno;
+	*watch = (struct watch){ .fd = -1, .ready = ready };
+	if (epoll_ctl(epoll, EPOLL_CTL_ADD, *fd, &event) < 0)
+		return -errno;
+	watch->fd = take_fd(fd);
+	return 0;
+}
+
+int watch_start(struct watch *watch, int fd, void (*ready)(struct watch *watch))
+{
+	cleanup_close int taken = fd;
+
+	return watch_lend(watch, &taken, ready);
+}
+
+int watch_release(struct watch *watch)
+{
+	if (watch->fd >= 0)
+		epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+	return take_fd(&watch->fd);
 }
 
 void watch_stop(struct watch *watch)
 {
 	/* Closing is not enough: a child on its way to exec holds a copy. */
-	if (watch->fd >= 0)
-		epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
-	close_fd(&watch->fd);
+	int fd = watch_release(watch);
+
+	close_fd(&fd);
 }
 
 void child_adopt(struct child *child, pid_t pid, void (*exited)(struct child *child, int status))

@@ -30,6 +30,9 @@ void loop_wait(uint64_t until_ms);
 int watch_start(struct watch *watch, int fd, void (*ready)(struct watch *watch));
 /* Closes the descriptor, if there is one. No event for it is delivered afterwards. */
 void watch_stop(struct watch *watch);
+/* As those two, for a descriptor that outlasts the watch: a failure leaves it, and the end returns it. */
+int watch_lend(struct watch *watch, int *fd, void (*ready)(struct watch *watch));
+int watch_release(struct watch *watch);
 
 void child_adopt(struct child *child, pid_t pid, void (*exited)(struct child *child, int status));
 void child_kill(const struct child *child);

@@ -223,14 +223,17 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms)
 		return NEVER;
 
 	uint64_t next_ms = templates_tend(&pool->templates, now_ms);
+	uint32_t egress_starts = DECISIONS_PER_TURN;
 
 	survey(pool, now_ms, &in);
 	for_each_slot(slot, pool) {
 		tend_slot(pool, slot, in.demand_count > 0);
 
 		uint64_t slot_next_ms = slot_tend(slot, now_ms);
+		uint64_t egress_next_ms =
+			slot->state == SLOT_BUSY ? egress_tend(slot, now_ms, &egress_starts) : NEVER;
 
-		next_ms = MIN(next_ms, slot_next_ms);
+		next_ms = MIN(next_ms, MIN(slot_next_ms, egress_next_ms));
 	}
 	/* After any decision, look again at once: it may have set a timer or failed a template. */
 	return decide(pool, now_ms, &in) ? now_ms : next_ms;
@@ -260,17 +263,14 @@ static struct slot *find_lent(struct pool *pool, uint64_t serial)
 /* The lease came with the message, so core cannot have seen it close before this. */
 static void keep(struct pool *pool, uint64_t serial, struct channel_fds *fds)
 {
-	static struct core_msg gone = { .type = CORE_GONE, .slot.why = "its vmm had ended" };
 	struct slot *slot = find_lent(pool, serial);
 
 	if (slot && slot->state != SLOT_BUSY && fds->count == 2)
 		take(pool, slot);
-	if (slot && slot->state == SLOT_BUSY) {
+	if (slot && slot->state == SLOT_BUSY)
 		slot_keep(slot, take_fd(&fds->fd[0]));
-	} else {
-		gone.slot.serial = serial;
-		service_send(pool->broker, &gone, NULL);
-	}
+	else
+		slot_tell_gone(pool->broker, serial, "its vmm had ended");
 }
 
 bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds)
@@ -288,6 +288,13 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 		keep(pool, m->slot.serial, fds);
 		return true;
 	}
+	if (m->type == CORE_WISH && fds->count == 1) {
+		struct slot *slot = find_lent(pool, m->slot.serial);
+
+		if (slot)
+			slot_set_wish(slot, &fds->fd[0]);
+		return true;
+	}
 	if (m->type != CORE_QUEUE)
 		return false;
 	for (uint32_t i = 0; i < m->queue.count; i++)
@@ -303,12 +310,15 @@ void pool_broker_started(struct pool *pool)
 	static struct core_msg m = { .type = CORE_KEPT };
 
 	for_each_slot(slot, pool) {
+		int wish = slot->egress.wish_fd;
+		struct channel_fds fds = { { slot->record_fd, slot->door_fd, wish }, wish < 0 ? 2 : 3 };
+
 		m.slot.serial = slot->serial;
 		if (slot->record_fd >= 0)
-			service_send(pool->broker, &m,
-				     &(struct channel_fds){ { slot->record_fd, slot->door_fd },
-							    2 });
+			service_send(pool->broker, &m, &fds);
 	}
+	for_each_slot(slot, pool)
+		egress_link(slot);
 }
 
 void pool_broker_ended(struct pool *pool)

@@ -31,7 +31,7 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms);
 
 /* What the broker says of its queue and its slots. Returns false for any other message, or a bad one. */
 bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds);
-/* Hands it the sandboxes that the last one kept. */
+/* Hands it the sandboxes that the last one kept, and the egresses that run. */
 void pool_broker_started(struct pool *pool);
 /* Its requests are gone. The slots that it held and did not keep end by their leases. */
 void pool_broker_ended(struct pool *pool);

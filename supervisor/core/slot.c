@@ -43,15 +43,24 @@ void slot_end(struct slot *slot)
 	close_fd(&slot->record_fd);
 	set_idle(slot, true);
 	child_kill(&slot->vmm);
+	egress_end(&slot->egress);
 }
 
-static void tell_gone(const struct slot *slot, const char *why)
+void slot_reaped(struct slot *slot)
+{
+	if (slot->vmm.pid || slot->egress.child.pid)
+		return;
+	close_fd(&slot->cgroup);
+	slot->template = NULL;
+}
+
+void slot_tell_gone(struct service *broker, uint64_t serial, const char *why)
 {
 	static struct core_msg m = { .type = CORE_GONE };
 
-	m.slot.serial = slot->serial;
+	m.slot.serial = serial;
 	snprintf(m.slot.why, sizeof(m.slot.why), "%s", why);
-	service_send(slot->broker, &m, NULL);
+	service_send(broker, &m, NULL);
 }
 
 /* The vmm has gone, or must, without our asking. */
@@ -64,7 +73,7 @@ static void slot_lost(struct slot *slot, const char *otherwise)
 	else if (slot->state != SLOT_ENDING)
 		log_line("the sandbox %s ended: %s", slot->sandbox, why);
 	if (slot->record_fd >= 0)
-		tell_gone(slot, why);
+		slot_tell_gone(slot->broker, slot->serial, why);
 	slot_end(slot);
 }
 
@@ -116,8 +125,7 @@ static void on_exit_of(struct child *child, int status)
 		slot_end(slot);
 	}
 	slot_lost(slot, fate);
-	close_fd(&slot->cgroup);
-	slot->template = NULL;
+	slot_reaped(slot);
 }
 
 /* In the child. Its failure is the vmm's, as far as core is concerned. */
@@ -149,7 +157,7 @@ static int name_sandbox(struct slot *slot, const char *node_name)
 	return 0;
 }
 
-/* Makes the channel, with the order in it, the stream and the door. The vmm's ends go in theirs. */
+/* Makes the channel, with the order in it, the stream, the door and the hatch. Theirs is the vmm's. */
 static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		       struct channel_fds *theirs)
 {
@@ -177,13 +185,18 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		return r;
 	slot->door_fd = ends[0];
 	theirs->fd[theirs->count++] = ends[1];
-	return shutdown(slot->door_fd, SHUT_RD) < 0 ? -errno : 0;
+	if (shutdown(slot->door_fd, SHUT_RD) < 0)
+		return -errno;
+	if ((r = egress_make_hatch(&slot->egress)) < 0)
+		return r;
+	theirs->fd[theirs->count++] = r;
+	return 0;
 }
 
 static int start_vmm(struct slot *slot, const struct slot_order *order, struct error *err)
 {
 	const struct sandbox_spec *spec = &order->template->plan->spec;
-	cleanup_fds struct channel_fds theirs = { .fd = { -1, -1, -1 } };
+	cleanup_fds struct channel_fds theirs = { .fd = { -1, -1, -1, -1 } };
 	char path[32];
 
 	/* A slot's cgroup is kept for its next vmm: removed ones linger while their cache does. */
@@ -207,6 +220,7 @@ static int start_vmm(struct slot *slot, const struct slot_order *order, struct e
 	jail.fds[VMM_FD_CORE] = theirs.fd[0];
 	jail.fds[VMM_FD_STREAM] = theirs.fd[1];
 	jail.fds[VMM_FD_DOOR] = theirs.fd[2];
+	jail.fds[VMM_FD_HATCH] = theirs.fd[3];
 	jail.fds[VMM_FD_KVM] = order->kvm;
 	jail.open_files = open_files;
 	jail.argument = slot;
@@ -235,12 +249,12 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.broker = order->broker,
 		.channel.fd = -1,
 		.lease.fd = -1,
+		.egress = EGRESS_INIT(order->index),
 	};
 	set_state(slot, SLOT_WARMING);
 	if (start_vmm(slot, order, &err) < 0) {
 		slot_lost(slot, err.text);
-		close_fd(&slot->cgroup);
-		slot->template = NULL;
+		slot_reaped(slot);
 	}
 }
 
@@ -284,6 +298,14 @@ void slot_keep(struct slot *slot, int record_fd)
 	watch_stop(&slot->lease);
 	close_fd(&slot->record_fd);
 	slot->record_fd = record_fd;
+}
+
+void slot_set_wish(struct slot *slot, int *wish_fd)
+{
+	if (slot->state == SLOT_ENDING)
+		return;
+	close_fd(&slot->egress.wish_fd);
+	slot->egress.wish_fd = take_fd(wish_fd);
 }
 
 bool slot_is_young(const struct slot *slot, uint64_t now_ms)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/channel.h"
+#include "supervisor/core/egress.h"
 #include "supervisor/core/service.h"
 #include "supervisor/core/template.h"
 
@@ -28,6 +29,7 @@ struct slot {
 	struct child vmm;
 	struct watch channel;
 	struct watch lease;
+	struct egress egress;
 };
 
 struct slot_order {
@@ -52,8 +54,14 @@ void slot_mark_busy(struct slot *slot);
 void slot_keep(struct slot *slot, int record_fd);
 /* Whether it is BUSY, and only just. slot_tend() asks to be called when that ends. */
 bool slot_is_young(const struct slot *slot, uint64_t now_ms);
-/* Kills the vmm. The slot is free once that is reaped. */
+/* Takes the wish, unless the slot is ENDING. */
+void slot_set_wish(struct slot *slot, int *wish_fd);
+/* Kills the vmm and the egress. The slot, and with it their users, is free once both are reaped. */
 void slot_end(struct slot *slot);
+/* Due after either is. */
+void slot_reaped(struct slot *slot);
+/* Sends CORE_GONE. */
+void slot_tell_gone(struct service *broker, uint64_t serial, const char *why);
 
 /* A request waits: lets a WARMING or ENDING slot have its share of the CPU. */
 void slot_hurry(struct slot *slot, bool skip_rehearsal);
