@@ -73,7 +73,8 @@ def internet(whole_internet):
 def shared_node(lab, whole_internet):
     """KILN_TEST_SMALL=1 makes it boot sooner, for running a few tests that need only tiny."""
     small = os.environ.get("KILN_TEST_SMALL")
-    with Node(lab, TINY_ONLY if small else SHARED_CONFIG, memory="6G") as node:
+    config = (TINY_ONLY if small else SHARED_CONFIG) + whole_internet.config
+    with Node(lab, config, memory="6G") as node:
         yield node
 
 
