@@ -1,7 +1,8 @@
 #include "lib/config/egress.h"
 
 #include <ctype.h>
-#include <strings.h>
+
+#include "lib/aws/endpoint.h"
 
 #define OPENS_PER_S_MAX 100000
 #define BYTES_MAX (KIB * KIB * GIB)
@@ -130,42 +131,21 @@ static void read_ca(const struct config_value *ca, struct egress_config *egress)
 	egress->ca_line = ca->line;
 }
 
-static bool is_one_server(const struct rule *rule)
-{
-	return !rule->methods && rule->first_port && rule->first_port == rule->last_port &&
-	       (rule->kind == RULE_NAME ||
-		(rule->kind == RULE_RANGE && rule->range.prefix == 8 * ip_size(&rule->range)));
-}
-
-/* A URL is a rule that has a scheme and names one server. It is kept as SCHEME://HOST[:PORT]. */
-static void read_url(const struct config_value *value, const char *example,
+static void read_url(const struct config_value *value, bool tls, const char *example,
 		     char url[EGRESS_URL_SIZE])
 {
-	const char *text = NULL;
+	const char *scheme = tls ? "https" : "http", *text = NULL;
+	struct aws_endpoint endpoint;
 	struct error err, why;
-	struct rule rule;
 
 	if (config_text(value, &text, &err) < 0 || !text)
 		return;
-
-	bool tls = strncasecmp(text, "https://", strlen("https://")) == 0;
-
-	if (!tls && strncasecmp(text, "http://", strlen("http://")) != 0) {
-		config_fail(value, &err, "\"%.64s\" is not a URL such as %s", text, example);
-	} else if (rule_parse(text, &rule, &why) < 0) {
-		config_fail(value, &err, "\"%.64s\": %s", text, why.text);
-	} else if (!is_one_server(&rule) || strlen(rule.path) > 1) {
-		config_fail(value, &err, "\"%.64s\": give one host and no path, as in %s", text,
-			    example);
-	} else {
-		bool v6 = rule.range.family == AF_INET6;
-		int len = snprintf(url, EGRESS_URL_SIZE, "%s://%s%s%s", tls ? "https" : "http",
-				   v6 ? "[" : "", rule.name[0] ? rule.name : ip_text(&rule.range).text,
-				   v6 ? "]" : "");
-
-		if (rule.first_port != (tls ? 443 : 80))
-			snprintf(url + len, EGRESS_URL_SIZE - len, ":%u", rule.first_port);
-	}
+	if (aws_endpoint_parse(text, &endpoint, &why) < 0)
+		config_fail(value, &err, "\"%.64s\": %s; write one such as %s", text, why.text, example);
+	else if (endpoint.tls != tls)
+		config_fail(value, &err, "this service is reached by %s:// only, as in %s", scheme, example);
+	else
+		snprintf(url, EGRESS_URL_SIZE, "%s://%s", scheme, endpoint.authority);
 }
 
 static void read_aws(const struct config_value *map, struct egress_config *egress)
@@ -180,8 +160,8 @@ static void read_aws(const struct config_value *map, struct egress_config *egres
 	struct config_value region = config_member(map, "region");
 	struct config_value metadata = config_member(map, "metadata");
 
-	read_url(&sts, "https://sts.eu-west-1.amazonaws.com", egress->sts);
-	read_url(&metadata, "http://169.254.169.254", egress->metadata);
+	read_url(&sts, true, "https://sts.eu-west-1.amazonaws.com", egress->sts);
+	read_url(&metadata, false, "http://169.254.169.254", egress->metadata);
 	config_name(&region, "-", egress->region, sizeof(egress->region), &err);
 	for (char *c = egress->region; *c; c++)
 		*c = (char)tolower((unsigned char)*c);
