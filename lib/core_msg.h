@@ -44,7 +44,10 @@ enum core_msg_type {
 	/* Core to broker. */
 	CORE_OFFER,   /* slot, with the descriptors of enum grant_fd and its door */
 	CORE_RECLAIM, /* slot.serial: give it up if it is still unused */
-	/* slot.serial, with its record and its door: each that an earlier broker kept. Before the link. */
+	/*
+	 * slot.serial, with its record, its door, and its wish if it has one: each that an earlier broker
+	 * kept. Before the link.
+	 */
 	CORE_KEPT,
 	CORE_GONE, /* slot.serial, slot.why: one that was kept has ended, and not by CORE_END */
 	/* Broker or console to core. */
@@ -53,8 +56,8 @@ enum core_msg_type {
 	CORE_QUEUE, /* queue; replaces the last one */
 	CORE_TAKEN, /* slot.serial; it also serves the oldest in the queue that wanted it */
 	/*
-	 * slot.serial, with a sealed record that core holds and never reads. The first for a slot also
-	 * brings its lease, and stands for CORE_TAKEN. The slot then outlives the broker and its lease.
+	 * slot.serial, with a sealed record that core holds and never reads. The first for a slot follows
+	 * its CORE_TAKEN and also brings its lease. The slot then outlives the broker and its lease.
 	 */
 	CORE_KEEP,
 	CORE_END, /* slot.serial: one that was kept */

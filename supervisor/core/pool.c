@@ -265,8 +265,6 @@ static void keep(struct pool *pool, uint64_t serial, struct channel_fds *fds)
 {
 	struct slot *slot = find_lent(pool, serial);
 
-	if (slot && slot->state != SLOT_BUSY && fds->count == 2)
-		take(pool, slot);
 	if (slot && slot->state == SLOT_BUSY)
 		slot_keep(slot, take_fd(&fds->fd[0]));
 	else
