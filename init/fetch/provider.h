@@ -1,7 +1,7 @@
 /* How each cloud hands out an instance's user-data. */
 #pragma once
 
-#include "init/fetch/http.h"
+#include "lib/http_ask.h"
 
 #define PROVIDER_SERVERS 2
 

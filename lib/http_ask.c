@@ -1,4 +1,4 @@
-#include "init/fetch/http.h"
+#include "lib/http_ask.h"
 
 #include <poll.h>
 #include <sys/socket.h>

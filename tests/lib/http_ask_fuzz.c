@@ -1,7 +1,7 @@
 /* The input as a whole answer, and after a start that leads into the headers or the chunks. */
 #include <assert.h>
 
-#include "init/fetch/http.h"
+#include "lib/http_ask.h"
 #include "lib/util.h"
 
 #define BODY_MAX 64
