@@ -1,37 +1,21 @@
-/* The one file that uses mbedtls's SSL interface. The peer is not trusted. */
+/* TLS sessions. The peer is not trusted. */
 #include "lib/tls.h"
 
-#include <mbedtls/error.h>
 #include <mbedtls/oid.h>
 #include <mbedtls/pem.h>
-#include <mbedtls/psa_util.h>
-#include <mbedtls/ssl.h>
-#include <psa/crypto.h>
 #include <sys/socket.h>
 
 #include "lib/hex.h"
 #include "lib/json_bytes.h"
 #include "lib/pki.h"
-#include "lib/tls_path.h"
+#include "lib/tls_config.h"
 #include "lib/util.h"
 
 /* One read takes a whole record, where mbedtls would ask for its header and then its body. */
 #define READ_AHEAD_BYTES (TLS_RECORD_BYTES + 512)
 #define UNSENT_MAX (1 * GIB)
-#define KEY_TYPES "use ECDSA (P-256 or P-384) or RSA (2048 bits or more)"
-/* An error of mbedtls is the sum of a high-level code, in these bits, and a low-level one. */
-#define HIGH_LEVEL_BITS 0xff80
 #define RECORD_HEADER_BYTES 5
 #define ALERT_BYTES 2
-
-struct tls_config {
-	mbedtls_ssl_config ssl;
-	struct tls_authorities authorities;
-	mbedtls_x509_crt cert;
-	mbedtls_pk_context key;
-	/* Its maker counts as one of each. */
-	unsigned int users, key_users;
-};
 
 struct tls {
 	mbedtls_ssl_context ssl;
@@ -42,187 +26,6 @@ struct tls {
 	int transport_error;
 	struct buf in, out;
 };
-
-/* ChaCha20 needs no special instructions, which an emulator runs slowly. */
-static const int suites[] = {
-	MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256,
-	MBEDTLS_TLS1_3_AES_128_GCM_SHA256,
-	MBEDTLS_TLS1_3_AES_256_GCM_SHA384,
-	0,
-};
-
-static const uint16_t groups[] = {
-	MBEDTLS_SSL_IANA_TLS_GROUP_X25519,
-	MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
-	MBEDTLS_SSL_IANA_TLS_GROUP_SECP384R1,
-	MBEDTLS_SSL_IANA_TLS_GROUP_NONE,
-};
-
-static int fail_library(struct error *err, int code, const char *what, int library_code)
-{
-	char why[ERROR_SIZE / 2];
-	int high = -(-library_code & HIGH_LEVEL_BITS);
-
-	if (high == MBEDTLS_ERR_X509_UNKNOWN_SIG_ALG || high == MBEDTLS_ERR_PK_UNKNOWN_PK_ALG ||
-	    high == MBEDTLS_ERR_PK_UNKNOWN_NAMED_CURVE)
-		return fail(err, code,
-			    "%s: a type of key or signature is not supported; " KEY_TYPES, what);
-	mbedtls_strerror(library_code, why, sizeof(why));
-	return fail(err, code, "%s: %s", what, why);
-}
-
-static void wipe_done(struct buf *b)
-{
-	if (b->base)
-		explicit_bzero(b->base, b->capacity);
-	buf_done(b);
-}
-
-/* mbedtls takes PEM only with its terminator. */
-static int terminate(struct buf *text, struct span pem, const char *what, struct error *err)
-{
-	if (pem.len == 0)
-		return fail(err, -EINVAL, "%s is empty", what);
-	if (buf_reserve(text, pem.len + 1) < 0)
-		return fail(err, -EMSGSIZE, "%s is over %d bytes", what, TLS_PEM_MAX);
-	buf_put(text, pem.data, pem.len);
-	return buf_put(text, "", 1);
-}
-
-static int parse_certificates(mbedtls_x509_crt *chain, struct span pem, const char *what,
-			      struct error *err)
-{
-	cleanup_buf struct buf text = BUF_INIT(TLS_PEM_MAX + 1);
-	int r = terminate(&text, pem, what, err);
-
-	if (r < 0)
-		return r;
-	r = mbedtls_x509_crt_parse(chain, text.data, text.len);
-	if (r > 0)
-		return fail(err, -EINVAL,
-			    "%s has %d damaged or unsupported entries; for keys, " KEY_TYPES, what,
-			    r);
-	if (r < 0) {
-		fail(err, 0, "%s is not a usable certificate in PEM form", what);
-		return fail_library(err, -EINVAL, err->text, r);
-	}
-	return 0;
-}
-
-static int parse_key(struct tls_config *c, struct span pem, struct error *err)
-{
-	__attribute__((cleanup(wipe_done))) struct buf text = BUF_INIT(TLS_PEM_MAX + 1);
-	int r = terminate(&text, pem, "the private key", err);
-
-	if (r < 0)
-		return r;
-	r = mbedtls_pk_parse_key(&c->key, text.data, text.len, NULL, 0, mbedtls_psa_get_random,
-				 MBEDTLS_PSA_RANDOM_STATE);
-	if (r != 0)
-		return fail_library(err, -EINVAL,
-				    "the private key is not a usable, unencrypted key in PEM form",
-				    r);
-	if (mbedtls_pk_check_pair(&c->cert.pk, &c->key, mbedtls_psa_get_random,
-				  MBEDTLS_PSA_RANDOM_STATE) != 0)
-		return fail(err, -EINVAL, "the private key does not belong to the certificate");
-	return 0;
-}
-
-static int configure(struct tls_config *c, enum tls_role role, const struct tls_files *files,
-		     struct error *err)
-{
-	bool server = role == TLS_SERVER || role == TLS_SERVER_OPEN;
-	bool checks_peer = role == TLS_SERVER || role == TLS_CLIENT;
-	int r = psa_crypto_init();
-
-	if (r != PSA_SUCCESS)
-		return fail(err, -EIO, "start the random number generator: error %d", r);
-	if (role == TLS_CLIENT || (role == TLS_SERVER && files->ca.len > 0))
-		r = parse_certificates(&c->authorities.ca, files->ca, "the CA certificate", err);
-	if (r == 0)
-		r = parse_certificates(&c->cert, files->cert, "the certificate", err);
-	if (r == 0)
-		r = parse_key(c, files->key, err);
-	if (r == 0 && tls_authorities_index(&c->authorities) < 0)
-		r = fail(err, -ENOMEM, "set up TLS: out of memory");
-	if (r < 0)
-		return r;
-
-	r = mbedtls_ssl_config_defaults(&c->ssl,
-					server ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
-					MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
-	if (r == 0)
-		r = mbedtls_ssl_conf_own_cert(&c->ssl, &c->cert, &c->key);
-	if (r != 0)
-		return fail_library(err, -ENOMEM, "set up TLS", r);
-	mbedtls_ssl_conf_rng(&c->ssl, mbedtls_psa_get_random, MBEDTLS_PSA_RANDOM_STATE);
-	mbedtls_ssl_conf_min_tls_version(&c->ssl, MBEDTLS_SSL_VERSION_TLS1_3);
-	mbedtls_ssl_conf_tls13_key_exchange_modes(&c->ssl,
-						  MBEDTLS_SSL_TLS1_3_KEY_EXCHANGE_MODE_EPHEMERAL);
-	mbedtls_ssl_conf_ciphersuites(&c->ssl, suites);
-	mbedtls_ssl_conf_groups(&c->ssl, groups);
-	mbedtls_ssl_conf_ca_chain(&c->ssl, &c->authorities.ca, NULL);
-	mbedtls_ssl_conf_authmode(&c->ssl, checks_peer ? MBEDTLS_SSL_VERIFY_REQUIRED :
-							 MBEDTLS_SSL_VERIFY_NONE);
-	return 0;
-}
-
-int tls_config_new(enum tls_role role, const struct tls_files *files, struct tls_config **out,
-		   struct error *err)
-{
-	struct tls_config *c = malloc(sizeof(*c));
-
-	if (!c)
-		return fail(err, -ENOMEM, "set up TLS: %m");
-	*c = (struct tls_config){ .authorities.digests = BUF_INIT(TLS_PEM_MAX),
-				  .users = 1,
-				  .key_users = 1 };
-	mbedtls_ssl_config_init(&c->ssl);
-	mbedtls_x509_crt_init(&c->authorities.ca);
-	mbedtls_x509_crt_init(&c->cert);
-	mbedtls_pk_init(&c->key);
-
-	int r = configure(c, role, files, err);
-
-	if (r < 0) {
-		tls_config_free(c);
-		return r;
-	}
-	*out = c;
-	return 0;
-}
-
-/* Only a handshake looks at keys and certificates. mbedtls wipes what it frees. */
-static void release_key(struct tls_config *config)
-{
-	if (--config->key_users > 0)
-		return;
-	mbedtls_x509_crt_free(&config->authorities.ca);
-	mbedtls_x509_crt_free(&config->cert);
-	mbedtls_pk_free(&config->key);
-	buf_done(&config->authorities.digests);
-}
-
-static void release_config(struct tls_config *config)
-{
-	if (--config->users > 0)
-		return;
-	mbedtls_ssl_config_free(&config->ssl);
-	free(config);
-}
-
-void tls_config_free(struct tls_config *config)
-{
-	if (!config)
-		return;
-	release_key(config);
-	release_config(config);
-}
-
-void tls_config_heed(struct tls_config *config, const struct trust *revocations)
-{
-	config->authorities.revocations = revocations;
-}
 
 static int send_queued(struct tls *t)
 {
@@ -291,7 +94,7 @@ int tls_new(struct tls_config *config, int fd, const char *host, struct tls **ou
 		r = mbedtls_ssl_set_hostname(&t->ssl, host);
 	if (r != 0) {
 		tls_free(t);
-		return fail_library(err, -EINVAL, "start a TLS session", r);
+		return tls_fail(err, -EINVAL, "start a TLS session", r);
 	}
 	mbedtls_ssl_set_verify(&t->ssl, tls_path_follow, &t->path);
 	mbedtls_ssl_set_bio(&t->ssl, t, transport_send, transport_receive, NULL);
@@ -302,7 +105,7 @@ int tls_new(struct tls_config *config, int fd, const char *host, struct tls **ou
 static void finish_with_key(struct tls *t)
 {
 	if (t->uses_key)
-		release_key(t->config);
+		tls_config_drop_key(t->config);
 	t->uses_key = false;
 }
 
@@ -312,7 +115,7 @@ void tls_free(struct tls *t)
 		return;
 	mbedtls_ssl_free(&t->ssl);
 	finish_with_key(t);
-	release_config(t->config);
+	tls_config_drop(t->config);
 	buf_done(&t->in);
 	buf_done(&t->out);
 	free(t);
@@ -393,7 +196,7 @@ static int fail_session(struct tls *t, int code, struct error *err)
 		/* mbedtls 3.6 has no call that tells which alert came. */
 		return fail_alert(t->ssl.MBEDTLS_PRIVATE(in_msg)[1], err);
 	default:
-		return fail_library(err, -EPROTO, "TLS failed", code);
+		return tls_fail(err, -EPROTO, "TLS failed", code);
 	}
 }
 
