@@ -5,7 +5,7 @@
 
 here=$top/guest/templates/base
 packages=(
-	bash ca-certificates curl git netbase nodejs procps sudo
+	bash ca-certificates curl git netbase nodejs npm procps sudo
 	python3 python3-pip python3-venv python-is-python3
 	# The node never reads a tenant's file system itself: a sandbox does, with these.
 	e2fsprogs erofs-utils
@@ -14,7 +14,7 @@ packages=(
 inputs() {
 	erofs_inputs
 	cat "$cache/sources/archive-id"
-	uncommented "$here/dpkg.cfg" "$here/setup.sh"
+	uncommented "$here/dpkg.cfg" "$here/stand-in.sh" "$here/setup.sh" "$here/sitecustomize.py"
 }
 
 build() {
@@ -34,10 +34,12 @@ build() {
 	(
 		cd /
 		# shellcheck disable=SC2016  # mmdebstrap's shell expands them.
-		TMPDIR=/var/tmp SETUP=$(<"$here/setup.sh") mmdebstrap --mode=unshare --variant=minbase \
+		TMPDIR=/var/tmp STAND_IN=$(<"$here/stand-in.sh") SETUP=$(<"$here/setup.sh") \
+			SITECUSTOMIZE=$(<"$here/sitecustomize.py") mmdebstrap --mode=unshare --variant=minbase \
 			--verbose --format=tar --architectures=amd64 --include="${packages[*]}" \
 			--aptopt="$(<"$OLDPWD/apt.conf")" --dpkgopt="$(<"$OLDPWD/dpkg.cfg")" \
-			--customize-hook='chroot "$1" env -i PATH=/usr/sbin:/usr/bin \
+			--essential-hook='chroot "$1" env -i PATH=/usr/sbin:/usr/bin sh -c "$STAND_IN"' \
+			--customize-hook='chroot "$1" env -i PATH=/usr/sbin:/usr/bin SITECUSTOMIZE="$SITECUSTOMIZE" \
 				SOURCE_DATE_EPOCH="$SOURCE_DATE_EPOCH" sh -c "$SETUP"' \
 			"$suite" - -
 	) <sources.list | erofs_from_tar

@@ -6,6 +6,10 @@ useradd --uid 1000 --user-group --create-home --shell /bin/bash user
 echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
 echo LANG=C.UTF-8 >/etc/default/locale
+printf '%s\n' "$SITECUSTOMIZE" >"$(realpath /usr/lib/python3.*/sitecustomize.py)"
+
+# apt would first look up _http._tcp.HOST, which a rule for HOST does not allow.
+echo 'Acquire::EnableSrvRecords "false";' >/etc/apt/apt.conf.d/50kiln
 
 # A .pyc file is valid only while it names its source's time, and the image gives every file the
 # same one.
