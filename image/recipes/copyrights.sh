@@ -22,15 +22,25 @@ inputs() {
 	input_tools gcc
 }
 
+# A package that is native to Debian has one archive, with a folder at its top.
+source_copyright() {
+	if grep -qx 'Format: 3.0 (native)' "$cache/sources/$1"/*.dsc; then
+		tar -xOf "$cache/sources/$1"/*.tar.* --wildcards --no-wildcards-match-slash '*/debian/copyright'
+	else
+		tar -xOf "$cache/sources/$1"/*.debian.tar.* debian/copyright
+	fi
+}
+
 template() {
 	local to=$out/templates/$1 package
 
 	mkdir -p "$to"
 	fsck.erofs --extract="$1" --no-preserve "$(dep "template-$1")/root.erofs"
 	[[ -f $1/var/lib/dpkg/status ]] || return 0
+	# kiln's own packages are not Debian's, and hold nothing.
 	dpkg-query --admindir="$1/var/lib/dpkg" \
-		-Wf '${Package} ${Version} ${Architecture} ${source:Package} ${source:Version}\n' \
-		>"$to/packages"
+		-Wf '${Package} ${Version} ${Architecture} ${source:Package} ${source:Version}\n' |
+		grep -v '^kiln-' >"$to/packages"
 	while read -r package _; do
 		cp "$1/usr/share/doc/$package/copyright" "$to/$package.copyright"
 	done <"$to/packages"
@@ -42,7 +52,7 @@ build() {
 
 	mkdir "$out/sources"
 	for each in $(source_names); do
-		tar -xOf "$cache/sources/$each"/*.debian.tar.* debian/copyright >"$out/sources/$each.copyright"
+		source_copyright "$each" >"$out/sources/$each.copyright"
 	done
 	# Debian does not build nghttp2's copy of llhttp, and so leaves it out.
 	{

@@ -3,7 +3,7 @@
 # it is compressed hard, and once.
 
 inputs() {
-	input_deps uapi udhcpc kernel-guest blank-disk
+	input_deps uapi udhcpc kernel-guest blank-disk roots
 	input_tools zstd
 	uncommented "$top/image/make-initramfs"
 }
