@@ -8,20 +8,12 @@
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
+#include "lib/emulated.h"
 #include "lib/file.h"
 
 #define CPU_DIR "/sys/devices/system/cpu"
 #define SMT_CONTROL CPU_DIR "/smt/control"
-#define CPUID_HYPERVISOR 0x40000000
 #define CPUID_BRAND 0x80000002
-
-static bool is_emulated(void)
-{
-	unsigned int most, name[3];
-
-	__cpuid(CPUID_HYPERVISOR, most, name[0], name[1], name[2]);
-	return memcmp(name, "TCGTCGTCGTCG", sizeof(name)) == 0;
-}
 
 /* cli/qemu.c tells what goes wrong there. */
 void machine_spare_first_cpu(void)
@@ -31,7 +23,7 @@ void machine_spare_first_cpu(void)
 	memset(&others, 0xff, sizeof(others));
 	CPU_CLR(0, &others);
 	/* With one CPU this fails, and none is there to harm it. */
-	if (is_emulated())
+	if (cpu_is_emulated())
 		sched_setaffinity(0, sizeof(others), &others);
 }
 

@@ -49,8 +49,8 @@ static int set_validity(mbedtls_x509write_cert *draft, const struct pki_request 
 
 static int set_use(mbedtls_x509write_cert *draft, enum pki_use use)
 {
-	if (use == PKI_AUTHORITY)
-		return mbedtls_x509write_crt_set_basic_constraints(draft, 1, -1) ?:
+	if (use == PKI_AUTHORITY || use == PKI_LAST_AUTHORITY)
+		return mbedtls_x509write_crt_set_basic_constraints(draft, 1, use == PKI_AUTHORITY ? -1 : 0) ?:
 			       mbedtls_x509write_crt_set_key_usage(
 				       draft,
 				       MBEDTLS_X509_KU_KEY_CERT_SIGN | MBEDTLS_X509_KU_CRL_SIGN);

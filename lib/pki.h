@@ -18,7 +18,8 @@
 enum pki_use {
 	PKI_AUTHORITY,
 	PKI_SERVER,
-	PKI_CLIENT
+	PKI_CLIENT,
+	PKI_LAST_AUTHORITY, /* it may sign for no further CA */
 };
 
 struct pki_request {

@@ -8,7 +8,8 @@
 #include "lib/hex.h"
 #include "lib/json_bytes.h"
 #include "lib/pki.h"
-#include "lib/tls_config.h"
+#include "lib/tls_vet.h"
+#include "lib/tls_web.h"
 #include "lib/util.h"
 
 /* One read takes a whole record, where mbedtls would ask for its header and then its body. */
@@ -21,10 +22,16 @@ struct tls {
 	mbedtls_ssl_context ssl;
 	struct tls_config *config;
 	bool uses_key, end_announced;
-	struct tls_path path;
+	bool heard, insists_on_chacha;
+	union {
+		struct tls_path path;
+		struct tls_vetting vetting; /* for TLS_WEB_CLIENT */
+	};
 	int fd;
 	int transport_error;
 	struct buf in, out;
+	struct buf *from, *to; /* those two, or what is lent */
+	bool from_ended;
 };
 
 static int send_queued(struct tls *t)
@@ -44,7 +51,7 @@ static int transport_send(void *context, const unsigned char *data, size_t len)
 {
 	struct tls *t = context;
 
-	t->transport_error = buf_put(&t->out, data, len);
+	t->transport_error = buf_put(t->to, data, len);
 	return t->transport_error ? MBEDTLS_ERR_SSL_INTERNAL_ERROR : (int)len;
 }
 
@@ -52,7 +59,9 @@ static int transport_receive(void *context, unsigned char *data, size_t len)
 {
 	struct tls *t = context;
 
-	if (t->in.len == 0) {
+	if (t->from->len == 0 && t->fd < 0)
+		return t->from_ended ? 0 : MBEDTLS_ERR_SSL_WANT_READ;
+	if (t->from->len == 0) {
 		/* The peer answers a flight of the handshake only once it has it. */
 		int r = mbedtls_ssl_is_handshake_over(&t->ssl) ? 0 : send_queued(t);
 
@@ -61,13 +70,23 @@ static int transport_receive(void *context, unsigned char *data, size_t len)
 		if (r == -EAGAIN || r == -EINTR)
 			return MBEDTLS_ERR_SSL_WANT_READ;
 		t->transport_error = MIN(r, 0);
+		t->from_ended = r == 0;
 		if (r <= 0)
 			return r == 0 ? 0 : MBEDTLS_ERR_SSL_INTERNAL_ERROR;
 	}
-	len = MIN(len, t->in.len);
-	memcpy(data, t->in.data, len);
-	buf_drop(&t->in, len);
+	len = MIN(len, t->from->len);
+	memcpy(data, t->from->data, len);
+	buf_drop(t->from, len);
 	return (int)len;
+}
+
+/* An address is no server name (RFC 6066, section 3), and only an address in a certificate fits it. */
+static int expect_web_server(struct tls *t, const char *host)
+{
+	t->vetting = (struct tls_vetting){ .config = t->config };
+	mbedtls_ssl_set_verify(&t->ssl, tls_vet, &t->vetting);
+	return mbedtls_ssl_set_hostname(&t->ssl,
+					ip_parse(host, &t->vetting.address) == 0 ? NULL : host);
 }
 
 int tls_new(struct tls_config *config, int fd, const char *host, struct tls **out,
@@ -84,22 +103,32 @@ int tls_new(struct tls_config *config, int fd, const char *host, struct tls **ou
 			   .path.authorities = &config->authorities,
 			   .fd = fd,
 			   .in = BUF_INIT(READ_AHEAD_BYTES),
-			   .out = BUF_INIT(UNSENT_MAX) };
+			   .out = BUF_INIT(UNSENT_MAX),
+			   .from = &t->in,
+			   .to = &t->out };
 	mbedtls_ssl_init(&t->ssl);
 
 	/* A client with no host fails its handshake, rather than accept any name. */
 	int r = mbedtls_ssl_setup(&t->ssl, &config->ssl);
 
+	mbedtls_ssl_set_verify(&t->ssl, tls_path_follow, &t->path);
 	if (r == 0 && host)
-		r = mbedtls_ssl_set_hostname(&t->ssl, host);
+		r = config->role == TLS_WEB_CLIENT ? expect_web_server(t, host) :
+						     mbedtls_ssl_set_hostname(&t->ssl, host);
 	if (r != 0) {
 		tls_free(t);
 		return tls_fail(err, -EINVAL, "start a TLS session", r);
 	}
-	mbedtls_ssl_set_verify(&t->ssl, tls_path_follow, &t->path);
 	mbedtls_ssl_set_bio(&t->ssl, t, transport_send, transport_receive, NULL);
 	*out = t;
 	return 0;
+}
+
+void tls_lend_buffers(struct tls *t, struct buf *in, bool in_ended, struct buf *out)
+{
+	t->from = in;
+	t->from_ended = in_ended;
+	t->to = out;
 }
 
 static void finish_with_key(struct tls *t)
@@ -165,6 +194,14 @@ static int fail_alert(int alert, struct error *err)
 	if (alert_problem(alert))
 		return fail(err, -EACCES, "the peer refused our certificate: %s",
 			    alert_problem(alert));
+	if (alert == MBEDTLS_SSL_ALERT_MSG_NO_APPLICATION_PROTOCOL)
+		return fail(err, -EPROTO, "the peer does not speak HTTP/1.1");
+	if (alert == MBEDTLS_SSL_ALERT_MSG_PROTOCOL_VERSION ||
+	    alert == MBEDTLS_SSL_ALERT_MSG_HANDSHAKE_FAILURE)
+		return fail(
+			err, -EPROTO,
+			"the peer sent TLS alert %d: it takes none of the versions or algorithms on offer, or wants a certificate",
+			alert);
 	return fail(err, -EPROTO, "the peer sent TLS alert %d", alert);
 }
 
@@ -188,10 +225,17 @@ static int fail_session(struct tls *t, int code, struct error *err)
 		return fail(err, -EACCES, "the peer sent no certificate");
 	case MBEDTLS_ERR_X509_CERT_VERIFY_FAILED:
 	case MBEDTLS_ERR_SSL_BAD_CERTIFICATE:
+		if (t->config->role == TLS_WEB_CLIENT)
+			return fail(err, -EACCES, "%s",
+				    t->vetting.problem.text[0] ?
+					    t->vetting.problem.text :
+					    "the server's certificate is not meant for this use");
 		if (t->config->authorities.ca.raw.len == 0)
 			return fail(err, -EACCES, "no CA is trusted, so nobody gets in");
 		return fail(err, -EACCES, "the peer's certificate %s",
 			    verify_problem(mbedtls_ssl_get_verify_result(&t->ssl)));
+	case MBEDTLS_ERR_SSL_NO_APPLICATION_PROTOCOL:
+		return fail_alert(MBEDTLS_SSL_ALERT_MSG_NO_APPLICATION_PROTOCOL, err);
 	case MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE:
 		/* mbedtls 3.6 has no call that tells which alert came. */
 		return fail_alert(t->ssl.MBEDTLS_PRIVATE(in_msg)[1], err);
@@ -220,6 +264,11 @@ int tls_handshake(struct tls *t, struct error *err)
 {
 	int r = 0;
 
+	if (t->config->role == TLS_WEB_SERVER && t->config->prefers_chacha) {
+		t->insists_on_chacha |= !t->heard && tls_web_offers_chacha(buf_span(t->from));
+		t->heard |= t->from->len > 0;
+		tls_web_insist_on_chacha(t->config, t->insists_on_chacha);
+	}
 	while (r == 0 && !mbedtls_ssl_is_handshake_over(&t->ssl)) {
 		change_keys_in_time(&t->ssl);
 		r = mbedtls_ssl_handshake_step(&t->ssl);
@@ -311,10 +360,11 @@ ssize_t tls_read(struct tls *t, void *data, size_t len, struct error *err)
 {
 	int r;
 
-	/* mbedtls also wants a read after a record that held nothing for us. */
+	/* After a record that held nothing for us, mbedtls wants a read, or returns 0. */
 	do
 		r = mbedtls_ssl_read(&t->ssl, data, len);
-	while (r == MBEDTLS_ERR_SSL_WANT_READ && t->in.len > 0);
+	while (t->from->len > 0 ? r == MBEDTLS_ERR_SSL_WANT_READ || r == 0 :
+				  r == 0 && !t->from_ended);
 	t->end_announced |= r == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY;
 	if (r == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY || r == MBEDTLS_ERR_SSL_CONN_EOF)
 		return 0;

@@ -1,5 +1,6 @@
 /*
- * TLS 1.3, as a rule with a certificate on both sides, over a socket that may or may not block.
+ * TLS over a socket that may or may not block, or in memory. Between kiln's own programs it is 1.3,
+ * as a rule with a certificate on both sides.
  * There are no session tickets, as they would not carry the peer's certificate. For one thread only.
  *
  * Output is queued, so that many records leave in one write. With a socket that does not block,
@@ -27,6 +28,12 @@ enum tls_role {
 	TLS_CLIENT_UNCHECKED,
 	/* Asks for no certificate, and needs no CA. Its sessions have no peer to ask about. */
 	TLS_SERVER_OPEN,
+	/*
+	 * These two deal with the rest of the world: TLS 1.2 or 1.3, for HTTP/1.1, and only the server
+	 * has a certificate. Their sessions have no peer to ask about.
+	 */
+	TLS_WEB_CLIENT,
+	TLS_WEB_SERVER,
 };
 
 /* PEM text. It need not be terminated, and is not kept. */
@@ -35,6 +42,11 @@ struct tls_files {
 	struct span cert; /* ours, then any intermediates */
 	struct span key;
 };
+
+/* The public CAs' certificates, in DER, one after another. */
+#define TLS_ROOTS_PATH "/usr/share/kiln/roots.der"
+/* Maps that file for good, and reads none of it. fd stays the caller's. */
+int tls_roots_map(int fd, struct span *roots, struct error *err);
 
 struct tls_config;
 struct tls;
@@ -49,6 +61,10 @@ void tls_config_free(struct tls_config *config);
  * revocations. They are borrowed until the last session ends, and may change meanwhile.
  */
 void tls_config_heed(struct tls_config *config, const struct trust *revocations);
+/* A TLS_WEB_CLIENT then trusts these, from tls_roots_map(), beside its own CAs if it has any. */
+void tls_config_add_roots(struct tls_config *config, struct span roots);
+/* For the TLS_WEB roles. By default they do so on a CPU that is emulated, or slow at AES. */
+void tls_config_prefer_chacha(struct tls_config *config, bool prefer);
 
 /*
  * The socket stays the caller's. A client gives the DNS name or IP address (without brackets) that
@@ -57,6 +73,11 @@ void tls_config_heed(struct tls_config *config, const struct trust *revocations)
 int tls_new(struct tls_config *config, int fd, const char *host, struct tls **out,
 	    struct error *err);
 void tls_free(struct tls *t);
+/*
+ * For a session whose fd is -1, before each turn of calls: they take its peer's bytes from in, and
+ * append its own to out. Nothing is then queued or pending in the session itself.
+ */
+void tls_lend_buffers(struct tls *t, struct buf *in, bool in_ended, struct buf *out);
 
 /*
  * Advances the handshake and sends what it can. Returns 0 when it is done, -EAGAIN, -EACCES if

@@ -6,6 +6,7 @@
 #include <psa/crypto.h>
 
 #include "lib/pki_parse.h"
+#include "lib/tls_web.h"
 
 /* An error of mbedtls is the sum of a high-level code, in these bits, and a low-level one. */
 #define HIGH_LEVEL_BITS 0xff80
@@ -91,17 +92,18 @@ static int parse_key(struct tls_config *c, struct span pem, struct error *err)
 static int configure(struct tls_config *c, enum tls_role role, const struct tls_files *files,
 		     struct error *err)
 {
-	bool server = role == TLS_SERVER || role == TLS_SERVER_OPEN;
-	bool checks_peer = role == TLS_SERVER || role == TLS_CLIENT;
+	bool server = role == TLS_SERVER || role == TLS_SERVER_OPEN || role == TLS_WEB_SERVER;
+	bool checks_peer = role == TLS_SERVER || role == TLS_CLIENT || role == TLS_WEB_CLIENT;
+	bool has_key = role != TLS_WEB_CLIENT;
 	int r = psa_crypto_init();
 
 	if (r != PSA_SUCCESS)
 		return fail(err, -EIO, "start the random number generator: error %d", r);
-	if (role == TLS_CLIENT || (role == TLS_SERVER && files->ca.len > 0))
+	if (role == TLS_CLIENT || (checks_peer && files->ca.len > 0))
 		r = parse_certificates(&c->authorities.ca, files->ca, "the CA certificate", err);
-	if (r == 0)
+	if (r == 0 && has_key)
 		r = parse_certificates(&c->cert, files->cert, "the certificate", err);
-	if (r == 0)
+	if (r == 0 && has_key)
 		r = parse_key(c, files->key, err);
 	if (r == 0 && tls_authorities_index(&c->authorities) < 0)
 		r = fail(err, -ENOMEM, "set up TLS: out of memory");
@@ -111,7 +113,7 @@ static int configure(struct tls_config *c, enum tls_role role, const struct tls_
 	r = mbedtls_ssl_config_defaults(&c->ssl,
 					server ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
 					MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
-	if (r == 0)
+	if (r == 0 && has_key)
 		r = mbedtls_ssl_conf_own_cert(&c->ssl, &c->cert, &c->key);
 	if (r != 0)
 		return tls_fail(err, -ENOMEM, "set up TLS", r);
@@ -124,6 +126,8 @@ static int configure(struct tls_config *c, enum tls_role role, const struct tls_
 	mbedtls_ssl_conf_ca_chain(&c->ssl, &c->authorities.ca, NULL);
 	mbedtls_ssl_conf_authmode(&c->ssl, checks_peer ? MBEDTLS_SSL_VERIFY_REQUIRED :
 							 MBEDTLS_SSL_VERIFY_NONE);
+	if ((role == TLS_WEB_CLIENT || role == TLS_WEB_SERVER) && (r = tls_web_configure(c)) != 0)
+		return tls_fail(err, -EINVAL, "set up TLS", r);
 	return 0;
 }
 
@@ -134,7 +138,8 @@ int tls_config_new(enum tls_role role, const struct tls_files *files, struct tls
 
 	if (!c)
 		return fail(err, -ENOMEM, "set up TLS: %m");
-	*c = (struct tls_config){ .authorities.digests = BUF_INIT(TLS_PEM_MAX),
+	*c = (struct tls_config){ .role = role,
+				  .authorities.digests = BUF_INIT(TLS_PEM_MAX),
 				  .users = 1,
 				  .key_users = 1 };
 	mbedtls_ssl_config_init(&c->ssl);
@@ -182,4 +187,9 @@ void tls_config_free(struct tls_config *config)
 void tls_config_heed(struct tls_config *config, const struct trust *revocations)
 {
 	config->authorities.revocations = revocations;
+}
+
+void tls_config_add_roots(struct tls_config *config, struct span roots)
+{
+	config->roots = roots;
 }

@@ -8,6 +8,9 @@
 
 struct tls_config {
 	mbedtls_ssl_config ssl;
+	enum tls_role role;
+	bool prefers_chacha;
+	struct span roots;
 	struct tls_authorities authorities;
 	mbedtls_x509_crt cert;
 	mbedtls_pk_context key;

@@ -1,0 +1,15 @@
+/* For lib/tls*.c alone: whether a TLS_WEB_CLIENT believes its server. */
+#pragma once
+
+#include "lib/ip.h"
+#include "lib/tls_config.h"
+
+struct tls_vetting {
+	const struct tls_config *config;
+	struct ip address;    /* if that is what the server must be; mbedtls checks a name */
+	struct error problem; /* the one nearest to the root; empty if there is none */
+};
+
+/* mbedtls's callbacks: the first with the struct tls_config, the second with a struct tls_vetting. */
+int tls_vet_find_cas(void *context, const mbedtls_x509_crt *child, mbedtls_x509_crt **found);
+int tls_vet(void *context, mbedtls_x509_crt *cert, int depth, uint32_t *flags);
