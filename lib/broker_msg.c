@@ -47,6 +47,14 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		sandbox_filter_fields(w, &m->filter);
 		break;
+	case BROKER_ASK_SECRET:
+		peer_fields(w, &m->peer);
+		secret_request_fields(w, &m->secret);
+		break;
+	case BROKER_SECRETS:
+		wire_span(w, &m->page.records, SECRET_PAGE_BYTES);
+		wire_bool(w, &m->page.more);
+		break;
 	case BROKER_PAGE:
 		wire_span(w, &m->page.records, SANDBOX_PAGE_BYTES);
 		wire_bool(w, &m->page.more);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "lib/sandbox.h"
+#include "lib/secret_msg.h"
 
 enum broker_msg_type {
 	/* Gateway to broker. */
@@ -20,6 +20,7 @@ enum broker_msg_type {
 	BROKER_ASK_CREATE,
 	BROKER_ASK_KEEP, /* create_id; answered by BROKER_SANDBOX */
 	BROKER_ASK_LIST, /* peer, filter; answered by BROKER_PAGE */
+	BROKER_ASK_SECRET, /* peer, secret; answered by BROKER_SECRETS */
 	BROKER_CANCEL,	 /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
@@ -27,6 +28,7 @@ enum broker_msg_type {
 	BROKER_ADMIN,	/* with ADMIN_FDS descriptors */
 	BROKER_SANDBOX, /* sandbox; with a stream to its agent if the question calls for one */
 	BROKER_PAGE,	/* page */
+	BROKER_SECRETS, /* page, of struct secret: a list, the one asked for, or none if deleted */
 	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };
@@ -75,10 +77,13 @@ enum refusal_reason {
 	REFUSED_REVOKED,
 	REFUSED_BUSY,
 	REFUSED_NO_SANDBOX, /* or it is another tenant's */
+	REFUSED_NO_SECRET,
+	REFUSED_TOO_OFTEN,
 	REFUSED_BAD_TOKEN,  /* an access token or a signature */
 	REFUSED_SANDBOX_BUSY,
 	REFUSED_CONFLICT,
 	REFUSED_NOT_SUPPORTED,
+	REFUSED_INVALID,
 	REFUSAL_REASONS,
 };
 
@@ -99,6 +104,7 @@ struct broker_msg {
 		struct sandbox_order order;
 		uint64_t create_id;
 		struct sandbox_filter filter;
+		struct secret_request secret;
 		/* It has its tokens and metadata only for a create, INFO, CONNECT and TIMEOUT. */
 		struct sandbox_record sandbox;
 		struct {

@@ -12,6 +12,9 @@ union control {
 /* The kernel would fill any padding with one more descriptor. */
 _Static_assert(sizeof(union control) == CMSG_LEN(CHANNEL_FDS_MAX * sizeof(int)), "no padding");
 
+static uint8_t received[CHANNEL_MESSAGE_MAX];
+static size_t received_len; /* the most since it was wiped */
+
 void channel_fds_done(struct channel_fds *fds)
 {
 	while (fds->count > 0)
@@ -25,7 +28,7 @@ int channel_pair(int ends[2])
 
 int channel_send(int channel, wire_fn *fields, const void *message, const struct channel_fds *fds)
 {
-	cleanup_buf struct buf bytes = BUF_INIT(CHANNEL_MESSAGE_MAX);
+	__attribute__((cleanup(buf_wipe))) struct buf bytes = BUF_INIT(CHANNEL_MESSAGE_MAX);
 	int r = wire_encode(fields, message, &bytes);
 
 	if (r < 0)
@@ -52,10 +55,9 @@ int channel_send(int channel, wire_fn *fields, const void *message, const struct
 
 int channel_receive(int channel, wire_fn *fields, void *message, struct channel_fds *fds)
 {
-	static uint8_t bytes[CHANNEL_MESSAGE_MAX];
 	cleanup_fds struct channel_fds came = { .count = 0 };
 	union control control;
-	struct iovec iov = { .iov_base = bytes, .iov_len = sizeof(bytes) };
+	struct iovec iov = { .iov_base = received, .iov_len = sizeof(received) };
 	struct msghdr packet = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
@@ -69,6 +71,7 @@ int channel_receive(int channel, wire_fn *fields, void *message, struct channel_
 		len = recvmsg(channel, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (len < 0)
 		return -errno;
+	received_len = MAX(received_len, (size_t)len);
 
 	struct cmsghdr *header = CMSG_FIRSTHDR(&packet);
 
@@ -83,11 +86,17 @@ int channel_receive(int channel, wire_fn *fields, void *message, struct channel_
 	if (came.count > 0 && !fds)
 		return -EBADMSG;
 
-	int r = wire_decode(fields, message, span_of(bytes, len));
+	int r = wire_decode(fields, message, span_of(received, len));
 
 	if (r == 0 && fds) {
 		*fds = came;
 		came.count = 0;
 	}
 	return r;
+}
+
+void channel_wipe(void)
+{
+	explicit_bzero(received, received_len);
+	received_len = 0;
 }

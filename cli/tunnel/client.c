@@ -32,7 +32,7 @@ struct client {
 };
 
 static const struct rules *rules;
-static const struct credential *server;
+static const struct tunnel_credential *server;
 static bool logging;
 /* The one that has been in its state for longest comes first. */
 static struct list clients = { &clients, &clients };
@@ -295,7 +295,7 @@ void clients_accept(int fd, const char *address)
 	enter(c, CLIENT_IDLE);
 }
 
-void clients_open(const struct rules *new_rules, const struct credential *new_server,
+void clients_open(const struct rules *new_rules, const struct tunnel_credential *new_server,
 		  bool log_requests)
 {
 	rules = new_rules;

@@ -12,7 +12,7 @@
 #define STAMP_PRIME 0x100000001b3ULL
 
 /* Follows links, as certbot and Kubernetes renew a file by turning a link. */
-static uint64_t stamp_of(const struct credential *c, bool *piped)
+static uint64_t stamp_of(const struct tunnel_credential *c, bool *piped)
 {
 	uint64_t stamp = 0;
 	struct stat st;
@@ -43,7 +43,7 @@ static int check_dates(struct span cert, struct error *err)
 	return r;
 }
 
-static int take(struct credential *c, const struct buf texts[CREDENTIAL_FILES], struct error *err)
+static int take(struct tunnel_credential *c, const struct buf texts[CREDENTIAL_FILES], struct error *err)
 {
 	struct tls_files files = { .cert = buf_span(&texts[0]),
 				   .key = buf_span(&texts[1]),
@@ -61,7 +61,7 @@ static int take(struct credential *c, const struct buf texts[CREDENTIAL_FILES], 
 	return r;
 }
 
-int credential_load(struct credential *c, struct error *err)
+int credential_load(struct tunnel_credential *c, struct error *err)
 {
 	struct buf texts[CREDENTIAL_FILES];
 	int r = 0;
@@ -84,7 +84,7 @@ int credential_load(struct credential *c, struct error *err)
 	return r;
 }
 
-void credential_refresh(struct credential *c, bool forced)
+void credential_refresh(struct tunnel_credential *c, bool forced)
 {
 	struct error err;
 	bool piped;

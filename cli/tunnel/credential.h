@@ -7,7 +7,7 @@
 #define CREDENTIAL_FILES 3
 
 /* Either an API key, or what one side of TLS needs. */
-struct credential {
+struct tunnel_credential {
 	const char *name; /* for messages */
 	const char
 		*paths[CREDENTIAL_FILES]; /* the certificate or API key, its key, the CA; or NULL */
@@ -19,6 +19,6 @@ struct credential {
 	bool once;	     /* one of them is a pipe */
 };
 
-int credential_load(struct credential *c, struct error *err);
+int credential_load(struct tunnel_credential *c, struct error *err);
 /* Loads it again if its files have changed, or if forced, and says on standard error how it went. */
-void credential_refresh(struct credential *c, bool forced);
+void credential_refresh(struct tunnel_credential *c, bool forced);

@@ -5,7 +5,7 @@
 #include "cli/tunnel/limits.h"
 
 static const struct endpoint *node;
-static struct credential credential;
+static struct tunnel_credential credential;
 static struct task keeper;
 /* The oldest is first in both. */
 static struct list wishes = { &wishes, &wishes }, spares = { &spares, &spares };
@@ -103,7 +103,7 @@ static void dial_more(void)
 int pool_open(const struct endpoint *endpoint, struct error *err)
 {
 	node = endpoint;
-	credential = (struct credential){ .name = "the client certificate",
+	credential = (struct tunnel_credential){ .name = "the client certificate",
 					  .paths = { node->cert, node->key, node->ca },
 					  .role = TLS_CLIENT };
 	task_init(&keeper, keep_spares);

@@ -6,7 +6,7 @@
 
 struct service {
 	struct listener listener;
-	struct credential key, server; /* either may have no files */
+	struct tunnel_credential key, server; /* either may have no files */
 	char **command;		       /* or NULL */
 };
 

@@ -8,7 +8,6 @@
 #include "lib/json_bytes.h"
 #include "lib/log.h"
 
-#define TENANT_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._- "
 #define TROUBLE_GAP_MS 10000
 
 static const struct {
@@ -63,6 +62,12 @@ static const char *const kinds[] = {
 	[OPERATION_LIST] = "list", [OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
 };
 
+static const char *const secret_actions[SECRET_ACTIONS] = {
+	[SECRET_LIST] = "secret.list", [SECRET_GET] = "secret.get",
+	[SECRET_PUT] = "secret.set", [SECRET_CREATE] = "secret.set",
+	[SECRET_UPDATE] = "secret.set", [SECRET_DELETE] = "secret.delete",
+};
+
 static const char *const callers[CALLERS] = {
 	[CALLER_ANONYMOUS] = "anonymous",
 	[CALLER_PREVIEW] = "preview",
@@ -81,8 +86,6 @@ bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *for
 
 bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct refusal *refusal)
 {
-	size_t len = strlen(peer->tenant);
-
 	if (!trust)
 		return refuse(refusal, REFUSED_NOT_READY,
 			      "the node does not know yet which certificates are revoked");
@@ -91,7 +94,7 @@ bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct 
 	/* A connection can outlive the certificate that opened it. */
 	if (clock_ns(CLOCK_REALTIME) / NS_PER_S > peer->not_after_s)
 		return refuse(refusal, REFUSED_EXPIRED, "the client certificate has expired");
-	if (len == 0 || len > TENANT_NAME_MAX || strspn(peer->tenant, TENANT_CHARACTERS) != len)
+	if (!tenant_name_is_sound(peer->tenant))
 		return refuse(refusal, REFUSED_FORBIDDEN,
 			      "the client certificate's O must name a tenant, in 1 to %d letters, "
 			      "digits, spaces, dots, dashes and underscores",
@@ -112,6 +115,8 @@ static bool role_suffices(const struct operation *op, struct refusal *refusal)
 
 static const char *name_of(const struct operation *op)
 {
+	if (op->kind == OPERATION_SECRET)
+		return secret_actions[op->secret->action];
 	if (op->kind == OPERATION_ADMIN)
 		return actions[op->action].name;
 	return op->kind == OPERATION_USE ? uses[op->use->action].name : kinds[op->kind];
@@ -127,8 +132,15 @@ static bool ends_sandbox(const struct operation *op)
 	return is_own(op) || (op->kind == OPERATION_USE && op->use->action == USE_KILL);
 }
 
+static bool changes_secret(const struct operation *op)
+{
+	return op->kind == OPERATION_SECRET && secret_action_changes(op->secret->action);
+}
+
 static bool is_plain_read(const struct operation *op)
 {
+	if (op->kind == OPERATION_SECRET)
+		return !changes_secret(op);
 	return op->kind == OPERATION_NODE || op->kind == OPERATION_LIST ||
 	       (op->kind == OPERATION_USE && uses[op->use->action].plain);
 }
@@ -151,7 +163,7 @@ static bool ration_allows(struct ration *ration)
 
 static bool changes_node(const struct operation *op)
 {
-	return op->kind == OPERATION_ADMIN && actions[op->action].changes;
+	return changes_secret(op) || (op->kind == OPERATION_ADMIN && actions[op->action].changes);
 }
 
 /* Absent text is left out. Returns whether all is well. */
@@ -178,6 +190,12 @@ static bool add_use(json_t *record, const struct sandbox_use *use)
 	       add_number(record, "port", use->port);
 }
 
+static bool add_secret(json_t *record, const struct operation *op)
+{
+	return add(record, "secret", op->secret_name) &&
+	       add(record, "for_tenant", op->secret->tenant[0] ? op->secret->tenant : NULL);
+}
+
 static int record(struct audit *audit, const struct operation *op, const struct refusal *refusal,
 		  struct error *err)
 {
@@ -185,7 +203,7 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 	bool whole = add(r, "tenant", op->peer->tenant) &&
 		     (is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
 		     add(r, "outcome", refusal ? "refused" : "allowed") &&
-		     add(r, "template", op->template) &&
+		     (!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
 		     add(r, "sandbox", refusal && !op->use ? NULL : op->sandbox) &&
 		     (!op->use || add_use(r, op->use)) &&
 		     add_number(r, "timeout_ms", op->life_ms) && add(r, "command", op->command) &&
@@ -202,6 +220,7 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 /* The console stands in for the log: for every change, and now and then for the rest. */
 static void report_unrecorded(const struct operation *op, bool goes_ahead, const struct error *err)
 {
+	const char *detail = op->secret_name ?: op->detail;
 	static uint64_t next_ms;
 
 	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op)))) {
@@ -213,9 +232,9 @@ static void report_unrecorded(const struct operation *op, bool goes_ahead, const
 		log_line("%s; the sandbox %s ends unrecorded (%s)", err->text, op->sandbox,
 			 name_of(op));
 	else if (goes_ahead)
-		log_line("%s; %s by the operator %s (serial %s) goes ahead unrecorded%s%s",
-			 err->text, name_of(op), op->peer->name, op->peer->serial,
-			 op->detail ? ": " : "", op->detail ?: "");
+		log_line("%s; %s by the %s %s (serial %s) goes ahead unrecorded%s%s", err->text,
+			 name_of(op), op->peer->role, op->peer->name, op->peer->serial,
+			 detail ? ": " : "", detail ?: "");
 	else
 		log_line("%s", err->text);
 }
@@ -225,7 +244,7 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 {
 	bool allowed = is_own(op) ||
 		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
-	bool recovers = ends_sandbox(op) ||
+	bool recovers = ends_sandbox(op) || (op->secret && op->secret->action == SECRET_DELETE) ||
 			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;
 
@@ -234,7 +253,8 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 		allowed = false;
 	}
 	/* To ask after a sandbox that has gone is how a client learns that it has. */
-	if (is_plain_read(op) && (allowed || refusal->reason == REFUSED_NO_SANDBOX))
+	if (is_plain_read(op) && (allowed || refusal->reason == REFUSED_NO_SANDBOX ||
+				  refusal->reason == REFUSED_NO_SECRET))
 		return allowed;
 	/* While the log is in trouble, an operation that would be omitted must not get by on that. */
 	if (op->ration && !audit->trouble.text[0] && !ration_allows(op->ration))

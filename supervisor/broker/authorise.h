@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/admin.h"
+#include "lib/secret_msg.h"
 #include "lib/trust.h"
 #include "supervisor/broker/audit.h"
 
@@ -27,6 +28,7 @@ struct operation {
 		OPERATION_ADMIN,
 		OPERATION_CREATE,
 		OPERATION_LIST,
+		OPERATION_SECRET,
 		OPERATION_USE,
 		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
 		OPERATION_END,
@@ -37,6 +39,9 @@ struct operation {
 	const char *command;
 	const char *sandbox;		/* the one that it gets */
 	const struct refusal *obstacle; /* why it cannot be done, even for one who may */
+	/* For stored secrets. */
+	const struct secret_request *secret;
+	const char *secret_name;
 	/* For an operator's request. */
 	enum admin_action action;
 	const char *detail;
@@ -48,8 +53,9 @@ struct operation {
 
 /*
  * Returns true if the operation may go ahead, and it is then on record. Otherwise *refusal says
- * why not. A plain read is not recorded. A sandbox's ending, and what an operator needs to mend a
- * node, go ahead even if they cannot be. With no trust, which is NULL, only the node's own do.
+ * why not. A plain read is not recorded. A sandbox's ending, a secret's deletion, and what an
+ * operator needs to mend a node, go ahead even if they cannot be. With no trust, which is NULL, only
+ * the node's own do.
  */
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,
 	       struct refusal *refusal);

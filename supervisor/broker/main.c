@@ -9,7 +9,8 @@
 #include "lib/confine.h"
 #include "lib/json_bytes.h"
 #include "lib/log.h"
-#include "supervisor/broker/broker.h"
+#include "supervisor/broker/secrets.h"
+#include "supervisor/broker/vault.h"
 
 static const struct syscall_rule broker_syscalls[] = {
 	ALLOW_HEAP,
@@ -39,6 +40,8 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(read),
 	ALLOW(renameat),
 	ALLOW(write),
+	/* Secrets, besides those. */
+	ALLOW(unlinkat),
 };
 
 static const struct syscall_rule syncer_syscalls[] = {
@@ -57,6 +60,21 @@ static void *syncer(void *audit)
 	}
 	pthread_barrier_wait(&syncer_confined);
 	return audit_sync_forever(audit);
+}
+
+static struct vault *open_vault(void)
+{
+	int dir = open(SECRETS_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	static struct vault vault;
+	struct error err;
+
+	if (dir < 0)
+		return NULL;
+	if (vault_open(&vault, dir, &err) == 0)
+		return &vault;
+	log_line("%s; none can be stored or used", err.text);
+	close(dir);
+	return NULL;
 }
 
 static int start(struct audit *audit, struct error *err)
@@ -88,11 +106,15 @@ int main(void)
 	struct error err;
 
 	log_init("kiln-broker");
+
+	struct vault *vault = open_vault();
+
 	if (start(&audit, &err) < 0) {
 		log_line("%s", err.text);
 		return 1;
 	}
 	broker_init(&broker, SERVICE_FD_CORE, &audit);
+	broker.vault = vault;
 	broker.broken = channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		struct pollfd polls[] = {
@@ -107,6 +129,7 @@ int main(void)
 			broker.await_room = false;
 		else if (polls[1].revents)
 			broker_hear_gateway(&broker);
+		channel_wipe();
 	}
 	return 1;
 }

@@ -7,9 +7,11 @@
 /* In the broker's jail, and missing without a state disk. Names that end in ".secret" are taken. */
 #define SECRETS_DIR "/secrets"
 
+bool secrets_are_kept(const struct broker *b, struct error *why);
+
 /*
  * Fills in the kind, hosts, header, value, role and expiry of the secret c->name. The spans last
- * until the broker hears its next message. One that has expired is filled in, without its value.
+ * until the broker hears its next message. One that has expired is filled in, with its problem.
  * Returns false, with c unchanged, if there is none, or it is damaged, or it is bound to no hosts.
  */
 bool secrets_fill(struct broker *b, const char *tenant, struct credential *c, struct error *why);

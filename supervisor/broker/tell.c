@@ -8,7 +8,7 @@
 static const uint32_t retry_after_s[REFUSAL_REASONS] = {
 	[REFUSED_POOL_FULL] = RETRY_SOON_S,    [REFUSED_BUSY] = RETRY_SOON_S,
 	[REFUSED_SANDBOX_BUSY] = RETRY_SOON_S, [REFUSED_NOT_READY] = RETRY_LATER_S,
-	[REFUSED_UNRECORDED] = RETRY_LATER_S,
+	[REFUSED_UNRECORDED] = RETRY_LATER_S, [REFUSED_TOO_OFTEN] = RETRY_SOON_S,
 };
 
 void tell_core(struct broker *b, const struct core_msg *m, const struct channel_fds *fds)
@@ -22,6 +22,7 @@ void tell_gateway(struct broker *b, const struct broker_msg *m, const struct cha
 	int r = b->broken ? 0 : channel_send(b->gateway_fd, broker_msg_fields, m, fds);
 
 	b->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
+	b->await_room |= m->type == BROKER_SECRETS;
 	if (r < 0 && r != -EPIPE) {
 		log_line("write to the gateway: %s", strerror(-r));
 		b->broken = true;

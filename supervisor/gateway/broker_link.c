@@ -28,8 +28,11 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_REVOKED] = PROBLEM_CERTIFICATE_REVOKED,
 	[REFUSED_BUSY] = PROBLEM_OVERLOADED,
 	[REFUSED_NO_SANDBOX] = PROBLEM_SANDBOX_NOT_FOUND,
+	[REFUSED_NO_SECRET] = PROBLEM_SECRET_NOT_FOUND,
+	[REFUSED_TOO_OFTEN] = PROBLEM_TOO_OFTEN,
 	[REFUSED_BAD_TOKEN] = PROBLEM_BAD_TOKEN,
 	[REFUSED_SANDBOX_BUSY] = PROBLEM_SANDBOX_BUSY,
+	[REFUSED_INVALID] = PROBLEM_INVALID_REQUEST,
 	[REFUSED_CONFLICT] = PROBLEM_CONFLICT,
 	[REFUSED_NOT_SUPPORTED] = PROBLEM_NOT_SUPPORTED,
 };
@@ -44,6 +47,7 @@ static const struct {
 	[BROKER_ASK_USE] = { BROKER_SANDBOX, 1 },
 	[BROKER_ASK_CREATE] = { BROKER_SANDBOX, 1 },
 	[BROKER_ASK_KEEP] = { BROKER_SANDBOX, 0 },
+	[BROKER_ASK_SECRET] = { BROKER_SECRETS, 0 },
 	[BROKER_ASK_LIST] = { BROKER_PAGE, 0 },
 };
 
@@ -96,6 +100,8 @@ static int send_ask(struct ask *ask)
 		m.order = *ask->order;
 	} else if (ask->type == BROKER_ASK_KEEP) {
 		m.create_id = ask->create_id;
+	} else if (ask->type == BROKER_ASK_SECRET) {
+		m.secret = *ask->secret;
 	} else if (ask->type == BROKER_ASK_LIST) {
 		m.filter = *ask->filter;
 	}

@@ -18,6 +18,7 @@ struct ask {
 	const char *detail;
 	const struct sandbox_use *use;	     /* for BROKER_ASK_USE */
 	const struct sandbox_order *order;   /* for BROKER_ASK_CREATE */
+	const struct secret_request *secret; /* for BROKER_ASK_SECRET */
 	uint64_t create_id;		     /* for BROKER_ASK_KEEP */
 	const struct sandbox_filter *filter; /* for BROKER_ASK_LIST */
 	/* The answer is of the type that the question calls for. Descriptors not taken are closed. */

@@ -42,6 +42,8 @@ static const struct {
 	[PROBLEM_OVERLOADED] = { "overloaded", 503, UNAVAILABLE },
 	[PROBLEM_AUDIT_UNAVAILABLE] = { "audit_unavailable", 503, UNAVAILABLE },
 	[PROBLEM_SANDBOX_NOT_FOUND] = { "sandbox_not_found", 404, UNAVAILABLE },
+	[PROBLEM_SECRET_NOT_FOUND] = { "secret_not_found", 404, NOT_FOUND },
+	[PROBLEM_TOO_OFTEN] = { "too_often", 429, EXHAUSTED },
 	[PROBLEM_BAD_TOKEN] = { "bad_token", 401, UNAUTHENTICATED },
 	[PROBLEM_UNKNOWN_USER] = { "unknown_user", 400, UNAUTHENTICATED },
 	[PROBLEM_MISSING] = { "missing", 404, NOT_FOUND },
