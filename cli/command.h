@@ -38,6 +38,8 @@ extern const struct command command_config_apply, command_config_check, command_
 extern const struct command command_cp, command_create, command_exec, command_forward, command_kill,
 	command_logs, command_ls, command_shell, command_timeout, command_tunnel;
 
+extern const struct command command_secret_ls, command_secret_rm, command_secret_set;
+
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);
 

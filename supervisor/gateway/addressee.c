@@ -84,7 +84,7 @@ int addressee_in_headers(struct visit *v, struct problem *problem)
 bool addressee_in_path(struct visit *v, const char *pattern)
 {
 	struct cursor path = cursor_of(v->request->path);
-	struct span id = span_of(NULL, 0), piece;
+	struct span id = span_of(NULL, 0), name = id, piece;
 	uint32_t number = v->number;
 
 	while (*pattern && *pattern != '*') {
@@ -104,6 +104,8 @@ bool addressee_in_path(struct visit *v, const char *pattern)
 		cursor_take(&path, len, &piece);
 		if (strncmp(pattern, "{id}", strlen("{id}")) == 0)
 			id = piece;
+		else if (strncmp(pattern, "{name}", strlen("{name}")) == 0)
+			name = piece;
 		else if (!take_number(piece, &number))
 			return false;
 		pattern += strcspn(pattern, "}") + 1;
@@ -113,6 +115,6 @@ bool addressee_in_path(struct visit *v, const char *pattern)
 	if (id.len > 0)
 		take_id(id, v->pass.sandbox);
 	v->number = number;
-	v->rest = span_of(path.at, path.left);
+	v->rest = name.len > 0 ? name : span_of(path.at, path.left);
 	return true;
 }

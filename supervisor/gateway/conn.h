@@ -47,6 +47,8 @@ void conn_attach(struct conn *c, struct handler *h);
 void conn_untime_body(struct conn *c);
 /* The request may itself end the trust in its client, who then still gets the reply. */
 void conn_shield_reply(struct conn *c);
+/* Wipes the input that has been handed on, the piece of the body in hand included. */
+void conn_wipe_used(struct conn *c);
 /* While it is paused, the handler gets no more of the body. */
 void conn_pause_body(struct conn *c, bool paused);
 

@@ -14,6 +14,14 @@ void conn_attach(struct conn *c, struct handler *h)
 	}
 }
 
+void conn_wipe_used(struct conn *c)
+{
+	size_t used = c->in.data - c->in.base;
+
+	explicit_bzero(c->in.base, used);
+	explicit_bzero(c->in.data + c->in.len, c->in.capacity - used - c->in.len);
+}
+
 void conn_pause_body(struct conn *c, bool paused)
 {
 	if (c->x.paused == paused)

@@ -1,15 +1,39 @@
 #include "supervisor/gateway/json_load.h"
 
+#include <malloc.h>
+
 #include "lib/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define PARSER_STACK_BYTES (4 * KIB)
 
 static _Thread_local size_t allocations;
+static _Thread_local bool discreet;
 
 static void *counting_malloc(size_t size)
 {
 	allocations++;
 	return malloc(size);
+}
+
+static void discreet_free(void *memory)
+{
+	if (discreet && memory)
+		explicit_bzero(memory, malloc_usable_size(memory));
+	free(memory);
+}
+
+/* Over the stack that the parser has just left, where it had its input. */
+__attribute__((noinline)) static void wipe_stack(void)
+{
+	char room[PARSER_STACK_BYTES];
+
+	explicit_bzero(room, sizeof(room));
+}
+
+void json_be_discreet(bool on)
+{
+	discreet = on;
 }
 
 /* The input is cut off, rather than memory refused: jansson's lexer overlooks a failed malloc. */
@@ -27,7 +51,7 @@ static size_t next_input(void *room, size_t len, void *context)
 
 __attribute__((constructor)) static void count_allocations(void)
 {
-	json_set_alloc_funcs(counting_malloc, free);
+	json_set_alloc_funcs(counting_malloc, discreet_free);
 }
 
 size_t json_mark_len(struct span text)
@@ -48,7 +72,12 @@ json_t *json_load_object(struct span text, const char *what, struct problem *pro
 	allocations = 0;
 
 	cleanup_json json_t *value = json_load_callback(next_input, &rest, flags, &error);
+	char *quote = value ? NULL : strstr(error.text, " near '");
 
+	if (discreet)
+		wipe_stack();
+	if (discreet && quote)
+		explicit_bzero(quote, strlen(quote));
 	if (allocations > JSON_ALLOCATIONS_MAX)
 		problem_set(problem, PROBLEM_TOO_LARGE,
 			    "%s has too many JSON values: they take over %d allocations", what,

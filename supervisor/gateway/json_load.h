@@ -12,6 +12,9 @@
  */
 json_t *json_load_object(struct span text, const char *what, struct problem *problem);
 
+/* While it is on, what this thread frees of JSON is wiped, and a syntax error quotes nothing. */
+void json_be_discreet(bool on);
+
 /* The length of the byte order mark that the text starts with, or 0. */
 size_t json_mark_len(struct span text);
 

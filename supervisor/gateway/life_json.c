@@ -8,7 +8,7 @@ static const char *unless_empty(const char *text)
 	return text[0] ? text : NULL;
 }
 
-static json_t *metadata_json(struct span metadata)
+json_t *metadata_json(struct span metadata)
 {
 	cleanup_json json_t *object = json_object();
 	struct cursor rest = cursor_of(metadata);

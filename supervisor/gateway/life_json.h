@@ -7,6 +7,8 @@
 /* The SDKs switch features on by this, and it is the lowest that switches on all of them. */
 #define ENVD_VERSION "0.6.4"
 
+json_t *metadata_json(struct span metadata);
+
 /* With its tokens if the record has them. */
 json_t *sandbox_json(const struct sandbox_record *record);
 

@@ -14,7 +14,7 @@ struct visit {
 	struct sandbox_pass
 		pass;	  /* from the path's {id}, or E2B's headers; it has no signature yet */
 	uint32_t number;  /* the path's {pid} or {port}, or E2B's header for the port */
-	struct span rest; /* what the path's * stood for */
+	struct span rest; /* what the path's * or {name} stood for */
 };
 
 /* Starts the exchange: it either sends a whole reply or attaches a handler. */
@@ -22,7 +22,7 @@ typedef void route_fn(const struct visit *v);
 
 struct route {
 	const char *method; /* NULL for any */
-	/* "{id}" stands for a sandbox's id, other braces for a number, and a last "*" for the rest. */
+	/* "{id}" is a sandbox's id, "{name}" any segment, other braces a number, "*" the rest. */
 	const char *path;
 	route_fn *start;
 	enum dialect dialect; /* a route of the data plane is found only by a request for that */
@@ -35,6 +35,7 @@ conn_route_fn route_request;
 extern const struct route file_routes[];
 extern const struct route port_routes[];
 extern const struct route report_routes[];
+extern const struct route secret_routes[];
 extern const struct route process_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 

@@ -133,7 +133,6 @@ static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 		"POST /v2/templates/a/builds/b",
 		"DELETE /volumes/a",
 		"GET /volumecontent/a/file",
-		"POST /secrets",
 		"GET /templates/aliases/a",
 	};
 	cleanup_client struct client c = { 0 };
