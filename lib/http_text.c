@@ -1,5 +1,7 @@
 #include "lib/http_text.h"
 
+#include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -40,13 +42,30 @@ bool header_is_among(const char *name, const char *const *names)
 	return false;
 }
 
+int line_put(struct buf *out, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	size_t len = vsnprintf(NULL, 0, format, args);
+	va_end(args);
+
+	int r = len > out->max ? -EMSGSIZE : buf_reserve(out, len + 2);
+
+	if (r < 0)
+		return r;
+	va_start(args, format);
+	out->len += vsnprintf((char *)out->data + out->len, len + 1, format, args);
+	va_end(args);
+	return buf_put(out, "\r\n", 2);
+}
+
 int chunk_put(struct buf *out, struct span bytes, bool last)
 {
-	char size[24];
 	int r = 0;
 
 	if (bytes.len > 0) {
-		r = buf_put(out, size, snprintf(size, sizeof(size), "%zx\r\n", bytes.len));
+		r = line_put(out, "%zx", bytes.len);
 		r = r ?: buf_put(out, bytes.data, bytes.len);
 		r = r ?: buf_put(out, "\r\n", 2);
 	}

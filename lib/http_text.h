@@ -1,4 +1,4 @@
-/* The small pieces of HTTP/1.1's text that the gateway and the tunnel both need. */
+/* The small pieces of HTTP/1.1's text that the gateway, the tunnel and egress share. */
 #pragma once
 
 #include "lib/buf.h"
@@ -12,5 +12,7 @@ bool headers_list(struct span headers, const char *name, const char *item);
 /* The names end with NULL. One that ends in "-" stands for all that start with it. */
 bool header_is_among(const char *name, const char *const *names);
 
+/* Appends the text and CRLF. 0, or an error of buf_put(). */
+int line_put(struct buf *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Appends the bytes as a chunk, and after the last the body's end. 0, or an error of buf_put(). */
 int chunk_put(struct buf *out, struct span bytes, bool last);

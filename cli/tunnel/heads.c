@@ -1,7 +1,6 @@
 #include "cli/tunnel/heads.h"
 
 #include <arpa/inet.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -22,21 +21,6 @@ static const char *const hop_headers[] = {
 static const char *const vouched_headers[] = {
 	"Kiln-", "E2b-Sandbox-", "Forwarded", "X-Forwarded-", "X-Real-IP", "Host", NULL,
 };
-
-__attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const char *format, ...)
-{
-	cleanup_free char *line = NULL;
-	va_list args;
-
-	va_start(args, format);
-	int len = vasprintf(&line, format, args);
-	va_end(args);
-	if (len < 0) {
-		line = NULL;
-		return -ENOMEM;
-	}
-	return buf_put(out, line, len) ?: buf_put(out, "\r\n", 2);
-}
 
 static bool ends_here(const struct message *m, const char *name)
 {
@@ -64,11 +48,11 @@ static int put_framing(struct buf *out, const struct message *m, enum framing fr
 	int r = 0;
 
 	if (framing == FRAMING_CHUNKS)
-		r = put_line(out, "Transfer-Encoding: chunked");
+		r = line_put(out, "Transfer-Encoding: chunked");
 	else if (m->has_length)
-		r = put_line(out, "Content-Length: %llu", (unsigned long long)m->length);
+		r = line_put(out, "Content-Length: %llu", (unsigned long long)m->length);
 	if (r == 0 && upgrade)
-		r = put_line(out, "Connection: Upgrade\r\nUpgrade: %s",
+		r = line_put(out, "Connection: Upgrade\r\nUpgrade: %s",
 			     message_header(m, "Upgrade") ?: "");
 	return r;
 }
@@ -78,16 +62,16 @@ static int put_vouched(struct buf *out, const struct message *request,
 		       const char *client_address)
 {
 	const char *host = message_header(request, "Host") ?: rules->domain;
-	int r = put_line(out,
+	int r = line_put(out,
 			 "Host: %s\r\nX-Forwarded-Host: %s\r\nX-Forwarded-Proto: %s\r\n"
 			 "X-Forwarded-For: %s",
 			 host, host, rules->secure ? "https" : "http", client_address);
 
 	if (r == 0 && verdict->caller != CALLER_HOLDER)
-		r = put_line(out, CALLER_HEADER ": %s",
+		r = line_put(out, CALLER_HEADER ": %s",
 			     verdict->caller == CALLER_PREVIEW ? "preview" : "anonymous");
 	if (r == 0 && verdict->sandbox[0])
-		r = put_line(out, "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: %u", verdict->sandbox,
+		r = line_put(out, "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: %u", verdict->sandbox,
 			     verdict->port);
 	return r;
 }
@@ -96,16 +80,16 @@ int heads_put_request(struct buf *out, const struct message *request, const stru
 		      const struct rules *rules, const char *client_address)
 {
 	if (verdict->to == TO_HEALTH)
-		return put_line(out, "GET /v1/node HTTP/1.1\r\nHost: %s\r\n", rules->domain);
+		return line_put(out, "GET /v1/node HTTP/1.1\r\nHost: %s\r\n", rules->domain);
 
 	struct cursor headers = cursor_of(buf_span(&request->headers));
 	const char *name, *value;
-	int r = put_line(out, "%s %s HTTP/1.1", request->method, message_line(request));
+	int r = line_put(out, "%s %s HTTP/1.1", request->method, message_line(request));
 
 	r = r ?: put_vouched(out, request, verdict, rules, client_address);
 	while (r == 0 && message_next(&headers, &name, &value)) {
 		if (!ends_here(request, name) && !is_withheld(name, value, verdict, rules))
-			r = put_line(out, "%s: %s", name, value);
+			r = line_put(out, "%s: %s", name, value);
 	}
 	r = r ?: put_framing(out, request, request->framing, verdict->upgrade);
 	return r ?: buf_put(out, "\r\n", 2);
@@ -117,15 +101,15 @@ int heads_put_reply(struct buf *out, const struct message *reply, enum framing f
 	struct cursor headers = cursor_of(buf_span(&reply->headers));
 	bool upgrade = reply->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
 	const char *name, *value;
-	int r = put_line(out, REPLY_START "%03d %s", reply->status, message_line(reply));
+	int r = line_put(out, REPLY_START "%03d %s", reply->status, message_line(reply));
 
 	while (r == 0 && message_next(&headers, &name, &value)) {
 		if (!ends_here(reply, name))
-			r = put_line(out, "%s: %s", name, value);
+			r = line_put(out, "%s: %s", name, value);
 	}
 	r = r ?: put_framing(out, reply, framing, upgrade);
 	if (r == 0 && !keep_alive && !upgrade)
-		r = put_line(out, "Connection: close");
+		r = line_put(out, "Connection: close");
 	return r ?: buf_put(out, "\r\n", 2);
 }
 
@@ -170,7 +154,7 @@ int heads_put_own(struct buf *out, const struct refusal *refusal, enum wording w
 
 	memcpy(frame + 1, &(uint32_t){ htonl(body.len) }, sizeof(uint32_t));
 	r = r	  ?:
-		    put_line(out,
+		    line_put(out,
 			     REPLY_START "%d %s\r\nContent-Type: application/%s\r\n"
 					 "Content-Length: %zu\r\nCache-Control: no-store\r\n%s%s",
 			     status, llhttp_status_name(status), framed ? "connect+json" : "json",

@@ -1,12 +1,10 @@
 #include "supervisor/gateway/http.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "lib/http_text.h"
 
-#define HEADER_LINE_SIZE 128
 
 static struct http_parser *parser_of(llhttp_t *llhttp)
 {
@@ -221,39 +219,26 @@ static const char *reason_of(int status)
 	return "";
 }
 
-__attribute__((format(printf, 2, 3))) static int put_line(struct buf *out, const char *format, ...)
-{
-	char line[HEADER_LINE_SIZE];
-	va_list args;
-
-	va_start(args, format);
-	size_t len = vsnprintf(line, sizeof(line), format, args);
-	va_end(args);
-	if (len >= sizeof(line))
-		return -EMSGSIZE;
-	return buf_put(out, line, len) ?: buf_put(out, "\r\n", 2);
-}
-
 int http_put_head(struct buf *out, const struct http_reply *reply, enum http_framing framing,
 		  size_t length, bool keep_alive)
 {
-	int r = put_line(out, "HTTP/1.1 %d %s", reply->status,
+	int r = line_put(out, "HTTP/1.1 %d %s", reply->status,
 			 reply->reason ?: reason_of(reply->status));
 
 	if (r == 0 && reply->type)
-		r = put_line(out, "Content-Type: %s", reply->type);
+		r = line_put(out, "Content-Type: %s", reply->type);
 	if (r == 0 && framing == HTTP_BY_LENGTH && http_status_has_body(reply->status))
-		r = put_line(out, "Content-Length: %zu", length);
+		r = line_put(out, "Content-Length: %zu", length);
 	if (r == 0 && framing == HTTP_BY_CHUNKS)
-		r = put_line(out, "Transfer-Encoding: chunked");
+		r = line_put(out, "Transfer-Encoding: chunked");
 	if (r == 0 && reply->retry_after_s > 0)
-		r = put_line(out, "Retry-After: %u", reply->retry_after_s);
+		r = line_put(out, "Retry-After: %u", reply->retry_after_s);
 	if (r == 0 && reply->allow)
-		r = put_line(out, "Allow: %s", reply->allow);
+		r = line_put(out, "Allow: %s", reply->allow);
 	if (r == 0)
 		r = buf_put(out, reply->headers.data, reply->headers.len);
 	if (r == 0 && !keep_alive)
-		r = put_line(out, "Connection: close");
+		r = line_put(out, "Connection: close");
 	return r ?: buf_put(out, "\r\n", 2);
 }
 
