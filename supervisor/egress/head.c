@@ -1,5 +1,6 @@
 #include "supervisor/egress/head.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 void head_done(struct head *h)
@@ -39,6 +40,31 @@ size_t head_count(const struct head *h, const char *name)
 	return count;
 }
 
+static int folded(char c)
+{
+	return isalnum((unsigned char)c) ? tolower((unsigned char)c) : '-';
+}
+
+bool header_is_alike(const char *name, const char *other)
+{
+	while (*name && *other && folded(*name) == folded(*other)) {
+		name++;
+		other++;
+	}
+	return !*name && !*other;
+}
+
+size_t head_count_alike(const struct head *h, const char *name)
+{
+	struct cursor rest = cursor_of(buf_span(&h->headers));
+	const char *found, *value;
+	size_t count = 0;
+
+	while (head_next(&rest, &found, &value))
+		count += header_is_alike(found, name);
+	return count;
+}
+
 static int put_header(struct buf *headers, const char *name, struct span value)
 {
 	return buf_put_string(headers, name) ?:
@@ -59,11 +85,12 @@ int head_set(struct head *h, const char *name, struct span value)
 	int r = buf_reserve(&made, h->headers.len + strlen(name) + value.len + 2);
 
 	while (r == 0 && head_next(&rest, &found, &old)) {
-		bool same = strcasecmp(found, name) == 0;
-
-		if (!same || !placed)
-			r = put_header(&made, found, same ? value : span_text(old));
-		placed |= same;
+		if (!header_is_alike(found, name)) {
+			r = put_header(&made, found, span_text(old));
+		} else if (!placed && strcasecmp(found, name) == 0) {
+			r = put_header(&made, found, value);
+			placed = true;
+		}
 	}
 	if (r == 0 && !placed)
 		r = put_header(&made, name, value);
@@ -82,7 +109,7 @@ void head_remove(struct head *h, const char *name)
 	while (head_next(&rest, &found, &value)) {
 		size_t len = rest.at - (const uint8_t *)found;
 
-		if (strcasecmp(found, name) == 0)
+		if (header_is_alike(found, name))
 			continue;
 		memmove(h->headers.data + kept, found, len);
 		kept += len;
@@ -93,6 +120,17 @@ void head_remove(struct head *h, const char *name)
 static int put_both(struct buf *out, const char *first, const char *second)
 {
 	return buf_put(out, first, strlen(first)) ?: buf_put(out, second, strlen(second));
+}
+
+int head_put_headers(struct buf *out, const struct head *h)
+{
+	struct cursor rest = cursor_of(buf_span(&h->headers));
+	const char *name, *value;
+	int r = 0;
+
+	while (r == 0 && head_next(&rest, &name, &value))
+		r = put_both(out, name, ": ") ?: put_both(out, value, "\r\n");
+	return r ?: buf_put(out, "\r\n", 2);
 }
 
 int head_put(struct buf *out, const struct head *h)
@@ -109,8 +147,5 @@ int head_put(struct buf *out, const struct head *h)
 
 	r = r ?: put_both(out, h->method, " ");
 	r = r ?: put_both(out, head_target(h), version);
-	rest = cursor_of(buf_span(&h->headers));
-	while (r == 0 && head_next(&rest, &name, &value))
-		r = put_both(out, name, ": ") ?: put_both(out, value, "\r\n");
-	return r ?: buf_put(out, "\r\n", 2);
+	return r ?: head_put_headers(out, h);
 }

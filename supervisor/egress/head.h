@@ -39,12 +39,19 @@ bool head_next(struct cursor *headers, const char **name, const char **value);
 const char *head_get(const struct head *h, const char *name);
 size_t head_count(const struct head *h, const char *name);
 
+/* Whether a server could take two names for one: CGI and its heirs see no punctuation in them. */
+bool header_is_alike(const char *name, const char *other);
+size_t head_count_alike(const struct head *h, const char *name);
+
 /*
- * Leaves one header of that name, in the place and spelling of the first, or else last. Returns 0,
- * -EILSEQ if the value has a control character, -EMSGSIZE past HEAD_FILLED_MAX, or -ENOMEM.
+ * Leaves one header of that name, in the place and case of the first or else last, and none alike.
+ * Returns 0, -EILSEQ if the value has a control character, or an error of buf_put().
  */
 int head_set(struct head *h, const char *name, struct span value);
+/* Those that are alike go too. */
 void head_remove(struct head *h, const char *name);
 
 /* Appends it as a request, growing out at most once and first. 0, or an error of buf_put(). */
 int head_put(struct buf *out, const struct head *h);
+/* Only its headers, and the empty line after them. */
+int head_put_headers(struct buf *out, const struct head *h);

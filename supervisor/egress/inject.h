@@ -11,11 +11,17 @@ enum injection {
 	INJECT_NOTHING, /* it goes on as it is */
 	INJECT_DONE,	/* it goes on, with a secret in it */
 	INJECT_REFUSED, /* the guest gets a 403 with why */
-	/* After these two the head is as it was. The request is judged anew, and comes here again: */
+	/* After these two the request is judged anew, and comes here again: */
 	INJECT_WAITS,	   /* at each filter_advance() */
 	INJECT_NEEDS_BODY, /* with all of its body, which is then sent with a Content-Length */
 };
 
-/* secure: it will go over TLS to a verified server. body is NULL until it has been asked for. */
+/*
+ * secure: it will go over TLS to a verified server. body is NULL until it has been asked for. Only
+ * INJECT_DONE changes the request.
+ */
 enum injection inject(struct passage *passage, struct head *request, bool secure,
 		      const struct span *body, struct error *why);
+
+/* Whether some request to the target could need a credential. */
+bool inject_is_for(const struct passage *passage);

@@ -23,3 +23,16 @@ static inline void side_done(struct side *side)
 	buf_done(&side->in);
 	buf_done(&side->out);
 }
+
+/* Passes on what one has sent, and then its end. Returns 1 if anything moved, 0, or -ENOMEM. */
+static inline int side_pass(struct side *from, struct side *to)
+{
+	size_t len = to->out.len < SIDE_BACKLOG_BYTES ? MIN(from->in.len, SIDE_BACKLOG_BYTES) : 0;
+	bool ends = from->in_ended && len == from->in.len && !to->out_ended;
+
+	if (len > 0 && buf_put(&to->out, from->in.data, len) < 0)
+		return -ENOMEM;
+	buf_drop(&from->in, len);
+	to->out_ended |= ends;
+	return len > 0 || ends;
+}
