@@ -1,6 +1,7 @@
 #include "lib/broker_msg.h"
 
 #include "lib/admin.h"
+#include "lib/egress/grant.h"
 
 void peer_fields(struct wire *w, struct peer *peer)
 {
@@ -26,6 +27,7 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		WIRE_TEXT(w, m->run.template);
 		WIRE_TEXT(w, m->run.command);
+		wire_span(w, &m->wish, WISH_BYTES_MAX);
 		break;
 	case BROKER_ASK_ADMIN:
 		peer_fields(w, &m->peer);
@@ -35,10 +37,12 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_USE:
 		peer_fields(w, &m->peer);
 		sandbox_use_fields(w, &m->use);
+		wire_span(w, &m->wish, WISH_BYTES_MAX);
 		break;
 	case BROKER_ASK_CREATE:
 		peer_fields(w, &m->peer);
 		sandbox_order_fields(w, &m->order);
+		wire_span(w, &m->wish, WISH_BYTES_MAX);
 		break;
 	case BROKER_ASK_KEEP:
 		wire_u64(w, &m->create_id);
@@ -61,6 +65,8 @@ void broker_msg_fields(struct wire *w, void *message)
 		break;
 	case BROKER_SANDBOX:
 		sandbox_record_fields(w, &m->sandbox);
+		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
+		wire_span(w, &m->view, VIEW_BYTES_MAX);
 		break;
 	case BROKER_NODE:
 		node_status_fields(w, &m->node);
@@ -70,6 +76,7 @@ void broker_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->grant.sandbox);
 		WIRE_TEXT(w, m->grant.template);
 		wire_count(w, &m->grant.start, SANDBOX_STARTS - 1);
+		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
 		break;
 	case BROKER_REFUSAL:
 		wire_count(w, &m->refusal.reason, REFUSAL_REASONS - 1);

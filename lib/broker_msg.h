@@ -87,6 +87,10 @@ enum refusal_reason {
 	REFUSAL_REASONS,
 };
 
+#define VARIABLES_BYTES_MAX (16 * KIB)
+/* Fits in a message, beside a record with no metadata. */
+#define VIEW_BYTES_MAX (60 * KIB)
+
 struct broker_msg {
 	uint32_t type; /* enum broker_msg_type */
 	uint64_t id;
@@ -124,6 +128,10 @@ struct broker_msg {
 		} refusal;
 	};
 	char warning[ERROR_SIZE]; /* the broker's own */
+	/* Each may be empty. The first and the last are encoded, as in lib/egress/grant.h. */
+	struct span wish;      /* with a run, a create or a use */
+	struct span variables; /* with the first stream of a run or a create: strings, NAME=value */
+	struct span view;      /* with the sandbox, for USE_INFO and those of its network */
 };
 
 wire_fn broker_msg_fields;

@@ -75,5 +75,6 @@ void sandbox_use_fields(struct wire *w, struct sandbox_use *use)
 	pass_fields(w, &use->pass);
 	life_fields(w, &use->life_ms);
 	wire_u16(w, &use->port);
+	wire_count(w, &use->wish_parts, WISH_PART_LIMITS | WISH_PART_E2B);
 	WIRE_TEXT(w, use->detail);
 }

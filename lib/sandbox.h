@@ -73,6 +73,8 @@ enum sandbox_action {
 	USE_CONNECT, /* lengthens its life to life_ms from now, and never shortens it */
 	USE_TIMEOUT, /* it ends life_ms from now */
 	USE_KILL,
+	USE_NETWORK,
+	USE_NETWORK_SET, /* with a wish, whose grant and wish_parts replace the sandbox's */
 	/* From here on, the answer brings a stream to the agent. */
 	USE_METRICS,
 	USE_LOGS,
@@ -99,11 +101,15 @@ static inline bool action_has_stream(enum sandbox_action action)
 	return action >= USE_METRICS;
 }
 
+#define WISH_PART_LIMITS 1U
+#define WISH_PART_E2B 2U /* denials, headers, the proxy and DNS servers */
+
 struct sandbox_use {
 	uint32_t action; /* enum sandbox_action */
 	struct sandbox_pass pass;
 	uint64_t life_ms;
 	uint16_t port;
+	uint32_t wish_parts;
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: the command or path, cut to fit */
 };
 

@@ -1,5 +1,7 @@
 #include "lib/egress/grant.h"
 
+#include <stdio.h>
+
 static void limits_fields(struct wire *w, struct egress_limits *limits)
 {
 	wire_count(w, &limits->connections, EGRESS_CONNECTIONS_MAX);
@@ -59,7 +61,18 @@ void egress_wish_fields(struct wire *w, void *message)
 	wire_strings(w, &wish->deny, RULES_BYTES_MAX);
 	limits_fields(w, &wish->limits);
 	proxy_fields(w, &wish->proxy);
+	wire_bool(w, &wish->names_dns_servers);
+	wire_strings(w, &wish->dns_servers, RULES_BYTES_MAX);
 	credential_list_fields(w, &wish->credential_count, wish->credentials);
+}
+
+void egress_view_fields(struct wire *w, void *message)
+{
+	struct egress_view *view = message;
+
+	egress_wish_fields(w, &view->wish);
+	wire_bool(w, &view->has_default);
+	wire_strings(w, &view->default_grant, RULES_BYTES_MAX);
 }
 
 void egress_order_fields(struct wire *w, void *message)
@@ -79,4 +92,23 @@ void egress_order_fields(struct wire *w, void *message)
 	wire_span(w, &order->issuer_cert, EGRESS_CA_MAX);
 	wire_span(w, &order->issuer_key, EGRESS_CA_MAX);
 	credential_list_fields(w, &order->credential_count, order->credentials);
+}
+
+struct rule_text egress_proxy_address(const struct egress_proxy *proxy)
+{
+	struct rule_text out;
+
+	snprintf(out.text, sizeof(out.text), strchr(proxy->host, ':') ? "[%s]:%u" : "%s:%u",
+		 proxy->host, proxy->port);
+	return out;
+}
+
+bool ceiling_admits_proxy(struct span ceiling, const struct egress_proxy *proxy, struct error *why)
+{
+	struct rule_text address = egress_proxy_address(proxy);
+	struct rule rule;
+
+	return !proxy->host[0] ||
+	       (rule_parse(address.text, &rule, why) == 0 &&
+		ceiling_admits(ceiling, span_of(address.text, strlen(address.text) + 1), why));
 }

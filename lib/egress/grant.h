@@ -25,8 +25,14 @@
 #define HEADER_NAME_SIZE 65
 #define PLACEHOLDER_SIZE 65
 
+/* In a client's list of rules, this stands for with_default. */
+#define PRESET_DEFAULT "preset:default"
+/* What a stored secret's name follows, in the value of a CREDENTIAL_SET. */
+#define SECRET_REFERENCE "${e2b.secrets."
+
 /* Encoded. A wish fits in a message, beside a sandbox's metadata. */
 #define WISH_BYTES_MAX (44 * KIB)
+#define WISH_TOO_LARGE "a sandbox's rules, headers and secrets are over %llu KiB together"
 #define CEILING_BYTES_MAX (2 * RULES_BYTES_MAX + EGRESS_CA_MAX + 4 * KIB)
 #define ORDER_BYTES_MAX (4 * MIB)
 
@@ -89,8 +95,18 @@ struct egress_wish {
 	struct span deny;
 	struct egress_limits limits;
 	struct egress_proxy proxy;
+	/* E2B's, and only shown: kiln answers for every DNS server. */
+	bool names_dns_servers;
+	struct span dns_servers;
 	uint32_t credential_count;
 	struct credential credentials[CREDENTIALS_MAX];
+};
+
+/* What a client is shown. */
+struct egress_view {
+	struct egress_wish wish;   /* with the limits in force, and nothing that is secret */
+	bool has_default;	   /* the ceiling's default grant is not empty */
+	struct span default_grant; /* empty if there was no room for it */
 };
 
 struct egress_order {
@@ -106,4 +122,9 @@ struct egress_order {
 	struct credential credentials[CREDENTIALS_MAX];
 };
 
-wire_fn egress_ceiling_fields, egress_wish_fields, egress_order_fields;
+wire_fn egress_ceiling_fields, egress_wish_fields, egress_view_fields, egress_order_fields;
+
+/* HOST:PORT, which is also a rule. */
+struct rule_text egress_proxy_address(const struct egress_proxy *proxy);
+/* As ceiling_admits(), for the proxy's own host and port. True if there is no proxy. */
+bool ceiling_admits_proxy(struct span ceiling, const struct egress_proxy *proxy, struct error *why);

@@ -12,7 +12,8 @@
 
 #define AUDIT_VERSION 1
 #define AUDIT_SYNC_MS 100
-#define AUDIT_RECORD_MAX (32 * KIB)
+/* Holds a whole wish, however much of it needs escaping. */
+#define AUDIT_RECORD_MAX (128 * KIB)
 /* "log" becomes "log.1" at this size, and so on up to AUDIT_OLD_FILES; the oldest is dropped. */
 #define AUDIT_FILE_BYTES (64 * MIB)
 #define AUDIT_OLD_FILES 7

@@ -38,6 +38,8 @@ static const struct {
 	[USE_CONNECT] = { .name = "connect" },
 	[USE_TIMEOUT] = { .name = "timeout" },
 	[USE_KILL] = { .name = "kill" },
+	[USE_NETWORK] = { "network.get", .plain = true },
+	[USE_NETWORK_SET] = { .name = "network.set" },
 	[USE_METRICS] = { "metrics", .plain = true },
 	[USE_LOGS] = { "log", .plain = true },
 	[USE_EXEC] = { .name = "exec" },
@@ -60,6 +62,7 @@ static const struct {
 static const char *const kinds[] = {
 	[OPERATION_NODE] = "node", [OPERATION_RUN] = "run",	  [OPERATION_CREATE] = "create",
 	[OPERATION_LIST] = "list", [OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
+	[OPERATION_EGRESS] = "egress",
 };
 
 static const char *const secret_actions[SECRET_ACTIONS] = {
@@ -124,12 +127,14 @@ static const char *name_of(const struct operation *op)
 
 static bool is_own(const struct operation *op)
 {
-	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END;
+	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
+	       op->kind == OPERATION_EGRESS;
 }
 
 static bool ends_sandbox(const struct operation *op)
 {
-	return is_own(op) || (op->kind == OPERATION_USE && op->use->action == USE_KILL);
+	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
+	       (op->kind == OPERATION_USE && op->use->action == USE_KILL);
 }
 
 static bool changes_secret(const struct operation *op)
@@ -166,6 +171,11 @@ static bool changes_node(const struct operation *op)
 	return changes_secret(op) || (op->kind == OPERATION_ADMIN && actions[op->action].changes);
 }
 
+static bool changes_network(const struct operation *op)
+{
+	return op->kind == OPERATION_USE && op->use->action == USE_NETWORK_SET;
+}
+
 /* Absent text is left out. Returns whether all is well. */
 static bool add(json_t *record, const char *name, const char *text)
 {
@@ -200,20 +210,22 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		  struct error *err)
 {
 	cleanup_json json_t *r = json_object();
-	bool whole = add(r, "tenant", op->peer->tenant) &&
+	bool whole = add(r, "tenant", is_own(op) && !op->peer->tenant[0] ? NULL : op->peer->tenant) &&
 		     (is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
 		     add(r, "outcome", refusal ? "refused" : "allowed") &&
+		     add(r, "sandbox", refusal && !op->use && !is_own(op) ? NULL : op->sandbox) &&
 		     (!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
-		     add(r, "sandbox", refusal && !op->use ? NULL : op->sandbox) &&
 		     (!op->use || add_use(r, op->use)) &&
 		     add_number(r, "timeout_ms", op->life_ms) && add(r, "command", op->command) &&
-		     add(r, "detail", op->detail) &&
+		     add(r, "detail", op->detail) && add(r, "host", op->host) &&
+		     add_number(r, "port", op->port) &&
+		     (refusal || !op->wish || wish_describe(op->wish, r)) &&
 		     add(r, "reason", refusal ? refusal->message : NULL) &&
 		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0);
 
 	if (!whole)
 		return fail(err, -ENOMEM, "there is no memory for an audit record");
-	return !refusal && changes_node(op) ? audit_record_synced(audit, r, err) :
+	return !refusal && (changes_node(op) || changes_network(op)) ? audit_record_synced(audit, r, err) :
 					      audit_record(audit, r, err);
 }
 

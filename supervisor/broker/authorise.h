@@ -5,6 +5,7 @@
 #include "lib/secret_msg.h"
 #include "lib/trust.h"
 #include "supervisor/broker/audit.h"
+#include "supervisor/broker/wish.h"
 
 struct refusal {
 	enum refusal_reason reason;
@@ -32,6 +33,7 @@ struct operation {
 		OPERATION_USE,
 		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
 		OPERATION_END,
+		OPERATION_EGRESS, /* likewise: what one has refused, which is the obstacle */
 	} kind;
 	const struct peer *peer;
 	/* For a run or a create. */
@@ -49,6 +51,10 @@ struct operation {
 	/* For a use of a sandbox. */
 	const struct sandbox_use *use;
 	struct ration *ration; /* or NULL */
+	const struct wish *wish; /* of a run, a create or a change of network; or NULL */
+	/* What an egress has refused. */
+	const char *host;
+	uint16_t port;
 };
 
 /*

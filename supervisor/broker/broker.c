@@ -5,7 +5,10 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "supervisor/broker/admit.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/links.h"
+#include "supervisor/broker/network.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/use.h"
 
@@ -28,6 +31,7 @@ static void remove_request(struct requests *from, struct request *request)
 	list_remove(&request->node);
 	from->count--;
 	sandbox_free(request->sandbox);
+	wish_drop(&request->wish);
 	free(request);
 }
 
@@ -57,6 +61,7 @@ static struct operation run_of(const struct request *request)
 		.template = request->template_name,
 		.command = request->sandbox ? NULL : request->command,
 		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
+		.wish = request->wish,
 	};
 }
 
@@ -74,21 +79,31 @@ static void grant(struct broker *b, struct request *request, struct warm_slot *s
 {
 	static struct broker_msg m = { .type = BROKER_GRANT };
 	static struct core_msg taken = { .type = CORE_TAKEN };
+	cleanup_close int sealed = request->wish ? wish_seal(request->wish) : -1;
 	struct operation op = run_of(request);
+	struct refusal obstacle;
 
 	op.sandbox = slot->sandbox;
+	if (request->wish && sealed < 0) {
+		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s", strerror(-sealed));
+		op.obstacle = &obstacle;
+	}
 	if (!permit(b, request->id, &op))
 		return;
+	if (request->wish)
+		network_tell_core(b, slot->serial, sealed);
 	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
 	taken.slot.serial = slot->serial;
 	tell_core(b, &taken, NULL);
 	if (request->sandbox) {
+		request->sandbox->wish = wish_hold(request->wish);
 		life_begin(b, request->sandbox, slot);
 		request->sandbox = NULL;
 		return;
 	}
 	m.id = request->id;
 	m.grant.start = start;
+	m.variables = admit_variables(b, request->wish);
 	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
 	memcpy(m.grant.template, op.template, sizeof(m.grant.template));
 	tell_gateway(b, &m,
@@ -157,6 +172,7 @@ static void grant_or_queue(struct broker *b, struct request *request)
 		refuse_run(b, request, &obstacle);
 	}
 	sandbox_free(request->sandbox);
+	wish_drop(&request->wish);
 }
 
 static void ask_run(struct broker *b, const struct broker_msg *m)
@@ -166,7 +182,8 @@ static void ask_run(struct broker *b, const struct broker_msg *m)
 
 	memcpy(request.command, m->run.command, sizeof(request.command));
 	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
-	    find_template(b, request.template_name, &request.template, &obstacle))
+	    find_template(b, request.template_name, &request.template, &obstacle) &&
+	    admit_first(b, m, &request.wish, &obstacle))
 		grant_or_queue(b, &request);
 	else
 		refuse_run(b, &request, &obstacle);
@@ -185,10 +202,13 @@ static void ask_create(struct broker *b, const struct broker_msg *m)
 	if (welcome && life_repeat(b, m))
 		return;
 	if (welcome && find_template(b, request.template_name, &request.template, &obstacle) &&
-	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)))
+	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)) &&
+	    admit_first(b, m, &request.wish, &obstacle)) {
 		grant_or_queue(b, &request);
-	else
+	} else {
+		sandbox_free(request.sandbox);
 		permit(b, m->id, &refused);
+	}
 }
 
 static void answer_question(struct broker *b, const struct request *question)
@@ -353,9 +373,19 @@ static void review_queue(struct broker *b)
 		tell_queue(b);
 }
 
+static bool same_resolvers(const struct network_status *a, const struct network_status *b)
+{
+	return a->resolver_count == b->resolver_count &&
+	       memcmp(a->resolvers, b->resolvers, a->resolver_count * sizeof(struct ip)) == 0;
+}
+
 static void take_status(struct broker *b, const struct core_msg *m)
 {
+	bool orders_hold = same_resolvers(&b->node.network, &m->status.node.network);
+
 	b->node = m->status.node;
+	if (!orders_hold)
+		links_refresh(b, NULL);
 	b->answered = MAX(b->answered, m->status.token);
 	list_for_each(struct request, question, &b->questions.list) {
 		if (question->token <= b->answered) {
@@ -421,8 +451,13 @@ void broker_hear_core(struct broker *b)
 		take_trust(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_RECLAIM) {
 		shelf_give_up(&b->shelf, m.slot.serial);
-	} else if (r == 0 && m.type == CORE_KEPT && fds.count == 2) {
-		life_adopt(b, m.slot.serial, fds.fd[0], take_fd(&fds.fd[1]));
+	} else if (r == 0 && m.type == CORE_KEPT && fds.count >= 2) {
+		life_adopt(b, m.slot.serial, fds.fd[0], take_fd(&fds.fd[1]),
+			   fds.count > 2 ? fds.fd[2] : -1);
+	} else if (r == 0 && m.type == CORE_CEILING && fds.count == 1) {
+		network_take_ceiling(b, fds.fd[0]);
+	} else if (r == 0 && m.type == CORE_EGRESS && fds.count >= 1) {
+		links_add(b, &m, &fds);
 	} else if (r == 0 && m.type == CORE_GONE) {
 		life_gone(b, m.slot.serial, m.slot.why);
 	} else if (r == 0 && m.type == CORE_LINK && fds.count == 1) {
@@ -444,8 +479,9 @@ int broker_tend(struct broker *b)
 	if (b->asked == b->answered && (b->questions.count > 0 || next_ms <= now_ms))
 		ask_core(b);
 	life_tend(b);
-	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, b->due_ms);
-	return next_ms == NEVER ? -1 : (int)(MAX(next_ms, now_ms) - now_ms);
+	links_tend(b);
+	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, MIN(b->due_ms, b->links.due_ms));
+	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
 void broker_init(struct broker *b, int core_fd, struct audit *audit)
@@ -458,12 +494,16 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	list_init(&b->shelf);
 	list_init(&b->runs.list);
 	list_init(&b->questions.list);
+	network_close_ceiling(b);
+	links_init(b);
 }
 
 void broker_done(struct broker *b)
 {
 	drop_gateway(b);
 	admin_streams_done(&b->streams);
+	links_done(b);
+	network_close_ceiling(b);
 	list_for_each(struct warm_slot, slot, &b->shelf)
 		shelf_drop(slot);
 	list_for_each(struct sandbox, s, &b->sandboxes)

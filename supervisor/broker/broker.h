@@ -17,6 +17,7 @@ struct request {
 	char command[sizeof(((struct broker_msg *)0)->run.command)];
 	uint64_t arrived_ms;
 	uint64_t review_ms;
+	struct wish *wish;
 };
 
 struct requests {
@@ -44,6 +45,13 @@ struct broker {
 	struct list sandboxes;	 /* the kept ones, as in sandboxes.h */
 	uint64_t due_ms;	 /* no deadline of either comes sooner */
 	struct ration strangers; /* for the refusals of callers that are not holders */
+	struct egress_ceiling ceiling;
+	struct buf ceiling_bytes; /* which it borrows */
+	struct {
+		struct list list; /* as in links.h */
+		int epoll;
+		uint64_t due_ms; /* none needs a new order sooner */
+	} links;
 };
 
 void broker_init(struct broker *b, int core_fd, struct audit *audit);

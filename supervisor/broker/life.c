@@ -2,6 +2,7 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "supervisor/broker/admit.h"
 #include "supervisor/broker/tell.h"
 
 void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
@@ -108,6 +109,7 @@ void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
 	m.sandbox = s->record;
 	/* Many of these can go out in a row, unasked, so they are kept small. */
 	m.sandbox.metadata.len = 0;
+	m.variables = admit_variables(b, s->wish);
 	tell_gateway(b, &m, &(struct channel_fds){ { slot->fds.fd[GRANT_FD_AGENT] }, 1 });
 	shelf_drop(slot);
 }
@@ -217,12 +219,13 @@ void life_tend(struct broker *b)
 	end_overdue(b, &b->sandboxes, now_ms, NULL);
 }
 
-void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door)
+void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door, int wish_fd)
 {
 	struct sandbox *s = sandbox_unseal(record_fd);
 
-	if (!s) {
+	if (!s || (wish_fd >= 0 && !(s->wish = wish_unseal(wish_fd)))) {
 		log_line("a sandbox's record cannot be read, so it is ended");
+		sandbox_free(s);
 		close(door);
 		end_slot(b, serial);
 		return;

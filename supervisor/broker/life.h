@@ -26,8 +26,8 @@ void life_end(struct broker *b, struct sandbox *s);
 /* Ends those whose time has come, and brings b->due_ms up to date. */
 void life_tend(struct broker *b);
 
-/* For CORE_KEPT, whose door it takes, and CORE_GONE. */
-void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door);
+/* For CORE_KEPT, whose door it takes, and CORE_GONE. wish_fd is -1 if there is no wish. */
+void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door, int wish_fd);
 void life_gone(struct broker *b, uint64_t serial, const char *why);
 
 /* Answers with the whole record, tokens and all. */

@@ -9,6 +9,7 @@
 #include "lib/confine.h"
 #include "lib/json_bytes.h"
 #include "lib/log.h"
+#include "supervisor/broker/links.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/vault.h"
 
@@ -23,6 +24,11 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(recvmsg),
 	ALLOW(sendmsg),
 	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX),
+	/* The links to egresses. */
+	ALLOW(epoll_create1),
+	ALLOW(epoll_ctl),
+	ALLOW(epoll_pwait),
+	ALLOW_IF(setsockopt, 2, UINT32_MAX, SO_SNDBUF),
 	/* Sandboxes' tokens, and their records for core. */
 	ALLOW(getrandom),
 	ALLOW(memfd_create),
@@ -115,11 +121,12 @@ int main(void)
 	}
 	broker_init(&broker, SERVICE_FD_CORE, &audit);
 	broker.vault = vault;
-	broker.broken = channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
+	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		struct pollfd polls[] = {
 			{ .fd = broker.core_fd, .events = POLLIN },
 			{ .fd = broker.gateway_fd, .events = broker.await_room ? POLLOUT : POLLIN },
+			{ .fd = broker.links.epoll, .events = POLLIN },
 		};
 
 		poll(polls, ARRAY_LEN(polls), wait_ms);
@@ -129,6 +136,8 @@ int main(void)
 			broker.await_room = false;
 		else if (polls[1].revents)
 			broker_hear_gateway(&broker);
+		if (polls[2].revents)
+			links_hear(&broker);
 		channel_wipe();
 	}
 	return 1;

@@ -78,6 +78,7 @@ void sandbox_free(struct sandbox *s)
 	list_remove(&s->node);
 	close_fd(&s->door);
 	close_fd(&s->lease);
+	wish_drop(&s->wish);
 	free(s);
 }
 

@@ -6,6 +6,7 @@
 #include "lib/clock.h"
 #include "lib/vmm_msg.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/network.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/tell.h"
 
@@ -67,15 +68,24 @@ static bool moves_end(const struct sandbox_use *use, const struct sandbox *s)
 	       (use->action == USE_CONNECT && monotonic_ms() + use->life_ms > s->deadline_ms);
 }
 
-static void carry_out(struct broker *b, uint64_t id, const struct operation *op, struct sandbox *s,
-		      const struct channel_fds *stream)
+static void carry_out(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		      struct sandbox *s, const struct channel_fds *stream)
 {
 	const struct sandbox_use *use = op->use;
+	uint64_t id = m->id;
 
+	if (use->action == USE_NETWORK_SET) {
+		network_change(b, m, op, s);
+		return;
+	}
 	if (!(moves_end(use, s) ? life_set(b, s, use->life_ms, id, op) : permit(b, id, op)))
 		return;
 	s->ask_id = 0;
-	if (use->action == USE_INFO || use->action == USE_CONNECT || use->action == USE_TIMEOUT) {
+	if (use->action == USE_INFO || use->action == USE_NETWORK) {
+		network_show(b, m, s);
+		return;
+	}
+	if (use->action == USE_CONNECT || use->action == USE_TIMEOUT) {
 		life_tell(b, id, s);
 		return;
 	}
@@ -126,7 +136,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		return;
 	}
 	op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;
-	carry_out(b, m->id, &op, s, &stream);
+	carry_out(b, m, &op, s, &stream);
 }
 
 void use_list(struct broker *b, const struct broker_msg *m)

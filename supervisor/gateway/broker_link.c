@@ -32,9 +32,9 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_TOO_OFTEN] = PROBLEM_TOO_OFTEN,
 	[REFUSED_BAD_TOKEN] = PROBLEM_BAD_TOKEN,
 	[REFUSED_SANDBOX_BUSY] = PROBLEM_SANDBOX_BUSY,
-	[REFUSED_INVALID] = PROBLEM_INVALID_REQUEST,
 	[REFUSED_CONFLICT] = PROBLEM_CONFLICT,
 	[REFUSED_NOT_SUPPORTED] = PROBLEM_NOT_SUPPORTED,
+	[REFUSED_INVALID] = PROBLEM_INVALID_REQUEST,
 };
 
 static const struct {
@@ -88,6 +88,7 @@ static int send_ask(struct ask *ask)
 	m.type = ask->type;
 	m.id = ask->id;
 	m.peer = *ask->peer;
+	m.wish = ask->wish;
 	if (ask->type == BROKER_ASK_RUN) {
 		snprintf(m.run.template, sizeof(m.run.template), "%s", ask->template);
 		snprintf(m.run.command, sizeof(m.run.command), "%s", ask->command);

@@ -21,9 +21,10 @@ static void begin(struct call *c, json_t *body)
 		call_fail(c, &problem);
 		return;
 	}
-	c->kind_bytes = request->env.capacity + request->metadata.capacity;
+	c->kind_bytes = request->env.capacity + request->metadata.capacity + request->wish.capacity;
 	c->ask.type = BROKER_ASK_CREATE;
 	c->ask.order = &request->order;
+	c->ask.wish = buf_span(&request->wish);
 	call_ask(c);
 }
 
@@ -33,8 +34,9 @@ static int put_variable(struct buf *env, const char *start, const char *value)
 }
 
 /* The client's own come last, and so can replace ours. */
-static void tell_keep(struct create *create, const struct sandbox_record *record)
+static void tell_keep(struct create *create, const struct broker_msg *answer)
 {
+	const struct sandbox_record *record = &answer->sandbox;
 	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
 	struct agent_msg m = { .type = AGENT_KEEP };
 
@@ -42,6 +44,7 @@ static void tell_keep(struct create *create, const struct sandbox_record *record
 	    put_variable(&env, "E2B_SANDBOX_ID=", record->id) < 0 ||
 	    put_variable(&env, "E2B_TEMPLATE_ID=", record->template) < 0 ||
 	    put_variable(&env, "KILN_SANDBOX_ID=", record->id) < 0 ||
+	    buf_put(&env, answer->variables.data, answer->variables.len) < 0 ||
 	    buf_put(&env, create->request.env.data, create->request.env.len) < 0) {
 		call_no_memory(&create->call);
 		return;
@@ -56,7 +59,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 
 	if (fds->count > 0) {
 		create->unkept_id = answer->id;
-		tell_keep(create, &answer->sandbox);
+		tell_keep(create, answer);
 		return;
 	}
 	create->unkept_id = 0;

@@ -2,6 +2,7 @@
 #include "supervisor/gateway/life_json.h"
 
 #include "supervisor/gateway/json_time.h"
+#include "supervisor/gateway/network_json.h"
 
 static const char *unless_empty(const char *text)
 {
@@ -66,12 +67,16 @@ json_t *e2b_listed_json(const struct sandbox_record *r)
 				"pausedRetentionSeconds", "expiresAt"));
 }
 
-json_t *e2b_detail_json(const struct sandbox_record *r)
+json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
 {
+	json_t *inbound = json_pack("{s:b,s:b,s:s*}", "allowPublicTraffic", !r->private_ports,
+				    "exposeLocalhostPorts", true, "maskRequestHost",
+				    unless_empty(r->host_mask));
+	bool has_internet = false;
+	json_t *network = joined(inbound, e2b_network_json(view, &has_internet));
+
 	return joined(e2b_listed_json(r),
-		      json_pack("{s:b,s:{s:b,s:b,s:[s],s:s*},s:{s:s,s:b}}", "allowInternetAccess",
-				false, "network", "allowPublicTraffic", !r->private_ports,
-				"exposeLocalhostPorts", true, "denyOut", "0.0.0.0/0",
-				"maskRequestHost", unless_empty(r->host_mask), "lifecycle",
-				"onTimeout", "kill", "autoResume", false));
+		      json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess", has_internet,
+				"network", network, "lifecycle", "onTimeout", "kill", "autoResume",
+				false));
 }

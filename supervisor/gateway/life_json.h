@@ -15,4 +15,4 @@ json_t *sandbox_json(const struct sandbox_record *record);
 /* E2B's: for create and connect, for a list, and for info. */
 json_t *e2b_sandbox_json(const struct sandbox_record *record);
 json_t *e2b_listed_json(const struct sandbox_record *record);
-json_t *e2b_detail_json(const struct sandbox_record *record);
+json_t *e2b_detail_json(const struct sandbox_record *record, struct span view);

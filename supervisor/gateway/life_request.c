@@ -6,6 +6,7 @@
 #include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/wish_request.h"
 
 #define LIFE_MAX_S (SANDBOX_LIFE_MAX_MS / 1000)
 #define LIFE_DEFAULT_S (SANDBOX_LIFE_DEFAULT_MS / 1000)
@@ -15,7 +16,6 @@
 #define PORT_MARK "${PORT}"
 
 #define NO_PAUSE "sandboxes cannot be paused"
-#define NO_NETWORK "sandboxes have no network"
 
 /* A field of which kiln can honour one value only. No other type is let through as that. */
 struct fixed_field {
@@ -116,7 +116,7 @@ static int read_env(json_t *body, const char *field, struct buf *env, struct pro
 static int read_v1(struct create_request *request, json_t *body, struct problem *problem)
 {
 	static const char *const names[] = { "template", "timeout_ms", "env",
-					     "metadata", "private",    NULL };
+					     "metadata", "private", "network", "secrets", NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -124,7 +124,8 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	    field_name(body, "template", order->template, sizeof(order->template), problem) < 0 ||
 	    field_number(field_of(body, "timeout_ms"), "timeout_ms", 1, SANDBOX_LIFE_MAX_MS,
 			 &order->life_ms, problem) < 0 ||
-	    field_flag(body, "private", &order->private_ports, problem) < 0)
+	    field_flag(body, "private", &order->private_ports, problem) < 0 ||
+	    wish_read_v1(body, &request->wish, problem) < 0)
 		return -EINVAL;
 	return read_env(body, "env", &request->env, problem);
 }
@@ -142,16 +143,6 @@ static int check_host_mask(const char *mask, struct problem *problem)
 	return 0;
 }
 
-/* Whatever it names is out of reach already. */
-static int check_denials(const json_t *list, struct problem *problem)
-{
-	bool sound = !list || json_is_array(list);
-
-	for (size_t i = 0; i < json_array_size(list); i++)
-		sound = sound && field_string(json_array_get(list, i));
-	return sound ? 0 : problem_invalid(problem, "network.denyOut must be a list of strings");
-}
-
 static int read_network(struct sandbox_order *order, json_t *body, struct problem *problem)
 {
 	static const char *const names[] = {
@@ -167,10 +158,6 @@ static int read_network(struct sandbox_order *order, json_t *body, struct proble
 		NULL,
 	};
 	static const struct fixed_field fixed[] = {
-		{ "allowOut", ONLY_EMPTY, NO_NETWORK },
-		{ "rules", ONLY_EMPTY, NO_NETWORK },
-		{ "egressProxy", ONLY_ABSENT, NO_NETWORK },
-		{ "dnsServers", ONLY_EMPTY, NO_NETWORK },
 		{ "httpsPorts", ONLY_EMPTY, "a sandbox's servers are spoken to in plain HTTP" },
 		{ "exposeLocalhostPorts", ONLY_TRUE, "every port is reached by loopback" },
 		{ 0 },
@@ -185,7 +172,7 @@ static int read_network(struct sandbox_order *order, json_t *body, struct proble
 	    check_host_mask(order->host_mask, problem) < 0)
 		return -EINVAL;
 	order->private_ports = !is_public;
-	return check_denials(field_of(network, "denyOut"), problem);
+	return 0;
 }
 
 static int check_e2b_features(json_t *body, struct problem *problem)
@@ -205,12 +192,8 @@ static int check_e2b_features(json_t *body, struct problem *problem)
 	};
 	bool either;
 
-	/*
-	 * Some releases always send these two. Every sandbox has a token, and leave to use the
-	 * internet is narrowed by the node, which has none to give; its info says so.
-	 */
+	/* Some releases always send it. Every sandbox has a token. */
 	if (field_flag(body, "secure", &either, problem) < 0 ||
-	    field_flag(body, "allow_internet_access", &either, problem) < 0 ||
 	    check_fixed(body, "", fixed, problem) < 0 ||
 	    check_part(body, "autoResume", (const char *[]){ "enabled", NULL }, resume, problem) <
 		    0)
@@ -245,6 +228,7 @@ static int read_e2b(struct create_request *request, uint64_t life_s, json_t *bod
 
 	if (json_check_members(body, names, "the request", problem) < 0 ||
 	    check_e2b_features(body, problem) < 0 || read_network(order, body, problem) < 0 ||
+	    wish_read_e2b(body, &request->wish, problem) < 0 ||
 	    field_name(body, "templateID", order->template, sizeof(order->template), problem) < 0 ||
 	    field_number(field_of(body, "timeout"), "timeout", 1, LIFE_MAX_S, &life_s, problem) <
 		    0 ||
@@ -265,7 +249,8 @@ static int add_to_digest(const char *text, size_t len, void *sha)
 	return 0;
 }
 
-static int read_key(struct idempotency *idempotency, const char *key, const json_t *body,
+/* Secret values are left out: whether a repeat conflicts would tell if a guess at one was right. */
+static int read_key(struct idempotency *idempotency, const char *key, json_t *body,
 		    struct problem *problem)
 {
 	struct sha256 sha;
@@ -275,8 +260,11 @@ static int read_key(struct idempotency *idempotency, const char *key, const json
 	if (field_copy(key, "Idempotency-Key", idempotency->key, sizeof(idempotency->key),
 		       problem) < 0)
 		return -EINVAL;
+
+	cleanup_json json_t *plain = wish_without_values(body);
+
 	sha256_init(&sha);
-	if (json_dump_callback(body, add_to_digest, &sha, JSON_COMPACT | JSON_SORT_KEYS) < 0)
+	if (!plain || json_dump_callback(plain, add_to_digest, &sha, JSON_COMPACT | JSON_SORT_KEYS) < 0)
 		return problem_no_memory(problem);
 	sha256_finish(&sha, idempotency->digest);
 	return 0;
@@ -301,6 +289,7 @@ void create_request_done(struct create_request *request)
 {
 	buf_done(&request->metadata);
 	buf_done(&request->env);
+	buf_wipe(&request->wish);
 }
 
 int life_request_read(enum life_api api, json_t *body, uint64_t *life_ms, struct problem *problem)

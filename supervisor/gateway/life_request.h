@@ -17,6 +17,7 @@ struct create_request {
 	struct sandbox_order order; /* borrows the metadata */
 	struct buf metadata;
 	struct buf env; /* strings, NAME=value */
+	struct buf wish; /* as in wish_request.h */
 };
 
 /* Each returns 0, or a negative errno with the problem. */

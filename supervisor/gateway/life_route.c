@@ -28,7 +28,7 @@ static const struct {
 	[V1_TIMEOUT] = { USE_TIMEOUT, LIFE_V1_TIMEOUT, sandbox_json },
 	[KILL] = { .action = USE_KILL },
 	[HEALTH] = { .action = USE_HEALTH },
-	[E2B_INFO] = { USE_INFO, .reply = e2b_detail_json },
+	[E2B_INFO] = { .action = USE_INFO },
 	[E2B_TIMEOUT] = { USE_TIMEOUT, .body = LIFE_E2B_TIMEOUT },
 	[E2B_CONNECT] = { USE_CONNECT, LIFE_E2B_CONNECT, e2b_sandbox_json },
 	[E2B_REFRESH] = { USE_CONNECT, .body = LIFE_E2B_REFRESH },
@@ -69,6 +69,8 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 		call_refuse(c, PROBLEM_CONFLICT,
 			    "the sandbox %s is already running; pausing is not supported",
 			    answer->sandbox.id);
+	else if (c->visit.variant == E2B_INFO)
+		call_reply(c, 200, e2b_detail_json(&answer->sandbox, answer->view));
 	else if (variants[c->visit.variant].reply)
 		call_reply(c, 200, variants[c->visit.variant].reply(&answer->sandbox));
 	else

@@ -35,6 +35,7 @@ conn_route_fn route_request;
 extern const struct route file_routes[];
 extern const struct route port_routes[];
 extern const struct route report_routes[];
+extern const struct route network_routes[];
 extern const struct route secret_routes[];
 extern const struct route process_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];

@@ -13,6 +13,7 @@ void run_input_done(struct run_input *in)
 {
 	buf_done(&in->text);
 	buf_done(&in->frames);
+	buf_wipe(&in->request.wish);
 }
 
 static bool is_blank(struct span line)

@@ -6,6 +6,7 @@
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/process_field.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/wish_request.h"
 
 #define FILE_MODE_DEFAULT 0644
 #define FILE_MODE_MAX 07777
@@ -286,7 +287,7 @@ static int put_exec(const json_t *root, struct run_request *request, struct span
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem)
 {
-	static const char *const run_fields[] = { COMMON_FIELDS, "template", NULL };
+	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network", "secrets", NULL };
 	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
 						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);
@@ -297,12 +298,42 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 	if (!root ||
 	    json_check_members(root, once ? run_fields : exec_fields, "the request", problem) < 0 ||
 	    take_options(root, request, problem) < 0 ||
+	    wish_read_v1(root, &request->wish, problem) < 0 ||
 	    field_env(field_of(root, "env"), "env", &env, problem) < 0 ||
 	    put_context(root, once ? buf_span(&env) : span_of(NULL, 0), frames, problem) < 0 ||
 	    put_files(field_of(root, "files"), frames, problem) < 0 ||
 	    put_exec(root, request, buf_span(&env), frames, problem) < 0)
 		return -EINVAL;
 	return put_stdin(field_of(root, "stdin"), frames, problem);
+}
+
+int run_request_add_variables(struct run_request *request, struct span variables,
+			      struct buf *frames, struct problem *problem)
+{
+	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
+	struct buf fresh = BUF_INIT(frames->max);
+	struct agent_msg m;
+	int len = agent_take(buf_span(frames), &m);
+
+	if (len <= 0 || m.type != AGENT_CONTEXT) {
+		m = (struct agent_msg){ .type = AGENT_CONTEXT };
+		len = 0;
+	}
+
+	int r = buf_put(&env, variables.data, variables.len) ?:
+			buf_put(&env, m.context.env.data, m.context.env.len);
+
+	if (r < 0)
+		return field_check_strings(r, "env, with the variables of secrets,", problem);
+	m.context.env = buf_span(&env);
+	if (agent_put(&fresh, &m) < 0 || buf_put(&fresh, frames->data + len, frames->len - len) < 0) {
+		buf_done(&fresh);
+		return problem_no_memory(problem);
+	}
+	request->exec_end += fresh.len - frames->len;
+	buf_done(frames);
+	*frames = fresh;
+	return 0;
 }
 
 int run_request_parse_control(json_t *root, struct buf *frames, struct problem *problem)

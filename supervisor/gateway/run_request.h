@@ -31,6 +31,7 @@ struct run_request {
 	bool collects;
 	bool background;
 	size_t exec_end; /* how many bytes of the frames there are up to the end of EXEC */
+	struct buf wish; /* as in wish_request.h; the caller's to wipe, after a failure too */
 };
 
 /*
@@ -39,6 +40,9 @@ struct run_request {
  */
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem);
+/* Puts the strings, NAME=value, ahead of the run's own variables. No frame may have left yet. */
+int run_request_add_variables(struct run_request *request, struct span variables,
+			      struct buf *frames, struct problem *problem);
 /* A later line of a streaming request. */
 int run_request_parse_line(struct span line, const struct run_request *request, struct buf *frames,
 			   struct problem *problem);

@@ -144,6 +144,7 @@ static void account(struct run *run)
 	struct problem problem;
 
 	memory_hold(&run->memory, run->input.text.capacity + run->input.frames.capacity +
+ run->input.request.wish.capacity +
 					  run_reply_held(&run->reply));
 	if (run->memory <= MAX(before, SMALL_RUN_BYTES) || memory_held() <= limit)
 		return;
@@ -332,6 +333,7 @@ static void on_deadline(uv_timer_t *timer)
 static void on_granted(struct ask *ask, const struct broker_msg *grant, struct channel_fds *fds)
 {
 	struct run *run = container_of(ask, struct run, ask);
+	struct problem problem;
 
 	run->agent = take_fd(&fds->fd[GRANT_FD_AGENT]);
 	if (run->kind == RUN_ONCE)
@@ -340,6 +342,13 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 		streams_open += run->agent >= 0;
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
+	if (grant->variables.len > 0 &&
+	    run_request_add_variables(&run->input.request, grant->variables, &run->input.frames,
+				      &problem) < 0) {
+		end_with(run, &problem);
+		settle(run);
+		return;
+	}
 	run->undelivered_bytes = run->input.request.exec_end;
 	/* First of all, so that the guest wakes while the rest is done. */
 	write_agent(run);
@@ -374,6 +383,7 @@ static int ask_broker(struct run *run, struct problem *problem)
 	run->state = RUN_ASKING;
 	run->asked_us = monotonic_us();
 	snprintf(run->use.detail, sizeof(run->use.detail), "%s", run->input.request.command);
+	run->ask.wish = buf_span(&run->input.request.wish);
 	return ask_start(&run->ask, problem);
 }
 

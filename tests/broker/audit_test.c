@@ -86,11 +86,11 @@ static void chain_goes_on_across_restarts(void **state)
 	record(2);
 	restart();
 	/* More than a restart reads back. */
-	record(1000);
+	record(4000);
 	assert_true(stat_of("log").st_size > (off_t)(4 * AUDIT_RECORD_MAX));
 	restart();
 	record(1);
-	assert_log_holds(1003, 0);
+	assert_log_holds(4003, 0);
 	assert_int_equal(stat_of("log").st_mode, S_IFREG | 0600);
 	assert_string_equal(strptime(logbook_last("time"), "%FT%T.", &(struct tm){ 0 }) + 3, "Z");
 }

@@ -1,0 +1,14 @@
+/* Holding what a client asks for to the operator's ceiling, and giving its secrets placeholders. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+/* For the wish of a welcome peer's run or create. *out stays NULL if the message has none. */
+bool admit_first(struct broker *b, const struct broker_msg *m, struct wish **out,
+		 struct refusal *obstacle);
+/* For USE_NETWORK_SET: the old wish, with the parts that the message replaces. */
+bool admit_change(struct broker *b, const struct broker_msg *m, const struct wish *old,
+		  struct wish **out, struct refusal *obstacle);
+
+/* Strings, NAME=value: what the guest holds in place of secrets. They last until the next call. */
+struct span admit_variables(const struct broker *b, const struct wish *wish);

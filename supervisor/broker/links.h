@@ -1,0 +1,32 @@
+/* The channels to the egresses that run, each of which is kept supplied with its newest order. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+struct link {
+	struct list node;
+	int fd;
+	uint64_t serial; /* of its slot */
+	char sandbox[SANDBOX_ID_SIZE];
+	char tenant[TENANT_NAME_MAX + 1]; /* not known for a run that has no wish */
+	struct wish *wish;
+	bool full;	 /* a new order is made once the channel has room */
+	uint64_t due_ms; /* or then */
+	struct ration refusals;
+};
+
+/* If this fails the broker is broken. */
+void links_init(struct broker *b);
+void links_done(struct broker *b);
+
+/* For CORE_EGRESS. Takes the channel. */
+void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds);
+/* After a change to the tenant's secrets, or for NULL to anything else that orders are made of. */
+void links_refresh(struct broker *b, const char *tenant);
+/* Returns false if the slot has an egress, and its new order could not be sent yet. */
+bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish);
+
+/* When b->links.epoll is readable: handles one message from each of a few. */
+void links_hear(struct broker *b);
+/* Renews the orders that are due, and brings b->links.due_ms up to date. */
+void links_tend(struct broker *b);

@@ -1,0 +1,140 @@
+#include "supervisor/broker/network.h"
+
+#include "lib/log.h"
+#include "lib/sealed.h"
+#include "supervisor/broker/admit.h"
+#include "supervisor/broker/links.h"
+#include "supervisor/broker/tell.h"
+
+void network_close_ceiling(struct broker *b)
+{
+	buf_done(&b->ceiling_bytes);
+	b->ceiling_bytes = BUF_INIT(CEILING_BYTES_MAX);
+	b->ceiling = (struct egress_ceiling){ .limits = { EGRESS_CONNECTIONS_MAX,
+							  EGRESS_OPENS_PER_S_DEFAULT, 0, 0 } };
+}
+
+void network_take_ceiling(struct broker *b, int fd)
+{
+	network_close_ceiling(b);
+
+	int r = sealed_read(fd, &b->ceiling_bytes);
+
+	if (r == 0)
+		r = wire_decode(egress_ceiling_fields, &b->ceiling, buf_span(&b->ceiling_bytes));
+	if (r < 0) {
+		log_line("read the egress settings: %s; no sandbox has a network", strerror(-r));
+		network_close_ceiling(b);
+	}
+	links_refresh(b, NULL);
+}
+
+static uint64_t lower(uint64_t a, uint64_t b)
+{
+	return a && b ? MIN(a, b) : MAX(a, b);
+}
+
+struct egress_limits network_limits(const struct broker *b, const struct egress_limits *wanted)
+{
+	const struct egress_limits *most = &b->ceiling.limits;
+
+	return (struct egress_limits){
+		.connections = lower(wanted->connections, most->connections),
+		.opens_per_s = lower(wanted->opens_per_s, most->opens_per_s),
+		.bytes_per_s = lower(wanted->bytes_per_s, most->bytes_per_s),
+		.bytes_out = lower(wanted->bytes_out, most->bytes_out),
+	};
+}
+
+void network_tell_core(struct broker *b, uint64_t serial, int sealed)
+{
+	static struct core_msg m = { .type = CORE_WISH };
+
+	m.slot.serial = serial;
+	tell_core(b, &m, &(struct channel_fds){ { sealed }, 1 });
+}
+
+static bool holds(struct span bytes, const char *text)
+{
+	return bytes.len > 0 && memmem(bytes.data, bytes.len, text, strlen(text));
+}
+
+/* A randomised reference is as good as a placeholder, so it is not shown either. */
+static bool is_shown(const struct credential *c)
+{
+	return c->kind == CREDENTIAL_SET && holds(c->value, SECRET_REFERENCE) &&
+	       !holds(c->value, SECRET_REFERENCE "v2.");
+}
+
+static int encode_view(const struct broker *b, const struct sandbox *s, bool lists_default,
+		       struct buf *out)
+{
+	static struct egress_view view;
+	struct egress_wish *w = &view.wish;
+
+	wish_open(s->wish, w);
+	wish_close(w);
+	w->proxy.ca.len = 0;
+	w->limits = network_limits(b, &w->limits);
+	for (struct credential *c = w->credentials; c < w->credentials + w->credential_count; c++) {
+		c->placeholder[0] = '\0';
+		if (!is_shown(c))
+			c->value.len = 0;
+	}
+	view.has_default = b->ceiling.default_grant.len > 0;
+	view.default_grant = b->ceiling.default_grant;
+	if (lists_default && wire_encode(egress_view_fields, &view, out) == 0)
+		return 0;
+	view.default_grant.len = 0;
+	return wire_encode(egress_view_fields, &view, out);
+}
+
+void network_show(struct broker *b, const struct broker_msg *m, const struct sandbox *s)
+{
+	static struct broker_msg answer = { .type = BROKER_SANDBOX };
+	cleanup_buf struct buf view = BUF_INIT(VIEW_BYTES_MAX);
+	bool is_info = m->use.action == USE_INFO;
+	struct refusal refusal;
+
+	if (encode_view(b, s, !is_info, &view) < 0) {
+		refuse(&refusal, REFUSED_BUSY, "the broker is out of memory");
+		tell_refusal(b, m->id, &refusal);
+		return;
+	}
+	answer.id = m->id;
+	answer.sandbox = s->record;
+	answer.view = buf_span(&view);
+	if (!is_info)
+		answer.sandbox.metadata.len = 0;
+	tell_gateway(b, &answer, NULL);
+}
+
+void network_change(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		    struct sandbox *s)
+{
+	cleanup_wish struct wish *wish = NULL;
+	cleanup_close int sealed = -1;
+	struct refusal obstacle;
+
+	if (admit_change(b, m, s->wish, &wish, &obstacle) && (sealed = wish_seal(wish)) < 0)
+		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
+		       strerror(-sealed));
+
+	struct operation change = *op;
+
+	change.wish = wish;
+	change.obstacle = sealed < 0 ? &obstacle : NULL;
+	if (!permit(b, m->id, &change))
+		return;
+	s->ask_id = 0;
+	network_tell_core(b, s->serial, sealed);
+	wish_drop(&s->wish);
+	s->wish = wish_hold(wish);
+	if (links_rewish(b, s->serial, wish)) {
+		network_show(b, m, s);
+		return;
+	}
+	refuse(&obstacle, REFUSED_SANDBOX_BUSY,
+	       "the change is stored, but not yet in force: the sandbox's egress is behind");
+	tell_refusal(b, m->id, &obstacle);
+}

@@ -1,0 +1,149 @@
+#include "supervisor/broker/wish.h"
+
+#include <stdio.h>
+
+#include "lib/json_bytes.h"
+#include "lib/sealed.h"
+#include "lib/secret.h"
+
+#define SEALED_MAX (WISH_BYTES_MAX + KIB)
+
+/* Each buffer here gets all of its room at once: one that grew would leave values behind. */
+
+struct sealed_wish {
+	char tenant[TENANT_NAME_MAX + 1];
+	struct span bytes;
+};
+
+static void sealed_fields(struct wire *w, void *message)
+{
+	struct sealed_wish *sealed = message;
+
+	WIRE_TEXT(w, sealed->tenant);
+	wire_span(w, &sealed->bytes, WISH_BYTES_MAX);
+}
+
+int wish_new(const char *tenant, const struct egress_wish *fields, struct wish **out)
+{
+	cleanup_wipe struct buf bytes = BUF_INIT(WISH_BYTES_MAX);
+	int r = buf_reserve(&bytes, bytes.max) ?: wire_encode(egress_wish_fields, fields, &bytes);
+
+	if (r < 0)
+		return r;
+
+	struct wish *wish = malloc(sizeof(*wish) + bytes.len);
+
+	if (!wish)
+		return -ENOMEM;
+	*wish = (struct wish){ .holders = 1, .has_credentials = fields->credential_count > 0, .len = bytes.len };
+	snprintf(wish->tenant, sizeof(wish->tenant), "%s", tenant);
+	memcpy(wish->bytes, bytes.data, bytes.len);
+	*out = wish;
+	return 0;
+}
+
+struct wish *wish_hold(struct wish *wish)
+{
+	if (wish)
+		wish->holders++;
+	return wish;
+}
+
+void wish_drop(struct wish **wish)
+{
+	if (*wish && --(*wish)->holders == 0) {
+		explicit_bzero((*wish)->bytes, (*wish)->len);
+		free(*wish);
+	}
+	*wish = NULL;
+}
+
+void wish_open(const struct wish *wish, struct egress_wish *fields)
+{
+	if (wish) {
+		wire_decode(egress_wish_fields, fields, span_of(wish->bytes, wish->len));
+		return;
+	}
+	memset(fields, 0, offsetof(struct egress_wish, credentials));
+	fields->with_default = true;
+}
+
+void wish_close(struct egress_wish *fields)
+{
+	explicit_bzero(fields->proxy.password, sizeof(fields->proxy.password));
+}
+
+int wish_seal(const struct wish *wish)
+{
+	cleanup_wipe struct buf bytes = BUF_INIT(SEALED_MAX);
+	struct sealed_wish sealed = { .bytes = span_of(wish->bytes, wish->len) };
+	int r = buf_reserve(&bytes, bytes.max);
+
+	memcpy(sealed.tenant, wish->tenant, sizeof(sealed.tenant));
+	if (r == 0)
+		r = wire_encode(sealed_fields, &sealed, &bytes);
+	return r ?: sealed_new(buf_span(&bytes));
+}
+
+struct wish *wish_unseal(int fd)
+{
+	cleanup_wipe struct buf bytes = BUF_INIT(SEALED_MAX);
+	static struct egress_wish fields;
+	struct sealed_wish sealed;
+	struct wish *wish = NULL;
+
+	if (buf_reserve(&bytes, bytes.max) == 0 && sealed_read(fd, &bytes) == 0 &&
+	    wire_decode(sealed_fields, &sealed, buf_span(&bytes)) == 0 &&
+	    wire_decode(egress_wish_fields, &fields, sealed.bytes) == 0)
+		wish_new(sealed.tenant, &fields, &wish);
+	wish_close(&fields);
+	return wish;
+}
+
+static bool append(json_t *record, const char *list, struct span text)
+{
+	if (!json_object_get(record, list))
+		json_object_set_new(record, list, json_array());
+	return json_array_append_new(json_object_get(record, list), json_from_lossy(text)) == 0;
+}
+
+static bool append_all(json_t *record, const char *list, struct span strings)
+{
+	const char *text;
+
+	for (struct cursor rest = cursor_of(strings); cursor_string(&rest, &text) == 0;)
+		if (!append(record, list, span_text(text)))
+			return false;
+	return true;
+}
+
+static bool describe_credential(const struct credential *c, json_t *record)
+{
+	const char *host = c->hosts.len > 0 ? (const char *)c->hosts.data : "";
+	char text[HEADER_NAME_SIZE + sizeof(" for ") + RULE_TEXT_SIZE];
+
+	if (c->kind != CREDENTIAL_SET)
+		return append(record, "secrets", span_text(c->name));
+	snprintf(text, sizeof(text), "%s for %s", c->header, host);
+	return append(record, "headers", span_text(text));
+}
+
+bool wish_describe(const struct wish *wish, json_t *record)
+{
+	static struct egress_wish w;
+
+	wish_open(wish, &w);
+	wish_close(&w);
+
+	bool whole = json_object_set_new(record, "allow", json_array()) == 0 &&
+		     (!w.with_default || append(record, "allow", span_text(PRESET_DEFAULT))) &&
+		     append_all(record, "allow", w.allow) && append_all(record, "deny", w.deny);
+
+	if (whole && w.proxy.host[0])
+		whole = json_object_set_new(record, "proxy",
+					    json_from_lossy(span_text(
+						    egress_proxy_address(&w.proxy).text))) == 0;
+	for (uint32_t i = 0; whole && i < w.credential_count; i++)
+		whole = describe_credential(&w.credentials[i], record);
+	return whole;
+}

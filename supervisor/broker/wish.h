@@ -1,0 +1,34 @@
+/* A sandbox's wish as the broker keeps it. It never changes, and NULL asks for nothing. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/egress/grant.h"
+#include "lib/sandbox.h"
+
+struct wish {
+	unsigned int holders;
+	char tenant[TENANT_NAME_MAX + 1]; /* whose stored secrets it names */
+	bool has_credentials;
+	size_t len;
+	uint8_t bytes[]; /* a struct egress_wish */
+};
+
+/* Returns 0, -EMSGSIZE past WISH_BYTES_MAX, or -ENOMEM. */
+int wish_new(const char *tenant, const struct egress_wish *fields, struct wish **out);
+struct wish *wish_hold(struct wish *wish);
+/* The last holder's wipes it. Leaves NULL. */
+void wish_drop(struct wish **wish);
+#define cleanup_wish __attribute__((cleanup(wish_drop)))
+
+/* The fields borrow the wish. wish_close() wipes what they do not. */
+void wish_open(const struct wish *wish, struct egress_wish *fields);
+void wish_close(struct egress_wish *fields);
+
+/* A sealed file for CORE_WISH that the caller owns, or a negative errno. */
+int wish_seal(const struct wish *wish);
+/* From such a file, or NULL. */
+struct wish *wish_unseal(int fd);
+
+/* Adds what it asks for to an audit record, with no value. Returns false for lack of memory. */
+bool wish_describe(const struct wish *wish, json_t *record);
