@@ -353,6 +353,58 @@ paths:
         "101": {description: The connection now carries plain bytes}
         default: *error
 
+  /v1/secrets:
+    get:
+      operationId: listSecrets
+      summary: The tenant's secrets, by name and without their values
+      parameters:
+        - &tenant {name: tenant, in: query, description: For an operator, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 100}}
+        - {name: after, in: query, description: The next of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [secrets, next]
+                properties:
+                  secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+                  next: {type: [string, "null"]}
+        default: *error
+
+  /v1/secrets/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}, *tenant]
+    get:
+      operationId: getSecret
+      summary: Describe a secret
+      responses: &secret
+        "200": {description: The secret, content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}}
+        default: *error
+    put:
+      operationId: setSecret
+      summary: Store a secret, or a new version of one, which keeps what is left out
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                value: {type: string, writeOnly: true, description: Only an operator's aws_role can do without}
+                hosts: {type: array, minItems: 1, maxItems: 64, items: {type: string}}
+                header: {type: string, default: Authorization}
+                expires_at: {type: string, format: date-time}
+                ttl_ms: {type: integer, minimum: 0, maximum: 315360000000, description: 0 for no expiry}
+                aws_role: {type: string}
+                metadata: *strings
+      responses: *secret
+    delete:
+      operationId: deleteSecret
+      summary: Delete a secret, also from under running sandboxes
+      responses: *done
+
   /v1/node/config:
     get:
       operationId: getConfig
@@ -564,11 +616,29 @@ components:
         denied, exists, forbidden, headers_too_large, invalid_json, invalid_request, method_not_allowed,
         missing, no_space, node_failed, not_found, not_ready, not_supported, overloaded, pool_full,
         port_closed, port_failed, request_timeout, sandbox_busy, sandbox_failed, sandbox_not_found,
-        template_not_found, too_large, unknown_field, unknown_user,
+        secret_not_found, template_not_found, too_large, too_often, unknown_field, unknown_user,
       ]
 
     Base64: {type: object, required: [base64], properties: {base64: *text}}
     Bytes: {oneOf: [*text, &base64 {$ref: "#/components/schemas/Base64"}]}
+
+    Secret:
+      description: One that is damaged has only its name.
+      type: object
+      required: [name, damaged]
+      properties:
+        name: *text
+        id: *text
+        version: *count
+        hosts: *texts
+        header: {type: [string, "null"]}
+        aws_role: {type: [string, "null"]}
+        created_at: {type: string, format: date-time}
+        updated_at: {type: string, format: date-time}
+        expires_at: {type: [string, "null"], format: date-time}
+        metadata: *strings
+        managed: *flag
+        damaged: *flag
 
     TerminalSize:
       type: object

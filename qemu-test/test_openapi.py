@@ -18,7 +18,7 @@ DISTURBING = {"setCertificate", "revoke", "reboot", "powerOff", "beginSelftest"}
 
 
 def path_of(operation, sandbox_id="none"):
-    return operation["path"].format(id=sandbox_id, pid=1, port=1, rest="")
+    return operation["path"].format(id=sandbox_id, pid=1, port=1, rest="", name="none")
 
 
 def test_it_is_valid_openapi():
@@ -111,6 +111,12 @@ def use_ports(api, box):
     api("forwardPort", b"", upgrade, **box, port=80)
 
 
+def use_secrets(api):
+    api("setSecret", {"value": "v", "hosts": ["a.test"], "ttl_ms": 60000}, name="described")
+    assert api("getSecret", name="described") in api("listSecrets", limit=100)["secrets"]
+    api("deleteSecret", name="described")
+
+
 def use_the_node(api):
     for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
         api(name)
@@ -122,6 +128,7 @@ def use_the_node(api):
 def test_every_operation_answers_as_described(node, client, other):
     api, watcher = DescribedClient(client), DescribedClient(other)
     use_the_node(api)
+    use_secrets(api)
     with Sandbox(node) as sandbox:
         box = {"id": sandbox.id}
         forwarder = DescribedClient(sandbox.client)

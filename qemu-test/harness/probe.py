@@ -25,7 +25,7 @@ def _cpio_entry(name: str, mode: int, data: bytes = b"", device: tuple[int, int]
 def initramfs_addition(busybox: Path) -> bytes:
     """An archive for the kernel to unpack over the real one."""
     init = Path(__file__).with_name("probe-init")
-    programs = [busybox, busybox.with_name("hold_console"), busybox.with_name("transfer")]
+    programs = [busybox, *map(busybox.with_name, ["hold_console", "transfer", "search"])]
     return b"".join(
         [
             _cpio_entry("probe", stat.S_IFDIR | 0o700),
