@@ -39,6 +39,9 @@ void agent_msg_fields(struct wire *w, void *message)
 	case AGENT_STDERR:
 		wire_span(w, &m->data, AGENT_DATA_MAX);
 		break;
+	case AGENT_TRUST:
+		wire_span(w, &m->data, AGENT_TRUST_MAX);
+		break;
 	case AGENT_HELLO:
 		wire_u32(w, &m->version);
 		break;

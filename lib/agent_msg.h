@@ -25,7 +25,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 2
+#define AGENT_VERSION 3
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -34,6 +34,7 @@
 #define AGENT_STRINGS_MAX (512 * KIB)
 #define AGENT_FRAME_MAX (2 * AGENT_STRINGS_MAX + 16 * KIB)
 #define AGENT_FAMILY_MAX (AGENT_FRAME_MAX - 16)
+#define AGENT_TRUST_MAX (2 * KIB)
 #define AGENT_USER_SIZE 33
 #define AGENT_SEED_BYTES 64
 
@@ -71,6 +72,8 @@ enum agent_msg_type {
 	AGENT_FILES,
 	AGENT_PORT_MSG,
 	AGENT_REPORT,
+	/* Host to agent, before SETUP. */
+	AGENT_TRUST, /* data: the egress CA's certificate, in PEM; not answered */
 	AGENT_MSG_TYPES,
 };
 

@@ -15,7 +15,7 @@ void sandbox_spec_fields(struct wire *w, struct sandbox_spec *spec)
 	size_field(w, &spec->memory_bytes, SANDBOX_MEMORY_MIN, SANDBOX_MEMORY_MAX,
 		   SANDBOX_MEMORY_UNIT);
 	size_field(w, &spec->disk_bytes, SANDBOX_DISK_MIN, SANDBOX_DISK_MAX, SANDBOX_DISK_UNIT);
-	wire_span(w, &spec->setup, SCRIPT_MAX);
+	wire_span(w, &spec->setup, SETUP_MAX);
 	wire_span(w, &spec->prepare, SCRIPT_MAX);
 	wire_span(w, &spec->rehearse, SCRIPT_MAX);
 }

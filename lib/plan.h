@@ -4,7 +4,7 @@
  * Core parses no YAML. It runs "kiln-settings MEMORY_BYTES CPUS" (the machine's) in a jail whose
  * root is the state disk's templates directory, read-only, with the configuration on standard input
  * (empty if there is none). That writes one encoded plan to standard output and exits with 0, also
- * when the plan holds only a problem.
+ * when the plan holds only a problem. A third argument is the egress CA's certificate.
  */
 #pragma once
 
@@ -21,6 +21,7 @@
 #define QUEUE_TIMEOUT_MAX_MS 55000
 
 #define SCRIPT_MAX (16 * KIB)
+#define SETUP_MAX (SCRIPT_MAX + 4 * KIB) /* with a TRUST */
 #define PLAN_MAX (4 * MIB)
 #define DIGEST_SIZE 65 /* SHA-256 in hexadecimal */
 
@@ -29,7 +30,7 @@ struct sandbox_spec {
 	uint32_t cpus;
 	uint64_t memory_bytes;
 	uint64_t disk_bytes;
-	struct span setup;    /* one SETUP, sent after boot */
+	struct span setup;    /* perhaps a TRUST, then one SETUP; sent after boot */
 	struct span prepare;  /* EXEC and END for each command; run before the snapshot is taken */
 	struct span rehearse; /* likewise, never empty; run before the snapshot and in each slot */
 };

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "guest/agent/trust.h"
+
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 static int find_account(struct account *a, const char *name, struct error *err)
@@ -171,6 +173,7 @@ int context_environment(const struct context *c, const char *extra, struct buf *
 	    (r = put_variable(&all, "USER=", a->name)) < 0 ||
 	    (r = put_variable(&all, "LOGNAME=", a->name)) < 0 ||
 	    (r = put_variable(&all, "SHELL=", a->shell)) < 0 ||
+	    (r = buf_put(&all, trust_variables().data, trust_variables().len)) < 0 ||
 	    (extra && (r = buf_put_string(&all, extra)) < 0) ||
 	    (r = buf_put(&all, c->env.data, c->env.len)) < 0)
 		return r;

@@ -37,8 +37,8 @@ void context_done(struct context *c);
 int context_enter(struct context *c, const char *cwd, struct error *err);
 
 /*
- * A command's whole environment as strings: PATH and the account's variables, extra unless it is NULL,
- * then c's. Of those with one name, only the last is kept.
+ * A command's whole environment as strings: PATH, the account's variables, trust.h's, extra unless it
+ * is NULL, then c's. Of those with one name, only the last is kept.
  */
 int context_environment(const struct context *c, const char *extra, struct buf *out);
 

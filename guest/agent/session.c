@@ -2,6 +2,7 @@
 
 #include "guest/agent/identity.h"
 #include "guest/agent/report.h"
+#include "guest/agent/trust.h"
 
 /* Past this much unsent, nothing more is produced; the bound leaves room for the last step's. */
 #define OUT_FULL_BYTES AGENT_DATA_MAX
@@ -124,6 +125,8 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		hello.version = AGENT_VERSION;
 		r = context_set(s->defaults, m, NULL, err);
 		return r < 0 ? r : queued(agent_put(&s->out, &hello), err);
+	case AGENT_TRUST:
+		return trust_install("/", m->data, err);
 	case AGENT_SEED:
 		r = identity_seed(m, err);
 		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);

@@ -1,6 +1,7 @@
 /* kiln-settings: turns the configuration and the stored templates into a plan. See lib/plan.h. */
 #include <fcntl.h>
 
+#include "init/settings/guest_trust.h"
 #include "init/settings/planner.h"
 #include "lib/confine.h"
 #include "lib/file.h"
@@ -44,20 +45,22 @@ int main(int argc, char **argv)
 {
 	static struct plan plan;
 	cleanup_buf struct buf encoded = BUF_INIT(PLAN_MAX), ceiling = BUF_INIT(CEILING_BYTES_MAX);
+	cleanup_buf struct buf scripts = BUF_INIT(PLAN_MAX);
 	uint64_t memory_bytes, cpus;
 	struct error err;
 
 	log_init("kiln-settings");
-	if (argc != 3 || units_parse(UNITS_COUNT, argv[1], &memory_bytes) < 0 ||
+	if (argc < 3 || argc > 4 || units_parse(UNITS_COUNT, argv[1], &memory_bytes) < 0 ||
 	    units_parse(UNITS_COUNT, argv[2], &cpus) < 0 || cpus > UINT32_MAX) {
-		log_line("usage: kiln-settings MEMORY_BYTES CPUS <CONFIGURATION >PLAN");
+		log_line("usage: kiln-settings MEMORY_BYTES CPUS [CA] <CONFIGURATION >PLAN");
 		return EXIT_FAILURE;
 	}
 	if (confine_syscalls(rules, ARRAY_LEN(rules), &err) < 0) {
 		log_line("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	if (make(&plan, &ceiling, &(struct machine){ memory_bytes, cpus }, &err) < 0)
+	if (make(&plan, &ceiling, &(struct machine){ memory_bytes, cpus }, &err) < 0 ||
+	    (argc == 4 && plan_add_trust(&plan, span_text(argv[3]), &scripts, &err) < 0))
 		memcpy(plan.problem, err.text, sizeof(plan.problem));
 	plan.ceiling = buf_span(&ceiling);
 

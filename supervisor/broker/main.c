@@ -10,6 +10,7 @@
 #include "lib/json_bytes.h"
 #include "lib/log.h"
 #include "supervisor/broker/links.h"
+#include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/vault.h"
 
@@ -17,6 +18,7 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW_HEAP,
 	ALLOW(clock_gettime),
 	ALLOW(exit_group),
+	ALLOW(getpid), /* mbedtls checks that it has not been forked */
 	/* Messages. */
 	ALLOW(close),
 	ALLOW(poll),
@@ -104,13 +106,15 @@ static int start(struct audit *audit, struct error *err)
 	return confine_syscalls(broker_syscalls, ARRAY_LEN(broker_syscalls), err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static const struct core_msg serving = { .type = CORE_SERVING };
 	static struct broker broker;
 	static struct audit audit;
 	struct error err;
 
+	if (argc == 2 && strcmp(argv[1], "egress-ca") == 0)
+		return egress_ca_job();
 	log_init("kiln-broker");
 
 	struct vault *vault = open_vault();

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "init/machine.h"
+#include "lib/agent_msg.h"
 #include "lib/disks_msg.h"
 #include "lib/egress/grant.h"
 #include "lib/log.h"
@@ -42,6 +43,7 @@ static struct held_plan *in_force, *planned;
 static int network_text = -1, ceiling = -1;
 static uint32_t network_unanswered;
 static struct config_order mounted_by;
+static char egress_ca[AGENT_TRUST_MAX + 1]; /* its certificate, if there is one */
 
 static void plan_free(struct held_plan *held)
 {
@@ -164,7 +166,8 @@ static void on_planned(struct job *ended, struct buf *output, const struct error
 static void make_plan(void)
 {
 	char memory[24], cpus[12];
-	const char *const argv[] = { "/sbin/kiln-settings", memory, cpus, NULL };
+	const char *const argv[] = { "/sbin/kiln-settings", memory, cpus,
+				     egress_ca[0] ? egress_ca : NULL, NULL };
 	struct jail jail = job_jail(argv, USER_SETTINGS);
 
 	snprintf(memory, sizeof(memory), "%llu", (unsigned long long)core.machine.memory_bytes);
@@ -173,6 +176,36 @@ static void make_plan(void)
 	running.stage = AT_OTHER;
 	jail.root = TEMPLATES_DIR;
 	run_on_text(&jail, PLAN_MAX, on_planned);
+}
+
+/* Without it, all else still works. */
+static void on_egress_ca(struct job *ended, struct buf *output, const struct error *err)
+{
+	char *warning = core.state.warning;
+	size_t said = strlen(warning);
+
+	(void)ended;
+	if (!output) {
+		log_line("%s", err->text);
+		snprintf(warning + said, sizeof(core.state.warning) - said, "%s%s",
+			 said ? "; " : "", err->text);
+		core.changed = true;
+	} else if (output->len > 0) {
+		memcpy(egress_ca, output->data, output->len);
+	}
+	make_plan();
+}
+
+static void find_egress_ca(void)
+{
+	static const char *const argv[] = { "/sbin/kiln-broker", "egress-ca", NULL };
+	struct jail jail = job_jail(argv, USER_BROKER);
+
+	jail.root = STATE_SECRETS_DIR;
+	jail.root_writable = true;
+	job.output_max = AGENT_TRUST_MAX;
+	job.done = on_egress_ca;
+	job_start(&job, &jail);
 }
 
 static void on_mounted(struct job *ended, struct buf *output, const struct error *err)
@@ -201,7 +234,7 @@ static void on_mounted(struct job *ended, struct buf *output, const struct error
 	console_state_mounted();
 	service_restart(&core.broker); /* for its audit log and secrets */
 	core.broker.wanted = true;
-	make_plan();
+	find_egress_ca();
 }
 
 static void tell_network(void)

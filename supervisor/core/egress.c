@@ -9,6 +9,7 @@
 #include "lib/egress/relay_msg.h"
 #include "lib/log.h"
 #include "supervisor/core/cgroup.h"
+#include "supervisor/core/files.h"
 #include "supervisor/core/slot.h"
 
 #define MEMORY_BYTES (48 * MIB)
@@ -98,6 +99,11 @@ static int make_ledger(struct egress *e)
 	return 0;
 }
 
+static int open_roots(struct jail *jail, struct error *err)
+{
+	return files_open_roots(&jail->fds[EGRESS_FD_ROOTS], err);
+}
+
 static int start(struct egress *e, struct error *err)
 {
 	static const char *const argv[] = { "/sbin/kiln-egress", NULL };
@@ -128,6 +134,7 @@ static int start(struct egress *e, struct error *err)
 	jail.fds[SERVICE_FD_CORE] = theirs;
 	jail.fds[EGRESS_FD_HATCH] = e->hatch_fd;
 	jail.fds[EGRESS_FD_LEDGER] = e->ledger_fd;
+	jail.open_files = open_roots;
 	r = jail_start(&jail, err);
 	if (r > 0)
 		child_adopt(&e->child, r, on_exit_of);

@@ -10,6 +10,7 @@
 
 #include "lib/mounts.h"
 #include "lib/store.h"
+#include "lib/tls.h"
 
 /* Holds the one bake in progress, and sandboxes' disks, which have no names. */
 #define SCRATCH_DIR STATE_DIR "/scratch"
@@ -63,6 +64,11 @@ static int open_into(int *fd, int dir, const char *path, int flags, struct error
 {
 	*fd = openat(dir, path, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
 	return *fd < 0 ? fail(err, -errno, "open %s: %m", path) : 0;
+}
+
+int files_open_roots(int *fd, struct error *err)
+{
+	return open_into(fd, AT_FDCWD, TLS_ROOTS_PATH, O_RDONLY, err);
 }
 
 static int open_scratch(int *fd, enum bake_file file, struct error *err)

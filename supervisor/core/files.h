@@ -19,5 +19,7 @@ int files_init(struct error *err);
 /* Fills in the descriptors that a vmm needs in this mode, a new disk among them. */
 int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct template_plan *plan,
 		       const char *key, struct error *err);
+/* The public CAs' certificates, for tls_roots_map(). */
+int files_open_roots(int *fd, struct error *err);
 /* Hands kiln-store what the last bake wrote, and removes its names. */
 int files_open_for_seal(struct jail *jail, struct error *err);

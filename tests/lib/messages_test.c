@@ -108,6 +108,7 @@ static const struct sample {
 	{ AGENT(AGENT_FILES, .data = TEXT("files")) },
 	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")) },
 	{ AGENT(AGENT_REPORT, .data = TEXT("report")) },
+	{ AGENT(AGENT_TRUST, .data = TEXT("certificate")) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,
 			  { "n1x", CALLER_PREVIEW, "a", "t", "v1_s", TEXT("p:read::"), true, 5 },
@@ -181,7 +182,8 @@ static const struct sample {
 	{ FAMILY_ROLE_REQUEST,
 	  &(const struct role_request){ "role", "n1x", "tenant", TEXT("a:b"), "sts", "region",
 					"metadata", TEXT("ca"), 1, RESOLVERS } },
-	{ FAMILY_ROLE_ANSWER, &(const struct role_answer){ "why", { "id", "secret", "token" }, 9 } },
+	{ FAMILY_ROLE_ANSWER,
+	  &(const struct role_answer){ "why", { "id", "secret", "token" }, 9 } },
 	{ FAMILY_CEILING, &(const struct egress_ceiling){ TEXT("*"),
 							  TEXT("a.test"),
 							  { 1, 2, 3, 4 },
@@ -422,7 +424,8 @@ static void largest_messages_fit_their_carriers(void **state)
 	}
 	assert_int_equal(encode(FAMILY_BROKER, &status), 0);
 	assert_in_range(bytes.len, 1, CHANNEL_MESSAGE_MAX);
-	spec->setup = spec->prepare = spec->rehearse = span_of(zeros, SCRIPT_MAX);
+	spec->setup = span_of(zeros, SETUP_MAX);
+	spec->prepare = spec->rehearse = span_of(zeros, SCRIPT_MAX);
 	assert_int_equal(encode(FAMILY_VMM, &start), 0);
 	assert_in_range(bytes.len, 1, CHANNEL_MESSAGE_MAX);
 	bytes.len = 0;
