@@ -1,6 +1,7 @@
 #include "cli/api.h"
 #include "cli/argument.h"
 #include "cli/command.h"
+#include "cli/network_option.h"
 #include "cli/route.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
@@ -26,6 +27,8 @@ static int create(int argc, char **argv, struct error *err)
 			lost |= argument_pair("-e", optarg, json_object_get(request, "env"));
 		else if (option == 'm')
 			lost |= argument_pair("-m", optarg, json_object_get(request, "metadata"));
+		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
+			lost |= network_option(request, option);
 		else if (option == OPTION_PRIVATE)
 			lost |= json_object_set_new(request, "private", json_true());
 		else if (option == OPTION_TIMEOUT)
@@ -66,9 +69,11 @@ const struct command command_create = {
 		"  --timeout S                it ends after S seconds, or a time such as 2h (default: 5m)\n"
 		"  -e, --env NAME=VALUE       set a variable for all its commands\n"
 		"  -m, --metadata NAME=VALUE  label it, for `kiln ls`\n"
+		"  --allow RULE               let it reach this, in place of the node's default grant\n"
+		"  --secret NAME[=VARIABLE]   give it a stored secret's placeholder (default: in NAME)\n"
 		"  --private                  its ports need a token, also through a preview host\n"
 		"  --json                     print all that the node says of it, with its tokens\n\n"
-		"-e and -m may be repeated.\n\n"
+		RULE_HELP "-e, -m, --allow and --secret may be repeated.\n\n"
 		"  id=$(kiln create --timeout 1h -m job=42)\n"
 		"  kiln exec \"$id\" -- uname -a\n"
 		"  kiln kill \"$id\"\n" ENDPOINT_HELP,
@@ -80,6 +85,7 @@ const struct command command_create = {
 			{ "env", required_argument, NULL, 'e' },
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "private", no_argument, NULL, OPTION_PRIVATE },
+			NETWORK_OPTIONS,
 			JSON_OPTION,
 			OPTIONS_END,
 		},

@@ -1,5 +1,6 @@
 #include "cli/argument.h"
 #include "cli/endpoint.h"
+#include "cli/network_option.h"
 #include "cli/run.h"
 
 static int run_command(int argc, char **argv, struct error *err)
@@ -12,6 +13,8 @@ static int run_command(int argc, char **argv, struct error *err)
 			run_order_set(&order, "template", argument_text(optarg));
 		else if (option == 'j')
 			order.as_json = true;
+		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
+			order.lost |= network_option(order.request, option);
 		else if (run_order_option(&order, option, false, err) < 0)
 			return -EINVAL;
 	}
@@ -27,11 +30,14 @@ const struct command command_run = {
 	.help = "[OPTION]... -- COMMAND [ARGUMENT]...\n\n"
 		"  -t, --template T      the sandbox's template (default: the node's)\n"
 		"  --timeout S           end the run after S seconds (default: 600)\n" RUN_HELP
+		"  --allow RULE          let it reach this, in place of the node's default grant\n"
+		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
 		"  --json                print the result and the output as one JSON object\n"
-		"\n" RUN_STATUS_HELP ENDPOINT_HELP,
+		"\n" RULE_HELP "--allow and --secret may be repeated.\n\n" RUN_STATUS_HELP ENDPOINT_HELP,
 	.short_options = "t:e:",
 	.options = (const struct option[]){ { "template", required_argument, NULL, 't' },
 					    RUN_OPTIONS,
+					    NETWORK_OPTIONS,
 					    JSON_OPTION,
 					    OPTIONS_END },
 	.takes_words = true,

@@ -36,7 +36,7 @@ extern const struct command command_config_apply, command_config_check, command_
 	command_pki_list, command_pki_renew, command_pki_revoke, command_run, command_status;
 
 extern const struct command command_cp, command_create, command_exec, command_forward, command_kill,
-	command_logs, command_ls, command_shell, command_timeout, command_tunnel;
+	command_logs, command_ls, command_network, command_shell, command_timeout, command_tunnel;
 
 extern const struct command command_secret_ls, command_secret_rm, command_secret_set;
 

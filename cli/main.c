@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
 	&command_cp,
 	&command_logs,
 	&command_timeout,
+	&command_network,
 	&command_kill,
 	&command_secret_set,
 	&command_secret_ls,
