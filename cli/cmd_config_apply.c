@@ -2,6 +2,7 @@
 #include "cli/api.h"
 #include "cli/command.h"
 #include "cli/config_file.h"
+#include "cli/dev_ceiling.h"
 #include "cli/pki_dir.h"
 #include "cli/text.h"
 #include "lib/clock.h"
@@ -186,6 +187,7 @@ static int config_apply(int argc, char **argv, struct error *err)
 	r = r ?: propose(&change, buf_span(&text), err);
 	if (r < 0)
 		return r;
+	dev_ceiling_warn(&change.before, buf_span(&text));
 	if (change.dry_run) {
 		show("The node would take %s%s. Nothing has changed.", change.path,
 		     change.reboot_needed ? ", and then need a reboot" : "");

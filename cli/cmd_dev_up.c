@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/config_file.h"
+#include "cli/dev_ceiling.h"
 #include "cli/dev_image.h"
 #include "cli/dev_state.h"
 #include "cli/dev_wait.h"
@@ -12,6 +13,7 @@
 #include "cli/qemu.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
+#include "lib/egress/rule.h"
 #include "lib/file.h"
 
 #define MEMORY_DEFAULT_MIB 4096
@@ -45,7 +47,7 @@ static uint32_t memory_option(void)
 	return mib;
 }
 
-static struct wishes read_options(int argc, char **argv)
+static struct wishes read_options(int argc, char **argv, struct buf *allow)
 {
 	struct wishes wishes = {};
 
@@ -54,6 +56,8 @@ static struct wishes read_options(int argc, char **argv)
 			wishes.dir = optarg;
 		else if (option == 'f')
 			wishes.config = optarg;
+		else if (option == 'a')
+			dev_ceiling_option(allow);
 		else if (option == 'p')
 			wishes.port = option_number("--port", 1, UINT16_MAX);
 		else if (option == 'c')
@@ -128,7 +132,7 @@ static void compare_wishes(const struct dev_dir *dir, const struct wishes *wishe
 	compare_setting(dir, DEV_CPUS, "--cpus", wishes->cpus);
 	if (wishes->config && file_read(dir->fd, DEV_CONFIG, &old) == 0 &&
 	    !span_equal(buf_span(&old), config))
-		say("it was started with a different --config; to change that, run `kiln dev down%s` first",
+		say("it was started with a different --config or --allow; to change that, run `kiln dev down%s` first",
 		    dir->option);
 }
 
@@ -166,6 +170,7 @@ static int boot(const struct dev_dir *dir, const struct wishes *wishes, struct s
 		.memory_mib = wishes->memory_mib ?: MEMORY_DEFAULT_MIB,
 		.cpus = wishes->cpus ?: (uint32_t)MIN(MAX(host_cpus, 1), CPUS_DEFAULT_MAX),
 		.has_config = config.len > 0,
+		.open = dev_ceiling_is_open(config),
 		.kvm = !why_not_kvm,
 	};
 	int r = dev_image_find(&image, err);
@@ -192,12 +197,15 @@ static int boot(const struct dev_dir *dir, const struct wishes *wishes, struct s
 
 static int dev_up(int argc, char **argv, struct error *err)
 {
-	struct wishes wishes = read_options(argc, argv);
+	cleanup_buf struct buf allow = BUF_INIT(RULES_BYTES_MAX);
+	struct wishes wishes = read_options(argc, argv, &allow);
 	cleanup_buf struct buf config = CONFIG_TEXT_INIT;
 	cleanup_dev_dir struct dev_dir dir = DEV_DIR_INIT;
 	struct endpoint endpoint;
 	int r = wishes.config ? config_file_check(wishes.config, &config, err) : 0;
 
+	if (r == 0 && allow.len > 0 && (r = dev_ceiling_add(&config, buf_span(&allow), err)) < 0)
+		return fail(err, r, "%s: %s", wishes.config ?: "the configuration", err->text);
 	r = r ?: dev_dir_open(&dir, wishes.dir, true, err);
 	if (r < 0)
 		return r;
@@ -226,6 +234,8 @@ static int dev_up(int argc, char **argv, struct error *err)
 	if (r == 0) {
 		if (!was_running)
 			qemu_widen_backlog(&dir, strtoul(endpoint.port, NULL, 10));
+		if (allow.len > 0)
+			dev_ceiling_compare(&endpoint, &dir, buf_span(&allow));
 		printf("The dev node is ready at %s\n", endpoint.url);
 		return 0;
 	}
@@ -240,11 +250,13 @@ static int dev_up(int argc, char **argv, struct error *err)
 const struct command command_dev_up = {
 	.name = "dev up",
 	.summary = "boot a node in QEMU on this machine, and wait until it is ready",
-	.help = "[--dir D] [--port P] [--memory M] [--cpus N] [--config F]\n\n" DEV_DIR_HELP
+	.help = "[--dir D] [--port P] [--memory M] [--cpus N] [--config F] [--allow RULE]...\n\n" DEV_DIR_HELP
 		"  --port P      its port on 127.0.0.1 (default: 8443, or a free one if that is taken)\n"
 		"  --memory M    its memory: 4G, 4096M or a number of MiB (default: 4G)\n"
 		"  --cpus N      its CPUs (default: this machine's, at most 4)\n"
-		"  --config F    its configuration, in YAML\n\n"
+		"  --config F    its configuration, in YAML\n"
+		"  --allow RULE  what its sandboxes may ask to reach, such as example.com:443 (default:\n"
+		"                nothing); to them, this machine is 10.0.2.2\n\n"
 		"The first boot makes a CA, certificates and a state disk in the directory.\n"
 		"KILN_IMAGE names another image directory, and KILN_QEMU another QEMU.\n",
 	.options =
@@ -254,6 +266,7 @@ const struct command command_dev_up = {
 			{ "memory", required_argument, NULL, 'm' },
 			{ "cpus", required_argument, NULL, 'c' },
 			{ "config", required_argument, NULL, 'f' },
+			{ "allow", required_argument, NULL, 'a' },
 			OPTIONS_END,
 		},
 	.run = dev_up,

@@ -1,5 +1,7 @@
 #include "cli/config_file.h"
 
+#include <stdarg.h>
+
 #include "cli/text.h"
 #include "lib/config/check.h"
 #include "lib/json_bytes.h"
@@ -177,4 +179,90 @@ int config_file_set_ca(const char *path, struct span pem, struct error *err)
 		return fail(err, r, "%s: %s; mend that, or paste ca.pem under `ca: |` yourself",
 			    path, err->text);
 	return files_replace(path, buf_span(&text), 0666, err);
+}
+
+/* libyaml counts a column in characters. */
+static size_t offset_of(struct span text, yaml_mark_t mark)
+{
+	size_t at = line_start(text, mark.line);
+
+	if (at == 0 && text.len >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)
+		at = 3;
+	for (size_t column = 0; column < mark.column && at < text.len; column++)
+		for (at++; at < text.len && (text.data[at] & 0xc0) == 0x80;)
+			at++;
+	return at;
+}
+
+/* Replaces the bytes between two marks. */
+static int __attribute__((format(printf, 5, 6)))
+splice_in(struct span text, yaml_mark_t from, yaml_mark_t to, struct buf *out, const char *format,
+	  ...)
+{
+	size_t start = offset_of(text, from), end = offset_of(text, to);
+	char *made = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+
+	int len = vasprintf(&made, format, arguments);
+
+	va_end(arguments);
+	if (len < 0)
+		return -ENOMEM;
+
+	int r = start > 0 ? buf_put(out, text.data, start) : 0;
+
+	r = r ?: buf_put(out, made, len);
+	free(made);
+	return r ?: (end < text.len ? buf_put(out, text.data + end, text.len - end) : 0);
+}
+
+/* The node is a map, or null. */
+static int add_to(struct span text, const yaml_node_t *node, const char *member, struct buf *out)
+{
+	yaml_mark_t start = node->start_mark, end = node->end_mark;
+
+	if (node->type != YAML_MAPPING_NODE)
+		return splice_in(text, start, end, out, " {%s}", member);
+	if (node->data.mapping.style == YAML_FLOW_MAPPING_STYLE) {
+		start.column++;
+		return splice_in(text, start, start, out, "%s, ", member);
+	}
+
+	/* It goes last, so that as many lines as can keep their numbers. */
+	yaml_mark_t after = { .line = end.line + (offset_of(text, end) == text.len) };
+	bool unended = offset_of(text, after) == text.len && text.data[text.len - 1] != '\n';
+
+	return splice_in(text, after, after, out, "%s%*s%s\n", unended ? "\n" : "", (int)start.column,
+			 "", member);
+}
+
+int config_text_add(struct span text, const char *section, const char *member, struct buf *out,
+		    struct error *err)
+{
+	cleanup_document yaml_document_t document = {};
+	cleanup_free char *whole = NULL;
+	char key[CONFIG_PATH_SIZE];
+	int r = config_document_load(text, &document, err);
+
+	if (r < 0)
+		return r;
+	snprintf(key, sizeof(key), "%.*s", (int)strcspn(member, ":"), member);
+
+	struct config_value root = config_root(&document), map = config_member(&root, section);
+	struct config_value old = config_member(&map, key);
+	yaml_mark_t end = { .line = SIZE_MAX };
+
+	if (old.node)
+		return fail(err, -EEXIST, "line %u: it has its own %s", old.line, old.path);
+	if (map.node)
+		r = add_to(text, map.node, member, out);
+	else if (asprintf(&whole, "%s: {%s}", section, member) < 0)
+		r = -ENOMEM;
+	else if (root.node && root.node->type == YAML_MAPPING_NODE)
+		r = add_to(text, root.node, whole, out);
+	else
+		r = splice_in(text, end, end, out, "%s%s\n", text.len > 0 ? "\n" : "", whole);
+	return r < 0 ? fail(err, r, "add %s.%s: %s", section, key, strerror(-r)) : 0;
 }

@@ -16,3 +16,10 @@ int config_text_ca(struct span text, struct buf *ca);
 /* Appends the text with that PEM as its `ca`, and every other line as it was. */
 int config_text_set_ca(struct span text, struct span pem, struct buf *out, struct error *err);
 int config_file_set_ca(const char *path, struct span pem, struct error *err);
+
+/*
+ * Appends a text that has no mistakes, with one more "key: value" in that section, which is made if
+ * it is missing. -EEXIST if it has the key. The caller checks the result.
+ */
+int config_text_add(struct span text, const char *section, const char *member, struct buf *out,
+		    struct error *err);

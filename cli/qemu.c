@@ -122,8 +122,8 @@ static void exec_qemu(const char *program, const struct qemu_machine *m)
 	snprintf(initramfs, sizeof(initramfs), "%s/initramfs", m->image);
 	snprintf(memory, sizeof(memory), "%uM", m->memory_mib);
 	snprintf(cpus, sizeof(cpus), "%u", m->cpus + needs_spare_cpu(m));
-	snprintf(network, sizeof(network), "user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:%u-:%u",
-		 m->port, NODE_PORT);
+	snprintf(network, sizeof(network), "user,id=net,restrict=%s,hostfwd=tcp:127.0.0.1:%u-:%u",
+		 m->open ? "off" : "on", m->port, NODE_PORT);
 
 	const char *options[][2] = {
 		{ "-M", "q35" },

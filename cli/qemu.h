@@ -14,6 +14,7 @@ struct qemu_machine {
 	uint32_t memory_mib;
 	uint32_t cpus;
 	bool has_config;
+	bool open; /* its network leads to this machine's */
 	bool kvm;
 };
 
