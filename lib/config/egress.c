@@ -49,6 +49,8 @@ static int read_rule(const struct config_value *item, struct buf *rules, struct 
 				   "a rule is text, not a list; quote one that starts with [");
 	if (config_text(item, &text, err) < 0)
 		return -EINVAL;
+	if (config_is_null(item))
+		return config_fail(item, err, "%s is no rule; for none, write the list as []", text);
 	if (is_method(text))
 		return config_fail(
 			item, err,

@@ -82,6 +82,11 @@ static int fail_type(const struct config_value *value, const char *wanted, struc
 			   scalar(value->node));
 }
 
+bool config_is_null(const struct config_value *value)
+{
+	return value->node && is_null(value->node);
+}
+
 size_t config_count(const struct config_value *value)
 {
 	const yaml_node_t *node = value->node;

@@ -56,6 +56,7 @@ struct config_value config_member_at(const struct config_value *map, size_t inde
 				     const char **key);
 struct config_value config_item(const struct config_value *list, size_t index);
 
+bool config_is_null(const struct config_value *value);
 /* Any scalar that is written out, as it is written. Borrowed from the document. */
 int config_text(const struct config_value *value, const char **text, struct error *err);
 /* Letters, digits, and after the first character also those in extra. name has room for size. */
