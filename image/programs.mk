@@ -18,7 +18,7 @@ dirs.broker := supervisor/broker
 dirs.gateway := supervisor/gateway
 dirs.vmm := supervisor/vmm
 dirs.egress := supervisor/egress
-dirs.agent := guest/agent
+dirs.agent := guest/agent guest/agent/net
 dirs.cli := cli cli/tunnel
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.

@@ -66,6 +66,12 @@ void agent_msg_fields(struct wire *w, void *message)
 	case AGENT_REPORT:
 		wire_span(w, &m->data, AGENT_FAMILY_MAX);
 		break;
+	case AGENT_DENIED:
+		WIRE_TEXT(w, m->denied.host);
+		wire_u16(w, &m->denied.port);
+		WIRE_TEXT(w, m->denied.reason);
+		wire_u32(w, &m->denied.count);
+		break;
 	default:
 		break;
 	}

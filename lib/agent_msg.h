@@ -3,7 +3,7 @@
  * The host may send a whole request without waiting. A run is:
  *
  *   host:   [CONTEXT]  { PUT DATA* END }  EXEC DATA* END       (the last DATA are standard input)
- *   agent:  { STDOUT | STDERR }  EXIT  { FILE DATA* END | SKIPPED }  DONE
+ *   agent:  { STDOUT | STDERR | DENIED }  EXIT  { FILE DATA* END | SKIPPED }  DONE
  *
  * Input that comes after the command has exited is dropped. At any point the agent may send FAILED
  * instead; it then drops all that follows. The host trusts nothing that the agent says.
@@ -25,7 +25,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 3
+#define AGENT_VERSION 4
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -37,6 +37,7 @@
 #define AGENT_TRUST_MAX (2 * KIB)
 #define AGENT_USER_SIZE 33
 #define AGENT_SEED_BYTES 64
+#define DENIED_HOST_SIZE 254
 
 /* How many files one run may bring. */
 #define RUN_FILES_MAX 16384
@@ -74,6 +75,8 @@ enum agent_msg_type {
 	AGENT_REPORT,
 	/* Host to agent, before SETUP. */
 	AGENT_TRUST, /* data: the egress CA's certificate, in PEM; not answered */
+	/* Agent to host. */
+	AGENT_DENIED, /* denied: the network has refused this so many more times */
 	AGENT_MSG_TYPES,
 };
 
@@ -123,6 +126,12 @@ struct agent_msg {
 			char text[ERROR_SIZE];
 			uint32_t cause; /* enum agent_cause */
 		} problem;
+		struct {
+			char host[DENIED_HOST_SIZE]; /* empty for those that the agent leaves out */
+			uint16_t port;		     /* 0 for a look-up */
+			char reason[ERROR_SIZE];
+			uint32_t count;
+		} denied;
 	};
 };
 

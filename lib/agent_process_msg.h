@@ -7,7 +7,7 @@
  *   host: LIST                                 agent: INFO*  DONE
  *
  *   control: DATA | END | RESIZE | SIGNAL | PASSED     (DATA is input, and END closes that)
- *   output:  STARTED  { STDOUT | STDERR }  ENDED       (a terminal's is all STDOUT)
+ *   output:  STARTED  { STDOUT | STDERR | DENIED }  ENDED       (a terminal's is all STDOUT)
  *
  * An offset counts the bytes of one output from the command's start.
  */

@@ -25,7 +25,7 @@ EVERYWHERE = {
     "not root": ("touch /etc/mine 2>/dev/null || echo refused", "refused\n"),
     "signals": ("yes | head -n 1; grep SigBlk /proc/self/status", f"y\nSigBlk:\t{0:016}\n"),
     "host name": ('[ "$(cat /etc/hostname)" = "$(hostname)" ]; hostname -i', "127.0.1.1\n"),
-    "only loopback": ("ls /sys/class/net; tail -n +2 /proc/net/route", "lo\n"),
+    "interfaces": ("ls /sys/class/net; cat /etc/resolv.conf", "eth0\nlo\nnameserver 192.0.0.1\n"),
     "orphans are reaped": (
         "pid=$(sleep 0.1 >/dev/null & echo $!); while [ -e /proc/$pid ]; do sleep 0.1; done",
         "",

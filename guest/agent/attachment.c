@@ -1,5 +1,7 @@
 #include "guest/agent/attachment.h"
 
+#include <stdio.h>
+
 static int queued(int r, struct error *err)
 {
 	return r < 0 ? fail(err, r, "the agent is out of memory") : 1;
@@ -165,17 +167,47 @@ static int put_ended(const struct process_end *end, struct buf *out)
 	return process_msg_put(out, &m);
 }
 
+static int put_denied(const struct denial *d, uint32_t *told, struct buf *out, struct error *err)
+{
+	struct agent_msg m;
+
+	m.type = AGENT_DENIED;
+	snprintf(m.denied.host, sizeof(m.denied.host), "%s", d->host);
+	m.denied.port = d->port;
+	snprintf(m.denied.reason, sizeof(m.denied.reason), "%s", d->reason);
+	m.denied.count = MAX(d->count, 1) - *told;
+	*told += m.denied.count;
+	return queued(agent_put(out, &m), err);
+}
+
+/* As they come: a run that times out is not asked for its end. */
+static int give_denials(struct attachment *a, struct buf *out, struct error *err)
+{
+	const struct denials *all = &a->hold.process->denials;
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < all->len; i++)
+		if (a->told[i] < MAX(all->entries[i]->count, 1))
+			r = put_denied(all->entries[i], &a->told[i], out, err);
+	if (r >= 0 && a->told_omitted < all->omitted)
+		r = put_denied(&(struct denial){ "", "", .count = all->omitted }, &a->told_omitted,
+			       out, err);
+	return r;
+}
+
 int attachment_give(struct attachment *a, struct buf *out, struct error *err)
 {
 	struct hold *h = &a->hold;
 	const struct process *p = h->process;
-	int r = 0;
 
 	if (h->outrun)
 		return fail(
 			err, -EAGAIN,
 			"this reader of process %d fell behind and held up another; attach again",
 			p->pid);
+
+	int r = give_denials(a, out, err);
+
 	for (int i = 0; r >= 0 && i < OUTPUTS; i++) {
 		struct span piece = ring_piece(&p->outputs[i].ring, h->offsets[i]);
 

@@ -8,6 +8,7 @@ struct attachment {
 	bool starter; /* input that comes too late is dropped, and not refused */
 	bool tied;
 	bool timed_out; /* known once the end has been put */
+	uint32_t told[DENIALS_MAX], told_omitted; /* the counts of the process's denials */
 };
 
 /* Starts a run's command. */
@@ -26,7 +27,7 @@ int attachment_take(struct attachment *a, const struct agent_msg *m, struct buf 
 		    struct error *err);
 
 /*
- * For a reader: puts a frame of each output that has more, or else the end if that has come. Returns
+ * For a reader: puts new refusals and a frame of each output that has more, or else the end if that has come. Returns
  * 1, or 0 if there was nothing to put, or a negative errno. After the end it is a reader no more.
  */
 int attachment_give(struct attachment *a, struct buf *out, struct error *err);

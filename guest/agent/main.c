@@ -10,6 +10,8 @@
 
 #include <linux/vm_sockets.h>
 
+#include "guest/agent/net/network.h"
+#include "guest/agent/refusals.h"
 #include "guest/agent/root.h"
 #include "guest/agent/session.h"
 #include "lib/log.h"
@@ -21,12 +23,14 @@
 enum {
 	POLL_LISTENER,
 	POLL_CHILDREN,
+	POLL_REFUSALS,
 	POLL_SESSIONS
 };
 
 struct agent {
 	int listener;
 	int children; /* a signalfd */
+	int refusals;
 	struct context defaults;
 	struct session *sessions[SESSIONS_MAX];
 	int session_count;
@@ -107,6 +111,7 @@ static void turn(struct agent *a)
 
 	polls[POLL_LISTENER] = (struct pollfd){ .fd = a->listener, .events = POLLIN };
 	polls[POLL_CHILDREN] = (struct pollfd){ .fd = a->children, .events = POLLIN };
+	polls[POLL_REFUSALS] = (struct pollfd){ .fd = a->refusals, .events = POLLIN };
 	for (int i = 0; i < a->session_count; i++)
 		session_poll(a->sessions[i], &of_session[i]);
 	count += processes_poll(&polls[count], &timeout_ms);
@@ -136,7 +141,9 @@ int main(void)
 		return 1;
 	}
 	agent.defaults = CONTEXT_INIT;
-	if (root_set_up(&err) < 0 || cgroups_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
+	/* The network's thread must inherit the blocked SIGCHLD. */
+	if (root_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
+	    (agent.refusals = refusals_watch(&err)) < 0 || network_start(&err) < 0 || cgroups_set_up(&err) < 0 ||
 	    start_listening(&agent, &err) < 0) {
 		/* An exit would be a panic, whose trace would push this line out of the vmm's sight. */
 		log_line("%s", err.text);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "guest/agent/listeners.h"
+#include "guest/agent/net/nftables.h"
 #include "lib/agent_port_msg.h"
 
 /* Only a server whose queue of connections is full takes any time. */
@@ -59,11 +60,12 @@ static int connect_to_port(uint16_t port, int host, struct error *err)
 	union socket_address v6 = { .v6 = { AF_INET6, htons(port),
 					    .sin6_addr = in6addr_loopback } };
 	union socket_address listed;
-	int fd = connect_to(&v4, host);
+	bool ours = port == REDIRECT_PORT;
+	int fd = ours ? -ECONNREFUSED : connect_to(&v4, host);
 
-	if (fd == -ECONNREFUSED)
+	if (fd == -ECONNREFUSED && !ours)
 		fd = connect_to(&v6, host);
-	if (fd == -ECONNREFUSED && listener_find(port, &listed))
+	if (fd == -ECONNREFUSED && !ours && listener_find(port, &listed))
 		fd = connect_to(&listed, host);
 	if (fd == -ECONNREFUSED)
 		return fail(err, fd, "the sandbox is running, but the port is not open: %u", port);

@@ -6,6 +6,7 @@
 
 #include "guest/agent/journal.h"
 #include "guest/agent/process_io.h"
+#include "guest/agent/refusals.h"
 #include "lib/clock.h"
 
 #define RING_BYTES MIB
@@ -45,6 +46,7 @@ static void process_free(struct process *p)
 	}
 	buf_done(&p->input);
 	buf_done(&p->info);
+	denials_done(&p->denials);
 	free(p);
 }
 
@@ -142,6 +144,18 @@ static void take_hold(struct hold *h, struct process *p, bool reads)
 	list_append(&p->holds, &h->node);
 }
 
+static void share_refusals(void)
+{
+	struct denials news;
+
+	if (!refusals_take(&news))
+		return;
+	list_for_each(struct process, p, &processes)
+		if (p->state != PROCESS_OVER)
+			denials_merge(&p->denials, &news);
+	denials_done(&news);
+}
+
 int process_start(struct hold *h, const struct process_start *how, const struct context *c,
 		  bool once, struct error *err)
 {
@@ -149,6 +163,7 @@ int process_start(struct hold *h, const struct process_start *how, const struct 
 
 	if (r < 0)
 		return r;
+	share_refusals();
 
 	struct process *p = process_new(how, once);
 
@@ -334,6 +349,8 @@ static bool forget_one(void)
 
 void processes_advance(void)
 {
+	/* After the reaping, so that a command has all that it may have seen before it is over. */
+	share_refusals();
 	list_for_each(struct process, p, &processes)
 		if (p->polls)
 			advance(p);

@@ -9,6 +9,7 @@
 #include "guest/agent/cgroup.h"
 #include "guest/agent/ring.h"
 #include "guest/agent/spawn.h"
+#include "lib/denials.h"
 #include "lib/list.h"
 
 #define PROCESS_POLLS_MAX (PROCESSES_MAX * STREAMS)
@@ -35,6 +36,7 @@ struct process {
 	struct process_end end;
 	struct cgroup cgroup;
 	uint64_t oom_kills;
+	struct denials denials; /* of the whole sandbox, while it ran */
 	char tag[PROCESS_TAG_SIZE];
 	struct buf info; /* its INFO frame, while it runs */
 	struct pollfd *polls;

@@ -1,6 +1,7 @@
 #include "guest/agent/session.h"
 
 #include "guest/agent/identity.h"
+#include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
 #include "guest/agent/trust.h"
 
@@ -128,7 +129,7 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
-		r = identity_seed(m, err);
+		r = identity_seed(m, err) ?: interface_make_unique(m->seed.machine_id, err);
 		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
 	case AGENT_KEEP:
 		r = queued(buf_put(&s->defaults->env, m->context.env.data, m->context.env.len),

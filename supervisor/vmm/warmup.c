@@ -106,7 +106,7 @@ static int take_answer(struct warmup *w, const struct agent_msg *m, struct error
 			return fail(err, -EIO, "the template's command %s ended with %s %u: %s",
 				    w->command, m->exit.signal ? "signal" : "status",
 				    m->exit.signal ? m->exit.signal : m->exit.code, w->complaint);
-	} else if (!running || m->type != AGENT_STDOUT) {
+	} else if (!running || (m->type != AGENT_STDOUT && m->type != AGENT_DENIED)) {
 		return fail(err, -EPROTO, "the agent spoke out of turn");
 	}
 	return 0;
