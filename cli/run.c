@@ -207,6 +207,7 @@ static int conclude(struct run *run, int r, struct error *err)
 		    !order->terminal;
 
 	terminal_leave(!run->events.finished);
+	run_events_say_denials(&run->events);
 	interrupt_release();
 	api_done(&run->api);
 	if (interrupt_signal() || run->events.reader_gone || run->events.write_failed)
@@ -238,6 +239,7 @@ int run_attended(const struct run_order *order, struct error *err)
 		.events = { .stdout_fd = STDOUT_FILENO,
 			    .stderr_fd = STDERR_FILENO,
 			    .captures = order->as_json,
+			    .holds_denials = order->terminal,
 			    .captured = { BUF_INIT(CAPTURED_MAX), BUF_INIT(CAPTURED_MAX) } },
 		.api = API_INIT(&endpoint),
 		.control = API_INIT(&endpoint),

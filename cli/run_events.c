@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "cli/interrupt.h"
+#include "cli/text.h"
 #include "lib/agent_msg.h"
 
 #define EXIT_CODE_MAX 255
@@ -18,6 +19,26 @@ void run_events_done(struct run_events *run)
 	buf_done(&run->captured[0]);
 	buf_done(&run->captured[1]);
 	json_decref(run->result);
+	denials_done(&run->denials);
+}
+
+void run_events_say_denials(struct run_events *run)
+{
+	for (size_t i = 0; i < run->denials.len; i++)
+		say("denied %s", denial_text(run->denials.entries[i]).text);
+	if (run->denials.omitted > 0)
+		say("denied %u more, not listed", run->denials.omitted);
+	denials_done(&run->denials);
+}
+
+static void on_denied(struct run_events *run, const json_t *event)
+{
+	struct denial one = { json_text(event, "host"), json_text(event, "reason"),
+			      (uint16_t)json_count(event, "port"), 1 };
+
+	denials_add(&run->denials, &one);
+	if (!run->holds_denials)
+		run_events_say_denials(run);
 }
 
 /* Blocks, which slows the command to its reader's pace, but not past a signal to end it. */
@@ -106,6 +127,7 @@ static int on_result(struct run_events *run, const json_t *event, struct error *
 		return -ENOMEM;
 	run->finished = true;
 	run->oom_killed = json_flag(event, "oom_killed");
+	run->denials.omitted = MIN(json_count(event, "denied_omitted"), UINT32_MAX);
 	for (size_t i = 0; i < json_array_size(problems); i++) {
 		const json_t *problem = json_array_get(problems, i);
 
@@ -129,6 +151,8 @@ int run_event(void *context, const json_t *event, struct error *err)
 	run->started = true;
 	if (strcmp(type, "start") == 0)
 		run->pid = json_count(event, "pid");
+	if (strcmp(type, "denied") == 0)
+		on_denied(run, event);
 	if (strcmp(type, "stdout") == 0)
 		return on_output(run, false, event, err);
 	if (strcmp(type, "stderr") == 0)

@@ -3,6 +3,7 @@
 
 #include "cli/get.h"
 #include "cli/reply.h"
+#include "lib/denials.h"
 
 #define RUN_TIMED_OUT 124
 #define RUN_FAILED 125
@@ -15,6 +16,8 @@ struct run_events {
 	struct buf captured[2]; /* with their bounds set */
 	json_t *result;		/* if it captures: the whole reply */
 	unsigned long long pid; /* in a long-lived sandbox, once started */
+	bool holds_denials;	/* a terminal is in use, so they wait for run_events_say_denials() */
+	struct denials denials; /* not yet said */
 	bool started;
 	bool finished;
 	bool timed_out;
@@ -26,6 +29,7 @@ struct run_events {
 };
 
 void run_events_done(struct run_events *run);
+void run_events_say_denials(struct run_events *run);
 
 /* The context is a struct run_events. */
 reply_event_fn run_event;

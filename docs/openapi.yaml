@@ -703,7 +703,7 @@ components:
       type: object
       required: [
         sandbox_id, template, start, exit_code, signal, timed_out, stdout, stderr, truncated,
-        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, timings,
+        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, denied, denied_omitted, timings,
       ]
       properties:
         sandbox_id: *text
@@ -723,6 +723,14 @@ components:
         collect_errors: &collectErrors
           type: array
           items: {type: object, required: [path, message], properties: {path: *text, message: *text}}
+        denied: &denied
+          type: array
+          maxItems: 64
+          items:
+            type: object
+            required: [host, reason, count]
+            properties: {host: *text, port: *count, reason: *text, count: *count}
+        denied_omitted: *count
         timings: &timings
           type: object
           required: [queue_ms, run_ms, total_ms]
@@ -742,6 +750,9 @@ components:
             stderr_offset: *count
         - {type: object, required: [type, data], properties: {type: {enum: [stdout, stderr]}, data: *text}}
         - type: object
+          required: [type, host, reason]
+          properties: {type: {const: denied}, host: *text, port: *count, reason: *text}
+        - type: object
           required: [type, path, mode, content]
           properties: {type: {const: file}, path: *text, mode: *mode, content: *bytes}
         - type: object
@@ -760,6 +771,8 @@ components:
             stdout_omitted_bytes: *count
             stderr_omitted_bytes: *count
             collect_errors: *collectErrors
+            denied: *denied
+            denied_omitted: *count
             timings: *timings
         - &errorLine {$ref: "#/components/schemas/ErrorLine"}
 

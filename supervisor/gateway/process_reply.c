@@ -3,9 +3,15 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/plain_text.h"
 #include "supervisor/gateway/json_time.h"
 
 #define STATUS_SIZE 64
+
+void process_events_done(struct process_events *e)
+{
+	denials_done(&e->denials);
+}
 
 static json_t *event_of(const char *name, json_t *taken)
 {
@@ -79,6 +85,29 @@ static int take_output(struct process_events *e, int output, struct span bytes, 
 	return add_output(e, output, span_of(bytes.data, whole), events);
 }
 
+/* It is ours, so it moves no offset. */
+static int add_notice(json_t *events, const char *text)
+{
+	return add_event(events, "data",
+			 json_pack("{s:o}", "stderr", json_from_base64(span_text(text))));
+}
+
+static int add_denials(const struct denials *all, json_t *events)
+{
+	char plain[sizeof(struct denial_text)], line[sizeof(plain) + STATUS_SIZE];
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < all->len; i++) {
+		plain_text(plain, sizeof(plain), span_text(denial_text(all->entries[i]).text));
+		snprintf(line, sizeof(line), "kiln: denied %s\n", plain);
+		r = add_notice(events, line);
+	}
+	if (r < 0 || all->omitted == 0)
+		return r;
+	snprintf(line, sizeof(line), "kiln: denied %u more, not listed\n", all->omitted);
+	return add_notice(events, line);
+}
+
 static int take_end(struct process_events *e, const struct process_end *end, json_t *events)
 {
 	int r = 0;
@@ -87,11 +116,10 @@ static int take_end(struct process_events *e, const struct process_end *end, jso
 	e->timed_out = end->timed_out;
 	for (int i = 0; r == 0 && i < OUTPUTS; i++)
 		r = add_output(e, i, span_of(e->unfinished[i].bytes, e->unfinished[i].len), events);
-	/* What Python raises shows only standard error. The notice is ours, so it moves no offset. */
-	if (r == 0 && end->oom_killed && (end->signal || end->code) && !e->terminal)
-		r = add_event(events, "data",
-			      json_pack("{s:o}", "stderr",
-					json_from_base64(span_text(OOM_NOTICE))));
+	/* What Python raises shows only standard error. */
+	if (r == 0 && (end->signal || end->code) && !e->terminal)
+		r = add_denials(&e->denials, events) ?:
+			    (end->oom_killed ? add_notice(events, OOM_NOTICE) : 0);
 	return r ?: add_event(events, "end", end_json(end));
 }
 
@@ -117,6 +145,12 @@ int process_event(struct process_events *e, const struct agent_msg *m, json_t *e
 		return take_news(e, m->data, events);
 	if (m->type == AGENT_STDOUT || m->type == AGENT_STDERR)
 		return take_output(e, m->type == AGENT_STDERR, m->data, events);
+	if (m->type == AGENT_DENIED && e->phase == EVENTS_RUNNING) {
+		struct denial one = denial_of(m);
+
+		denials_add(&e->denials, &one);
+		return 0;
+	}
 	if (m->type != AGENT_DONE || e->phase != EVENTS_ENDED)
 		return -EPROTO;
 	e->phase = EVENTS_DONE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/agent_process_msg.h"
+#include "lib/denials.h"
 #include "supervisor/gateway/problem.h"
 
 #define OOM_NOTICE "kiln: a process was killed because the sandbox ran out of memory\n"
@@ -20,7 +21,10 @@ struct process_events {
 		uint8_t bytes[UTF8_CHAR_MAX - 1];
 		size_t len;
 	} unfinished[OUTPUTS]; /* a character: older SDKs decode each event on its own */
+	struct denials denials;
 };
+
+void process_events_done(struct process_events *e);
 
 /* Appends a frame's events, if any, to the array. Returns 0, -ENOMEM, or -EPROTO if it is out of order. */
 int process_event(struct process_events *e, const struct agent_msg *m, json_t *events);

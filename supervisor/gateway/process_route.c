@@ -29,6 +29,7 @@ static void on_done(struct call *c)
 {
 	struct process_call *p = (struct process_call *)c;
 
+	process_events_done(&p->events);
 	json_decref(p->items);
 	buf_done(&p->text);
 }

@@ -81,6 +81,7 @@ static void drop_workings(struct run_reply *r)
 	buf_done(&r->path);
 	buf_done(&r->content);
 	json_queue_done(&r->errors);
+	denials_done(&r->denials);
 	json_decref(r->paths);
 	r->paths = NULL;
 	r->paths_bytes = 0;
@@ -95,7 +96,7 @@ void run_reply_done(struct run_reply *r)
 size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
-		       r->content.capacity + r->paths_bytes;
+		       r->content.capacity + r->paths_bytes + r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
 		bytes += r->streams[i].kept.capacity + r->streams[i].cutter.tail.capacity;
@@ -133,6 +134,40 @@ static void take_output(struct run_reply *r, size_t stream, struct span bytes)
 	note(r, output_feed(&r->streams[stream].cutter, bytes, &r->streams[stream].kept));
 	if (r->by_lines)
 		put_output_line(r, stream);
+}
+
+static json_t *denial_json(const struct denial *d, bool counted)
+{
+	return json_pack("{s:o,s:o*,s:o,s:o*}", "host", json_from_lossy(span_text(d->host)), "port",
+			 d->port ? json_integer(d->port) : NULL, "reason",
+			 json_from_lossy(span_text(d->reason)), "count",
+			 counted ? json_integer(d->count) : NULL);
+}
+
+/* Only its first time gets a line, so a guest cannot make many. */
+static void take_denial(struct run_reply *r, struct denial one)
+{
+	size_t known = r->denials.len;
+
+	denials_add(&r->denials, &one);
+	if (!r->by_lines || r->denials.len == known)
+		return;
+	json_queue_literal(&r->json, "{\"type\":\"denied\",");
+	json_queue_members(&r->json, denial_json(&one, false));
+	json_queue_literal(&r->json, "}\n");
+}
+
+static void put_denials(struct run_reply *r)
+{
+	json_queue_literal(&r->json, ",\"denied\":[");
+	for (size_t i = 0; i < r->denials.len; i++) {
+		json_queue_literal(&r->json, i > 0 ? ",{" : "{");
+		json_queue_members(&r->json, denial_json(r->denials.entries[i], true));
+		json_queue_literal(&r->json, "}");
+	}
+	json_queue_literal(&r->json, "],");
+	json_queue_members(&r->json,
+			   json_pack("{s:I}", "denied_omitted", (json_int_t)r->denials.omitted));
 }
 
 static json_t *outcome_json(const struct run_reply *r)
@@ -222,6 +257,7 @@ static bool is_expected(const struct run_reply *r, uint32_t type)
 	switch (type) {
 	case AGENT_STDOUT:
 	case AGENT_STDERR:
+	case AGENT_DENIED:
 		return r->phase == RUN_RUNNING;
 	case AGENT_EXIT:
 		return r->phase == RUN_RUNNING && r->kind == RUN_ONCE;
@@ -309,6 +345,9 @@ static int take_message(struct run_reply *r, const struct agent_msg *m, struct p
 	case AGENT_STDERR:
 		take_output(r, m->type == AGENT_STDERR, m->data);
 		return 0;
+	case AGENT_DENIED:
+		take_denial(r, denial_of(m));
+		return 0;
 	case AGENT_EXIT:
 		r->end.code = m->exit.code;
 		r->end.signal = m->exit.signal;
@@ -372,6 +411,7 @@ void run_reply_finish(struct run_reply *r, const struct run_timings *timings)
 	} else {
 		json_queue_literal(&r->json, "}");
 	}
+	put_denials(r);
 	json_queue_literal(&r->json, ",\"collect_errors\":[");
 	json_queue_splice(&r->json, &r->errors);
 	json_queue_literal(&r->json, "],\"timings\":{");

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/denials.h"
 #include "supervisor/gateway/json_queue.h"
 #include "supervisor/gateway/output.h"
 #include "supervisor/gateway/run_request.h"
@@ -36,6 +37,7 @@ struct run_reply {
 	} streams[2];
 	uint32_t pid;
 	struct process_end end;
+	struct denials denials;
 
 	struct buf unparsed;	  /* the start of a frame */
 	struct buf path, content; /* of the file that is arriving */

@@ -191,6 +191,7 @@ static void check_events(struct span agent)
 		buf_done(&given[i]);
 		buf_done(&passed[i]);
 	}
+	process_events_done(&events);
 }
 
 static void check_exec_reply(struct span agent, size_t step, enum run_kind kind)

@@ -36,7 +36,7 @@ static void a_whole_reply_has_every_field(void **state)
 	assert_members(json_array_get(reply, 0),
 		       "{" OUTCOME ",'stdout':'a€','stderr':'\\ufffd!',"
 		       "'files':{'t\\'':'a\\u0000b','b':{'base64':'/w=='}}}");
-	assert_int_equal(json_object_size(json_array_get(reply, 0)), 14);
+	assert_int_equal(json_object_size(json_array_get(reply, 0)), 16);
 }
 
 static void assert_lines(struct span agent, const struct run_request *request,
