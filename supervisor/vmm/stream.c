@@ -170,7 +170,7 @@ bool stream_finished(const struct stream *s)
 static uint32_t guest_room(const struct stream *s)
 {
 	uint32_t in_flight = s->credit.sent - s->credit.guest_consumed;
-	uint32_t window = MIN(s->credit.guest_window, MAX(s->window, STREAM_WINDOW_MIN));
+	uint32_t window = MIN(s->credit.guest_window, MAX(s->window, s->window_to_guest_min));
 
 	return in_flight < window ? window - in_flight : 0;
 }

@@ -13,8 +13,10 @@
 
 /* A window bounds what is on its way in each direction: held by us, or unread in the guest. */
 #define STREAM_WINDOW_MIN (8 * KIB)
-#define CALL_WINDOW_MIN (4 * KIB) /* towards us; a guest can make many, and fill them all */
 #define STREAM_WINDOW_MAX (256 * KIB)
+/* A guest can make many calls and fill them all. But what is on its way to it costs us nothing. */
+#define CALL_WINDOW_MIN (4 * KIB)
+#define CALL_WINDOW_TO_GUEST_MIN (64 * KIB)
 
 enum stream_phase {
 	STREAM_IDLE, /* until the agent knocks */
@@ -57,7 +59,7 @@ struct stream {
 
 	struct stream_credit credit;
 	bool credit_asked;
-	uint32_t window, window_min;
+	uint32_t window, window_min, window_to_guest_min;
 	bool cramped;	     /* the window has been full */
 	uint32_t widened_at; /* bytes consumed by then, at both ends together */
 	uint32_t swept_at;   /* likewise */

@@ -206,6 +206,7 @@ struct stream *streams_accept(struct streams *all, uint32_t guest_port)
 	if (s) {
 		s->host_port = EGRESS_PORT;
 		s->guest_port = guest_port;
+		s->window_to_guest_min = CALL_WINDOW_TO_GUEST_MIN;
 		s->phase = STREAM_CALLED;
 	}
 	return s;

@@ -16,7 +16,7 @@
 #define STREAMS_FIRST_CALL (1 + SANDBOX_STREAMS_MAX) /* a place */
 #define STREAMS_PLACES (STREAMS_FIRST_CALL + RELAY_STREAMS_MAX)
 #define STREAMS_SPARE_BYTES (2 * MIB)
-#define CALLS_SPARE_BYTES MIB
+#define CALLS_SPARE_BYTES (512 * KIB)
 /* In an event's data.u64, the bit that marks a stream's socket. The low half is then its port. */
 #define STREAMS_EVENT (1ULL << 32)
 /* If nothing moves between two sweeps, a stream without a holder is reset, and a wide one narrowed. */
