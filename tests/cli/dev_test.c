@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "cli/config_file.h"
+#include "cli/dev_ceiling.h"
 #include "cli/dev_state.h"
 #include "cli/qemu.h"
 #include "lib/util.h"
@@ -181,6 +183,73 @@ static void node_that_cannot_start_is_quoted_and_stopped(void **state)
 	setenv("KILN_QEMU", "./none", 1);
 	assert_int_equal(up_with(""), 1);
 	assert_contains(scratch_read("err"), "install QEMU");
+}
+
+static void qemu_is_open_only_for_a_boot_whose_ceiling_has_a_rule(void **state)
+{
+	(void)state;
+
+	scratch_write("qemu", SCRIPT(""), 0700);
+	RUN(command_dev_up, "--dir", NODE, "--port", port, "--allow", "*.A.test:443", "--allow",
+	    "get,put b.test/it's");
+	assert_contains(scratch_read(NODE "/args"), "restrict=off");
+	assert_string_equal(scratch_read(NODE "/boot.config"),
+			    "egress: {allow: ['*.a.test:443', 'GET,PUT b.test/it''s']}\n");
+	up_with(SCRIPT(""));
+	assert_contains(scratch_read(NODE "/args"), "restrict=on");
+	assert_string_equal(scratch_read(NODE "/boot.config"), "# The defaults.\n");
+
+	scratch_write("node.yaml", "name: a\negress:\n  allow: [a.test]\n", 0600);
+	RUN(command_dev_up, "--dir", NODE, "--port", port, "--config", "node.yaml");
+	assert_contains(scratch_read(NODE "/args"), "restrict=off");
+	assert_int_equal(
+		RUN(command_dev_up, "--dir", NODE, "--config", "node.yaml", "--allow", "b.test"), 1);
+	assert_err("node.yaml: line 3: it has its own egress.allow; add the rules there");
+}
+
+static void rule_that_is_wrong_or_for_this_machine_is_told_its_cure(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "localhost:8000", "write --allow 10.0.2.2:8000," },
+		{ "http://127.0.0.1:8000", "write --allow 10.0.2.2:8000," },
+		{ "[::1]:5432", "write --allow 10.0.2.2:5432," },
+		{ "app.LOCALHOST", "write --allow 10.0.2.2," },
+		{ "a.test:0", "--allow \"a.test:0\": a port is 1 to 65535" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		assert_int_equal(RUN(command_dev_up, "--dir", NODE, "--allow", cases[i][0]), 2);
+		assert_err(cases[i][1]);
+	}
+}
+
+static void rules_find_their_place_in_any_layout(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "# none", "# none\negress: {allow: ['a']}\n" },
+		{ "---\n", "---\n\negress: {allow: ['a']}\n" },
+		{ "name: a", "name: a\negress: {allow: ['a']}\n" },
+		{ " name: a\r\n...\r\n", " name: a\r\n egress: {allow: ['a']}\n...\r\n" },
+		{ "\xef\xbb\xbf{name: a}", "\xef\xbb\xbf{egress: {allow: ['a']}, name: a}" },
+		{ "egress: # later\nname: a\n", "egress: {allow: ['a']} # later\nname: a\n" },
+		{ "egress: ~\n", "egress:  {allow: ['a']}\n" },
+		{ "{ca: \u00e9, egress: {}}", "{ca: \u00e9, egress: {allow: ['a'], }}" },
+		{ "egress:\n   aws:\nname: a\n", "egress:\n   aws:\n   allow: ['a']\nname: a\n" },
+		{ " egress:\n  aws: {}\n name: a", " egress:\n  aws: {}\n  allow: ['a']\n name: a" },
+		{ "egress:\n  ca: |\n    x\n", "egress:\n  ca: |\n    x\n  allow: ['a']\n" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		cleanup_buf struct buf text = CONFIG_TEXT_INIT;
+
+		assert_int_equal(buf_put(&text, cases[i][0], strlen(cases[i][0])), 0);
+		if (dev_ceiling_add(&text, span_of("a", 2), &err) < 0)
+			fail_msg("%s: %s", cases[i][0], err.text);
+		assert_int_equal(buf_put(&text, "", 1), 0);
+		assert_string_equal((const char *)text.data, cases[i][1]);
+	}
 }
 
 static void taken_port_or_bad_configuration_boots_nothing(void **state)
@@ -407,6 +476,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(node_comes_up_once_outlives_the_command_and_goes_down),
 		TEST(node_that_cannot_start_is_quoted_and_stopped),
+		TEST(qemu_is_open_only_for_a_boot_whose_ceiling_has_a_rule),
+		TEST(rule_that_is_wrong_or_for_this_machine_is_told_its_cure),
+		TEST(rules_find_their_place_in_any_layout),
 		TEST(taken_port_or_bad_configuration_boots_nothing),
 		TEST(interrupted_or_outdated_state_is_mended_or_kept),
 		TEST(no_file_of_the_user_is_overwritten),

@@ -19,6 +19,7 @@ static void sound_pastes_pass(void **state)
 		"echo 'ca: |'; sed 's/^/  /' ca.pem; echo 'smt: true'",
 		"echo 'ca: |-'; cat ca.pem big.pem | sed 's/^/      /; s/$/\\r/'",
 		"echo 'ca: |'; (echo '# ours'; cat ca.pem; echo; openssl x509 -text -in big.pem) | sed 's/^/ /'",
+		"echo 'ca: |'; sed 's/^/  /' ca.pem; echo 'egress:'; echo '  ca: |'; sed 's/^/    /' big.pem",
 		"printf 'ca: \"'; sed 's/$/\\\\n/' ca.pem | tr -d '\\n'; echo '\"'",
 	};
 	struct error warning;
@@ -58,6 +59,13 @@ static void each_wrong_paste_has_its_line_and_cause(void **state)
 		{ "echo 'ca: |'; cat ca.pem ca.key | sed 's/^/  /'", "private key" },
 		{ "echo 'ca: |'; cat ca.pem leaf.pem | sed 's/^/  /'",
 		  "\"CN=leaf\" is not a CA's" },
+		{ "echo 'egress:'; echo ' ca: ./ca.pem'", "line 3: egress.ca: it holds no certificate" },
+		{ "echo 'egress:'; echo ' ca: |'; sed 's/^/  /' ca.pem ca.key",
+		  "line 3: egress.ca: it holds a private key" },
+		{ "echo 'ca: |'; sed 's/^/  /' ca.pem; echo 'egress:'; echo ' ca: |'; sed 's/^/  /' leaf.pem",
+		  "egress.ca: the certificate of \"CN=leaf\" is not a CA's" },
+		{ "echo 'egress:'; echo ' ca: |'; sed 's/^/  /; 4s/^/ /' ca.pem",
+		  "line 7: egress.ca: this line" },
 		{ "echo 'ca: |'; sed 's/^/  /' weak.pem", "too weak" },
 		{ "echo 'ca: |'; sed 's/^/  /' edwards.pem", "not supported; use ECDSA" },
 	};

@@ -184,6 +184,25 @@ static void address_in_use_elsewhere_is_a_problem_and_not_listed(void **state)
 	assert_string_equal(status.problem, "another machine has the address fd00::2");
 }
 
+static void resolvers_are_the_configurations_or_else_the_leases(void **state)
+{
+	struct tenancy tenancy = { .lease = { .resolver_count = 3 } };
+
+	(void)state;
+	add_link("eth0", INTERFACE_CARD);
+	tenancy.lease.resolvers[0] = ip_of("fe80::1");
+	tenancy.lease.resolvers[1] = tenancy.lease.resolvers[2] = ip_of("10.0.2.3");
+	lay_out("")->dhcp[IPV4] = &tenancy;
+	report_resolvers(&status, &config.network, &layout);
+	assert_int_equal(status.resolver_count, 1);
+	assert_string_equal(ip_text(&status.resolvers[0]).text, "10.0.2.3");
+
+	lay_out("network: {resolvers: [192.0.2.53]}")->dhcp[IPV4] = &tenancy;
+	report_resolvers(&status, &config.network, &layout);
+	assert_int_equal(status.resolver_count, 1);
+	assert_string_equal(ip_text(&status.resolvers[0]).text, "192.0.2.53");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -191,6 +210,7 @@ int main(void)
 		cmocka_unit_test_setup(mac_address_has_first_claim_on_a_card, no_links),
 		cmocka_unit_test_setup(bond_or_vlan_with_other_settings_is_not_kept, no_links),
 		cmocka_unit_test_setup(configuration_beats_the_lease, no_links),
+		cmocka_unit_test_setup(resolvers_are_the_configurations_or_else_the_leases, no_links),
 		cmocka_unit_test_setup(spare_card_is_a_problem_only_while_none_works, no_links),
 		cmocka_unit_test_setup(address_in_use_elsewhere_is_a_problem_and_not_listed,
 				       no_links),

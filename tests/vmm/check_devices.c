@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "lib/channel.h"
+#include "lib/vmm_msg.h"
 #include "supervisor/vmm/pmem.h"
 #include "tests/vmm/checks.h"
 #include "tests/vmm/driver.h"
@@ -11,6 +13,7 @@
 #define DISK_BYTES (4 * KIB)
 #define PAYLOAD_MAX 1024
 #define ENDS 4
+#define CALLS 4
 
 /* A holder. The first stream has the first. */
 struct end {
@@ -28,6 +31,8 @@ struct bench {
 	struct virtio pmem;
 	struct vsock vsock;
 	struct end ends[ENDS];
+	int hatch;	  /* egress's end */
+	int calls[CALLS]; /* what came through it */
 	uint64_t now_ms;
 };
 
@@ -45,6 +50,10 @@ static void post_packet(struct bench *b)
 	h.fwd_cnt = (odd & 4) || !s ? draw(&b->moves, 4) : s->credit.sent;
 	if (odd & 8)
 		h.dst_port = AGENT_PORT;
+	if ((odd & 0xc0) == 0x80) {
+		h.dst_port = EGRESS_PORT;
+		h.src_port = AGENT_PORT + odd / 8 % 8;
+	}
 	memcpy(packet, &h, sizeof(h));
 	if (odd >= 0xf0)
 		packet[draw(&b->moves, 1) % sizeof(h)] ^= 1 << (odd & 7);
@@ -133,22 +142,50 @@ static void use_socket(struct bench *b)
 	streams_sweep(&b->vsock.streams, b->now_ms += shape * 16UL);
 }
 
+/* As egress: takes a call in place of an older one, or reads from one and writes that back. */
+static void use_call(struct bench *b)
+{
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	struct epoll_event events[2 * CALLS];
+	uint32_t shape = draw(&b->moves, 1);
+	int *fd = &b->calls[shape % CALLS];
+	char bytes[PAYLOAD_MAX];
+	struct vmm_msg m;
+
+	if (shape & 0x80 && channel_receive(b->hatch, vmm_msg_fields, &m, &fds) == 0) {
+		assert(m.type == VMM_CONNECTION && fds.count == 1);
+		close_fd(fd);
+		*fd = take_fd(&fds.fd[0]);
+	} else if (*fd >= 0) {
+		ssize_t n = read(*fd, bytes, sizeof(bytes));
+
+		assert(n >= 0 || errno == EAGAIN);
+		send(*fd, bytes, MAX(n, 0), MSG_NOSIGNAL);
+	}
+	for (int n = epoll_wait(b->vsock.hatch.epoll, events, ARRAY_LEN(events), 0); n-- > 0;)
+		streams_note(&b->vsock.streams, (uint32_t)events[n].data.u64, events[n].events);
+}
+
 /* No stream has another's bytes, and the windows add up to the budget. */
 static void check_streams(struct bench *b)
 {
 	struct streams *all = &b->vsock.streams;
-	uint32_t spare = all->spare_bytes;
+	uint32_t spare[] = { all->spare_bytes, all->calls_spare_bytes };
 
-	for (uint32_t i = 1; i < STREAMS_PLACES; i++)
-		spare += all->places[i] ? all->places[i]->window - STREAM_WINDOW_MIN : 0;
-	assert(spare == STREAMS_SPARE_BYTES);
+	for (uint32_t i = 1; i < STREAMS_PLACES; i++) {
+		const struct stream *s = all->places[i];
+
+		spare[i >= STREAMS_FIRST_CALL] += s ? s->window - s->window_min : 0;
+		assert(!s || s->from_guest.len <= s->window);
+	}
+	assert(spare[0] == STREAMS_SPARE_BYTES && spare[1] == CALLS_SPARE_BYTES);
 	for (struct end *e = b->ends; e < b->ends + ENDS; e++) {
 		const struct stream *s = streams_find(all, e->port);
 		int unread = 0;
 
 		if (!s || e->fd < 0)
 			continue;
-		assert(s->from_guest.len <= s->window && s->credit.sent <= e->wrote);
+		assert(s->credit.sent <= e->wrote);
 		assert(ioctl(e->fd, FIONREAD, &unread) == 0);
 		assert(e->read + unread + s->from_guest.len == s->credit.received);
 	}
@@ -214,6 +251,9 @@ static int move(struct bench *b)
 	case 8 ... 11:
 		(vsock ? post_packet : post_transfer)(b);
 		return 0;
+	case 12:
+		use_call(b);
+		return 0;
 	default:
 		return serve(b);
 	}
@@ -225,11 +265,16 @@ void check_devices(struct span moves)
 	struct virtio *devices[] = { &b.vsock.dev, &b.block.dev, &b.vsock.dev, &b.pmem };
 	uint32_t choice = draw(&b.moves, 1);
 	cleanup_close int disk = scratch_file(DISK_BYTES);
+	int hatch[2];
 
 	b.driver = driver_new(RAM_BYTES, DRIVER_SPLIT_MAX, choice);
 	block_init(&b.block, &b.driver->mem, disk, DISK_BYTES);
 	pmem_init(&b.pmem, &b.driver->mem, HIGH_RAM_GPA, 2 * MIB);
 	vsock_init(&b.vsock, &b.driver->mem);
+	assert(channel_pair(hatch) == 0);
+	b.vsock.hatch = (struct hatch){ hatch[0], epoll_create1(0) };
+	b.hatch = hatch[1];
+	memset(b.calls, -1, sizeof(b.calls));
 	for (int i = 0; i < ENDS; i++)
 		open_stream(&b, &b.ends[i]);
 	b.vsock.streams.first.phase = choice & 4 ? STREAM_OPEN : STREAM_IDLE;
@@ -245,4 +290,9 @@ void check_devices(struct span moves)
 	driver_free(b.driver);
 	for (int i = 0; i < ENDS; i++)
 		close_fd(&b.ends[i].fd);
+	for (int i = 0; i < CALLS; i++)
+		close_fd(&b.calls[i]);
+	close(b.vsock.hatch.epoll);
+	close(hatch[0]);
+	close(hatch[1]);
 }

@@ -1,4 +1,4 @@
-/* Many streams, opened through a real door. As in vsock_test.c, a lost wake-up is a stall. */
+/* Many streams and calls, through a real door and hatch. As in vsock_test.c, a lost wake-up is a stall. */
 #include "tests/support/test.h"
 
 #include <fcntl.h>
@@ -25,12 +25,13 @@ static struct pair {
 	int holder;
 	uint32_t wrote, read;
 	uint32_t port, sent, received, consumed, host_window, host_consumed, host_shutdown;
-	bool requested, reset, credit_asked;
-} pairs[2 * SANDBOX_STREAMS_MAX];
+	uint32_t guest_port; /* of a call, or 0 */
+	bool requested, answered, reset, credit_asked;
+} pairs[3 * SANDBOX_STREAMS_MAX];
 
 static struct driver *d;
 static struct vsock v;
-static int door[2], events;
+static int door[2], hatch[2], events;
 static uint32_t pair_count;
 static uint8_t pattern[2 * MIB];
 
@@ -54,6 +55,8 @@ static int set_up(void **state)
 	driver_start(d, &v.dev, DRIVER_FEATURES);
 	assert_int_equal(channel_pair(door), 0);
 	events = epoll_create1(0);
+	assert_int_equal(channel_pair(hatch), 0);
+	v.hatch = (struct hatch){ hatch[0], events };
 	pair_count = 0;
 	return 0;
 }
@@ -65,6 +68,8 @@ static int tear_down(void **state)
 		close_fd(&pairs[--pair_count].holder);
 	close_fd(&door[0]);
 	close_fd(&door[1]);
+	close_fd(&hatch[0]);
+	close_fd(&hatch[1]);
 	close(events);
 	vsock_done(&v);
 	driver_free(d);
@@ -97,10 +102,11 @@ static struct pair *take(void)
 
 	if (driver_reap(d, VSOCK_RX, &packet) < 0)
 		return NULL;
-	while (p->port != packet.h.src_port)
+	while (p->port != packet.h.src_port || (p->guest_port ?: AGENT_PORT) != packet.h.dst_port)
 		assert_true(++p < pairs + pair_count);
 	p->reset |= packet.h.op == OP(RST);
 	p->requested |= packet.h.op == OP(REQUEST);
+	p->answered |= packet.h.op == OP(RESPONSE);
 	p->credit_asked |= packet.h.op == OP(CREDIT_REQUEST);
 	if (packet.h.op == OP(RST))
 		return p;
@@ -110,7 +116,7 @@ static struct pair *take(void)
 	p->host_window = packet.h.buf_alloc;
 	p->host_consumed = packet.h.fwd_cnt;
 	p->host_shutdown |= packet.h.flags;
-	assert_true(p->received - p->consumed <= p->host_window);
+	assert_true(p->received - p->consumed <= MAX(p->host_window, p->guest_port ? CALL_WINDOW_TO_GUEST_MIN : 0));
 	return p;
 }
 
@@ -132,6 +138,7 @@ static void say(struct pair *p, uint16_t op, uint32_t number)
 {
 	packet.h = stream_header(op);
 	packet.h.dst_port = p->port;
+	packet.h.src_port = p->guest_port ?: AGENT_PORT;
 	packet.h.len = op == OP(RW) ? number : 0;
 	packet.h.flags = op == OP(RW) ? 0 : number;
 	packet.h.buf_alloc = GUEST_WINDOW;
@@ -577,6 +584,173 @@ static void only_a_reset_of_a_device_in_use_abandons_it(void **state)
 	assert_true(v.dev.abandoned);
 }
 
+static struct pair *dial(void)
+{
+	struct pair *p = &pairs[pair_count++];
+
+	*p = (struct pair){ .holder = -1, .port = EGRESS_PORT, .guest_port = 5000 + pair_count };
+	say(p, OP(REQUEST), 0);
+	hear_all();
+	assert_true(p->answered != p->reset);
+	return p;
+}
+
+/* As egress. Returns -1 if the hatch is empty. */
+static int pick_up(void)
+{
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	struct vmm_msg m;
+
+	if (channel_receive(hatch[1], vmm_msg_fields, &m, &fds) == -EAGAIN)
+		return -1;
+	assert_true(m.type == VMM_CONNECTION && fds.count == 1 && holder_fits(fds.fd[0]));
+	return take_fd(&fds.fd[0]);
+}
+
+static struct pair *open_call(void)
+{
+	struct pair *p = dial();
+
+	p->holder = pick_up();
+	assert_true(p->answered && p->holder >= 0);
+	return p;
+}
+
+static void only_a_call_to_egress_after_the_hand_over_is_answered(void **state)
+{
+	struct pair *p = open_call();
+
+	(void)state;
+	v.hatch.fd = -1;
+	assert_true(dial()->reset);
+	v.hatch.fd = hatch[0];
+	pairs[pair_count++] = (struct pair){ -1, .port = EGRESS_PORT + 1, .guest_port = 7 };
+	say(&pairs[2], OP(REQUEST), 0);
+	/* The name that a call has among the streams is no port of the host's. */
+	pairs[pair_count++] = (struct pair){ -1, .port = STREAMS_FIRST_PORT + STREAMS_FIRST_CALL,
+					     .guest_port = p->guest_port };
+	say(&pairs[3], OP(RW), 5);
+	hear_all();
+	assert_true(pairs[2].reset && pairs[3].reset && pick_up() == -1 && get(p, 5) == -1);
+	download(p, MIB);
+	assert_true(p->host_window > 16 * CALL_WINDOW_MIN);
+}
+
+static void what_a_guest_sends_before_egress_runs_waits_for_it(void **state)
+{
+	struct pair *p = dial();
+
+	(void)state;
+	say(p, OP(RW), 300);
+	p->holder = pick_up();
+	assert_int_equal(get(p, DATA_MAX), 300);
+	put(p, 200);
+	hear_all();
+	assert_int_equal(p->received, 200);
+}
+
+static void guests_reset_is_a_plain_close_though_input_is_unread(void **state)
+{
+	struct pair *p = open_call();
+
+	(void)state;
+	put(p, 2 * CALL_WINDOW_TO_GUEST_MIN);
+	say(p, OP(RW), 10);
+	say(p, OP(RST), 0);
+	assert_int_equal(get(p, DATA_MAX), 10);
+	assert_int_equal(get(p, DATA_MAX), 0);
+	assert_null(v.streams.places[STREAMS_FIRST_CALL]);
+}
+
+static void port_that_is_used_again_at_once_is_a_new_call(void **state)
+{
+	struct pair *old = open_call(), *next = &pairs[pair_count++];
+
+	(void)state;
+	say(old, OP(RW), 10);
+	say(old, OP(RST), 0);
+	*next = (struct pair){ -1, .port = EGRESS_PORT, .guest_port = old->guest_port };
+	old->port = 0;
+	say(next, OP(REQUEST), 0);
+	next->holder = pick_up();
+	download(next, 20);
+	assert_int_equal(get(old, DATA_MAX), 10);
+	assert_int_equal(get(old, DATA_MAX), 0);
+}
+
+static void slow_reader_gets_all_that_egress_left(void **state)
+{
+	struct pair *p = open_call();
+
+	(void)state;
+	put(p, 5 * CALL_WINDOW_TO_GUEST_MIN / 2);
+	hang_up(p);
+	for (uint64_t now_ms = 0; !p->reset; hear_all()) {
+		for (int i = 0; i < 3; i++)
+			streams_sweep(&v.streams, now_ms += STREAMS_SWEEP_MS);
+		consume(p);
+	}
+	assert_int_equal(p->received, 5 * CALL_WINDOW_TO_GUEST_MIN / 2);
+}
+
+static void calls_and_streams_each_have_their_own_places(void **state)
+{
+	(void)state;
+	while (pair_count < SANDBOX_STREAMS_MAX - 1)
+		open_pair();
+	for (int i = 0; i < RELAY_STREAMS_MAX; i++)
+		open_call();
+	assert_true(dial()->reset && pick_up() == -1);
+	assert_int_not_equal(ask()->port, 0);
+	assert_int_equal(ask()->port, 0);
+	hang_up(&pairs[0]);
+	assert_true(dial()->reset);
+	hang_up(&pairs[SANDBOX_STREAMS_MAX]);
+	open_call();
+}
+
+static void guest_that_redials_for_ever_only_fills_its_hatch(void **state)
+{
+	struct pair *stream = open_pair(), *p;
+	uint32_t passed = 0;
+
+	(void)state;
+	for (; (p = dial())->answered; pair_count--) {
+		say(p, OP(RST), 0);
+		assert_in_range(++passed, 1, 100000);
+	}
+	assert_null(v.streams.places[STREAMS_FIRST_CALL]);
+	download(stream, 100);
+	for (int fd; (fd = pick_up()) >= 0; close(fd), passed--)
+		assert_int_equal(read(fd, &packet, 1), 0);
+	assert_int_equal(passed, 0);
+	open_call();
+	close_fd(&hatch[1]);
+	assert_true(dial()->reset);
+}
+
+static void calls_that_all_move_and_then_stall_fit_in_a_slots_allowance(void **state)
+{
+	uint64_t bytes = 0;
+
+	(void)state;
+	while (pair_count < RELAY_STREAMS_MAX) {
+		struct pair *p = open_call();
+
+		download(p, 4 * CALL_WINDOW_MIN);
+		send_until_stalled(p);
+	}
+	for (uint32_t i = STREAMS_FIRST_CALL; i < STREAMS_PLACES; i++) {
+		int held;
+
+		assert_int_equal(ioctl(v.streams.places[i]->holder.fd, SIOCOUTQ, &held), 0);
+		bytes += held + v.streams.places[i]->from_guest.capacity;
+	}
+	print_message("they hold %llu KiB\n", bytes / KIB);
+	assert_true(bytes < 6 * MIB);
+	assert_int_equal(v.streams.spare_bytes, STREAMS_SPARE_BYTES);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -598,6 +772,14 @@ int main(void)
 		TEST(small_message_waits_for_one_turn_of_a_bulk_stream),
 		TEST(bytes_keep_to_their_streams_whatever_the_order),
 		TEST(only_a_reset_of_a_device_in_use_abandons_it),
+		TEST(only_a_call_to_egress_after_the_hand_over_is_answered),
+		TEST(what_a_guest_sends_before_egress_runs_waits_for_it),
+		TEST(guests_reset_is_a_plain_close_though_input_is_unread),
+		TEST(port_that_is_used_again_at_once_is_a_new_call),
+		TEST(slow_reader_gets_all_that_egress_left),
+		TEST(calls_and_streams_each_have_their_own_places),
+		TEST(guest_that_redials_for_ever_only_fills_its_hatch),
+		TEST(calls_that_all_move_and_then_stall_fit_in_a_slots_allowance),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -121,6 +121,19 @@ static void only_a_saving_vmm_reads_kvm_and_none_changes_it(void **state)
 	}
 }
 
+static void only_a_running_vmm_makes_socket_pairs_and_only_local_ones(void **state)
+{
+	int pair[2];
+	const long local[7] = { SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, (long)pair };
+	const long other[7] = { SYS_socketpair, AF_INET, SOCK_STREAM, 0, (long)pair };
+
+	(void)state;
+	assert_int_equal(try_call(RUNNING, local), SUCCEEDED);
+	assert_int_equal(try_call(SAVING, local), KILLED);
+	assert_int_equal(try_call(FREE, other), FAILED);
+	assert_int_equal(try_call(RUNNING, other), KILLED);
+}
+
 static void the_longer_list_allows_fewer_than_fifty_calls(void **state)
 {
 	int allowed = 0;
@@ -144,6 +157,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(unlisted_calls_kill_only_a_confined_process),
 		cmocka_unit_test(only_a_saving_vmm_reads_kvm_and_none_changes_it),
+		cmocka_unit_test(only_a_running_vmm_makes_socket_pairs_and_only_local_ones),
 		cmocka_unit_test(the_longer_list_allows_fewer_than_fifty_calls),
 	};
 
