@@ -36,9 +36,9 @@ static void describe_broker(struct jail *jail)
 	static const struct jail_bind lasting[] = {
 		{ AUDIT_DIR, "/audit", true },
 		{ STATE_SECRETS_DIR, "/secrets", true },
-		{ NULL },
+		{},
 	};
-	static const struct jail_bind passing[] = { { PASSING_AUDIT_DIR, "/audit", true }, { NULL } };
+	static const struct jail_bind passing[] = { { PASSING_AUDIT_DIR, "/audit", true }, {} };
 
 	jail->argv = argv;
 	jail->user = USER_BROKER;
