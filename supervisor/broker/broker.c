@@ -6,6 +6,7 @@
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/ask_secret.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/network.h"
@@ -294,6 +295,8 @@ void broker_hear_gateway(struct broker *b)
 		life_keep(b, &m);
 	} else if (r == 0 && m.type == BROKER_ASK_LIST) {
 		use_list(b, &m);
+	} else if (r == 0 && m.type == BROKER_ASK_SECRET) {
+		ask_secret(b, &m);
 	} else if (r == 0 && m.type == BROKER_ASK_NODE) {
 		ask_node(b, &m);
 	} else if (r == 0 && m.type == BROKER_ASK_ADMIN) {
