@@ -270,7 +270,7 @@ static int advance_requests(struct dialog *d)
 		d->stage = DIALOG_DEAF;
 
 	int r = steps[d->stage](d);
-	bool holds = d->stage != DIALOG_DEAF && d->request.complete;
+	bool holds = d->stage == DIALOG_HELD || (d->stage != DIALOG_DEAF && d->request.complete);
 	bool ended = d->guest->in_ended && d->guest->in.len == 0 && !holds;
 
 	if (r != 0 || d->server->out_ended || !(ended || d->turns.owes))
