@@ -2,7 +2,7 @@
 
 # A component is a folder of tests/ and the folders of the code that it tests.
 components := lib core console disks net lease fetch settings store keeper report broker gateway vmm \
-	egress agent cli
+	egress sts agent cli
 dirs.lib := lib $(patsubst %/,%,$(wildcard lib/*/))
 dirs.core := init supervisor/core
 dirs.settings := init/settings
@@ -19,6 +19,7 @@ dirs.gateway := supervisor/gateway
 dirs.vmm := supervisor/vmm
 dirs.egress := supervisor/egress
 dirs.agent := guest/agent guest/agent/net
+dirs.sts := supervisor/sts
 dirs.cli := cli cli/tunnel
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.

@@ -65,7 +65,7 @@ int answer_feed(struct answer *answer, struct span bytes, struct error *err)
 	return 0;
 }
 
-static int await(int fd, short events, uint64_t deadline_ms)
+int http_await(int fd, short events, uint64_t deadline_ms)
 {
 	struct pollfd wanted = { .fd = fd, .events = events };
 	uint64_t now_ms = monotonic_ms();
@@ -73,7 +73,7 @@ static int await(int fd, short events, uint64_t deadline_ms)
 	return now_ms < deadline_ms && poll(&wanted, 1, deadline_ms - now_ms) > 0 ? 0 : -ETIMEDOUT;
 }
 
-static int connect_to(const struct server *server, uint64_t deadline_ms)
+int http_connect(const struct server *server, uint64_t deadline_ms)
 {
 	union {
 		struct sockaddr any;
@@ -81,6 +81,7 @@ static int connect_to(const struct server *server, uint64_t deadline_ms)
 		struct sockaddr_in6 v6;
 	} to = { .v6.sin6_port = htons(server->port) };
 	struct ip ip;
+	int error = 0;
 
 	if (ip_parse(server->address, &ip) < 0)
 		return -EINVAL;
@@ -92,14 +93,16 @@ static int connect_to(const struct server *server, uint64_t deadline_ms)
 
 	if (fd < 0 || (connect(fd, &to.any, sizeof(to)) < 0 && errno != EINPROGRESS))
 		return -errno;
-	/* A refusal shows at the first write. */
-	return await(fd, POLLOUT, deadline_ms) ?: take_fd(&fd);
+	if (http_await(fd, POLLOUT, deadline_ms) < 0)
+		return -ETIMEDOUT;
+	getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
+	return -error ?: take_fd(&fd);
 }
 
 static int send_all(int fd, const char *text, uint64_t deadline_ms)
 {
 	while (*text) {
-		if (await(fd, POLLOUT, deadline_ms) < 0)
+		if (http_await(fd, POLLOUT, deadline_ms) < 0)
 			return -ETIMEDOUT;
 
 		ssize_t sent = send(fd, text, strlen(text), MSG_NOSIGNAL);
@@ -111,19 +114,17 @@ static int send_all(int fd, const char *text, uint64_t deadline_ms)
 	return 0;
 }
 
-int http_exchange(const struct server *server, const char *request, uint64_t deadline_ms,
-		  struct answer *answer, struct error *err)
+int http_converse(int fd, const char *request, uint64_t deadline_ms, struct answer *answer,
+		  struct error *err)
 {
-	uint64_t connected_ms = monotonic_ms() + CONNECT_MS;
-	cleanup_close int fd = connect_to(server, MIN(deadline_ms, connected_ms));
-	int r = fd < 0 ? fd : send_all(fd, request, deadline_ms);
+	int r = send_all(fd, request, deadline_ms);
 
 	if (r < 0)
-		return fail(err, r, "cannot connect: %s", strerror(-r));
+		return fail(err, r, "send the request: %s", strerror(-r));
 	while (r == 0 && !answer->complete) {
 		uint8_t bytes[4096];
 
-		if (await(fd, POLLIN, deadline_ms) < 0)
+		if (http_await(fd, POLLIN, deadline_ms) < 0)
 			return fail(err, -ETIMEDOUT, "no whole answer came in time");
 
 		ssize_t len = read(fd, bytes, sizeof(bytes));
@@ -133,4 +134,14 @@ int http_exchange(const struct server *server, const char *request, uint64_t dea
 		r = answer_feed(answer, span_of(bytes, len), err);
 	}
 	return r;
+}
+
+int http_exchange(const struct server *server, const char *request, uint64_t deadline_ms,
+		  struct answer *answer, struct error *err)
+{
+	uint64_t connected_ms = monotonic_ms() + CONNECT_MS;
+	cleanup_close int fd = http_connect(server, MIN(deadline_ms, connected_ms));
+
+	return fd < 0 ? fail(err, fd, "cannot connect: %s", strerror(-fd)) :
+			http_converse(fd, request, deadline_ms, answer, err);
 }

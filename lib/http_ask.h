@@ -1,4 +1,4 @@
-/* One HTTP request to a metadata service, whose answer is not trusted. */
+/* One HTTP request to a metadata service or the like, whose answer is not trusted. */
 #pragma once
 
 #include <llhttp.h>
@@ -32,6 +32,14 @@ struct server {
 	uint16_t port;
 };
 
-/* Connects, sends the request and reads the whole answer, or gives up at a monotonic time. */
+/* Each of these blocks, and gives up with -ETIMEDOUT at a monotonic time. */
+
+int http_await(int fd, short events, uint64_t deadline_ms);
+/* Returns a socket that does not block, for the caller, or a negative errno. */
+int http_connect(const struct server *server, uint64_t deadline_ms);
+/* Sends the request and reads the whole answer. */
+int http_converse(int fd, const char *request, uint64_t deadline_ms, struct answer *answer,
+		  struct error *err);
+/* Both of those, with a server on the machine's own link. */
 int http_exchange(const struct server *server, const char *request, uint64_t deadline_ms,
 		  struct answer *answer, struct error *err);

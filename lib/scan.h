@@ -38,3 +38,12 @@ static inline struct span span_trim(struct span text)
 		text.len--;
 	return text;
 }
+
+/* Whether it is all printable ASCII, with no space. */
+static inline bool span_is_word(struct span text)
+{
+	for (size_t i = 0; i < text.len; i++)
+		if (!isgraph(text.data[i]))
+			return false;
+	return true;
+}

@@ -19,6 +19,7 @@ static const struct syscall_rule fetch_syscalls[] = {
 	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET),
 	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET6),
 	ALLOW(connect),
+	ALLOW(getsockopt),
 	ALLOW(poll),
 	ALLOW(sendto),
 	ALLOW(read),

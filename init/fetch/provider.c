@@ -6,6 +6,7 @@
 
 #include "lib/clock.h"
 #include "lib/node.h"
+#include "lib/scan.h"
 
 #define ATTEMPT_MS 10000
 #define PAUSE_MS 250
@@ -38,10 +39,7 @@ static int refused(int status, const char *what, struct error *err)
 /* It goes into a header, so it must be one word. */
 static bool is_token(const struct buf *token)
 {
-	for (size_t i = 0; i < token->len; i++)
-		if (token->data[i] <= ' ' || token->data[i] > '~')
-			return false;
-	return token->len > 0 && token->len <= TOKEN_MAX;
+	return token->len > 0 && token->len <= TOKEN_MAX && span_is_word(buf_span(token));
 }
 
 static int ask_aws(const struct server *server, uint64_t deadline_ms, struct answer *answer,

@@ -51,7 +51,7 @@ static void survey(struct circumstances *c, const struct network_config *network
 	memcpy(c->servers, network->time_servers, sizeof(c->servers));
 	for (const struct address *a = k->addresses; a < k->addresses + k->address_count; a++)
 		c->reaches[a->ip.family == AF_INET ? IPV4 : IPV6] |= address_is_usable(a, layout);
-	for (uint32_t i = 0; names_a_server(network) && i < status->resolver_count; i++) {
+	for (uint32_t i = 0; i < status->resolver_count; i++) {
 		size_t used = strlen(c->resolv_conf);
 
 		snprintf(c->resolv_conf + used, sizeof(c->resolv_conf) - used, "nameserver %s\n",
@@ -59,7 +59,7 @@ static void survey(struct circumstances *c, const struct network_config *network
 	}
 }
 
-/* Read-only, because the clients run as the same user. */
+/* Read-only, because the clients run as the same user. kiln-sts reads it too. */
 static void write_resolv_conf(const char *text)
 {
 	unlink(RESOLV_CONF);

@@ -1,28 +1,15 @@
 #include "lib/aws/keys.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "lib/egress/grant.h"
 #include "lib/scan.h"
 
-/* The marks that part an Authorization header. */
-#define NOT_IN_ID "/,"
-
-static bool is_word(struct span text, const char *excluded)
-{
-	for (size_t i = 0; i < text.len; i++)
-		if (!isgraph(text.data[i]) || strchr(excluded, text.data[i]))
-			return false;
-	return true;
-}
-
-static int copy_word(char *to, size_t size, struct span word, const char *excluded,
-		     const char *name, struct error *err)
+static int copy_word(char *to, size_t size, struct span word, const char *name, struct error *err)
 {
 	if (word.len >= size)
 		return fail(err, -EINVAL, "the %s is over %zu characters", name, size - 1);
-	if (!is_word(word, excluded))
+	if (!span_is_word(word))
 		return fail(err, -EINVAL, "the %s has a character that none has", name);
 	if (word.len > 0)
 		memcpy(to, word.data, word.len);
@@ -39,10 +26,10 @@ int aws_keys_set(struct aws_keys *keys, struct span id, struct span secret, stru
 		return fail(err, -EINVAL, "the %s is missing",
 			    id.len ? "secret access key" : "access key id");
 
-	int r = copy_word(made.id, sizeof(made.id), id, NOT_IN_ID, "access key id", err);
+	int r = copy_word(made.id, sizeof(made.id), id, "access key id", err);
 
-	r = r ?: copy_word(made.secret, sizeof(made.secret), secret, "", "secret access key", err);
-	r = r ?: copy_word(made.token, sizeof(made.token), token, "", "session token", err);
+	r = r ?: copy_word(made.secret, sizeof(made.secret), secret, "secret access key", err);
+	r = r ?: copy_word(made.token, sizeof(made.token), token, "session token", err);
 	if (r == 0)
 		*keys = made;
 	explicit_bzero(&made, sizeof(made));
@@ -66,7 +53,7 @@ int aws_role_check(const char *arn, struct error *err)
 	int name_at = 0;
 
 	sscanf(arn, "arn:%*[a-z-]:iam::%*12[0-9]:role/%n", &name_at);
-	if (name_at == 0 || !arn[name_at] || !is_word(span_text(arn), "") ||
+	if (name_at == 0 || !arn[name_at] || !span_is_word(span_text(arn)) ||
 	    strlen(arn) >= AWS_ROLE_SIZE)
 		return fail(err, -EINVAL,
 			    "a role is named like arn:aws:iam::123456789012:role/NAME, in up to %d "
@@ -81,6 +68,6 @@ void aws_keys_fields(struct wire *w, struct aws_keys *keys)
 	WIRE_TEXT(w, keys->secret);
 	WIRE_TEXT(w, keys->token);
 	if (!w->error)
-		wire_check(w, is_word(span_text(keys->id), NOT_IN_ID) &&
-				      is_word(span_text(keys->token), ""));
+		wire_check(w, span_is_word(span_text(keys->id)) &&
+				      span_is_word(span_text(keys->token)));
 }

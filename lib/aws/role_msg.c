@@ -16,9 +16,6 @@ void role_request_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, m->region);
 	WIRE_TEXT(w, m->metadata);
 	wire_span(w, &m->ca, EGRESS_CA_MAX);
-	wire_count(w, &m->resolver_count, RESOLVERS_MAX);
-	for (uint32_t i = 0; i < m->resolver_count; i++)
-		ip_fields(w, &m->resolvers[i]);
 }
 
 void role_answer_fields(struct wire *w, void *message)

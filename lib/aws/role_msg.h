@@ -10,7 +10,7 @@
 
 /* The shortest that STS gives. */
 #define ROLE_LIFE_S 900
-/* For all that kiln-sts does. */
+/* For its calls. The look-up of a name may take 5 s more. */
 #define ROLE_PATIENCE_MS 15000
 #define ROLE_REQUEST_BYTES_MAX (EGRESS_CA_MAX + SECRET_VALUE_MAX + 4 * KIB)
 
@@ -29,8 +29,6 @@ struct role_request {
 	char region[AWS_REGION_SIZE];
 	char metadata[EGRESS_URL_SIZE];
 	struct span ca;
-	uint32_t resolver_count;
-	struct ip resolvers[RESOLVERS_MAX];
 };
 
 struct role_answer {

@@ -92,7 +92,8 @@ class Aws:
         s3, api = internet.host("s3"), internet.host("api")
         self.s3_name, self.api_name = s3.name, api.name
         self.hosts = [STS_NAME, s3.name, api.name]
-        self.sts = internet.host(STS_NAME, STS).https(self._guarded(self._serve_sts))
+        sts = internet.host(STS_NAME, STS)
+        self.sts = sts.http(self._guarded(self._serve_sts), 443, sts.tls(f"DNS:{STS_NAME},IP:{STS}"))
         self.s3 = s3.https(self._guarded(self._serve_s3))
         self.api = api.https(self._guarded(self._serve_api))
 

@@ -25,6 +25,7 @@ network:
   resolvers: [{RESOLVER}]
 egress:
   allow: ["*.test", "*:1-9999", {PRIVATE}0/25]
+  aws: {{sts: "https://sts.test", region: eu-west-1, metadata: "http://{METADATA}"}}
   ca: |
 """
 

@@ -62,7 +62,7 @@ static const struct {
 static const char *const kinds[] = {
 	[OPERATION_NODE] = "node", [OPERATION_RUN] = "run",	  [OPERATION_CREATE] = "create",
 	[OPERATION_LIST] = "list", [OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
-	[OPERATION_EGRESS] = "egress",
+	[OPERATION_EGRESS] = "egress", [OPERATION_ASSUME] = "role.assume",
 };
 
 static const char *const secret_actions[SECRET_ACTIONS] = {
@@ -128,7 +128,7 @@ static const char *name_of(const struct operation *op)
 static bool is_own(const struct operation *op)
 {
 	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
-	       op->kind == OPERATION_EGRESS;
+	       op->kind == OPERATION_EGRESS || op->kind == OPERATION_ASSUME;
 }
 
 static bool ends_sandbox(const struct operation *op)

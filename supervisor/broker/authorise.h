@@ -34,6 +34,7 @@ struct operation {
 		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
 		OPERATION_END,
 		OPERATION_EGRESS, /* likewise: what one has refused, which is the obstacle */
+		OPERATION_ASSUME, /* likewise: a role for one, which is the detail */
 	} kind;
 	const struct peer *peer;
 	/* For a run or a create. */

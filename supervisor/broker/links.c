@@ -9,6 +9,7 @@
 #include "lib/log.h"
 #include "lib/plain_text.h"
 #include "supervisor/broker/order.h"
+#include "supervisor/broker/roles.h"
 
 #define TURN_LINKS 16
 /* Room for some twenty messages: an order that is never read holds on to its file. */
@@ -169,6 +170,8 @@ static void hear(struct broker *b, struct link *link)
 		drop(b, link);
 	else if (r == 0 && m.type == LINK_REFUSED)
 		record_refusal(b, link, m.refused.host, m.refused.port, m.refused.why);
+	else if (r == 0 && m.type == LINK_ASSUME)
+		roles_assume(b, link, m.placeholder);
 }
 
 void links_hear(struct broker *b)

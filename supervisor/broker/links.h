@@ -13,6 +13,7 @@ struct link {
 	bool full;	 /* a new order is made once the channel has room */
 	uint64_t due_ms; /* or then */
 	struct ration refusals;
+	struct ration assumed; /* roles */
 };
 
 /* If this fails the broker is broken. */

@@ -25,6 +25,7 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(pread64),
 	ALLOW(recvmsg),
 	ALLOW(sendmsg),
+	ALLOW(shutdown),
 	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX),
 	/* The links to egresses. */
 	ALLOW(epoll_create1),

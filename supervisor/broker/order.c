@@ -7,6 +7,7 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/issuer.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/roles.h"
 #include "supervisor/broker/secrets.h"
 
 static bool judges_requests(struct span rules)
@@ -50,7 +51,7 @@ static void add_credential(struct broker *b, const char *tenant, struct credenti
 			 why.text);
 	else if (c->expires_ms)
 		*lasts_ms = MIN(*lasts_ms, c->expires_ms - now_ms);
-	if (c->problem[0] || c->kind == CREDENTIAL_AWS)
+	if (c->problem[0])
 		c->value.len = 0;
 }
 
@@ -96,6 +97,7 @@ int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
 {
 	static struct egress_order order;
 	static struct egress_wish w;
+	static char digests[CREDENTIALS_MAX][DIGEST_SIZE];
 	struct expansion expansions[CREDENTIALS_MAX] = { 0 };
 	struct error why;
 
@@ -118,6 +120,8 @@ int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
 	for (uint32_t i = 0; i < order.credential_count; i++) {
 		order.credentials[i] = w.credentials[i];
 		add_credential(b, wish->tenant, &order.credentials[i], &expansions[i], lasts_ms);
+		if (order.credentials[i].kind == CREDENTIAL_AWS)
+			roles_conceal(b, &order.credentials[i], digests[i]);
 	}
 	if (ends_tls(&order))
 		add_issuer(&order, lasts_ms);

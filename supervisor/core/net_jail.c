@@ -3,14 +3,11 @@
 #include <linux/capability.h>
 #include <sys/stat.h>
 
-/* Holds resolv.conf, which kiln-net writes and its time client reads. */
-#define ETC_DIR "/run/net"
-
 static int make_etc(struct jail *jail, struct error *err)
 {
-	if ((mkdir(ETC_DIR, 0700) < 0 && errno != EEXIST) ||
-	    chown(ETC_DIR, jail->user, jail->user) < 0)
-		return fail(err, -errno, "make %s: %m", ETC_DIR);
+	if ((mkdir(NET_ETC_DIR, 0755) < 0 && errno != EEXIST) ||
+	    chown(NET_ETC_DIR, jail->user, jail->user) < 0)
+		return fail(err, -errno, "make %s: %m", NET_ETC_DIR);
 	return 0;
 }
 
@@ -20,7 +17,7 @@ void net_describe(struct jail *jail)
 	static const struct jail_bind binds[] = {
 		{ "/sbin", "/sbin", false },
 		{ "/proc/sys/net", "/sysctl", true },
-		{ ETC_DIR, "/etc", true },
+		{ NET_ETC_DIR, "/etc", true },
 		{},
 	};
 

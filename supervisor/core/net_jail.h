@@ -4,6 +4,8 @@
 #include "lib/util.h"
 #include "supervisor/core/jail.h"
 
+/* Holds resolv.conf, which kiln-net writes, and its time client and kiln-sts read. */
+#define NET_ETC_DIR "/run/net"
 #define NET_MEMORY_BYTES (64 * MIB)
 /* Two DHCP clients for each interface and one time client, each with its hook. */
 #define NET_TASKS 160

@@ -13,6 +13,7 @@
 #include "supervisor/core/reports.h"
 #include "supervisor/core/shutdown.h"
 #include "supervisor/core/status.h"
+#include "supervisor/core/sts.h"
 
 #define BACKLOG 4096
 
@@ -61,6 +62,8 @@ static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
 		service_link(&core.broker, &core.gateway);
 	} else if (m->type == CORE_ASK_STATUS) {
 		status_send(&core.broker, m->status.token);
+	} else if (m->type == CORE_ASSUME && fds->count == 2) {
+		sts_enqueue(fds);
 	} else {
 		return pool_heard(&core.pool, m, fds);
 	}

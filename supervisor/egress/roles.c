@@ -98,8 +98,7 @@ int roles_keys(const struct credential *c, const struct aws_keys **keys, struct 
 		return 0;
 	if (role->give_up_ms)
 		return -EAGAIN;
-	return fail(why, -EACCES, "the role of the secret %s cannot be assumed: %s", c->name,
-		    role->failure.text);
+	return fail(why, -EACCES, "its role was not assumed: %s", role->failure.text);
 }
 
 static bool is_current(const struct role *role, const struct egress_order *order)

@@ -182,7 +182,7 @@ static const struct sample {
 	{ FAMILY_LINK, &(const struct link_msg){ LINK_KEYS, .placeholder = "place" } },
 	{ FAMILY_ROLE_REQUEST,
 	  &(const struct role_request){ "role", "n1x", "tenant", TEXT("a:b"), "sts", "region",
-					"metadata", TEXT("ca"), 1, RESOLVERS } },
+					"metadata", TEXT("ca") } },
 	{ FAMILY_ROLE_ANSWER,
 	  &(const struct role_answer){ "why", { "id", "secret", "token" }, 9 } },
 	{ FAMILY_CEILING, &(const struct egress_ceiling){ TEXT("*"),

@@ -1,0 +1,16 @@
+/* One request to a server that the configuration names. */
+#pragma once
+
+#include "lib/aws/endpoint.h"
+#include "lib/aws/role_msg.h"
+#include "lib/http_ask.h"
+#include "lib/tls.h"
+
+#define CALL_ANSWER_MAX (64 * KIB)
+
+/*
+ * Looks the host up, and sends the whole request, which is text, to the first of its addresses that
+ * answers. config is for an endpoint with TLS.
+ */
+int call(const struct aws_endpoint *endpoint, struct tls_config *config, const char *text,
+	 uint64_t deadline_ms, struct answer *answer, struct error *err);

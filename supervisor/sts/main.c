@@ -1,0 +1,76 @@
+/*
+ * kiln-sts: assumes one role for one sandbox, as lib/aws/role_msg.h lays out, and exits. It reaches
+ * only the hosts that the configuration names, and reads nothing that a guest wrote. Its root holds
+ * the node's resolv.conf.
+ */
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "lib/channel.h"
+#include "lib/confine.h"
+#include "lib/json_bytes.h"
+#include "lib/sealed.h"
+#include "supervisor/sts/assume.h"
+
+static const struct syscall_rule sts_syscalls[] = {
+	ALLOW_HEAP,
+	ALLOW(clock_gettime),
+	ALLOW(exit_group),
+	ALLOW(getpid),
+	ALLOW(getrandom),
+	ALLOW(restart_syscall),
+	/* The request and the answer. */
+	ALLOW(pread64),
+	ALLOW(sendmsg),
+	/* The servers. */
+	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET),
+	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET6),
+	ALLOW(close),
+	ALLOW(connect),
+	ALLOW(getsockopt),
+	ALLOW(poll),
+	ALLOW(read),
+	ALLOW(sendto),
+	/* getaddrinfo(). */
+	ALLOW_IF(open, 1, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY),
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_SETFD),
+	ALLOW(bind),
+	ALLOW(getsockname),
+	ALLOW(readv),
+	ALLOW(recvmsg),
+	ALLOW(setsockopt),
+};
+
+static int serve(struct role_answer *answer, struct error *err)
+{
+	cleanup_buf struct buf bytes = BUF_INIT(ROLE_REQUEST_BYTES_MAX);
+	struct tls_config *config = NULL;
+	struct role_request request;
+	struct span roots;
+	int r = sealed_read(STS_FD_REQUEST, &bytes) ?:
+			wire_decode(role_request_fields, &request, buf_span(&bytes));
+
+	if (r < 0)
+		return fail(err, r, "read the broker's request: %s", strerror(-r));
+	r = json_seed(err) ?: tls_roots_map(STS_FD_ROOTS, &roots, err);
+	r = r ?: tls_config_new(TLS_WEB_CLIENT, &(struct tls_files){ .ca = request.ca }, &config, err);
+	r = r ?: confine_syscalls(sts_syscalls, ARRAY_LEN(sts_syscalls), err);
+	if (r == 0) {
+		tls_config_add_roots(config, roots);
+		r = assume(&request, config, answer, err);
+	}
+	tls_config_free(config);
+	return r;
+}
+
+int main(void)
+{
+	static struct role_answer answer;
+	struct error err;
+
+	if (serve(&answer, &err) < 0)
+		role_refuse(STS_FD_ANSWER, err.text);
+	else
+		channel_send(STS_FD_ANSWER, role_answer_fields, &answer, NULL);
+	return 0;
+}
