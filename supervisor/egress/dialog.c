@@ -305,7 +305,9 @@ bool dialog_still_allowed(const struct dialog *d, struct error *why)
 size_t dialog_memory_bytes(const struct dialog *d)
 {
 	const struct request *q = &d->request;
+	/* A long body's spare capacity is pages that were never touched. */
+	size_t body = d->body.base ? (size_t)(d->body.data - d->body.base) + d->body.len : 0;
 
 	return q->head.target.capacity + q->head.headers.capacity + q->trailers.headers.capacity +
-	       d->body.capacity + d->turns.bytes;
+	       body + d->turns.bytes;
 }

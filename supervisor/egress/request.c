@@ -1,5 +1,6 @@
 #include "supervisor/egress/request.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "supervisor/egress/side.h"
@@ -30,6 +31,12 @@ static struct buf *headers_of(llhttp_t *parser)
 static int on_target(llhttp_t *parser, const char *at, size_t len)
 {
 	return keep(&request_of(parser)->head.target, at, len);
+}
+
+static int on_target_end(llhttp_t *parser)
+{
+	request_of(parser)->has_target = true;
+	return 0;
 }
 
 static int on_header(llhttp_t *parser, const char *at, size_t len)
@@ -92,6 +99,7 @@ static int on_end(llhttp_t *parser)
 
 static const llhttp_settings_t settings = {
 	.on_url = on_target,
+	.on_url_complete = on_target_end,
 	.on_header_field = on_header,
 	.on_header_field_complete = on_header_end,
 	.on_header_value = on_header,
@@ -141,6 +149,24 @@ static int parse(struct request *q, struct buf *in, size_t most, struct error *e
 	return 0;
 }
 
+/* curl leaves UTF-8 in a query as it is, which llhttp would refuse. No rule looks at a query. */
+static int parse_target(struct request *q, struct buf *in, struct error *err)
+{
+	struct buf *target = &q->head.target;
+	size_t most = MIN(in->len, HEAD_BYTES_MAX - q->overhead), len = 0;
+	bool ascii = isascii(in->data[0]);
+
+	while (len < most && !!isascii(in->data[len]) == ascii)
+		len++;
+	if (ascii || len == 0 || target->len == 0 || !memchr(target->data, '?', target->len))
+		return parse(q, in, len, err);
+	if (buf_put(target, in->data, len) < 0)
+		return fail(err, -ENOMEM, "there is no memory for a request's target");
+	buf_drop(in, len);
+	q->overhead += len;
+	return 0;
+}
+
 /* The server will go by the headers that we send, so they must say what llhttp has understood. */
 static const char *fault_in_framing(const struct request *q)
 {
@@ -168,7 +194,7 @@ int request_take_head(struct request *q, struct buf *in, struct error *err)
 	int r = 0;
 
 	while (r == 0 && in->len > 0 && !q->has_head)
-		r = parse(q, in, HEAD_BYTES_MAX, err);
+		r = q->has_target ? parse(q, in, HEAD_BYTES_MAX, err) : parse_target(q, in, err);
 	if (r < 0 || !q->has_head)
 		return r;
 	h->method = llhttp_method_name(q->parser.method);

@@ -12,6 +12,7 @@ struct request {
 	bool has_head, complete;
 
 	llhttp_t parser;
+	bool has_target;
 	uint64_t left;	 /* of a body that is not chunked */
 	size_t overhead; /* taken since the last byte of a body */
 	struct buf *out;

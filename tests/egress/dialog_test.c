@@ -27,7 +27,7 @@ static void each_piece_passes_unchanged_and_at_once(void **state)
 {
 	/* The guest's, the server's, and so on. */
 	static const char *const script[] = {
-		"GET /ok/a%2Fb%20c//d?q=%zz&[x]={|} HTTP/1.1\r\nx-b: 1\r\nhOsT: A.TEST.:80\r\nX-B: \r\n"
+		"GET /ok/a%2Fb%20c//d?q=%zz&[x]={|}\xc3\xa9 HTTP/1.1\r\nx-b: 1\r\nhOsT: A.TEST.:80\r\nX-B: \r\n"
 		"X-Text: caf\xc3\xa9\t!\r\n\r\n",
 		"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200\r\nodd:   1\r\n" CHUNKED "\r\n",
 		"",
@@ -104,6 +104,7 @@ static void refused_requests_reach_nobody(void **state)
 		{ WITH("GET", "/ok", "A: 1\r\n Host: b.test\r\n"), "400", "not valid" },
 		{ WITH("GET", "/ok", "A: 1\nHost: b.test\r\n"), "400", "not valid" },
 		{ WITH("GET", "/ok", "A: 1\rHost: b.test\r\n"), "400", "not valid" },
+		{ BENCH_GET("/ok/\xc0\xae\xc0\xae?x"), "400", "not valid" },
 		{ BENCH_GET("/ok/\tx"), "400", "not valid" },
 		{ "GET /ok HTTP/2.0\r\nHost: a.test\r\n\r\n", "400", "version" },
 		{ "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "400", "not valid" },
@@ -331,7 +332,7 @@ static void put_random(struct buf *out, const char *const *parts, size_t count)
 		buf_put(out, part, strlen(part));
 	}
 	for (size_t left = random_below(3); left > 0; left--)
-		out->data[random_below(out->len)] = "\r\n \t:;0a/,"[random_below(11)];
+		out->data[random_below(out->len)] = "\r\n \t:;0a/,?\xe9"[random_below(13)];
 }
 
 static void any_split_gives_the_same_and_nothing_refused_passes(void **state)

@@ -258,7 +258,7 @@ static void a_request_is_held_for_its_body_and_then_for_keys(void **state)
 
 	key->value = span_text("rotated");
 	assert_int_equal(channel_pair(ends), 0);
-	assert_int_equal(channel_send(ends[1], role_answer_fields, &keys, NULL, 0), 0);
+	assert_int_equal(channel_send(ends[1], role_answer_fields, &keys, NULL), 0);
 	close(ends[1]);
 	roles_expect(BENCH_PLACEHOLDER, ends[0]);
 	assert_true(roles_tend());
