@@ -16,7 +16,10 @@ from urllib.parse import quote
 DEPS = Path("build/deps")
 COPYRIGHTS = DEPS / "copyrights"
 RULE = "=" * 80
-MODIFIED = {"busybox": "kiln's image/recipes/busybox.sh changes its DHCPv6 client."}
+MODIFIED = {
+    "busybox": "kiln's image/recipes/busybox.sh changes its DHCPv6 client.",
+    "mbedtls": "kiln's image/recipes/libs.sh lets its TLS 1.2 client take RSA-PSS signatures.",
+}
 
 Json = dict[str, Any]
 

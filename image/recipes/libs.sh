@@ -40,8 +40,18 @@ build_seccomp() {
 	archive seccomp -Ilibseccomp/src -- libseccomp/src/*.c
 }
 
+# mbedtls 3.6.6 offers RSA-PSS, as TLS 1.3 requires, and then refuses a TLS 1.2 server that takes it
+# up, as OpenSSL's do (RFC 8446, section 4.2.3). It still checks that it made the offer.
+mend_tls12_client() {
+	local file=mbedtls/library/ssl_tls12_client.c
+
+	sed -i 's|if (\(!mbedtls_ssl_sig_alg_is_supported(ssl, sig_alg)\)) {|if (*pk_alg != MBEDTLS_PK_RSASSA_PSS \&\& \1) { /* kiln */|' $file
+	[[ $(grep -c '/\* kiln \*/' $file) == 1 ]] || die "$file has changed; adapt mend_tls12_client"
+}
+
 build_mbedtls() {
 	unpack mbedtls
+	mend_tls12_client
 	cp -r mbedtls/include/{mbedtls,psa} "$out/include"
 	cat "$top/image/mbedtls/config.h" >>"$out/include/mbedtls/mbedtls_config.h"
 	cp "$top/image/mbedtls/getrandom.c" mbedtls/library
