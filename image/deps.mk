@@ -44,6 +44,7 @@ $(eval $(call entry,javascript,image/recipes/javascript.sh))
 $(foreach name,$(templates),\
 	$(eval $(call entry,template-$(name),guest/templates/$(name)/recipe.sh)))
 $(deps)/template-tiny.key: $(deps)/busybox.key
+build/tests/lib/tls_web_test.unit: $(deps)/roots.key
 
 # Node looks for a module's packages beside it.
 node_modules := qemu-test/javascript/node_modules

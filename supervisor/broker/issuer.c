@@ -9,10 +9,10 @@
 static struct pki_pair issuer;
 static time_t made;
 
-bool issuer_is_stale(time_t now)
+static bool is_fresh(time_t now)
 {
 	/* A clock that is set back a little leaves enough of the day's slack. */
-	return issuer.cert[0] && (now < made - DAY_S / 24 || now >= made + DAY_S);
+	return issuer.cert[0] && now >= made - DAY_S / 24 && now < made + DAY_S;
 }
 
 static int renew(const char *dir, time_t now, struct error *err)
@@ -34,7 +34,7 @@ static int renew(const char *dir, time_t now, struct error *err)
 int issuer_get_at(const char *dir, time_t now, struct span *cert, struct span *key,
 		  struct error *err)
 {
-	int r = issuer.cert[0] && !issuer_is_stale(now) ? 0 : renew(dir, now, err);
+	int r = is_fresh(now) ? 0 : renew(dir, now, err);
 
 	if (r < 0)
 		return r;

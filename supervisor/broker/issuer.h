@@ -14,6 +14,3 @@ int issuer_get(struct span *cert, struct span *key, struct error *err);
 /* The same, with the egress CA in that directory. */
 int issuer_get_at(const char *dir, time_t now, struct span *cert, struct span *key,
 		  struct error *err);
-
-/* Whether there is one, and the next call would replace it: then orders that carry it are due too. */
-bool issuer_is_stale(time_t now);

@@ -5,7 +5,9 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
+#include "init/settings/guest_trust.h"
 #include "init/settings/planner.h"
+#include "lib/agent_msg.h"
 #include "lib/file.h"
 
 #define ROOT_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -242,11 +244,38 @@ static void selftest_is_planned_where_it_can_run(void **state)
 	assert_contains(plan.selftest.problem, "missing or damaged");
 }
 
+static void every_setup_starts_with_the_egress_ca(void **state)
+{
+	static const uint8_t certificate[AGENT_TRUST_MAX + 1] = "certificate";
+	cleanup_buf struct buf scripts = BUF_INIT(PLAN_MAX), encoded = BUF_INIT(PLAN_MAX);
+	const struct span largest = span_of(certificate, AGENT_TRUST_MAX);
+	struct agent_msg m;
+
+	(void)state;
+	assert_int_equal(make(4096, "templates: {cold: {from: tiny, snapshot: false}}"), 0);
+	assert_int_equal(plan_add_trust(&plan, largest, &scripts, &err), 0);
+	assert_int_equal(wire_encode(plan_fields, &plan, &encoded), 0);
+	assert_int_equal(plan.template_count, 3);
+	for (uint32_t i = 0; i <= plan.template_count; i++) {
+		struct span setup = (i < 3 ? plan.templates[i] : plan.selftest).spec.setup;
+		int len = agent_take(setup, &m);
+
+		assert_true(len > 0 && m.type == AGENT_TRUST && span_equal(m.data, largest));
+		assert_int_equal(agent_take(span_of(setup.data + len, setup.len - len), &m),
+				 setup.len - len);
+		assert_int_equal(m.type, AGENT_SETUP);
+	}
+	assert_int_equal(plan_add_trust(&plan, span_of(certificate, sizeof(certificate)), &scripts,
+					&err),
+			 -EMSGSIZE);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		TEST(every_setup_starts_with_the_egress_ca),
 		TEST(no_configuration_gives_the_documented_defaults),
 		TEST(derived_template_takes_the_adjusted_sizes_but_not_warm),
 		TEST(default_warm_counts_shrink_around_stated_ones),
