@@ -255,9 +255,9 @@ static int drop_all(struct dialog *d)
 static int advance_requests(struct dialog *d)
 {
 	static int (*const steps[])(struct dialog *) = {
-		[DIALOG_HEAD] = read_head,	[DIALOG_HELD] = decide,
-		[DIALOG_GATHERING] = gather,	[DIALOG_SENDING] = send_body,
-		[DIALOG_SKIPPING] = skip_body,	[DIALOG_DEAF] = drop_all,
+		[DIALOG_HEAD] = read_head,     [DIALOG_HELD] = decide,
+		[DIALOG_GATHERING] = gather,   [DIALOG_SENDING] = send_body,
+		[DIALOG_SKIPPING] = skip_body, [DIALOG_DEAF] = drop_all,
 	};
 
 	if (d->out_has_secret && d->server->out.len == 0) {
@@ -299,7 +299,7 @@ bool dialog_still_allowed(const struct dialog *d, struct error *why)
 	if (d->stage == DIALOG_SENDING &&
 	    !judge_target(&p->order->policy, &p->target, h->method, head_path(h), why))
 		return false;
-	return turns_still_allowed(&d->turns, p, why);
+	return d->guest->out_ended || turns_still_allowed(&d->turns, p, why);
 }
 
 size_t dialog_memory_bytes(const struct dialog *d)

@@ -160,7 +160,11 @@ static int hear_guest(struct filter *f, bool inspects)
 	case GREETING_UNSURE:
 		if (!guest->in_ended)
 			return 0;
-		return guest->in.len == 0 ? become(f, MODE_PASSING) : hear_other(f, inspects);
+		if (guest->in.len > 0)
+			return hear_other(f, inspects);
+		/* Where requests are judged, one that has made none is owed nothing. */
+		f->dialog.turns.finished = true;
+		return become(f, inspects ? MODE_HTTP : MODE_PASSING);
 	default:
 		return hear_other(f, inspects);
 	}
@@ -173,7 +177,7 @@ static int hear_server(struct filter *f, bool inspects)
 
 	if (in->len > 0 && !f->server_spoke) {
 		/* One that is tired of waiting may say so in HTTP. Any other would wait for ever. */
-		if (inspects && in->data[0] != 'H')
+		if (inspects && memcmp(in->data, "HTTP/", MIN(in->len, strlen("HTTP/"))) != 0)
 			return refuse(f, ONLY_HTTP ", and the server speaks something else");
 		f->server_spoke = true;
 	}
@@ -300,8 +304,9 @@ bool filter_still_allowed(const struct filter *f, struct error *why)
 		return dialog_still_allowed(&f->dialog, why);
 	if ((f->mode == MODE_GREETING && !f->server_spoke) || !needs_requests(f->passage))
 		return true;
-	return fail(why, false,
-		    "a rule or a secret now has its requests checked, which takes a new connection");
+	return fail(
+		why, false,
+		"a rule or a secret now has its requests checked, which takes a new connection");
 }
 
 void filter_trim(struct filter *f)

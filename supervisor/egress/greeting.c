@@ -50,7 +50,8 @@ static int is_http(struct cursor c)
 
 static int is_tls(struct span b)
 {
-	if ((b.len > 0 && b.data[0] != RECORD_HANDSHAKE) || (b.len > 1 && b.data[1] != RECORD_MAJOR))
+	if ((b.len > 0 && b.data[0] != RECORD_HANDSHAKE) ||
+	    (b.len > 1 && b.data[1] != RECORD_MAJOR))
 		return 0;
 	if (b.len <= RECORD_HEADER_BYTES)
 		return -EAGAIN;

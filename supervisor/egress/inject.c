@@ -70,7 +70,8 @@ static enum injection fill(struct head *h, const struct credential *c, const str
 	int r = c->kind == CREDENTIAL_SET ? head_set(h, c->header, c->value) : swap_fill(h, c, why);
 
 	if (r == -EMSGSIZE)
-		fail(why, r, "with it the request's headers are over %llu KiB", HEAD_FILLED_MAX / KIB);
+		fail(why, r, "with it the request's headers are over %llu KiB",
+		     HEAD_FILLED_MAX / KIB);
 	else if (r == -EILSEQ)
 		fail(why, r, "it has a control character, which no header can hold");
 	else if (r == -ENOMEM)

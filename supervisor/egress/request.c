@@ -203,7 +203,8 @@ int request_take_head(struct request *q, struct buf *in, struct error *err)
 	h->length = q->left = q->parser.content_length;
 	q->complete = !h->chunked && h->length == 0;
 
-	const char *fault = q->parser.http_major == 1 ? fault_in_framing(q) : "its version is another";
+	const char *fault = q->parser.http_major == 1 ? fault_in_framing(q) :
+							"its version is another";
 
 	return fault ? fail(err, -EBADMSG, "a request is not valid HTTP/1.1: %s", fault) : 0;
 }

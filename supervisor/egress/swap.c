@@ -65,10 +65,11 @@ static int join(struct buf *out, struct span first, struct span second, struct s
 
 static int misplaced(const struct credential *c, struct error *why)
 {
-	return fail(why, -EINVAL,
-		    "its placeholder must stand once in %s: alone, after a scheme such as Bearer, or "
-		    "as all of Basic's user or password",
-		    c->header);
+	return fail(
+		why, -EINVAL,
+		"its placeholder must stand once in %s: alone, after a scheme such as Bearer, or "
+		"as all of Basic's user or password",
+		c->header);
 }
 
 static int fill_pair(struct span pair, const struct credential *c, struct buf *out,

@@ -138,7 +138,8 @@ bool turns_still_allowed(const struct turns *t, const struct passage *passage, s
 	const struct egress_policy *policy = &passage->order->policy;
 
 	if (t->lost && judge_needs_requests(policy, &passage->target))
-		return fail(why, false, "there is no telling which request the server is answering");
+		return fail(why, false,
+			    "there is no telling which request the server is answering");
 	for (size_t i = 0; i < t->count; i++) {
 		const struct turn *turn = t->queue[i];
 

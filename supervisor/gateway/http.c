@@ -5,7 +5,6 @@
 
 #include "lib/http_text.h"
 
-
 static struct http_parser *parser_of(llhttp_t *llhttp)
 {
 	return container_of(llhttp, struct http_parser, llhttp);

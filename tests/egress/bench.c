@@ -137,7 +137,8 @@ static bool carry(struct buf *from, struct buf *to, size_t most)
 static bool exchange(struct bench *b, struct party *party, struct side *side)
 {
 	struct error err;
-	bool moved = party->veil && veil_advance(party->veil, &party->wire, &party->plain, &err) > 0;
+	bool moved = party->veil &&
+		     veil_advance(party->veil, &party->wire, &party->plain, &err) > 0;
 	bool ends = party->wire.out_ended && party->wire.out.len == 0;
 
 	if (party->wire.in_ended)
@@ -327,7 +328,8 @@ static void check_requests(struct span bytes)
 	for (size_t i = 0; i < bytes.len; i++)
 		assert_int_equal(
 			llhttp_execute(&c.parser,
-				       isascii(bytes.data[i]) ? (const char *)bytes.data + i : "x", 1),
+				       isascii(bytes.data[i]) ? (const char *)bytes.data + i : "x",
+				       1),
 			HPE_OK);
 	buf_done(&c.text);
 }

@@ -22,9 +22,9 @@ struct bench {
 	struct egress_order order;
 	struct filter *filter;
 	struct party guest, server;
-	size_t piece;	 /* the most that arrives at once; 0 for a random few bytes */
-	int result;	 /* of filter_advance() */
-	size_t denials;	 /* and the last one's reason: */
+	size_t piece;	/* the most that arrives at once; 0 for a random few bytes */
+	int result;	/* of filter_advance() */
+	size_t denials; /* and the last one's reason: */
 	struct error why;
 	struct buf rules, hosts[4], guest_got, server_got;
 };

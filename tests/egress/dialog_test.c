@@ -147,8 +147,8 @@ static void a_refusal_waits_its_turn(void **state)
 
 	(void)state;
 	bench_say(b, &b->guest,
-		  BENCH_GET("/ok/1") BENCH_GET("/ok/2") WITH("HEAD", "/no", CHUNKED)
-			  "1\r\nx\r\n0\r\n\r\n" BENCH_GET("/ok/3"));
+		  BENCH_GET("/ok/1") BENCH_GET("/ok/2")
+			  WITH("HEAD", "/no", CHUNKED) "1\r\nx\r\n0\r\n\r\n" BENCH_GET("/ok/3"));
 	bench_end(b, &b->guest);
 	assert_string_equal(bench_heard(b, &b->server), BENCH_GET("/ok/1") BENCH_GET("/ok/2"));
 	passes(b, &b->server, BENCH_OK);
@@ -168,7 +168,8 @@ static void a_refused_expect_ends_the_connection(void **state)
 	cleanup_bench struct bench *b = judged(false);
 
 	(void)state;
-	bench_say(b, &b->guest, WITH("PUT", "/no", "Expect: 100-continue\r\nContent-Length: 1\r\n"));
+	bench_say(b, &b->guest,
+		  WITH("PUT", "/no", "Expect: 100-continue\r\nContent-Length: 1\r\n"));
 	assert_contains(bench_heard(b, &b->guest), "Connection: close");
 	assert_true(bench_ended(&b->guest));
 	bench_say(b, &b->guest, "x" BENCH_GET("/ok"));
@@ -226,7 +227,8 @@ static void only_a_101_to_an_offer_ends_the_judging(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < 2 * ARRAY_LEN(cases); i++) {
-		cleanup_bench struct bench *b = bench_new(i % 2 ? "a.test" : "a.test/ok", "a.test", 80);
+		cleanup_bench struct bench *b = bench_new(i % 2 ? "a.test" : "a.test/ok", "a.test",
+							  80);
 		const char *next = "GET /no HTTP/1.1\r\nHost: b.test\r\n\r\n";
 
 		bench_say(b, &b->guest, cases[i / 2].request);
@@ -253,6 +255,9 @@ static void a_sloppy_reply_passes_and_requests_are_still_judged(void **state)
 	assert_true(bench_ended(&b->server));
 	passes(b, &b->server, BENCH_OK);
 	assert_int_equal(b->denials, 1);
+	assert_false(filter_still_allowed(b->filter, &b->why));
+	bench_end(b, &b->server);
+	assert_true(filter_still_allowed(b->filter, &b->why));
 }
 
 static void a_new_order_binds_what_is_under_way(void **state)

@@ -6,9 +6,18 @@
 
 static void other_protocols_pass_at_once(void **state)
 {
-	static const char *const firsts[] = { "EHLO x\r\n", "HELO",  "PING",	   "GET key",
-					      "GET /k\r\n", "\r\n",  "*1\r\n",	   "\x16\x01",
-					      "x",	    "POST\r", "SSH-2.0-x", "PRI * HTTP/2.0",
+	static const char *const firsts[] = { "EHLO x\r\n",
+					      "HELO",
+					      "PING",
+					      "GET key",
+					      "GET /k\r\n",
+					      "\r\n",
+					      "*1\r\n",
+					      "\x16\x01",
+					      "x",
+					      "POST\r",
+					      "SSH-2.0-x",
+					      "PRI * HTTP/2.0",
 					      "OPTIONS * RTSP/1.0" };
 
 	(void)state;
@@ -167,6 +176,21 @@ static void only_http_passes_where_requests_count(void **state)
 	}
 }
 
+static void saying_nothing_is_no_way_around_that(void **state)
+{
+	(void)state;
+	for (int judged = 0; judged < 2; judged++) {
+		cleanup_bench struct bench *b = bench_new(judged ? "a.test/" : "a.test", "a.test",
+							  13);
+
+		bench_end(b, &b->guest);
+		bench_say(b, &b->server, "noon");
+		bench_end(b, &b->server);
+		assert_string_equal(bench_heard(b, &b->guest), judged ? "" : "noon");
+		assert_true(bench_ended(&b->guest) && bench_ended(&b->server));
+	}
+}
+
 static void tls_that_passed_is_cut_once_requests_count(void **state)
 {
 	cleanup_bench struct bench *b = bench_new("a.test", "a.test", 443);
@@ -235,6 +259,7 @@ int main(void)
 		cmocka_unit_test(any_split_of_a_hello_is_judged_alike),
 		cmocka_unit_test(a_damaged_hello_never_yields_a_name_that_it_lacks),
 		cmocka_unit_test(only_http_passes_where_requests_count),
+		cmocka_unit_test(saying_nothing_is_no_way_around_that),
 		cmocka_unit_test(tls_that_passed_is_cut_once_requests_count),
 		cmocka_unit_test(a_server_with_another_certificate_gets_nothing),
 		cmocka_unit_test(a_cut_answer_stays_cut),

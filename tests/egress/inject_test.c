@@ -123,7 +123,8 @@ static void text_around_the_placeholder_is_refused(void **state)
 static void outside_its_binding_the_placeholder_stays(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "GET /no HTTP/1.1\r\nHost: a.test\r\nX-Key: $\r\n\r\n", "other methods or paths" },
+		{ "GET /no HTTP/1.1\r\nHost: a.test\r\nX-Key: $\r\n\r\n",
+		  "other methods or paths" },
 		{ "GET /ok/.. HTTP/1.1\r\nHost: a.test\r\nX-Key: $\r\n\r\n", "other methods" },
 		{ "DELETE /ok HTTP/1.1\r\nHost: a.test\r\nX-Key: $\r\n\r\n", "other methods" },
 		{ "TRACE /any HTTP/1.1\r\nHost: a.test\r\nX-Key: $\r\n\r\n", "would send it back" },
@@ -146,7 +147,8 @@ static void a_set_header_stands_whatever_the_guest_sent(void **state)
 
 	(void)state;
 	becomes(b, GET(""), GET("X-Key: !\r\n"));
-	becomes(b, GET("X_Key: 0\r\nx-key: 1\r\nZ: 2\r\nX-KEY: 3\r\n"), GET("x-key: !\r\nZ: 2\r\n"));
+	becomes(b, GET("X_Key: 0\r\nx-key: 1\r\nZ: 2\r\nX-KEY: 3\r\n"),
+		GET("x-key: !\r\nZ: 2\r\n"));
 	becomes(b, GET("Transfer-Encoding: chunked\r\n") "0\r\nX-Key: 1\r\n\r\n",
 		GET("Transfer-Encoding: chunked\r\nX-Key: !\r\n") "0\r\n\r\n");
 	becomes(b, BENCH_GET("/no"), BENCH_GET("/no"));
@@ -220,9 +222,9 @@ static void the_value_appears_only_in_the_named_header(void **state)
 	assert_true(filled > 0);
 }
 
-#define SIGNED(lines)                                                                      \
+#define SIGNED(lines)                                                                             \
 	"PUT /ok HTTP/1.1\r\nHost: a.test\r\nX-Key: kiln_key\r\nX-Amz-Date: 20260101T000000Z\r\n" \
-	"Authorization: AWS4-HMAC-SHA256 Credential=$/20260101/us-east-1/sqs/aws4_request, "   \
+	"Authorization: AWS4-HMAC-SHA256 Credential=$/20260101/us-east-1/sqs/aws4_request, "      \
 	"SignedHeaders=host;x-amz-date, Signature=00\r\n" lines "\r\n"
 
 static int ask(const char *placeholder)
