@@ -16,7 +16,7 @@ struct run_events {
 	struct buf captured[2]; /* with their bounds set */
 	json_t *result;		/* if it captures: the whole reply */
 	unsigned long long pid; /* in a long-lived sandbox, once started */
-	bool holds_denials;	/* a terminal is in use, so they wait for run_events_say_denials() */
+	bool holds_denials; /* a terminal is in use, so they wait for run_events_say_denials() */
 	struct denials denials; /* not yet said */
 	bool started;
 	bool finished;

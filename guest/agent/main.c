@@ -143,8 +143,8 @@ int main(void)
 	agent.defaults = CONTEXT_INIT;
 	/* The network's thread must inherit the blocked SIGCHLD. */
 	if (root_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
-	    (agent.refusals = refusals_watch(&err)) < 0 || network_start(&err) < 0 || cgroups_set_up(&err) < 0 ||
-	    start_listening(&agent, &err) < 0) {
+	    (agent.refusals = refusals_watch(&err)) < 0 || network_start(&err) < 0 ||
+	    cgroups_set_up(&err) < 0 || start_listening(&agent, &err) < 0) {
 		/* An exit would be a panic, whose trace would push this line out of the vmm's sight. */
 		log_line("%s", err.text);
 		tcdrain(STDERR_FILENO);

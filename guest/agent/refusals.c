@@ -55,9 +55,10 @@ static void log_refusal(const char *verb, const struct denial *what)
 	if (seen && seen->count <= REPEATS_MAX)
 		journal_say(LOG_WARNING, 0, "%s %s", verb, denial_text(what).text);
 	else if (!seen && period.seen.omitted == 1)
-		journal_say(LOG_WARNING, 0,
-			    "over %d different refusals: more are left out of the log for up to %llu s",
-			    DENIALS_MAX, (unsigned long long)period.length_ms / 1000);
+		journal_say(
+			LOG_WARNING, 0,
+			"over %d different refusals: more are left out of the log for up to %llu s",
+			DENIALS_MAX, (unsigned long long)period.length_ms / 1000);
 }
 
 void refusals_denied(const struct denial *what)

@@ -17,7 +17,7 @@ int netlink_init(void)
 int netlink_watch(void)
 {
 	return netlink_open(NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
-			   RTMGRP_IPV6_IFINFO);
+						   RTMGRP_IPV6_IFINFO);
 }
 
 void netlink_drain(int watch)

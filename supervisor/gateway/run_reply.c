@@ -96,7 +96,8 @@ void run_reply_done(struct run_reply *r)
 size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
-		       r->content.capacity + r->paths_bytes + r->denials.len * sizeof(struct denial_text);
+		       r->content.capacity + r->paths_bytes +
+		       r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
 		bytes += r->streams[i].kept.capacity + r->streams[i].cutter.tail.capacity;

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "guest/agent/refusals.h"
 #include "lib/clock.h"
 #include "tests/agent/rig.h"
 
@@ -247,6 +248,21 @@ static void terminal_gives_all_output_though_a_child_holds_it(void **state)
 	assert_int_equal((char *)rig.out.data + rig.out.len - rest, 2 + 100000);
 }
 
+static void command_has_the_refusals_of_its_time(void **state)
+{
+	(void)state;
+	refusals_denied(&(struct denial){ "before", "why", 0, 1 });
+	start("cat", (struct process_start){ 0 });
+	rig_until(rig.pid);
+	refusals_denied(&(struct denial){ "during", "why", 0, 1 });
+	refusals_denied(&(struct denial){ "during", "why", 0, 1 });
+	refusals_denied(&(struct denial){ "repeat", "why", 0, 0 });
+	rig_end();
+	assert_string_equal(rig_finish(), STARTED "denied during 2\ndenied repeat 1\n" SUCCESS);
+	refusals_denied(&(struct denial){ "after", "why", 0, 1 });
+	assert_string_equal(attach(false, 0), STARTED "denied during 2\ndenied repeat 1\n" SUCCESS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +277,7 @@ int main(void)
 		rig_test(endless_child_behind_a_slow_reader_does_not_hold_the_end_off),
 		rig_test(directory_must_exist_and_may_start_at_home),
 		rig_test(terminal_gives_all_output_though_a_child_holds_it),
+		rig_test(command_has_the_refusals_of_its_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@
 
 #include "guest/agent/errand.h"
 #include "guest/agent/journal.h"
+#include "guest/agent/refusals.h"
 #include "guest/agent/usage.h"
 #include "tests/support/test.h"
 
@@ -173,6 +174,23 @@ static void there_is_always_a_sample_of_this_moment(void **state)
 	assert_false(take(&m));
 }
 
+static void flood_of_refusals_takes_little_of_the_log(void **state)
+{
+	uint64_t seq = last_seq();
+	struct denials news;
+
+	(void)state;
+	for (int i = 0; i < 100; i++)
+		refusals_denied(&(struct denial){ "same.test", "why", 0, 1 });
+	assert_int_equal(last_seq(), seq + 3 + 1);
+	for (uint16_t port = 1; port < 1000; port++)
+		refusals_failed(&(struct denial){ "other.test", "why", port, 1 });
+	assert_int_equal(last_seq(), seq + 3 + DENIALS_MAX + 2);
+	assert_true(refusals_take(&news));
+	assert_true(news.len == 1 && news.entries[0]->count == 100);
+	denials_done(&news);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -182,6 +200,7 @@ int main(void)
 		cmocka_unit_test(no_character_is_split_between_entries),
 		cmocka_unit_test(the_smallest_entries_fit_in_one_reply),
 		cmocka_unit_test(there_is_always_a_sample_of_this_moment),
+		cmocka_unit_test(flood_of_refusals_takes_little_of_the_log),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -140,6 +140,8 @@ static void note(const struct agent_msg *m)
 		sprintf(line, "\n");
 	else if (m->type == AGENT_SKIPPED)
 		sprintf(line, "skipped %s: %s\n", m->problem.path, m->problem.text);
+	else if (m->type == AGENT_DENIED)
+		sprintf(line, "denied %s %u\n", m->denied.host, m->denied.count);
 	else if (m->type == AGENT_FAILED)
 		sprintf(line, "failed: %s", m->problem.text);
 	else if (m->type == AGENT_DONE)

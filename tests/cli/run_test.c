@@ -295,6 +295,21 @@ static void mistakes_are_refused_before_connecting(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void refusals_are_said_harmlessly(void **state)
+{
+	(void)state;
+	assert_int_equal(
+		run_with(
+			"{\"type\":\"denied\",\"host\":\"::1\",\"port\":80,\"reason\":\"no\\n\\u001b\"}\n"
+			"{\"type\":\"denied\",\"host\":\"a.test\",\"reason\":\"%s\"}\n" RESULT(
+				"\"exit_code\":1,\"denied_omitted\":2"),
+			WORDS("x")),
+		1);
+	assert_string_equal(scratch_read("err"), "kiln: denied [::1]:80: no\\x0a\\x1b\n"
+						 "kiln: denied a.test: %s\n"
+						 "kiln: denied 2 more, not listed\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -307,6 +322,7 @@ int main(void)
 		TEST(status_shows_the_node_harmlessly),
 		TEST(connection_errors_name_cause_and_cure),
 		TEST(mistakes_are_refused_before_connecting),
+		TEST(refusals_are_said_harmlessly),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

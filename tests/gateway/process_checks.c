@@ -144,12 +144,21 @@ static void check_item(const struct agent_msg *m)
 	       1 + json_array_size(json_object_get(json_object_get(theirs, "config"), "args")));
 }
 
-static bool has_notice(const struct process_events *events, const struct agent_msg *last)
+/* After a command's own stderr come only notices, each a line of plain text. */
+static void check_notices(const struct process_events *events, const struct process_end *end,
+			  struct span text)
 {
-	struct process_msg m;
+	size_t lines = 0;
 
-	return wire_decode(process_msg_fields, &m, last->data) == 0 && m.end.oom_killed &&
-	       (m.end.code || m.end.signal) && !events->terminal;
+	if ((end->code || end->signal) && !events->terminal)
+		lines = end->oom_killed + events->denials.len + (events->denials.omitted > 0);
+	for (size_t i = 0; i < text.len; i++) {
+		if (i == 0 || text.data[i - 1] == '\n')
+			assert(memcmp(text.data + i, "kiln: ", strlen("kiln: ")) == 0);
+		assert(text.data[i] == '\n' || (text.data[i] >= ' ' && text.data[i] <= '~'));
+		lines -= text.data[i] == '\n';
+	}
+	assert(lines == 0);
 }
 
 static void check_events(struct span agent)
@@ -158,6 +167,7 @@ static void check_events(struct span agent)
 		   passed[OUTPUTS] = { TEST_BUF, TEST_BUF };
 	struct process_events events = { 0 };
 	bool first = true, ended = false;
+	struct process_msg last;
 	struct agent_msg m;
 	int len;
 
@@ -181,10 +191,19 @@ static void check_events(struct span agent)
 				json_to_base64(json_object_iter_value(json_object_iter(data)),
 					       &passed[second]);
 			ended = json_object_get(inner, "end");
-			if (ended && has_notice(&events, &m))
-				assert(buf_put(&given[1], OOM_NOTICE, strlen(OOM_NOTICE)) == 0);
+			if (ended)
+				assert(wire_decode(process_msg_fields, &last, m.data) == 0);
 			first = false;
 		}
+	}
+	assert(!ended || passed[1].len >= given[1].len);
+	if (ended) {
+		struct cursor notices = cursor_of(buf_span(&passed[1]));
+		struct span own;
+
+		cursor_take(&notices, given[1].len, &own);
+		check_notices(&events, &last.end, span_of(notices.at, notices.left));
+		passed[1].len = own.len;
 	}
 	for (int i = 0; i < OUTPUTS; i++) {
 		assert(!ended || span_equal(buf_span(&given[i]), buf_span(&passed[i])));

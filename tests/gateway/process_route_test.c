@@ -193,6 +193,8 @@ static void damaged_replies_are_refused_or_well_formed(void **state)
 		tell((struct process_msg){ PROCESS_STARTED, .started = { 7, i & 1, { 1, 2 } } });
 		say(&frames, AGENT_STDOUT, "\xe2\x82 and more than is kept");
 		say(&frames, AGENT_STDERR, "e");
+		say_denied(&frames, "a.test", 443, 1);
+		say_denied(&frames, "", 0, 2);
 		tell((struct process_msg){ PROCESS_ENDED,
 					   .end = { 1, random_below(65), i & 2, i & 4 } });
 		say_file(&frames, "f", 0600, span_text("x"));

@@ -211,10 +211,54 @@ static void damaged_replies_give_an_error_or_well_formed_json(void **state)
 					       .collects = true };
 		cleanup_buf struct buf agent = TEST_BUF;
 
+		say_denied(&agent, "a.test", round % 2, 1);
 		say_a_whole_run(&agent);
 		damage(&agent);
 		check_run_reply(buf_span(&agent), 1 + random_below(40), &request);
 	}
+}
+
+static void refusals_are_merged_and_kept_at_a_timeout(void **state)
+{
+	static const char *const wanted[] = {
+		"{'type':'start'}",
+		"{'type':'denied','host':'a\\'\\ufffd','reason':'no\\n\\ufffd'}",
+		"{'type':'denied','host':'::1','port':80}",
+		("{'timed_out':true,'denied_omitted':5,'denied':["
+		 "{'host':'a\\'\\ufffd','reason':'no\\n\\ufffd','count':4294967295},"
+		 "{'host':'::1','port':80,'reason':'no\\n\\ufffd','count':1}]}"),
+	};
+	cleanup_buf struct buf agent = TEST_BUF;
+
+	(void)state;
+	say_denied(&agent, "a\"\xff", 0, 2);
+	say_denied(&agent, "::1", 80, 0);
+	say_denied(&agent, "a\"\xff", 0, UINT32_MAX);
+	say_denied(&agent, "", 0, 5);
+	assert_lines(buf_span(&agent), &plain, wanted, ARRAY_LEN(wanted));
+
+	cleanup_json json_t *whole = reply_to(buf_span(&agent), 5, &plain, false, &problem);
+
+	assert_members(json_array_get(whole, 0), wanted[3]);
+}
+
+static void refusals_are_bounded_and_end_with_the_command(void **state)
+{
+	cleanup_buf struct buf agent = TEST_BUF;
+
+	(void)state;
+	for (uint16_t port = 1; port <= DENIALS_MAX + 1; port++)
+		say_denied(&agent, "a.test", port, 3);
+
+	cleanup_json json_t *lines = reply_to(buf_span(&agent), 99, &plain, true, &problem);
+	json_t *result = json_array_get(lines, 1 + DENIALS_MAX);
+
+	assert_members(result, "{'type':'result','denied_omitted':3}");
+	assert_int_equal(json_array_size(json_object_get(result, "denied")), DENIALS_MAX);
+	say_exit(&agent, 0, 0);
+	say_denied(&agent, "a.test", 1, 1);
+	assert_null(reply_to(buf_span(&agent), 99, &plain, false, &problem));
+	assert_contains(problem.message, "out of order");
 }
 
 int main(void)
@@ -229,6 +273,8 @@ int main(void)
 		cmocka_unit_test(collected_files_are_bounded_in_size),
 		cmocka_unit_test(an_oversized_frame_is_refused_from_its_length),
 		cmocka_unit_test(damaged_replies_give_an_error_or_well_formed_json),
+		cmocka_unit_test(refusals_are_merged_and_kept_at_a_timeout),
+		cmocka_unit_test(refusals_are_bounded_and_end_with_the_command),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -76,6 +76,14 @@ void say_file(struct buf *out, const char *path, uint32_t mode, struct span cont
 	say(out, AGENT_END, NULL);
 }
 
+void say_denied(struct buf *out, const char *host, uint16_t port, uint32_t count)
+{
+	struct agent_msg m = { AGENT_DENIED, .denied = { "", port, "no\n\xff", count } };
+
+	snprintf(m.denied.host, sizeof(m.denied.host), "%s", host);
+	assert_int_equal(agent_put(out, &m), 0);
+}
+
 void say_problem(struct buf *out, enum agent_msg_type type, const char *path, const char *text)
 {
 	struct agent_msg m = { .type = type };

@@ -15,6 +15,7 @@ void damage(struct buf *bytes);
 void say(struct buf *out, enum agent_msg_type type, const char *text);
 void say_exit(struct buf *out, uint32_t code, uint32_t signal);
 void say_file(struct buf *out, const char *path, uint32_t mode, struct span content);
+void say_denied(struct buf *out, const char *host, uint16_t port, uint32_t count);
 void say_problem(struct buf *out, enum agent_msg_type type, const char *path, const char *text);
 
 /* The frames in words, such as "EXEC(a b;) DATA(hi) END". The text lasts until the next call. */

@@ -73,6 +73,7 @@ static void go_to(enum warmup_step step)
 		if (w.step >= WARMUP_PREPARE) {
 			assert_int_equal(answer(MSG(AGENT_STDOUT, .data = span_text("out"))), 0);
 			assert_int_equal(answer(MSG(AGENT_STDERR, .data = span_text("old"))), 0);
+			assert_int_equal(answer(MSG(.type = AGENT_DENIED)), 0);
 			assert_int_equal(answer(MSG(.type = AGENT_EXIT)), 0);
 		}
 

@@ -95,9 +95,11 @@ static void give_up(struct call *c, int code)
 			 "the sandbox has over %d connections and look-ups at once",
 			 EGRESS_CONNECTIONS_MAX);
 	} else {
-		snprintf(m.why, sizeof(m.why), "%s",
-			 unsent ? "the node did not take the call; it takes none while it prepares a sandbox" :
-				  "the node's egress process ended the call without an answer");
+		snprintf(
+			m.why, sizeof(m.why), "%s",
+			unsent ?
+				"the node did not take the call; it takes none while it prepares a sandbox" :
+				"the node's egress process ended the call without an answer");
 	}
 	answer(c, &m);
 }

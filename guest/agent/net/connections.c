@@ -11,7 +11,8 @@ struct connection {
 	struct syn syn;
 	uint32_t id; /* of the SYN that is held */
 	bool passed;
-	struct deadline deadline; /* for the socket, which never comes if the program has given up */
+	struct deadline
+		deadline; /* for the socket, which never comes if the program has given up */
 	struct relay relay;
 };
 
@@ -65,7 +66,8 @@ static void on_answer(struct call *call, const struct relay_msg *m)
 static struct connection *find(const struct syn *syn)
 {
 	list_for_each(struct connection, c, &opening)
-		if (endpoint_equal(&c->syn.from, &syn->from) && endpoint_equal(&c->syn.to, &syn->to))
+		if (endpoint_equal(&c->syn.from, &syn->from) &&
+		    endpoint_equal(&c->syn.to, &syn->to))
 			return c;
 	return NULL;
 }

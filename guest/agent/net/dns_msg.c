@@ -39,7 +39,9 @@ static int take_name(struct cursor *c, char name[HOST_NAME_SIZE])
 		for (size_t i = 0; i < size; i++) {
 			uint8_t byte = label.data[i];
 
-			name[len++] = (char)(byte <= ' ' || byte > '~' || byte == '.' ? '?' : tolower(byte));
+			name[len++] = (char)(byte <= ' ' || byte > '~' || byte == '.' ?
+						     '?' :
+						     tolower(byte));
 		}
 	}
 	name[0] = '\0';
@@ -86,8 +88,12 @@ int dns_put_reply(struct buf *out, const struct dns_question *q, ns_rcode code, 
 {
 	/* Its name points to the question's. */
 	const uint16_t record[] = {
-		htons(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ), htons(q->type), htons(ns_c_in), 0,
-		htons(TTL_S), htons(data.len),
+		htons(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ),
+		htons(q->type),
+		htons(ns_c_in),
+		0,
+		htons(TTL_S),
+		htons(data.len),
 	};
 	int r = put_head(out, q, 0, code, data.len > 0);
 

@@ -71,9 +71,10 @@ static int set_option(int fd, int level, int name, int value)
 /* Accepted sockets inherit the options. */
 static int start_listening(int fd)
 {
-	return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ?:
-	       set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_S) ?:
-	       set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ?: listen(fd, CONNECTIONS_MAX);
+	return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1)		      ?:
+		       set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_S) ?:
+		       set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1)	      ?:
+		       listen(fd, CONNECTIONS_MAX);
 }
 
 static int serve(struct watch *w, const union socket_address *address, int type, struct error *err)
@@ -101,16 +102,21 @@ static void *run(void *unused)
 int network_start(struct error *err)
 {
 	const union socket_address loopback[] = {
-		{ .v4 = { AF_INET, htons(REDIRECT_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } },
+		{ .v4 = { AF_INET, htons(REDIRECT_PORT),
+			  .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } },
 		{ .v6 = { AF_INET6, htons(REDIRECT_PORT), .sin6_addr = in6addr_loopback } },
 	};
 	int index = interface_set_up(err), r = MIN(index, 0);
 	pthread_t thread;
 
-	r = r ?: loop_init(err) ?: syn_queue_start(connections_hold, err) ?: nftables_install(index, err);
+	r = r						   ?:
+		    loop_init(err)			   ?:
+		    syn_queue_start(connections_hold, err) ?:
+							     nftables_install(index, err);
 	for (size_t i = 0; i < ARRAY_LEN(loopback); i++)
-		r = r ?: serve(&listeners[i], &loopback[i], SOCK_STREAM, err) ?:
-			 serve(&datagrams[i], &loopback[i], SOCK_DGRAM, err);
+		r = r								 ?:
+			    serve(&listeners[i], &loopback[i], SOCK_STREAM, err) ?:
+			    serve(&datagrams[i], &loopback[i], SOCK_DGRAM, err);
 	if (r < 0)
 		return r;
 	r = pthread_create(&thread, NULL, run, NULL);

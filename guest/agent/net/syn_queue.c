@@ -66,8 +66,8 @@ static void on_queue(struct watch *w)
 	struct span body;
 	ssize_t len;
 
-	for (int i = 0; i < PACKETS_PER_TURN &&
-			(len = recv(w->fd, packet, sizeof(packet), MSG_DONTWAIT)) > 0;
+	for (int i = 0;
+	     i < PACKETS_PER_TURN && (len = recv(w->fd, packet, sizeof(packet), MSG_DONTWAIT)) > 0;
 	     i++) {
 		struct cursor c = cursor_of(span_of(packet, len));
 
