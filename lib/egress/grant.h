@@ -27,8 +27,6 @@
 
 /* In a client's list of rules, this stands for with_default. */
 #define PRESET_DEFAULT "preset:default"
-/* What a stored secret's name follows, in the value of a CREDENTIAL_SET. */
-#define SECRET_REFERENCE "${e2b.secrets."
 
 /* Encoded. A wish fits in a message, beside a sandbox's metadata. */
 #define WISH_BYTES_MAX (44 * KIB)

@@ -2,6 +2,7 @@
 
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "lib/secret_msg.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/tell.h"
@@ -62,8 +63,8 @@ static bool holds(struct span bytes, const char *text)
 /* A randomised reference is as good as a placeholder, so it is not shown either. */
 static bool is_shown(const struct credential *c)
 {
-	return c->kind == CREDENTIAL_SET && holds(c->value, SECRET_REFERENCE) &&
-	       !holds(c->value, SECRET_REFERENCE "v2.");
+	return c->kind == CREDENTIAL_SET && holds(c->value, REFERENCE_START) &&
+	       !holds(c->value, REFERENCE_START REFERENCE_RANDOM);
 }
 
 static int encode_view(const struct broker *b, const struct sandbox *s, bool lists_default,

@@ -4,7 +4,7 @@
 
 #include "lib/json_bytes.h"
 #include "lib/sealed.h"
-#include "lib/secret.h"
+#include "lib/secret_msg.h"
 
 #define SEALED_MAX (WISH_BYTES_MAX + KIB)
 
@@ -117,6 +117,24 @@ static bool append_all(json_t *record, const char *list, struct span strings)
 	return true;
 }
 
+/* Those that a header's value refers to by name. A randomised reference is a secret itself. */
+static bool append_referred(json_t *record, struct span value)
+{
+	const uint8_t *at = value.data, *brace;
+	size_t start = strlen(REFERENCE_START), left = value.len;
+
+	while (left > 0 && (at = memmem(at, left, REFERENCE_START, start)) &&
+	       (brace = memchr(at, '}', value.data + value.len - at))) {
+		struct span name = span_of(at + start, brace - at - start);
+
+		if (!memchr(name.data, '.', name.len) && !append(record, "secrets", name))
+			return false;
+		at = brace;
+		left = value.data + value.len - at;
+	}
+	return true;
+}
+
 static bool describe_credential(const struct credential *c, json_t *record)
 {
 	const char *host = c->hosts.len > 0 ? (const char *)c->hosts.data : "";
@@ -125,7 +143,7 @@ static bool describe_credential(const struct credential *c, json_t *record)
 	if (c->kind != CREDENTIAL_SET)
 		return append(record, "secrets", span_text(c->name));
 	snprintf(text, sizeof(text), "%s for %s", c->header, host);
-	return append(record, "headers", span_text(text));
+	return append(record, "headers", span_text(text)) && append_referred(record, c->value);
 }
 
 bool wish_describe(const struct wish *wish, json_t *record)

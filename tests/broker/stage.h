@@ -36,6 +36,7 @@ static struct {
 	struct channel_fds slots[SERIALS];   /* by serial: the far ends of what was offered */
 	struct channel_fds records[SERIALS]; /* of those that are kept */
 	struct channel_fds doors[SERIALS];   /* core's own copies */
+	struct channel_fds wishes[SERIALS];
 	/* What the broker has said. */
 	struct core_msg queue;
 	uint64_t taken, ended, token;
@@ -68,6 +69,11 @@ static inline int tend(void)
 			channel_fds_done(record);
 			*record = (struct channel_fds){ { take_fd(&fds.fd[0]) }, 1 };
 			channel_fds_done(&fds);
+			continue;
+		}
+		if (m.type == CORE_WISH) {
+			channel_fds_done(&core.wishes[m.slot.serial]);
+			core.wishes[m.slot.serial] = fds;
 			continue;
 		}
 		assert_int_equal(fds.count, m.type == CORE_ADMIN);
@@ -260,6 +266,7 @@ static inline int stop(void **state)
 		channel_fds_done(&core.slots[i]);
 		channel_fds_done(&core.records[i]);
 		channel_fds_done(&core.doors[i]);
+		channel_fds_done(&core.wishes[i]);
 	}
 	return logbook_close(state) ?: count_open_fds() - fds_before;
 }

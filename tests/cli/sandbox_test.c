@@ -33,6 +33,49 @@ static void create_sends_its_options_and_prints_only_an_id(void **state)
 	assert_string_equal(scratch_read("out"), "");
 }
 
+static void create_asks_for_hosts_and_secrets_once_they_are_sound(void **state)
+{
+	(void)state;
+
+	pid_t child = START(command_create, "--allow", "GET a.test", "--allow", "preset:default",
+			    "--secret", "a", "--secret", "b=B");
+
+	assert_json(mock_request("POST /v1/sandboxes"),
+		    "{\"env\":{},\"metadata\":{},"
+		    "\"network\":{\"allow\":[\"GET a.test\",\"preset:default\"]},"
+		    "\"secrets\":[{\"name\":\"a\"},{\"name\":\"b\",\"variable\":\"B\"}]}");
+	mock_document(201, "{\"id\":\"n1\"}");
+	assert_int_equal(scratch_wait(child), 0);
+
+	assert_int_equal(scratch_wait(START(command_create, "--allow", "a.test:0")), EXIT_USAGE);
+	assert_contains(scratch_read("err"), "--allow \"a.test:0\": a port is");
+	assert_int_equal(scratch_wait(START(command_create, "--secret", "a=sk-hush")), EXIT_USAGE);
+	assert_null(strstr(scratch_read("err"), "hush"));
+}
+
+static void network_is_shown_harmlessly_and_replaced(void **state)
+{
+	(void)state;
+
+	pid_t child = START(command_network, "n1");
+
+	mock_answer("GET /v1/sandboxes/n1/network", 200,
+		    "{\"allow\":[\"a\\u0007\",\"preset:default\"],\"default\":[\"b\"],"
+		    "\"secrets\":[{\"name\":\"k\",\"variable\":\"K\"}],"
+		    "\"limits\":{\"connections\":5,\"bytes_out\":null}}");
+	assert_int_equal(scratch_wait(child), 0);
+	assert_string_equal(scratch_read("out"), "allow   a\\x07\nallow   preset:default\n"
+						 "default b\nsecret  k in $K\nlimit   connections 5\n");
+
+	child = START(command_network, "n1", "--none");
+	assert_json(mock_request("PUT /v1/sandboxes/n1/network"), "{\"allow\":[]}");
+	mock_document(200, "{\"allow\":[]}");
+	assert_int_equal(scratch_wait(child), 0);
+	assert_string_equal(scratch_read("out"), "allow   nothing\n");
+	assert_int_equal(scratch_wait(START(command_network, "n1", "--none", "--allow", "a")),
+			 EXIT_USAGE);
+}
+
 static void ls_reads_all_pages_and_shows_them_harmlessly(void **state)
 {
 	(void)state;
@@ -222,6 +265,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LAB_TEST(create_sends_its_options_and_prints_only_an_id),
+		LAB_TEST(create_asks_for_hosts_and_secrets_once_they_are_sound),
+		LAB_TEST(network_is_shown_harmlessly_and_replaced),
 		LAB_TEST(ls_reads_all_pages_and_shows_them_harmlessly),
 		LAB_TEST(kill_goes_on_after_a_refusal_and_a_closed_connection),
 		LAB_TEST(timeout_is_counted_from_now),

@@ -124,7 +124,6 @@ static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 		"POST /sandboxes/a/pause",
 		"POST /sandboxes/a/fork",
 		"POST /sandboxes/a/snapshots",
-		"PUT /sandboxes/a/network",
 		"GET /sandboxes/metrics",
 		"PUT /sandboxes/a/paused-retention",
 		"GET /snapshots?limit=1",

@@ -38,6 +38,7 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_LINK] = { link_msg_fields, sizeof(struct link_msg) },
 	[FAMILY_CEILING] = { egress_ceiling_fields, sizeof(struct egress_ceiling) },
 	[FAMILY_WISH] = { egress_wish_fields, sizeof(struct egress_wish) },
+	[FAMILY_VIEW] = { egress_view_fields, sizeof(struct egress_view) },
 	[FAMILY_ORDER] = { egress_order_fields, sizeof(struct egress_order) },
 	[FAMILY_ROLE_REQUEST] = { role_request_fields, sizeof(struct role_request) },
 	[FAMILY_ROLE_ANSWER] = { role_answer_fields, sizeof(struct role_answer) },
