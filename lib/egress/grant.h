@@ -56,7 +56,7 @@ struct egress_ceiling {
 
 enum credential_kind {
 	CREDENTIAL_SWAP, /* in the header, value takes the place of the placeholder */
-	CREDENTIAL_SET,	 /* the header is set to value, whatever the guest sent */
+	CREDENTIAL_SET,	 /* the header is set to value; but see the placeholder */
 	CREDENTIAL_AWS,	 /* a request signed by the placeholder is signed anew, as role */
 	CREDENTIAL_KINDS
 };
@@ -64,7 +64,11 @@ enum credential_kind {
 struct credential {
 	uint32_t kind; /* enum credential_kind */
 	char name[SECRET_NAME_SIZE];
-	char placeholder[PLACEHOLDER_SIZE]; /* the broker's choice */
+	/*
+	 * The broker's choice. If a CREDENTIAL_SET has a digest here, it is of what the guest must send
+	 * in the header, and any other request goes without that header.
+	 */
+	char placeholder[PLACEHOLDER_SIZE];
 	struct span hosts;		    /* rules: the requests that may carry it */
 	char header[HEADER_NAME_SIZE];
 	struct span value; /* egress never gets that of a role */

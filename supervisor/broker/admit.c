@@ -5,6 +5,8 @@
 #include <sys/random.h>
 
 #include "lib/clock.h"
+#include "lib/secret_msg.h"
+#include "lib/sha256.h"
 #include "supervisor/broker/secrets.h"
 
 #define BASE32 "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
@@ -111,7 +113,22 @@ static bool admit_secret(struct broker *b, const char *tenant, struct credential
 	return choose_variable(b, c, obstacle) && choose_placeholder(c, obstacle);
 }
 
-static bool admit_header(struct broker *b, const char *tenant, const struct credential *c,
+_Static_assert(DIGEST_SIZE <= PLACEHOLDER_SIZE, "a digest can stand as a placeholder");
+
+/* With a randomised reference, E2B sets a header only for a program that knows how it was written. */
+static void choose_condition(struct credential *c)
+{
+	struct sha256 sha;
+
+	c->placeholder[0] = '\0';
+	if (!header_holds(c, REFERENCE_START REFERENCE_RANDOM))
+		return;
+	sha256_init(&sha);
+	sha256_add(&sha, c->value.data, c->value.len);
+	sha256_finish(&sha, c->placeholder);
+}
+
+static bool admit_header(struct broker *b, const char *tenant, struct credential *c,
 			 struct refusal *obstacle)
 {
 	struct expansion expansion = { 0 };
@@ -120,6 +137,7 @@ static bool admit_header(struct broker *b, const char *tenant, const struct cred
 	bool sound = secrets_expand(b, tenant, &whole, &expansion, &why);
 
 	expansion_done(&expansion);
+	choose_condition(c);
 	return sound ||
 	       refuse(obstacle, REFUSED_INVALID, "rules: the header %s: %s", c->header, why.text);
 }

@@ -55,16 +55,11 @@ void network_tell_core(struct broker *b, uint64_t serial, int sealed)
 	tell_core(b, &m, &(struct channel_fds){ { sealed }, 1 });
 }
 
-static bool holds(struct span bytes, const char *text)
-{
-	return bytes.len > 0 && memmem(bytes.data, bytes.len, text, strlen(text));
-}
-
 /* A randomised reference is as good as a placeholder, so it is not shown either. */
 static bool is_shown(const struct credential *c)
 {
-	return c->kind == CREDENTIAL_SET && holds(c->value, REFERENCE_START) &&
-	       !holds(c->value, REFERENCE_START REFERENCE_RANDOM);
+	return header_holds(c, REFERENCE_START) &&
+	       !header_holds(c, REFERENCE_START REFERENCE_RANDOM);
 }
 
 static int encode_view(const struct broker *b, const struct sandbox *s, bool lists_default,

@@ -99,17 +99,15 @@ int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
 	static struct egress_wish w;
 	static char digests[CREDENTIALS_MAX][DIGEST_SIZE];
 	struct expansion expansions[CREDENTIALS_MAX] = { 0 };
-	struct error why;
 
 	*lasts_ms = NEVER;
 	wish_open(wish, &w);
-	order.policy = (struct egress_policy){ .ceiling = b->ceiling.allow };
-	/* The ceiling may have come down since. Going around the proxy is no answer to that. */
-	if (ceiling_admits_proxy(b->ceiling.allow, &w.proxy, &why)) {
-		order.policy.allow = w.allow;
-		order.policy.base = w.with_default ? b->ceiling.default_grant : span_of(NULL, 0);
-		order.policy.deny = w.deny;
-	}
+	order.policy = (struct egress_policy){
+		.ceiling = b->ceiling.allow,
+		.allow = w.allow,
+		.base = w.with_default ? b->ceiling.default_grant : span_of(NULL, 0),
+		.deny = w.deny,
+	};
 	order.limits = network_limits(b, &w.limits);
 	order.proxy = w.proxy;
 	order.resolver_count = b->node.network.resolver_count;

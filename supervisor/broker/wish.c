@@ -100,6 +100,12 @@ struct wish *wish_unseal(int fd)
 	return wish;
 }
 
+bool header_holds(const struct credential *c, const char *text)
+{
+	return c->kind == CREDENTIAL_SET && c->value.len > 0 &&
+	       memmem(c->value.data, c->value.len, text, strlen(text));
+}
+
 static bool append(json_t *record, const char *list, struct span text)
 {
 	if (!json_object_get(record, list))

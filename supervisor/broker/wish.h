@@ -30,5 +30,8 @@ int wish_seal(const struct wish *wish);
 /* From such a file, or NULL. */
 struct wish *wish_unseal(int fd);
 
+/* Whether it is a CREDENTIAL_SET whose value has the text in it. */
+bool header_holds(const struct credential *c, const char *text);
+
 /* Adds what it asks for to an audit record, with no value. Returns false for lack of memory. */
 bool wish_describe(const struct wish *wish, json_t *record);

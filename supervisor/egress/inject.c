@@ -1,6 +1,8 @@
 #include "supervisor/egress/inject.h"
 
 #include "lib/clock.h"
+#include "lib/sha256.h"
+#include "lib/store.h"
 #include "supervisor/egress/aws_sign.h"
 #include "supervisor/egress/swap.h"
 #include "supervisor/egress/vet.h"
@@ -79,6 +81,22 @@ static enum injection fill(struct head *h, const struct credential *c, const str
 	return r < 0 ? INJECT_REFUSED : INJECT_DONE;
 }
 
+static bool is_withheld(const struct head *h, const struct credential *c)
+{
+	char digest[DIGEST_SIZE];
+	struct sha256 sha;
+
+	if (c->kind != CREDENTIAL_SET || !is_digest(c->placeholder))
+		return false;
+
+	const char *sent = head_get(h, c->header) ?: "";
+
+	sha256_init(&sha);
+	sha256_add(&sha, sent, strlen(sent));
+	sha256_finish(&sha, digest);
+	return head_count(h, c->header) != 1 || strcmp(digest, c->placeholder) != 0;
+}
+
 static enum injection fill_all(const struct passage *p, struct head *h, bool secure,
 			       const struct span *body, struct error *why)
 {
@@ -93,6 +111,11 @@ static enum injection fill_all(const struct passage *p, struct head *h, bool sec
 
 			if (c->kind != kinds[k] || !is_asked(h, c) || !is_bound(p, h, c))
 				continue;
+			if (is_withheld(h, c)) {
+				head_remove(h, c->header);
+				outcome = INJECT_DONE;
+				continue;
+			}
 			outcome = is_usable(p, h, c, secure, why) ? fill(h, c, body, why) :
 								    INJECT_REFUSED;
 			if (outcome == INJECT_REFUSED)

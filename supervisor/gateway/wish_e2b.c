@@ -113,6 +113,7 @@ static struct credential *credential_for(struct draft *d, struct span host, cons
 	if (!c || field_check_room(buf_put(hosts, host.data, host.len), problem) < 0)
 		return NULL;
 	c->kind = CREDENTIAL_SET;
+	snprintf(c->name, sizeof(c->name), "%s", header);
 	snprintf(c->header, sizeof(c->header), "%s", header);
 	return c;
 }

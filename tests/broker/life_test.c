@@ -389,10 +389,11 @@ static void all_but_plain_reads_are_recorded_and_no_token_is(void **state)
 	for (asked.action = 0; asked.action < SANDBOX_ACTIONS; asked.action++) {
 		bool plain = asked.action == USE_INFO || asked.action == USE_HEALTH ||
 			     asked.action == USE_METRICS || asked.action == USE_LOGS ||
-			     asked.action == USE_PROCESS_LIST;
+			     asked.action == USE_PROCESS_LIST || asked.action == USE_NETWORK;
 		uint64_t before = logbook.last_seq;
 
-		if (asked.action == USE_KILL)
+		/* network_test.c has the second. */
+		if (asked.action == USE_KILL || asked.action == USE_NETWORK_SET)
 			continue;
 		ask_use(&asked);
 		assert_int_equal(hear(), 0);

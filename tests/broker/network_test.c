@@ -241,7 +241,6 @@ static void running_egress_follows_the_ceiling_and_the_resolvers(void **state)
 {
 	(void)state;
 	wish.limits = (struct egress_limits){ 50, 0, 7, 4000 };
-	wish.proxy = (struct egress_proxy){ "p.test", .port = 1080 };
 	run(1, &wish);
 	start_egress(1);
 	send_status(0);
@@ -261,7 +260,7 @@ static void running_egress_follows_the_ceiling_and_the_resolvers(void **state)
 	ceiling.allow = STRINGS("a.test");
 	send_ceiling();
 	assert_int_equal(read_orders(1), 1);
-	assert_int_equal(order.policy.allow.len, 0);
+	assert_strings(order.policy.ceiling, "a.test");
 }
 
 static void issuer_goes_only_where_tls_is_ended_and_is_renewed(void **state)
@@ -368,6 +367,25 @@ static void secret_is_rotated_removed_and_expires_under_an_egress(void **state)
 	assert_contains(c[2].problem, "brief has expired");
 	assert_int_equal(c[0].value.len + c[1].value.len + c[2].value.len, 0);
 	run_is_refused(REFUSED_INVALID, "no secret key");
+}
+
+static void randomised_reference_is_a_condition_and_is_never_shown(void **state)
+{
+	const struct secret s = { "acme", "key", .token = "0123abcd", .value = span_text("hush") };
+	struct error err;
+
+	(void)state;
+	assert_int_equal(vault_put(&vault, &s, &err), 0);
+	want_own(CREDENTIAL_SET, "", "${e2b.secrets.v2.0123abcd}");
+	want_own(CREDENTIAL_SET, "", "plain");
+	create();
+	start_egress(1);
+	assert_text(order.credentials[0].value, "hush");
+	assert_string_equal(order.credentials[0].placeholder,
+			    "a735c8f5def897a55879f9d872cdc833e15461ddbf02a9f737a3690440c152d9");
+	assert_string_equal(order.credentials[1].placeholder, "");
+	look();
+	assert_false(holds(answer.view, "0123abcd") || strstr(text_of("log"), "0123abcd"));
 }
 
 static void change_replaces_only_its_parts_and_shows_no_value(void **state)
@@ -538,6 +556,7 @@ int main(void)
 		network_test(guest_gets_placeholders_and_egress_its_own_values),
 		network_test(secret_that_cannot_be_given_refuses_the_run),
 		network_test(secret_is_rotated_removed_and_expires_under_an_egress),
+		network_test(randomised_reference_is_a_condition_and_is_never_shown),
 		network_test(change_replaces_only_its_parts_and_shows_no_value),
 		network_test(change_that_is_refused_changes_nothing),
 		network_test(newest_wish_outlasts_a_restart_and_a_late_word_from_core),

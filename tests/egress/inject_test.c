@@ -159,6 +159,20 @@ static void a_set_header_stands_whatever_the_guest_sent(void **state)
 	is_refused(b, GET(""), "control character");
 }
 
+static void a_set_header_with_a_digest_is_only_for_who_knows_its_text(void **state)
+{
+	cleanup_bench struct bench *b = bound(CREDENTIAL_SET, "X-Key");
+
+	(void)state;
+	/* Of "abc". */
+	strcpy(b->order.credentials[0].placeholder,
+	       "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+	becomes(b, GET("X-Key: abc\r\n"), GET("X-Key: !\r\n"));
+	becomes(b, GET("X-Key: abd\r\nZ: 1\r\n"), GET("Z: 1\r\n"));
+	becomes(b, GET("X-Key: abc\r\nX-Key: abc\r\n"), GET(""));
+	becomes(b, GET(""), GET(""));
+}
+
 static void each_request_goes_by_the_order_of_its_moment(void **state)
 {
 	cleanup_bench struct bench *b = bound(CREDENTIAL_SWAP, "X-Key");
@@ -294,6 +308,7 @@ int main(void)
 		cmocka_unit_test(text_around_the_placeholder_is_refused),
 		cmocka_unit_test(outside_its_binding_the_placeholder_stays),
 		cmocka_unit_test(a_set_header_stands_whatever_the_guest_sent),
+		cmocka_unit_test(a_set_header_with_a_digest_is_only_for_who_knows_its_text),
 		cmocka_unit_test(each_request_goes_by_the_order_of_its_moment),
 		cmocka_unit_test(no_secret_goes_over_plain_http),
 		cmocka_unit_test(the_value_appears_only_in_the_named_header),
