@@ -58,6 +58,8 @@ paths:
                 env: &strings {type: object, additionalProperties: {type: string}}
                 metadata: *strings
                 private: {type: boolean, default: false}
+                network: &network {$ref: "#/components/schemas/NetworkRequest"}
+                secrets: &secrets {$ref: "#/components/schemas/SecretsRequest"}
       responses:
         "201": &sandbox {$ref: "#/components/responses/Sandbox"}
         default: *error
@@ -107,6 +109,29 @@ paths:
               required: [timeout_ms]
               properties: {timeout_ms: {type: integer, maximum: 604800000}}
       responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/network:
+    parameters: [*id]
+    get:
+      operationId: getNetwork
+      summary: Where it may connect
+      responses: &networkShown
+        "200": {description: Its network, content: {application/json: {schema: {$ref: "#/components/schemas/Network"}}}}
+        default: *error
+    put:
+      operationId: setNetwork
+      summary: Replace its allow list, and its limits if they are given
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [allow]
+              properties:
+                allow: &rules {type: array, maxItems: 1024, items: {type: string}}
+                limits: &limits {$ref: "#/components/schemas/Limits"}
+      responses: *networkShown
 
   /v1/sandboxes/{id}/metrics:
     parameters: [*id]
@@ -640,6 +665,60 @@ components:
         managed: *flag
         damaged: *flag
 
+    Limits:
+      description: In a request, one that is left out is the node's. In a reply, null is no limit.
+      type: object
+      properties:
+        connections: {type: integer, minimum: 1, maximum: 256}
+        opens_per_second: {type: integer, minimum: 1}
+        bytes_per_second: &byteLimit {type: [integer, "null"], minimum: 1}
+        bytes_out: *byteLimit
+
+    NetworkRequest:
+      description: Without allow, it gets the node's default grant.
+      type: object
+      properties: {allow: *rules, limits: *limits}
+
+    SecretsRequest:
+      type: array
+      maxItems: 64
+      items:
+        oneOf:
+          - {type: string, description: The name of a stored secret}
+          - type: object
+            description: With a value and hosts it is this sandbox's own, and otherwise a stored one.
+            required: [name]
+            properties:
+              name: *text
+              variable: *text
+              value: *text
+              hosts: *rules
+              header: {type: string, default: Authorization}
+              expires_at: {type: string, format: date-time}
+
+    Network:
+      type: object
+      required: [allow, limits, secrets]
+      properties:
+        allow: *texts
+        default: {description: What preset:default stands for, type: array, items: *text}
+        limits: *limits
+        secrets:
+          type: array
+          items:
+            type: object
+            required: [name, variable, stored]
+            properties:
+              name: *text
+              variable: *text
+              stored: *flag
+              hosts: *texts
+              header: *text
+              expires_at: {type: string, format: date-time}
+        deny: {description: E2B's denyOut, type: array, items: *text}
+        proxy: {description: The address of E2B's egressProxy, type: string}
+        rules: {description: "E2B's rules, without literal values", type: object, additionalProperties: true}
+
     TerminalSize:
       type: object
       properties: {cols: &side {type: integer, minimum: 0, maximum: 65535}, rows: *side}
@@ -664,6 +743,8 @@ components:
         output_encoding: *encoding
         user: *text
         cwd: *text
+        network: *network
+        secrets: *secrets
 
     ExecRequest:
       description: Give either argv, or code and language.

@@ -295,8 +295,6 @@ UNSUPPORTED = {
     "pause": lambda sandbox: sandbox.pause(),
     "fork": lambda sandbox: sandbox.fork(),
     "snapshot": lambda sandbox: sandbox.create_snapshot(),
-    "network update": lambda sandbox: sandbox.update_network({"deny_out": ["192.0.2.1"]}),
-    "network rule": lambda _: Sandbox.create("tiny", network={"allow_out": ["192.0.2.1"]}),
     "pause at the end": lambda _: Sandbox.create("tiny", lifecycle={"on_timeout": "pause"}),
     "volume mount": lambda _: Sandbox.create("tiny", volume_mounts={"/data": "mine"}),
     "another size": lambda _: Sandbox.create("tiny", memory_mb=256),

@@ -135,7 +135,11 @@ def test_every_operation_answers_as_described(node, client, other):
         use_commands(api, box)
         use_files(api, box, watcher)
         use_ports(forwarder, box)
-    box = {"id": api("createSandbox", {"template": "tiny", "metadata": {"k": "v"}})["id"]}
+    secret = {"name": "k", "value": "v", "hosts": ["a.test"], "expires_at": "2100-01-01T00:00:00Z"}
+    order = {"template": "tiny", "metadata": {"k": "v"}, "network": {}, "secrets": [secret]}
+    box = {"id": api("createSandbox", order)["id"]}
+    network = api("setNetwork", {"allow": ["a.test"], "limits": {"bytes_out": 1}}, **box)
+    assert api("getNetwork", **box) == network
     api("getSandbox", **box)
     api("setTimeout", {"timeout_ms": 60000}, **box)
     assert len(api("listSandboxes", metadata="k=v", limit=5)["sandboxes"]) == 1

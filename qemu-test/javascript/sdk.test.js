@@ -175,12 +175,19 @@ peer.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + peer.recv(9999).split()[1])`;
   await server.wait();
 });
 
+test("a network is changed and shown, within the node's ceiling", async () => {
+  const rules = { "a.test": [{ transform: { headers: { "X-Key": "hush" } } }] };
+  await sandbox.updateNetwork({ allowOut: ["a.test"], denyOut: ["0.0.0.0/0"], rules });
+  await assert.rejects(sandbox.updateNetwork({ allowOut: ["10.0.0.0/8"] }), /egress\.allow/);
+  const { network } = await sandbox.getInfo();
+  assert.deepEqual([network.allowOut, network.denyOut], [["a.test"], ["0.0.0.0/0"]]);
+  assert.equal(network.rules["a.test"][0].transform.headers["X-Key"], "<hidden>");
+});
+
 test("what is not supported says so", async () => {
   for (const call of [
     () => sandbox.pause(),
     () => sandbox.createSnapshot(),
-    () => sandbox.updateNetwork({ denyOut: ["192.0.2.1"] }),
-    () => Sandbox.create("tiny", { network: { allowOut: ["192.0.2.1"] } }),
     () => Sandbox.create("tiny", { lifecycle: { onTimeout: "pause" } }),
     () => Volume.create("mine"),
     () => Template.build(Template().fromTemplate("base"), "mine"),
