@@ -72,8 +72,8 @@ const struct command command_create = {
 		"  --allow RULE               let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VARIABLE]   give it a stored secret's placeholder (default: in NAME)\n"
 		"  --private                  its ports need a token, also through a preview host\n"
-		"  --json                     print all that the node says of it, with its tokens\n\n"
-		RULE_HELP "-e, -m, --allow and --secret may be repeated.\n\n"
+		"  --json                     print all that the node says of it, with its tokens\n\n" RULE_HELP
+		"-e, -m, --allow and --secret may be repeated.\n\n"
 		"  id=$(kiln create --timeout 1h -m job=42)\n"
 		"  kiln exec \"$id\" -- uname -a\n"
 		"  kiln kill \"$id\"\n" ENDPOINT_HELP,

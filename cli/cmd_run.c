@@ -33,7 +33,8 @@ const struct command command_run = {
 		"  --allow RULE          let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
 		"  --json                print the result and the output as one JSON object\n"
-		"\n" RULE_HELP "--allow and --secret may be repeated.\n\n" RUN_STATUS_HELP ENDPOINT_HELP,
+		"\n" RULE_HELP
+		"--allow and --secret may be repeated.\n\n" RUN_STATUS_HELP ENDPOINT_HELP,
 	.short_options = "t:e:",
 	.options = (const struct option[]){ { "template", required_argument, NULL, 't' },
 					    RUN_OPTIONS,

@@ -12,7 +12,7 @@ enum {
 #define ALLOW_OPTION { "allow", required_argument, NULL, OPTION_ALLOW }
 #define NETWORK_OPTIONS ALLOW_OPTION, { "secret", required_argument, NULL, OPTION_SECRET }
 // clang-format on
-#define RULE_HELP                                                                                \
+#define RULE_HELP                                                                                  \
 	"A RULE is [METHOD,... ]HOST[:PORT][/PATH], where HOST is a name, *.domain, an address,\n" \
 	"a range or * for the public internet; or it is preset:NAME, such as preset:pypi.\n"
 

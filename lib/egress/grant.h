@@ -69,7 +69,7 @@ struct credential {
 	 * in the header, and any other request goes without that header.
 	 */
 	char placeholder[PLACEHOLDER_SIZE];
-	struct span hosts;		    /* rules: the requests that may carry it */
+	struct span hosts; /* rules: the requests that may carry it */
 	char header[HEADER_NAME_SIZE];
 	struct span value; /* egress never gets that of a role */
 	char role[AWS_ROLE_SIZE];

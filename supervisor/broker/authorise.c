@@ -60,14 +60,15 @@ static const struct {
 };
 
 static const char *const kinds[] = {
-	[OPERATION_NODE] = "node", [OPERATION_RUN] = "run",	  [OPERATION_CREATE] = "create",
-	[OPERATION_LIST] = "list", [OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
+	[OPERATION_NODE] = "node",     [OPERATION_RUN] = "run",
+	[OPERATION_CREATE] = "create", [OPERATION_LIST] = "list",
+	[OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
 	[OPERATION_EGRESS] = "egress", [OPERATION_ASSUME] = "role.assume",
 };
 
 static const char *const secret_actions[SECRET_ACTIONS] = {
-	[SECRET_LIST] = "secret.list", [SECRET_GET] = "secret.get",
-	[SECRET_PUT] = "secret.set", [SECRET_CREATE] = "secret.set",
+	[SECRET_LIST] = "secret.list",	[SECRET_GET] = "secret.get",
+	[SECRET_PUT] = "secret.set",	[SECRET_CREATE] = "secret.set",
 	[SECRET_UPDATE] = "secret.set", [SECRET_DELETE] = "secret.delete",
 };
 
@@ -210,23 +211,24 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		  struct error *err)
 {
 	cleanup_json json_t *r = json_object();
-	bool whole = add(r, "tenant", is_own(op) && !op->peer->tenant[0] ? NULL : op->peer->tenant) &&
-		     (is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
-		     add(r, "outcome", refusal ? "refused" : "allowed") &&
-		     add(r, "sandbox", refusal && !op->use && !is_own(op) ? NULL : op->sandbox) &&
-		     (!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
-		     (!op->use || add_use(r, op->use)) &&
-		     add_number(r, "timeout_ms", op->life_ms) && add(r, "command", op->command) &&
-		     add(r, "detail", op->detail) && add(r, "host", op->host) &&
-		     add_number(r, "port", op->port) &&
-		     (refusal || !op->wish || wish_describe(op->wish, r)) &&
-		     add(r, "reason", refusal ? refusal->message : NULL) &&
-		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0);
+	bool whole =
+		add(r, "tenant", is_own(op) && !op->peer->tenant[0] ? NULL : op->peer->tenant) &&
+		(is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
+		add(r, "outcome", refusal ? "refused" : "allowed") &&
+		add(r, "sandbox", refusal && !op->use && !is_own(op) ? NULL : op->sandbox) &&
+		(!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
+		(!op->use || add_use(r, op->use)) && add_number(r, "timeout_ms", op->life_ms) &&
+		add(r, "command", op->command) && add(r, "detail", op->detail) &&
+		add(r, "host", op->host) && add_number(r, "port", op->port) &&
+		(refusal || !op->wish || wish_describe(op->wish, r)) &&
+		add(r, "reason", refusal ? refusal->message : NULL) &&
+		add_number(r, "omitted", op->ration ? op->ration->omitted : 0);
 
 	if (!whole)
 		return fail(err, -ENOMEM, "there is no memory for an audit record");
-	return !refusal && (changes_node(op) || changes_network(op)) ? audit_record_synced(audit, r, err) :
-					      audit_record(audit, r, err);
+	return !refusal && (changes_node(op) || changes_network(op)) ?
+		       audit_record_synced(audit, r, err) :
+		       audit_record(audit, r, err);
 }
 
 /* The console stands in for the log: for every change, and now and then for the rest. */

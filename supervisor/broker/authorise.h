@@ -51,7 +51,7 @@ struct operation {
 	uint64_t life_ms; /* that a sandbox is given, or 0 */
 	/* For a use of a sandbox. */
 	const struct sandbox_use *use;
-	struct ration *ration; /* or NULL */
+	struct ration *ration;	 /* or NULL */
 	const struct wish *wish; /* of a run, a create or a change of network; or NULL */
 	/* What an egress has refused. */
 	const char *host;

@@ -86,7 +86,8 @@ static void grant(struct broker *b, struct request *request, struct warm_slot *s
 
 	op.sandbox = slot->sandbox;
 	if (request->wish && sealed < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s", strerror(-sealed));
+		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
+		       strerror(-sealed));
 		op.obstacle = &obstacle;
 	}
 	if (!permit(b, request->id, &op))

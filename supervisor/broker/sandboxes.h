@@ -12,7 +12,7 @@ struct sandbox {
 	uint64_t life_ms; /* likewise */
 	/* The gateway's last question of its create, or 0 once a client may know of it. */
 	uint64_t ask_id;
-	struct wish *wish; /* core holds it apart from the record */
+	struct wish *wish;	/* core holds it apart from the record */
 	struct ration visitors; /* for those who reach its public ports */
 
 	/* What core holds for the next broker. */

@@ -35,7 +35,9 @@ int wish_new(const char *tenant, const struct egress_wish *fields, struct wish *
 
 	if (!wish)
 		return -ENOMEM;
-	*wish = (struct wish){ .holders = 1, .has_credentials = fields->credential_count > 0, .len = bytes.len };
+	*wish = (struct wish){ .holders = 1,
+			       .has_credentials = fields->credential_count > 0,
+			       .len = bytes.len };
 	snprintf(wish->tenant, sizeof(wish->tenant), "%s", tenant);
 	memcpy(wish->bytes, bytes.data, bytes.len);
 	*out = wish;

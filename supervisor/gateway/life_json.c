@@ -75,8 +75,7 @@ json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
 	bool has_internet = false;
 	json_t *network = joined(inbound, e2b_network_json(view, &has_internet));
 
-	return joined(e2b_listed_json(r),
-		      json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess", has_internet,
-				"network", network, "lifecycle", "onTimeout", "kill", "autoResume",
-				false));
+	return joined(e2b_listed_json(r), json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess",
+						    has_internet, "network", network, "lifecycle",
+						    "onTimeout", "kill", "autoResume", false));
 }

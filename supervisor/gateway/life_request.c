@@ -115,8 +115,8 @@ static int read_env(json_t *body, const char *field, struct buf *env, struct pro
 
 static int read_v1(struct create_request *request, json_t *body, struct problem *problem)
 {
-	static const char *const names[] = { "template", "timeout_ms", "env",
-					     "metadata", "private", "network", "secrets", NULL };
+	static const char *const names[] = { "template", "timeout_ms", "env",	  "metadata",
+					     "private",	 "network",    "secrets", NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -264,7 +264,8 @@ static int read_key(struct idempotency *idempotency, const char *key, json_t *bo
 	cleanup_json json_t *plain = wish_without_values(body);
 
 	sha256_init(&sha);
-	if (!plain || json_dump_callback(plain, add_to_digest, &sha, JSON_COMPACT | JSON_SORT_KEYS) < 0)
+	if (!plain ||
+	    json_dump_callback(plain, add_to_digest, &sha, JSON_COMPACT | JSON_SORT_KEYS) < 0)
 		return problem_no_memory(problem);
 	sha256_finish(&sha, idempotency->digest);
 	return 0;

@@ -44,10 +44,10 @@ static json_t *secret_json(const struct credential *c)
 {
 	cleanup_json json_t *secret = json_pack("{s:s,s:s,s:b}", "name", c->name, "variable",
 						c->variable, "stored", c->stored);
-	bool whole = c->stored || (set_list(secret, "hosts", c->hosts, NULL) &&
-				   set(secret, "header", text_json(c->header)) &&
-				   (!c->expires_ms ||
-				    set(secret, "expires_at", json_time(c->expires_ms))));
+	bool whole = c->stored ||
+		     (set_list(secret, "hosts", c->hosts, NULL) &&
+		      set(secret, "header", text_json(c->header)) &&
+		      (!c->expires_ms || set(secret, "expires_at", json_time(c->expires_ms))));
 
 	return whole ? json_incref(secret) : NULL;
 }
@@ -100,13 +100,13 @@ json_t *network_json(struct span view)
 	if (wire_decode(egress_view_fields, &shown, view) < 0)
 		return NULL;
 
-	cleanup_json json_t *network = json_pack(
-		"{s:o,s:{s:o,s:o,s:o,s:o},s:[]}", "allow",
-		list_json(w->allow, w->with_default ? PRESET_DEFAULT : NULL), "limits",
-		"connections", limit_json(w->limits.connections), "opens_per_second",
-		limit_json(w->limits.opens_per_s), "bytes_per_second",
-		limit_json(w->limits.bytes_per_s), "bytes_out", limit_json(w->limits.bytes_out),
-		"secrets");
+	cleanup_json json_t *network =
+		json_pack("{s:o,s:{s:o,s:o,s:o,s:o},s:[]}", "allow",
+			  list_json(w->allow, w->with_default ? PRESET_DEFAULT : NULL), "limits",
+			  "connections", limit_json(w->limits.connections), "opens_per_second",
+			  limit_json(w->limits.opens_per_s), "bytes_per_second",
+			  limit_json(w->limits.bytes_per_s), "bytes_out",
+			  limit_json(w->limits.bytes_out), "secrets");
 	bool whole = (shown.has_default && shown.default_grant.len == 0) ||
 		     set(network, "default", list_json(shown.default_grant, NULL));
 
@@ -133,7 +133,8 @@ json_t *e2b_network_json(struct span view, bool *has_internet)
 		     set_list(network, "denyOut", w->deny, *has_internet ? NULL : ALL_TRAFFIC) &&
 		     (!w->names_dns_servers ||
 		      set(network, "dnsServers", list_json(w->dns_servers, NULL))) &&
-		     (!w->proxy.host[0] || set(network, "egressProxy", e2b_proxy_json(&w->proxy))) &&
+		     (!w->proxy.host[0] ||
+		      set(network, "egressProxy", e2b_proxy_json(&w->proxy))) &&
 		     add_headers(network, w);
 
 	return whole ? json_incref(network) : NULL;

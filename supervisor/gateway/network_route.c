@@ -25,8 +25,9 @@ static int read_request(struct network_call *n, json_t *body, struct problem *pr
 		return -EINVAL;
 	if (c->visit.variant == V1_GET)
 		return json_check_members(body, none, "the request", problem);
-	return (c->visit.variant == V1_PUT ? wish_read_v1_change : wish_read_e2b_change)(
-		body, &n->wish, &c->use.wish_parts, problem);
+	return (c->visit.variant == V1_PUT ?
+			wish_read_v1_change :
+			wish_read_e2b_change)(body, &n->wish, &c->use.wish_parts, problem);
 }
 
 static void begin(struct call *c, json_t *body)

@@ -287,7 +287,8 @@ static int put_exec(const json_t *root, struct run_request *request, struct span
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem)
 {
-	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network", "secrets", NULL };
+	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network", "secrets",
+						  NULL };
 	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
 						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);
@@ -326,7 +327,8 @@ int run_request_add_variables(struct run_request *request, struct span variables
 	if (r < 0)
 		return field_check_strings(r, "env, with the variables of secrets,", problem);
 	m.context.env = buf_span(&env);
-	if (agent_put(&fresh, &m) < 0 || buf_put(&fresh, frames->data + len, frames->len - len) < 0) {
+	if (agent_put(&fresh, &m) < 0 ||
+	    buf_put(&fresh, frames->data + len, frames->len - len) < 0) {
 		buf_done(&fresh);
 		return problem_no_memory(problem);
 	}

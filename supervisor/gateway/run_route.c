@@ -144,7 +144,7 @@ static void account(struct run *run)
 	struct problem problem;
 
 	memory_hold(&run->memory, run->input.text.capacity + run->input.frames.capacity +
- run->input.request.wish.capacity +
+					  run->input.request.wish.capacity +
 					  run_reply_held(&run->reply));
 	if (run->memory <= MAX(before, SMALL_RUN_BYTES) || memory_held() <= limit)
 		return;

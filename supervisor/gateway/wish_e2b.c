@@ -88,7 +88,8 @@ static int read_value(const json_t *value, const char *label, struct span *out,
 				       label);
 	if (strstr(json_string_value(value), IDENTITY_REFERENCE))
 		return problem_set(problem, PROBLEM_NOT_SUPPORTED,
-				   "%s is not supported: sandboxes have no workload identity", label);
+				   "%s is not supported: sandboxes have no workload identity",
+				   label);
 	while (text.len > 0 && strchr(" \t", text.data[text.len - 1]))
 		text.len--;
 	while (text.len > 0 && strchr(" \t", text.data[0]))
@@ -169,7 +170,8 @@ static int read_rules(json_t *rules, const char *prefix, struct draft *d, struct
 			return problem_invalid(problem, "%s must be a list", label);
 		for (size_t i = 0; i < json_array_size(list); i++) {
 			snprintf(label + len, sizeof(label) - len, "[%zu]", i);
-			if (read_rule(json_array_get(list, i), label, buf_span(&host), d, problem) < 0)
+			if (read_rule(json_array_get(list, i), label, buf_span(&host), d, problem) <
+			    0)
 				return -EINVAL;
 		}
 	}
@@ -239,7 +241,8 @@ static int read_proxy(json_t *json, const char *prefix, struct egress_proxy *pro
 	snprintf(label, sizeof(label), "%segressProxy", prefix);
 	if (check_object(json, label, names, problem) < 0 ||
 	    read_text(json, "username", label, proxy->user, sizeof(proxy->user), problem) < 0 ||
-	    read_text(json, "password", label, proxy->password, sizeof(proxy->password), problem) < 0)
+	    read_text(json, "password", label, proxy->password, sizeof(proxy->password), problem) <
+		    0)
 		return -EINVAL;
 	if (!read_address(field_string(field_of(json, "address")), proxy))
 		return problem_invalid(problem,
@@ -274,7 +277,8 @@ static int read_outbound(json_t *body, json_t *network, struct draft *d, struct 
 	if (field_flag(body, "allow_internet_access", &d->wish.with_default, problem) < 0 ||
 	    read_list(network, prefix, "denyOut", add_denied, d, problem) < 0 ||
 	    read_list(network, prefix, "allowOut", add_allowed, d, problem) < 0 ||
-	    read_list(network, prefix, "dnsServers", add_dns_server, &d->dns_servers, problem) < 0 ||
+	    read_list(network, prefix, "dnsServers", add_dns_server, &d->dns_servers, problem) <
+		    0 ||
 	    read_rules(field_of(network, "rules"), prefix, d, problem) < 0)
 		return -EINVAL;
 	return read_proxy(field_of(network, "egressProxy"), prefix, &d->wish.proxy, problem);

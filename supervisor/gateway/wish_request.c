@@ -34,7 +34,8 @@ static int read_limits(json_t *limits, const char *prefix, struct egress_limits 
 	if (limits && !json_is_object(limits))
 		return problem_invalid(problem, "%s must be an object", label);
 	if (json_check_members(limits, names, label, problem) < 0 ||
-	    read_limit(limits, prefix, names[0], EGRESS_CONNECTIONS_MAX, &connections, problem) < 0 ||
+	    read_limit(limits, prefix, names[0], EGRESS_CONNECTIONS_MAX, &connections, problem) <
+		    0 ||
 	    read_limit(limits, prefix, names[1], UINT32_MAX, &opens, problem) < 0 ||
 	    read_limit(limits, prefix, names[2], BYTES_MAX, &out->bytes_per_s, problem) < 0 ||
 	    read_limit(limits, prefix, names[3], BYTES_MAX, &out->bytes_out, problem) < 0)
@@ -52,11 +53,12 @@ static int read_network(json_t *network, const char *prefix, struct draft *d,
 	char label[LABEL_SIZE];
 
 	if (network && !json_is_object(network))
-		return problem_invalid(problem,
-				       "network must be an object, such as {\"allow\": [\"HOST:PORT\"]}");
+		return problem_invalid(
+			problem, "network must be an object, such as {\"allow\": [\"HOST:PORT\"]}");
 	snprintf(label, sizeof(label), "%sallow", prefix);
 	d->wish.with_default = !allow;
-	if (json_check_members(network, names, prefix[0] ? "network" : "the request", problem) < 0 ||
+	if (json_check_members(network, names, prefix[0] ? "network" : "the request", problem) <
+		    0 ||
 	    draft_read_list(allow, label, draft_allow, d, problem) < 0)
 		return -EINVAL;
 	return read_limits(field_of(network, "limits"), prefix, &d->wish.limits, problem);
@@ -179,7 +181,8 @@ int wish_read_v1(json_t *body, struct buf *wish, struct problem *problem)
 	if (secrets && !json_is_array(secrets))
 		return problem_invalid(problem, "secrets must be a list");
 	for (size_t i = 0; i < json_array_size(secrets); i++)
-		if (read_secret(&(struct item){ json_array_get(secrets, i), i, "" }, d, problem) < 0)
+		if (read_secret(&(struct item){ json_array_get(secrets, i), i, "" }, d, problem) <
+		    0)
 			return -EINVAL;
 	return draft_asks_nothing(d) ? 0 : draft_encode(d, wish, problem);
 }

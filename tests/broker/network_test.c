@@ -142,9 +142,9 @@ static void create(void)
 
 static void ask_change(uint32_t parts)
 {
-	say_with(&(struct broker_msg){ BROKER_ASK_USE, .use = { USE_NETWORK_SET,
-								.pass.sandbox = "slot1",
-								.wish_parts = parts } },
+	say_with(&(struct broker_msg){ BROKER_ASK_USE,
+				       .use = { USE_NETWORK_SET, .pass.sandbox = "slot1",
+						.wish_parts = parts } },
 		 &wish);
 }
 
@@ -185,7 +185,8 @@ static int read_orders(uint64_t serial)
 	for (; channel_receive(egresses[serial], link_msg_fields, &m, &fds) == 0; count++) {
 		order_bytes.len = 0;
 		assert_int_equal(sealed_read(fds.fd[0], &order_bytes), 0);
-		assert_int_equal(wire_decode(egress_order_fields, &order, buf_span(&order_bytes)), 0);
+		assert_int_equal(wire_decode(egress_order_fields, &order, buf_span(&order_bytes)),
+				 0);
 		channel_fds_done(&fds);
 	}
 	return count;
@@ -468,7 +469,8 @@ static void newest_wish_outlasts_a_restart_and_a_late_word_from_core(void **stat
 	send_trust(NULL);
 	core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = 1 },
 		  &(struct channel_fds){
-			  { core.records[1].fd[0], core.doors[1].fd[0], core.wishes[1].fd[0] }, 3 });
+			  { core.records[1].fd[0], core.doors[1].fd[0], core.wishes[1].fd[0] },
+			  3 });
 	link_gateway();
 	look();
 	assert_strings(view.wish.allow, "b.test");

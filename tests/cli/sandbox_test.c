@@ -64,8 +64,9 @@ static void network_is_shown_harmlessly_and_replaced(void **state)
 		    "\"secrets\":[{\"name\":\"k\",\"variable\":\"K\"}],"
 		    "\"limits\":{\"connections\":5,\"bytes_out\":null}}");
 	assert_int_equal(scratch_wait(child), 0);
-	assert_string_equal(scratch_read("out"), "allow   a\\x07\nallow   preset:default\n"
-						 "default b\nsecret  k in $K\nlimit   connections 5\n");
+	assert_string_equal(scratch_read("out"),
+			    "allow   a\\x07\nallow   preset:default\n"
+			    "default b\nsecret  k in $K\nlimit   connections 5\n");
 
 	child = START(command_network, "n1", "--none");
 	assert_json(mock_request("PUT /v1/sandboxes/n1/network"), "{\"allow\":[]}");

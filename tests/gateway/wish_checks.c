@@ -16,8 +16,8 @@ int read_wish(enum wish_form form, struct span text, struct buf *wish, uint32_t 
 		return -EINVAL;
 	if (form == FORM_V1 || form == FORM_E2B)
 		return (form == FORM_V1 ? wish_read_v1 : wish_read_e2b)(body, wish, problem);
-	return (form == FORM_V1_CHANGE ? wish_read_v1_change : wish_read_e2b_change)(body, wish,
-										     parts, problem);
+	return (form == FORM_V1_CHANGE ? wish_read_v1_change :
+					 wish_read_e2b_change)(body, wish, parts, problem);
 }
 
 /* The judge would pass over one that is no rule, and the client never know. */

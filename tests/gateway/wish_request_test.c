@@ -81,7 +81,8 @@ static void default_grant_is_given_up_only_in_so_many_words(void **state)
 		{ "{'network':{'allow':['a.test',' preset:default ']}}", FORM_V1, true },
 		{ "{'secrets':['a']}", FORM_V1, true },
 		{ "{'allow_internet_access':false}", FORM_E2B, false },
-		{ "{'allow_internet_access':true,'network':{'denyOut':['0.0.0.0/0']}}", FORM_E2B, false },
+		{ "{'allow_internet_access':true,'network':{'denyOut':['0.0.0.0/0']}}", FORM_E2B,
+		  false },
 		{ "{'network':{'allowOut':['a.test'],'denyOut':['0.0.0.0/1']}}", FORM_E2B, true },
 		{ "{}", FORM_E2B_CHANGE, true },
 		{ "{'allow_internet_access':false}", FORM_E2B_CHANGE, false },
@@ -159,10 +160,13 @@ static void mistakes_are_named_and_no_value_is_quoted(void **state)
 		{ FORM_V1, "{'network':{'deny':[]}}", "\"deny\" in network" },
 		{ FORM_V1, "{'network':{'allow':'a'}}", "network.allow must be a list" },
 		{ FORM_V1, "{'network':{'allow':['a',1]}}", "network.allow[1] must be a string" },
-		{ FORM_V1, "{'network':{'allow':['a','b:0']}}", "network.allow[1], \"b:0\": a port" },
-		{ FORM_V1, "{'network':{'allow':['https://me:hush@a']}}", "network.allow[0], \"@a\"" },
+		{ FORM_V1, "{'network':{'allow':['a','b:0']}}",
+		  "network.allow[1], \"b:0\": a port" },
+		{ FORM_V1, "{'network':{'allow':['https://me:hush@a']}}",
+		  "network.allow[0], \"@a\"" },
 		{ FORM_V1, "{'network':{'allow':['preset:defaults']}}", "no such preset" },
-		{ FORM_V1, "{'network':{'limits':{'connections':257}}}", "limits.connections must" },
+		{ FORM_V1, "{'network':{'limits':{'connections':257}}}",
+		  "limits.connections must" },
 		{ FORM_V1, "{'network':{'limits':{'bytes_out':0}}}", "limits.bytes_out must" },
 		{ FORM_V1, "{'network':{'limits':{'bytes':1}}}", "\"bytes\" in network.limits" },
 		{ FORM_V1, "{'secrets':{'a':'hush'}}", "secrets must be a list" },
@@ -172,7 +176,8 @@ static void mistakes_are_named_and_no_value_is_quoted(void **state)
 		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush'}]}", "secrets[0].hosts must" },
 		{ FORM_V1, "{'secrets':[{'name':'a','hosts':['b']}]}", "hosts goes with a value" },
 		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush','hosts':['*']}]}", "any host" },
-		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush\\n'}]}", "value: byte 5 is a line" },
+		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush\\n'}]}",
+		  "value: byte 5 is a line" },
 		{ FORM_V1, OWN(",'variable':'A=hush'"), "secrets[0].variable must" },
 		{ FORM_V1, OWN(",'header':'host'"), "secrets[0].header: Host frames" },
 		{ FORM_V1, OWN(",'expires_at':5"), "secrets[0].expires_at must" },
@@ -180,7 +185,8 @@ static void mistakes_are_named_and_no_value_is_quoted(void **state)
 		{ FORM_V1_CHANGE, "{'limits':{}}", "allow is required" },
 		{ FORM_V1_CHANGE, "{'allow':[],'secrets':[]}", "\"secrets\" in the request" },
 		{ FORM_E2B, "{'allow_internet_access':0}", "must be true or false" },
-		{ FORM_E2B, "{'network':{'denyOut':['a.test']}}", "network.denyOut[0], \"a.test\"" },
+		{ FORM_E2B, "{'network':{'denyOut':['a.test']}}",
+		  "network.denyOut[0], \"a.test\"" },
 		{ FORM_E2B_CHANGE, "{'allowOut':['10.0.0.1/8']}", "starts at 10.0.0.0/8" },
 		{ FORM_E2B_CHANGE, "{'dnsServers':['::1']}", "dnsServers[0]" },
 		{ FORM_E2B_CHANGE, "{'dnsServers':[1,2,3,4,5,6,7,8,9,10,11]}", "over 10 items" },
@@ -199,7 +205,8 @@ static void mistakes_are_named_and_no_value_is_quoted(void **state)
 		{ FORM_E2B_CHANGE, "{'egressProxy':{'address':'p'}}", "address must" },
 		{ FORM_E2B_CHANGE, PROXY(",'password':'hush'"), "goes with a username" },
 		{ FORM_E2B_CHANGE, PROXY(",'tls':{}"), "egressProxy.tls.enabled must" },
-		{ FORM_E2B_CHANGE, PROXY(",'tls':{'enabled':false,'serverName':'a'}"), "not enabled" },
+		{ FORM_E2B_CHANGE, PROXY(",'tls':{'enabled':false,'serverName':'a'}"),
+		  "not enabled" },
 		{ FORM_E2B_CHANGE, PROXY(",'tls':{'enabled':true,'caCert':'ca.pem'}"), "in PEM" },
 	};
 
@@ -251,8 +258,8 @@ static bool same_digest(enum create_api api, const char *one, const char *other)
 	struct create_request requests[2];
 
 	for (int i = 0; i < 2; i++) {
-		cleanup_json json_t *body =
-			json_load_object(span_text(quoted(i ? other : one)), "it", &problem);
+		cleanup_json json_t *body = json_load_object(span_text(quoted(i ? other : one)),
+							     "it", &problem);
 
 		assert_int_equal(create_request_read(&requests[i], api, body, "k", &problem), 0);
 		create_request_done(&requests[i]);
@@ -268,8 +275,10 @@ static void digest_tells_nothing_of_values(void **state)
 	assert_true(same_digest(CREATE_V1, OWN(""),
 				"{'secrets':[{'name':'a','value':'guess','hosts':['a.test']}]}"));
 	assert_false(same_digest(CREATE_V1, OWN(""), OWN(",'header':'X'")));
-	assert_true(same_digest(CREATE_E2B, NETWORK(HEADERS("'A':'1'")), NETWORK(HEADERS("'A':'2'"))));
-	assert_false(same_digest(CREATE_E2B, NETWORK(HEADERS("'A':'1'")), NETWORK(HEADERS("'B':'1'"))));
+	assert_true(
+		same_digest(CREATE_E2B, NETWORK(HEADERS("'A':'1'")), NETWORK(HEADERS("'A':'2'"))));
+	assert_false(
+		same_digest(CREATE_E2B, NETWORK(HEADERS("'A':'1'")), NETWORK(HEADERS("'B':'1'"))));
 	assert_true(same_digest(CREATE_E2B, NETWORK(PROXY(",'username':'a','password':'1'")),
 				NETWORK(PROXY(",'username':'a','password':'2'"))));
 }
