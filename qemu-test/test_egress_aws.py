@@ -1,6 +1,5 @@
 """A sandbox calls AWS as a role, and holds no key."""
 
-import hashlib
 import io
 import json
 import tarfile
@@ -33,13 +32,15 @@ for line in sys.stdin:
     try:
         value = eval(line)
     except botocore.exceptions.ClientError as error:
-        value = error.response["Error"]["Message"], error.response["ResponseMetadata"]["RetryAttempts"]
+        reply = error.response
+        value = reply["Error"]["Message"], reply["ResponseMetadata"]["RetryAttempts"]
     print(json.dumps(value, default=str), flush=True)
 """
 
 
-def store(client, name, aws, value):
-    body = {"value": value, "hosts": aws.hosts, "aws_role": ROLE}
+def store(client, name, aws, instance_role=False):
+    body = {"hosts": aws.hosts, "aws_role": ROLE}
+    body |= {} if instance_role else {"value": aws.user.value}
     assert call(client, "PUT", f"/v1/secrets/{name}", body).status in (200, 201)
 
 
@@ -54,7 +55,7 @@ def curl(service, url, more=""):
 
 def test_a_request_is_signed_as_the_sandboxs_own_session(client, internet):
     aws = Aws(internet)
-    store(client, "quick-role", aws, aws.user.value)
+    store(client, "quick-role", aws)
     result = client.sh(
         curl("lambda", f"https://{aws.api_name}/a%20b?z=1&a=%2F", "-d body"),
         **fields(aws, "quick-role"),
@@ -68,7 +69,7 @@ def test_a_request_is_signed_as_the_sandboxs_own_session(client, internet):
 @pytest.mark.slow
 def test_sandboxes_share_no_session_and_no_placeholder(client, other, internet):
     aws = Aws(internet)
-    store(client, "shared-role", aws, aws.user.value)
+    store(client, "shared-role", aws)
     first = other.shell(**fields(aws, "shared-role"))
     get = curl("lambda", f"https://{aws.api_name}/") + "; echo"
     assert first.ask(get) == sha256(b"")
@@ -94,32 +95,33 @@ def sdk_archive():
     return packed_up.getvalue()
 
 
+@pytest.fixture(scope="class")
+def world(node, whole_internet):
+    with ExitStack() as stack:
+        stack.callback(whole_internet.clear)
+        aws, client = Aws(whole_internet), stack.enter_context(node.client())
+        store(client, "role", aws)
+        urls = [f"https://{name}" for name in (aws.s3_name, aws.api_name, STS_NAME)]
+        stream = client.duplex(
+            argv=["python3", "-c", GUEST, *urls],
+            files={"sdk.tgz": packed(sdk_archive())},
+            timeout_ms=900_000,
+            **fields(aws, "role"),
+        )
+        client.socket.settimeout(600)
+        yield aws, stream
+
+
 @pytest.mark.slow
 class TestBoto3:
     """One sandbox serves them all, as the SDK is slow to load."""
-
-    @pytest.fixture(scope="class")
-    def world(self, node, whole_internet):
-        with ExitStack() as stack:
-            stack.callback(whole_internet.clear)
-            aws, client = Aws(whole_internet), stack.enter_context(node.client())
-            store(client, "role", aws, aws.user.value)
-            urls = [f"https://{name}" for name in (aws.s3_name, aws.api_name, STS_NAME)]
-            stream = client.duplex(
-                argv=["python3", "-c", GUEST, *urls],
-                files={"sdk.tgz": packed(sdk_archive())},
-                timeout_ms=900_000,
-                **fields(aws, "role"),
-            )
-            client.socket.settimeout(600)
-            yield aws, stream
 
     @pytest.fixture
     def aws(self, world, client):
         """New keys in the secret make the node drop those that it holds."""
         aws = world[0]
         aws.user, aws.life_s, aws.refusal = aws.new_keys(), None, ""
-        store(client, "role", aws, aws.user.value)
+        store(client, "role", aws)
         aws.sessions.clear()
         aws.callers.clear()
         return aws
@@ -159,18 +161,22 @@ class TestBoto3:
 
     def test_an_object_larger_than_could_be_held(self, aws, ask):
         ask(f"s3.put_object(Bucket='bkt', Key='big', Body=bytes(range(256)) * {50 * MIB // 256})")
-        wanted = hashlib.md5(bytes(range(256)) * (50 * MIB // 256))
-        assert hashlib.md5(aws.objects.pop("/bkt/big")).digest() == wanted.digest()
+        assert sha256(aws.objects.pop("/bkt/big")) == sha256(bytes(range(256)) * (50 * MIB // 256))
 
     def test_bodies_that_are_held_to_be_signed(self, ask):
         key = {"id": {"S": "é"}}
         assert ask(f"dynamodb.get_item(TableName='tbl', Key={key})['Item']") == key
         invoke = "lambda_.invoke(FunctionName='a:b', Payload=bytes({}))['Payload'].read().decode()"
         assert ask(invoke.format(24 * MIB)) == sha256(bytes(24 * MIB))
+        message, retries = ask(invoke.format(24 * MIB + 1))
+        assert "24 MiB" in message and retries == 0
 
     def test_sts_tells_who_it_is_and_gives_it_no_keys(self, world, aws, ask, denied):
         assert self.whoami(ask) == f"{ROLE}/{world[1].start['sandbox_id']}"
-        for action in (f"assume_role(RoleArn={ROLE!r}, RoleSessionName='me')", "get_session_token()"):
+        for action in (
+            f"assume_role(RoleArn={ROLE!r}, RoleSessionName='me')",
+            "get_session_token()",
+        ):
             message, retries = ask(f"sts.{action}")
             assert "only GetCallerIdentity is signed" in message and retries == 0
         assert len(aws.sessions) == 1
@@ -204,7 +210,7 @@ class TestBoto3:
         get = "dynamodb.get_item(TableName='tbl', Key={'a': {'S': 'b'}})"
         ask(get)
         instance = aws.start_metadata()
-        store(client, "role", aws, "")
+        store(client, "role", aws, instance_role=True)
         ask(get)
         assert call(client, "DELETE", "/v1/secrets/role").status == 204
         assert "role cannot be used" in ask(get)[0]
@@ -217,13 +223,13 @@ class TestBoto3:
         assert "presigned URL" in denied[0]
 
     def test_the_guest_holds_no_key_and_egress_only_the_sessions(self, aws, ask, probe):
-        def found(text, program):
-            pids = " ".join(map(str, probe.pids(program)))
-            return int(probe.sh(f"/probe/search {text} {pids}")) > 0
+        def holders(text, pids):
+            return [pid for pid in pids if int(probe.sh(f"/probe/search {text} {pid}"))]
 
         assert ROLE in self.whoami(ask)
         [session] = aws.sessions
-        assert found(ask("os.environ['AWS_ACCESS_KEY_ID']"), "kiln-vmm")
-        for key in (aws.user.secret, session.secret, session.token[:40]):
-            assert not found(key, "kiln-vmm")
-        assert found(session.secret, "kiln-egress") and not found(aws.user.secret, "kiln-egress")
+        vmm = holders(ask("os.environ['AWS_ACCESS_KEY_ID']"), probe.pids("kiln-vmm"))
+        egress = holders(session.secret, probe.pids("kiln-egress"))
+        assert len(vmm) == len(egress) == 1
+        assert holders(aws.user.secret, vmm + egress) == []
+        assert holders(session.secret, vmm) == holders(session.token[:40], vmm) == []

@@ -41,8 +41,12 @@ def assume(aws, internet, stranger, tmp_path):
     def run(public=stranger, **changes):
         ca = internet.authority.cert.read_text()
         usual = (ROLE, "n1x", "a b", aws.user.value, f"https://{STS}", REGION, "", ca)
-        texts = [text.encode() for text in (dict(zip(FIELDS, usual, strict=True)) | changes).values()]
-        (tmp_path / "request").write_bytes(b"".join(len(t).to_bytes(4, "little") + t for t in texts))
+        texts = [
+            text.encode() for text in (dict(zip(FIELDS, usual, strict=True)) | changes).values()
+        ]
+        (tmp_path / "request").write_bytes(
+            b"".join(len(t).to_bytes(4, "little") + t for t in texts)
+        )
         (tmp_path / "roots").write_bytes(ssl.PEM_cert_to_DER_cert(public.cert.read_text()))
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, theirs:

@@ -48,8 +48,8 @@ int canonical_path(struct buf *out, struct span path, bool s3)
 		if (s3) {
 			r = buf_put(out, "/", 1) ?: put_escaped_once(out, segment, false);
 		} else if (span_equal(segment, span_text(".."))) {
-			while (out->len > start && out->data[--out->len] != '/')
-				;
+			if (out->len > start)
+				out->len = (uint8_t *)memrchr(out->data, '/', out->len) - out->data;
 		} else if (segment.len > 0 && !span_equal(segment, span_text("."))) {
 			r = buf_put(out, "/", 1) ?: url_encode(out, segment);
 		}

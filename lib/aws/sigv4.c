@@ -220,7 +220,9 @@ static int put_signed(const struct sigv4_request *request, const struct aws_keys
 
 	int r = put_headers(out, request->headers, stamp, keys->token);
 
-	r = r ?: hash_request(request, span_of(out->data + start, out->len - start), &names, digest);
+	r = r	  ?:
+		    hash_request(request, span_of(out->data + start, out->len - start), &names,
+				 digest);
 	if (r < 0)
 		return r;
 	snprintf(text, sizeof(text), SIGV4_ALGORITHM "\n%s\n%s\n%s", stamp, scope, digest);

@@ -93,7 +93,9 @@ class Aws:
         self.s3_name, self.api_name = s3.name, api.name
         self.hosts = [STS_NAME, s3.name, api.name]
         sts = internet.host(STS_NAME, STS)
-        self.sts = sts.http(self._guarded(self._serve_sts), 443, sts.tls(f"DNS:{STS_NAME},IP:{STS}"))
+        self.sts = sts.http(
+            self._guarded(self._serve_sts), 443, sts.tls(f"DNS:{STS_NAME},IP:{STS}")
+        )
         self.s3 = s3.https(self._guarded(self._serve_s3))
         self.api = api.https(self._guarded(self._serve_api))
 

@@ -28,7 +28,8 @@ int main(int argc, char **argv)
 	r = r ?: sigv4_parse(headers_next(&all, "Authorization") ?: "", &claim, &err);
 	if (r == 0) {
 		const struct sigv4_request request = {
-			argv[3], argv[4], buf_span(&headers), claim.signed_headers, argv[5], claim.scope,
+			argv[3], argv[4],     buf_span(&headers), claim.signed_headers,
+			argv[5], claim.scope,
 		};
 
 		r = sigv4_sign(&request, &keys, strtol(argv[2], NULL, 10), &out);

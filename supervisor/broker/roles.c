@@ -48,7 +48,8 @@ static bool find_name(const struct wish *wish, const char *placeholder, struct c
 
 	wish_open(wish, &w);
 	for (uint32_t i = 0; i < w.credential_count; i++)
-		if (w.credentials[i].stored && strcmp(w.credentials[i].placeholder, placeholder) == 0)
+		if (w.credentials[i].stored &&
+		    strcmp(w.credentials[i].placeholder, placeholder) == 0)
 			memcpy(c->name, w.credentials[i].name, sizeof(c->name));
 	wish_close(&w);
 	return c->name[0];
@@ -81,7 +82,8 @@ static int seal(const struct broker *b, const struct link *link, const struct cr
 	memcpy(request.metadata, b->ceiling.aws.metadata, sizeof(request.metadata));
 
 	/* If it grew, it would leave the keys behind. */
-	int r = buf_reserve(&bytes, bytes.max) ?: wire_encode(role_request_fields, &request, &bytes);
+	int r = buf_reserve(&bytes, bytes.max) ?:
+						 wire_encode(role_request_fields, &request, &bytes);
 
 	return r ?: sealed_new(buf_span(&bytes));
 }
@@ -90,9 +92,10 @@ static int record(struct broker *b, const struct link *link, const struct creden
 		  struct error *why)
 {
 	struct peer owner = { .not_after_s = 0 };
-	const struct operation op = {
-		.kind = OPERATION_ASSUME, .peer = &owner, .sandbox = link->sandbox, .detail = c->role
-	};
+	const struct operation op = { .kind = OPERATION_ASSUME,
+				      .peer = &owner,
+				      .sandbox = link->sandbox,
+				      .detail = c->role };
 	struct refusal refusal;
 
 	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
@@ -136,7 +139,8 @@ void roles_assume(struct broker *b, struct link *link, const char *placeholder)
 	snprintf(m.placeholder, sizeof(m.placeholder), "%s", placeholder);
 	/* One way only: core will close its end, which would block on a socket that lingers in it. */
 	if (shutdown(ends.fd[0], SHUT_WR) == 0 &&
-	    channel_send(link->fd, link_msg_fields, &m, &(struct channel_fds){ { ends.fd[0] }, 1 }) == 0 &&
+	    channel_send(link->fd, link_msg_fields, &m,
+			 &(struct channel_fds){ { ends.fd[0] }, 1 }) == 0 &&
 	    pass_to_core(b, link, placeholder, ends.fd[1], &why) < 0)
 		role_refuse(ends.fd[1], why.text);
 }

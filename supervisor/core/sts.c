@@ -92,7 +92,7 @@ void sts_enqueue(struct channel_fds *fds)
 		role_refuse(fds->fd[1], err.text);
 		return;
 	}
-	waiting[(first + count++) % WAITING_MAX] =
-		(struct order){ take_fd(&fds->fd[0]), take_fd(&fds->fd[1]) };
+	waiting[(first + count++) % WAITING_MAX] = (struct order){ take_fd(&fds->fd[0]),
+								   take_fd(&fds->fd[1]) };
 	start_some();
 }

@@ -153,9 +153,9 @@ static int sign_with_body(struct head *request, struct span body, const struct a
 	sha256_add(&sha, body.data, body.len);
 	sha256_finish(&sha, digest);
 	/* A claim borrows the headers, which framing moves. */
-	return frame_held_body(request, body) ?:
-	       sigv4_parse(head_get(request, "Authorization"), &claim, &ignored) ?:
-									    sign(request, &claim, digest, keys);
+	return frame_held_body(request, body)						 ?:
+		       sigv4_parse(head_get(request, "Authorization"), &claim, &ignored) ?:
+		       sign(request, &claim, digest, keys);
 }
 
 enum injection aws_sign(const struct credential *c, struct head *request, const struct span *body,
@@ -185,7 +185,8 @@ enum injection aws_sign(const struct credential *c, struct head *request, const 
 
 	if (r < 0)
 		return r == -EAGAIN ? INJECT_WAITS : INJECT_REFUSED;
-	r = hashed_here ? sign_with_body(request, held, keys) : sign(request, &claim, declared, keys);
+	r = hashed_here ? sign_with_body(request, held, keys) :
+			  sign(request, &claim, declared, keys);
 	if (r == -EMSGSIZE)
 		fail(why, r, "a request that is signed has at most %d headers, of %llu KiB in all",
 		     SIGV4_HEADERS_MAX, HEAD_FILLED_MAX / KIB);

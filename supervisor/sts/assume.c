@@ -47,8 +47,8 @@ static int put_request(struct buf *text, const struct role_request *request, con
 	cleanup_buf struct buf plain = BUF_INIT(TEXT_MAX);
 	cleanup_buf struct buf headers = BUF_INIT(TEXT_MAX);
 	char digest[DIGEST_SIZE], length[24];
-	const char *const own[] = { "Host",	    host,
-				    "Content-Type", "application/x-www-form-urlencoded",
+	const char *const own[] = { "Host",	      host,
+				    "Content-Type",   "application/x-www-form-urlencoded",
 				    "Content-Length", length };
 	struct sigv4_request post = { .method = "POST",
 				      .target = "/",
@@ -79,7 +79,8 @@ static int put_request(struct buf *text, const struct role_request *request, con
 	return r ?: buf_put(text, "", 1);
 }
 
-int assume(const struct role_request *request, struct tls_config *config, struct role_answer *answer, struct error *err)
+int assume(const struct role_request *request, struct tls_config *config,
+	   struct role_answer *answer, struct error *err)
 {
 	uint64_t deadline_ms = monotonic_ms() + ROLE_PATIENCE_MS;
 	cleanup_buf struct buf text = BUF_INIT(TEXT_MAX);

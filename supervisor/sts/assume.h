@@ -5,4 +5,5 @@
 #include "lib/tls.h"
 
 /* Fills in the answer's keys and their life. It blocks, as ROLE_PATIENCE_MS says. */
-int assume(const struct role_request *request, struct tls_config *config, struct role_answer *answer, struct error *err);
+int assume(const struct role_request *request, struct tls_config *config,
+	   struct role_answer *answer, struct error *err);

@@ -45,8 +45,9 @@ static int ask_word(const struct visit *v, const char *start, char word[WORD_SIZ
 	if (r < 0)
 		return r;
 	if (text.len == 0 || text.len >= WORD_SIZE || !span_is_word(text))
-		return fail(err, -EBADMSG, "the answer to %s is not one word of up to %d characters",
-			    start, WORD_SIZE - 1);
+		return fail(err, -EBADMSG,
+			    "the answer to %s is not one word of up to %d characters", start,
+			    WORD_SIZE - 1);
 	memcpy(word, text.data, text.len);
 	word[text.len] = '\0';
 	return 0;

@@ -1,4 +1,5 @@
 /* Wishes in the broker: what is admitted, what each egress is told, and what is recorded. */
+#include "lib/aws/role_msg.h"
 #include "lib/egress/link_msg.h"
 #include "supervisor/broker/issuer.h"
 #include "supervisor/broker/links.h"
@@ -548,6 +549,66 @@ static void longest_list_fits_a_record_and_an_answer(void **state)
 	assert_true(view.has_default && view.default_grant.len == 0);
 }
 
+/* Returns the broker's refusal, or "" and what it has passed to core. */
+static const char *assume(const char *placeholder, struct role_request *request)
+{
+	static struct role_answer refusal;
+	static struct core_msg passed;
+	static uint8_t bytes[KIB];
+	cleanup_fds struct channel_fds keys = { .count = 0 }, to_core = { .count = 0 };
+	struct link_msg m = { .type = LINK_ASSUME };
+
+	memcpy(m.placeholder, placeholder, sizeof(m.placeholder));
+	assert_int_equal(channel_send(egresses[1], link_msg_fields, &m, NULL), 0);
+	links_hear(&broker);
+	assert_int_equal(channel_receive(egresses[1], link_msg_fields, &m, &keys), 0);
+	assert_true(m.type == LINK_KEYS && keys.count == 1);
+	assert_int_equal(send(keys.fd[0], "x", 1, MSG_NOSIGNAL), -1);
+	if (channel_receive(core.fd, core_msg_fields, &passed, &to_core) == -EAGAIN) {
+		assert_int_equal(channel_receive(keys.fd[0], role_answer_fields, &refusal, NULL), 0);
+		return refusal.problem;
+	}
+	assert_true(passed.type == CORE_ASSUME && to_core.count == 2);
+
+	ssize_t len = pread(to_core.fd[0], bytes, sizeof(bytes), 0);
+
+	assert_int_equal(wire_decode(role_request_fields, request, span_of(bytes, len)), 0);
+	return "";
+}
+
+static void only_a_sandboxs_own_role_is_assumed_on_record_and_not_too_often(void **state)
+{
+	static const char unknown[PLACEHOLDER_SIZE] = "unknown";
+	const struct credential *c = order.credentials;
+	struct role_request request;
+	char digest[DIGEST_SIZE] = "";
+
+	(void)state;
+	store("acme", "role", "hush-old", ROLE);
+	store("acme", "key", "hush", "");
+	want("role");
+	want("key");
+	run(1, &wish);
+	start_egress(1);
+	memcpy(digest, c->value.data, c->value.len);
+	store("acme", "role", "hush-new", ROLE);
+	assert_int_equal(read_orders(1), 1);
+	assert_false(span_equal(c->value, span_text(digest)));
+
+	assert_contains(assume(unknown, &request), "no such secret");
+	assert_contains(assume(c[1].placeholder, &request), "no longer a role");
+	for (int asks = 2; asks < CREDENTIALS_MAX; asks++)
+		assert_string_equal(assume(c->placeholder, &request), "");
+	assert_contains(assume(c->placeholder, &request), "64 times a minute");
+	now_ms += 60000;
+	assert_string_equal(assume(c->placeholder, &request), "");
+	assert_text(request.keys, "hush-new");
+	assert_string_equal(request.sandbox, "slot1");
+	assert_string_equal(request.tenant, "acme");
+	assert_contains(text_of("log"), "\"role.assume\"");
+	assert_null(strstr(text_of("log"), "hush"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -565,6 +626,7 @@ int main(void)
 		network_test(unreadable_wish_is_not_taken_for_none),
 		network_test(full_link_ends_up_with_the_newest_order),
 		network_test(refusals_are_recorded_as_plain_text_and_rationed),
+		network_test(only_a_sandboxs_own_role_is_assumed_on_record_and_not_too_often),
 		network_test(longest_list_fits_a_record_and_an_answer),
 	};
 

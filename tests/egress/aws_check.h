@@ -10,7 +10,7 @@
 #include "supervisor/egress/aws_sign.h"
 #include "supervisor/egress/roles.h"
 
-#define SIGNED_FOR(service)                                                    \
+#define SIGNED_FOR(service)                                                       \
 	"AWS4-HMAC-SHA256 Credential=PLACE/20300101/r/" service "/aws4_request, " \
 	"SignedHeaders=host;expect;x-own, Signature=0"
 
@@ -42,7 +42,9 @@ static inline void role_start(void)
 static inline bool role_answer(const struct role_answer *answer)
 {
 	int ends[2];
-	int r = channel_pair(ends) ?: answer ? channel_send(ends[1], role_answer_fields, answer, NULL) : 0;
+	int r = channel_pair(ends) ?:
+			answer	   ? channel_send(ends[1], role_answer_fields, answer, NULL) :
+				     0;
 
 	assert(r == 0);
 	close(ends[1]);
@@ -74,7 +76,8 @@ static inline struct head request_for(const char *authorization, const char *tar
 /* No call to STS is signed that has any word in it but these, and a refusal is sound JSON. */
 static inline void check_sts_call(struct span bytes)
 {
-	static const char *const words[] = { "Action=GetCallerIdentity", "Version=2011-06-15", "&" };
+	static const char *const words[] = { "Action=GetCallerIdentity", "Version=2011-06-15",
+					     "&" };
 	char target[256] = "/?";
 	struct error why;
 

@@ -34,7 +34,8 @@ static int stop(void **state)
 	return 0;
 }
 
-static void begin(const char *authorization, const char *target, const char *name, const char *value)
+static void begin(const char *authorization, const char *target, const char *name,
+		  const char *value)
 {
 	head_done(&h);
 	h = request_for(authorization, target);
@@ -61,13 +62,15 @@ static const char *key_id(void)
 static void a_declared_hash_needs_no_body(void **state)
 {
 	(void)state;
-	begin(SIGNED_FOR("s3"), "/b/k", "X-Amz-Content-SHA256", "STREAMING-UNSIGNED-PAYLOAD-TRAILER");
+	begin(SIGNED_FOR("s3"), "/b/k", "X-Amz-Content-SHA256",
+	      "STREAMING-UNSIGNED-PAYLOAD-TRAILER");
 	head_set(&h, "X-Own", span_text("a"));
 	head_set(&h, "x-amz-security-token", span_text("the guest's"));
 	h.chunked = true;
 	assert_int_equal(sign(NULL), INJECT_DONE);
 	assert_contains(head_get(&h, "Authorization"), "Credential=ID/");
-	assert_contains(head_get(&h, "Authorization"), "=host;x-amz-date;x-amz-security-token;x-own,");
+	assert_contains(head_get(&h, "Authorization"),
+			"=host;x-amz-date;x-amz-security-token;x-own,");
 	assert_string_equal(head_get(&h, "X-Amz-Security-Token"), "token");
 	assert_false(aws_uses(&role, &h));
 }
@@ -192,8 +195,10 @@ static void any_change_to_the_secret_drops_the_keys(void **state)
 static void a_refusal_has_the_form_of_the_call(void **state)
 {
 	static const char *const cases[][4] = {
-		{ SIGNED_FOR("s3"), "A", "", "<Error><Code>AccessDenied</Code><Message>kiln: &#60;\"<" },
-		{ SIGNED_FOR("ec2"), "Content-Type", "application/x-www-form-urlencoded", "<ErrorResponse>" },
+		{ SIGNED_FOR("s3"), "A", "",
+		  "<Error><Code>AccessDenied</Code><Message>kiln: &#60;\"<" },
+		{ SIGNED_FOR("ec2"), "Content-Type", "application/x-www-form-urlencoded",
+		  "<ErrorResponse>" },
 		{ SIGNED_FOR("lambda"), "A", "", "\"message\":\"kiln: <\\u0022\"}" },
 		{ SIGNED_FOR("monitoring"), "Smithy-Protocol", "rpc-v2-cbor", "kiln: a<a\"\xff" },
 	};
@@ -213,8 +218,10 @@ static void a_refusal_has_the_form_of_the_call(void **state)
 
 static void any_call_to_sts_keeps_the_laws(void **state)
 {
-	static const char *const pieces[] = { IDENTITY, "&", "&", "Action=", "GetCallerIdentity",
-					      "AssumeRole", "%", "\"", "\\", "?", "\xff" };
+	static const char *const pieces[] = {
+		IDENTITY, "&",	"&", "Action=", "GetCallerIdentity", "AssumeRole", "%",
+		"\"",	  "\\", "?", "\xff"
+	};
 
 	(void)state;
 	for (int round = 0; round < 2000; round++) {

@@ -71,7 +71,8 @@ static void a_claim_that_is_cut_short_or_too_long_is_refused(void **state)
 	}
 	for (int len = SIGV4_SERVICE_SIZE - 1; len <= SIGV4_SERVICE_SIZE; len++) {
 		snprintf(text, sizeof(text),
-			 SIGV4_ALGORITHM " SignedHeaders=a,Credential=k/1/r/%0*d/aws4_request", len, 0);
+			 SIGV4_ALGORITHM " SignedHeaders=a,Credential=k/1/r/%0*d/aws4_request", len,
+			 0);
 		assert_int_equal(sigv4_parse(text, &claim, &err),
 				 len < SIGV4_SERVICE_SIZE ? 0 : -EBADMSG);
 	}
@@ -96,7 +97,8 @@ static void so_many_headers_are_signed_and_no_more(void **state)
 
 static void keys_are_read_as_people_save_them(void **state)
 {
-	static const char *const bad[] = { "", "AKID", "AKID:", ":hush", "AKID:hush hush", "AKID:hush:\1" };
+	static const char *const bad[] = { "",	    "AKID",	      "AKID:",
+					   ":hush", "AKID:hush hush", "AKID:hush:\1" };
 	struct aws_keys keys;
 
 	(void)state;
@@ -145,8 +147,10 @@ static void an_endpoint_is_one_host_and_port(void **state)
 
 static void any_text_keeps_the_laws(void **state)
 {
-	static const char *const pieces[] = { "/", "/", ".", "..", "%", "%2f", "%00", "+", "&", "=",
-					      ":", ";", ",", " ", "a", "B", "\xff", "k/1/r/s/aws4_request" };
+	static const char *const pieces[] = {
+		"/", "/", ".", "..", "%", "%2f", "%00", "+",	"&",
+		"=", ":", ";", ",",  " ", "a",	 "B",	"\xff", "k/1/r/s/aws4_request"
+	};
 
 	(void)state;
 	for (int round = 0; round < 3000; round++) {

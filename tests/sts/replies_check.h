@@ -7,9 +7,9 @@
 #include "supervisor/sts/replies.h"
 
 #define NOW 1893456000 /* the start of 2030 */
-#define ASSUMED(expiry)                                                                     \
-	"<R xmlns=\"x\">\n<Credentials>\n <AccessKeyId>ID</AccessKeyId>"                    \
-	"<SecretAccessKey>a/b</SecretAccessKey><SessionToken>\n  tok=\n</SessionToken>"     \
+#define ASSUMED(expiry)                                                                 \
+	"<R xmlns=\"x\">\n<Credentials>\n <AccessKeyId>ID</AccessKeyId>"                \
+	"<SecretAccessKey>a/b</SecretAccessKey><SessionToken>\n  tok=\n</SessionToken>" \
 	"<Expiration>" expiry "</Expiration></Credentials></R>"
 #define REFUSED(message) "<E><Error><Code>No</Code><Message>" message "</Message></Error></E>"
 
