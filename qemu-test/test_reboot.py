@@ -8,6 +8,7 @@ from harness.base import DEADLINE_S, wait_for
 from harness.node import TINY_ONLY, Node
 
 BAKING = "kiln: baking tiny"
+EGRESS_CA = "/state/secrets/egress-ca"
 FREEZE = "/sys/fs/cgroup/pool/cgroup.freeze"
 
 
@@ -23,11 +24,19 @@ def run(node, word):
         assert client.output(f"echo {word}") == f"{word}\n"
 
 
+def egress_ca(node):
+    """That of a guest which has no other, or nothing."""
+    with node.client() as client:
+        return client.sh("cat /etc/ssl/certs/ca-certificates.crt")["stdout"]
+
+
 def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node):
     def bakes():
         return node.probe.sh("stat -c '%n %i %Y' /state/bakes/*/*")
 
     before = bakes()
+    trusted = egress_ca(node)
+    assert "BEGIN CERTIFICATE" in trusted
     certificate = node.authority.cert.read_bytes()
     with node.client() as client:
         shell = client.shell()
@@ -44,6 +53,24 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
     run(node, "again")
     *_, old, new = map(json.loads, node.probe.sh("cat /state/audit/log").splitlines())
     assert (old["sandbox"], new["seq"]) == (shell.start["sandbox_id"], old["seq"] + 1)
+    assert egress_ca(node) == trusted
+    assert node.probe.sh(f"stat -c '%u %a' {EGRESS_CA}") == "101 600\n"
+
+
+@pytest.mark.slow
+def test_damaged_egress_ca_is_reported_and_replaced_only_when_removed(node):
+    first = egress_ca(node)
+    node.probe.sh(f"echo damaged >{EGRESS_CA}")
+    node.down()
+    node.up()
+    with node.client() as client:
+        assert "the egress CA is damaged" in json.dumps(client.status())
+    assert (egress_ca(node), node.probe.sh(f"cat {EGRESS_CA}")) == ("", "damaged\n")
+    node.probe.sh(f"rm {EGRESS_CA}")
+    node.down()
+    node.up()
+    assert BAKING in node.console()
+    assert egress_ca(node) not in ("", first)
 
 
 @pytest.mark.slow
