@@ -84,6 +84,7 @@ static int transport_receive(void *context, unsigned char *data, size_t len)
 static int expect_web_server(struct tls *t, const char *host)
 {
 	t->vetting = (struct tls_vetting){ .config = t->config };
+	strncpy(t->vetting.name, host, sizeof(t->vetting.name) - 1);
 	mbedtls_ssl_set_verify(&t->ssl, tls_vet, &t->vetting);
 	return mbedtls_ssl_set_hostname(&t->ssl,
 					ip_parse(host, &t->vetting.address) == 0 ? NULL : host);
@@ -240,6 +241,10 @@ static int fail_session(struct tls *t, int code, struct error *err)
 		/* mbedtls 3.6 has no call that tells which alert came. */
 		return fail_alert(t->ssl.MBEDTLS_PRIVATE(in_msg)[1], err);
 	default:
+		if (t->config->role == TLS_WEB_CLIENT &&
+		    t->ssl.MBEDTLS_PRIVATE(state) == MBEDTLS_SSL_SERVER_CERTIFICATE)
+			return tls_fail(err, -EACCES, "the server's certificates cannot be read",
+					code);
 		return tls_fail(err, -EPROTO, "TLS failed", code);
 	}
 }

@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "lib/der.h"
 #include "lib/pki.h"
+#include "lib/tls_constraints.h"
 
-#define SEQUENCE (MBEDTLS_ASN1_CONSTRUCTED | MBEDTLS_ASN1_SEQUENCE)
-#define VERSION_TAG (MBEDTLS_ASN1_CONSTRUCTED | MBEDTLS_ASN1_CONTEXT_SPECIFIC)
 #define NAME_TEXT_SIZE 160
 
 int tls_roots_map(int fd, struct span *roots, struct error *err)
@@ -24,38 +24,20 @@ int tls_roots_map(int fd, struct span *roots, struct error *err)
 	return 0;
 }
 
-static struct span span_in(const mbedtls_x509_buf *der)
-{
-	return span_of(der->p, der->len);
-}
-
-/* Moves rest past its first DER element, which must have that tag. */
-static bool take_element(struct span *rest, int tag, struct span *whole, struct span *contents)
-{
-	unsigned char *at = (unsigned char *)rest->data;
-	size_t len;
-
-	if (rest->len == 0 || mbedtls_asn1_get_tag(&at, at + rest->len, &len, tag) != 0)
-		return false;
-	*contents = span_of(at, len);
-	*whole = span_of(rest->data, at + len - rest->data);
-	*rest = span_of(at + len, rest->len - whole->len);
-	return true;
-}
-
 /* Reads no more of the next certificate than leads to its subject (RFC 5280, section 4.1). */
 static bool take_root(struct span *rest, struct span *cert, struct span *subject)
 {
 	/* The serial, algorithm, issuer, dates and subject. */
-	static const int tags[] = { MBEDTLS_ASN1_INTEGER, SEQUENCE, SEQUENCE, SEQUENCE, SEQUENCE };
+	static const int tags[] = { MBEDTLS_ASN1_INTEGER, DER_SEQUENCE, DER_SEQUENCE, DER_SEQUENCE,
+				    DER_SEQUENCE };
 	struct span parts, fields, unused;
 
-	if (!take_element(rest, SEQUENCE, cert, &parts) ||
-	    !take_element(&parts, SEQUENCE, &unused, &fields))
+	if (!der_take(rest, DER_SEQUENCE, cert, &parts) ||
+	    !der_take(&parts, DER_SEQUENCE, NULL, &fields))
 		return false;
-	take_element(&fields, VERSION_TAG, subject, &unused);
+	der_take(&fields, DER_NESTED(0), subject, &unused);
 	for (size_t i = 0; i < ARRAY_LEN(tags); i++)
-		if (!take_element(&fields, tags[i], subject, &unused))
+		if (!der_take(&fields, tags[i], subject, &unused))
 			return false;
 	return true;
 }
@@ -85,7 +67,7 @@ static size_t trusted_issuers(const struct tls_config *config, const mbedtls_x50
 
 	/* One that cannot be parsed vouches for nobody. */
 	for (const mbedtls_x509_crt *ca = &config->authorities.ca; ca && ca->version; ca = ca->next)
-		if (may_have_issued(span_in(&ca->subject_raw), child))
+		if (may_have_issued(der_span(&ca->subject_raw), child))
 			count += !found ||
 				 !mbedtls_x509_crt_parse_der_nocopy(found, ca->raw.p, ca->raw.len);
 	while (take_root(&rest, &cert, &subject))
@@ -106,7 +88,7 @@ static void bring_issuers_forward(const struct tls_config *config, mbedtls_x509_
 	for (mbedtls_x509_crt *cert = child->next; cert; cert = cert->next) {
 		size_t rank = 2;
 
-		if (may_have_issued(span_in(&cert->subject_raw), child))
+		if (may_have_issued(der_span(&cert->subject_raw), child))
 			rank = trusted_issuers(config, cert, NULL) == 0;
 		*ends[rank] = cert;
 		ends[rank] = &cert->next;
@@ -134,7 +116,7 @@ static bool bears_address(const mbedtls_x509_crt *cert, const struct ip *address
 {
 	for (const mbedtls_x509_sequence *s = &cert->subject_alt_names; s; s = s->next)
 		if ((s->buf.tag & MBEDTLS_ASN1_TAG_VALUE_MASK) == MBEDTLS_X509_SAN_IP_ADDRESS &&
-		    span_equal(span_in(&s->buf), span_of(address->bytes, ip_size(address))))
+		    span_equal(der_span(&s->buf), span_of(address->bytes, ip_size(address))))
 			return true;
 	return false;
 }
@@ -143,7 +125,7 @@ static bool bears_address(const mbedtls_x509_crt *cert, const struct ip *address
 static bool is_listed(const struct tls_config *config, const mbedtls_x509_crt *cert)
 {
 	for (const mbedtls_x509_crt *ca = &config->authorities.ca; ca; ca = ca->next)
-		if (span_equal(span_in(&ca->raw), span_in(&cert->raw)))
+		if (span_equal(der_span(&ca->raw), der_span(&cert->raw)))
 			return true;
 	return false;
 }
@@ -176,6 +158,8 @@ static void explain(struct tls_vetting *v, const mbedtls_x509_crt *cert, int dep
 		     pki_date(pki_unix_time(&cert->valid_from), date));
 	else if (flags & MBEDTLS_X509_BADCERT_CN_MISMATCH)
 		fail(err, 0, "%s is for another name or address", whose);
+	else if (flags & MBEDTLS_X509_BADCERT_OTHER)
+		fail(err, 0, "%s may vouch only for other names or addresses", whose);
 	else if (flags & MBEDTLS_X509_BADCERT_EXT_KEY_USAGE)
 		fail(err, 0, "%s is not meant for servers", whose);
 	else
@@ -191,6 +175,8 @@ int tls_vet(void *context, mbedtls_x509_crt *cert, int depth, uint32_t *flags)
 		*flags &= ~(uint32_t)MBEDTLS_X509_BADCERT_NOT_TRUSTED;
 	if (depth == 0 && v->address.family && !bears_address(cert, &v->address))
 		*flags |= MBEDTLS_X509_BADCERT_CN_MISMATCH;
+	if (depth > 0 && !tls_constraints_allow(der_span(&cert->v3_ext), v->name, &v->address))
+		*flags |= MBEDTLS_X509_BADCERT_OTHER;
 	/* A CA that is confined to mail, say, vouches for no server. */
 	if (mbedtls_x509_crt_check_extended_key_usage(
 		    cert, MBEDTLS_OID_SERVER_AUTH, MBEDTLS_OID_SIZE(MBEDTLS_OID_SERVER_AUTH)) != 0)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "lib/ip.h"
+#include "lib/pki.h"
 #include "lib/tls_config.h"
 
 struct tls_vetting {
 	const struct tls_config *config;
-	struct ip address;    /* if that is what the server must be; mbedtls checks a name */
-	struct error problem; /* the one nearest to the root; empty if there is none */
+	char name[PKI_HOST_SIZE]; /* what the server must be */
+	struct ip address;	  /* the same, if it is one */
+	struct error problem;	  /* the one nearest to the root; empty if there is none */
 };
 
 /* mbedtls's callbacks: the first with the struct tls_config, the second with a struct tls_vetting. */

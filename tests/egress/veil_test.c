@@ -287,6 +287,15 @@ static void a_chain_is_refused_for_any_unfit_link(void **state)
 		{ "", "-newkey rsa:1024", "too weak" },
 		{ "-addext extendedKeyUsage=emailProtection", "",
 		  "chain is not meant for servers" },
+		{ "-addext 'nameConstraints=permitted;DNS:a.test,permitted;DNS:SITE.test'", "",
+		  NULL },
+		{ "-addext 'nameConstraints=permitted;DNS:.test,excluded;DNS:e.test'", "", NULL },
+		{ "-addext 'nameConstraints=permitted;email:a.test'", "", NULL },
+		{ "-addext 'nameConstraints=permitted;DNS:ite.test'", "", "only for other names" },
+		{ "-addext 'nameConstraints=permitted;DNS:.site.test'", "",
+		  "only for other names" },
+		{ "-addext 'nameConstraints=excluded;DNS:test'", "", "only for other names" },
+		{ "-addext 'nameConstraints=critical,permitted;DNS:test'", "", "cannot be read" },
 		{ "-addext basicConstraints=CA:false", "", "not signed" },
 		{ "-addext keyUsage=digitalSignature", "", "not signed" },
 	};
@@ -305,6 +314,12 @@ static void a_chain_is_refused_for_any_unfit_link(void **state)
 		else
 			assert_works(r);
 	}
+	outside_issue("link", "root",
+		      "-addext 'nameConstraints=permitted;IP:192.0.2.0/255.255.255.128'");
+	outside_issue("end", "link", LEAF("IP:192.0.2.127,IP:192.0.2.128,IP:::1"));
+	assert_works(call("192.0.2.127", "end", "-cert_chain link.pem"));
+	assert_refused(call("192.0.2.128", "end", "-cert_chain link.pem"), "only for other");
+	assert_refused(call("::1", "end", "-cert_chain link.pem"), "only for other");
 	/* A root's name without its key. */
 	shell("openssl req -x509 -subj /CN=root -out fake.pem -keyout fake.key " OPENSSL_NEW_KEY);
 	outside_issue("end", "fake", SITE);

@@ -1,7 +1,8 @@
-/* The input is tried as the file of roots, and as what either kind of peer sends first. */
+/* The input is tried as the file of roots, a CA's extensions, and as what either kind of peer sends first. */
 #include <assert.h>
 
 #include "lib/pki_parse.h"
+#include "lib/tls_constraints.h"
 #include "lib/tls_vet.h"
 
 static void shake(struct tls_config *config, const char *host, struct span input)
@@ -41,6 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(tls_config_new(TLS_WEB_CLIENT, &files, &client, &err) == 0);
 		tls_config_prefer_chacha(server, true);
 	}
+	tls_constraints_allow(span_of(data, size), "a.test",
+			      &(struct ip){ .family = size % 2 ? AF_INET : 0 });
 	tls_config_add_roots(client, span_of(data, size));
 	assert(tls_vet_find_cas(client, &child, &found) == 0);
 	mbedtls_x509_crt_free(found);

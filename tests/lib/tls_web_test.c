@@ -3,6 +3,7 @@
 
 #include "lib/file.h"
 #include "lib/pki_parse.h"
+#include "lib/tls_constraints.h"
 #include "lib/tls_vet.h"
 #include "tests/support/test.h"
 
@@ -79,6 +80,29 @@ static void roots_that_are_cut_or_damaged_are_read_within_bounds(void **state)
 		assert_in_range(count_found(config, &first), 0, 1);
 	}
 	tls_config_free(config);
+}
+
+static void damaged_constraints_do_not_let_another_name_in(void **state)
+{
+	/* One extension, which permits a.test alone. */
+	static const char whole[] = "\x30\x17\x30\x15\x06\x03\x55\x1d\x1e"
+				    "\x04\x0e\x30\x0c\xa0\x0a\x30\x08\x82\x06"
+				    "a.test";
+	/* Of the string, the lists, the permitted list and its subtree: a tag and a length each. */
+	const size_t first_length_at = 10, len = sizeof(whole) - 1;
+	const struct ip none = {};
+
+	(void)state;
+	assert_true(tls_constraints_allow(span_of(whole, len), "b.a.test", &none));
+	assert_false(tls_constraints_allow(span_of(whole, len), "b.test", &none));
+	for (int round = 0; round < 1000; round++) {
+		cleanup_free uint8_t *copy = memcpy(malloc(len), whole, len);
+
+		copy[first_length_at + 2 * (size_t)random_below(4)] = 1 + random_below(255);
+		assert_false(tls_constraints_allow(span_of(copy, len), "b.test", &none));
+		random_fill(copy + random_below(len), 1);
+		tls_constraints_allow(span_of(copy, len), "b.test", &none);
+	}
 }
 
 static void chacha_is_seen_only_among_the_suites(void **state)
@@ -165,6 +189,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_shipped_root_is_found_without_the_others),
 		cmocka_unit_test(roots_that_are_cut_or_damaged_are_read_within_bounds),
+		cmocka_unit_test(damaged_constraints_do_not_let_another_name_in),
 		cmocka_unit_test(chacha_is_seen_only_among_the_suites),
 		cmocka_unit_test(only_the_web_roles_speak_1_2),
 	};
