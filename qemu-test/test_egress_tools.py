@@ -11,6 +11,7 @@ from harness import certs, registries
 from harness.sandbox import Sandbox
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+OWN = "/usr/local/share/ca-certificates/kiln-egress.crt"
 ROOTS = "/usr/share/kiln/roots.der"
 PATIENT = {"timeout_ms": 280_000}
 
@@ -76,7 +77,7 @@ def test_curl_trusts_egress_and_egress_checks_the_server(client, internet):
 
 @pytest.mark.parametrize("template", ["tiny", pytest.param("cold", marks=pytest.mark.slow)])
 def test_a_root_with_no_bundle_gets_one(client, template):
-    pem = client.output(f'cmp {BUNDLE} "$NODE_EXTRA_CA_CERTS"; cat {BUNDLE}', template=template)
+    pem = client.output(f'cmp {BUNDLE} {OWN}; cat "$NODE_EXTRA_CA_CERTS"', template=template)
     assert b"kiln egress CA" in ssl.PEM_cert_to_DER_cert(pem)
 
 
@@ -120,10 +121,12 @@ def test_git_strict_python_and_node_trust_egress(node, internet, tmp_path):
         assert stdout(python) == "kiln egress issuer home\n"
         assert stdout(box.exec(argv=["node", "-e", fetch], **PATIENT)) == "home\n"
 
-        # As a Node from its makers does.
+        # An older Node from its makers has only its own CAs, and what other templates give it.
         bundled = ["node", "--use-bundled-ca", "-e", fetch]
-        assert stdout(box.exec(argv=bundled, **PATIENT)) == "home\n"
-        unaided = box.exec(argv=bundled, env={"NODE_EXTRA_CA_CERTS": ""}, **PATIENT)
+        assert (
+            stdout(box.exec(argv=bundled, env={"NODE_EXTRA_CA_CERTS": OWN}, **PATIENT)) == "home\n"
+        )
+        unaided = box.exec(argv=bundled, **PATIENT)
         assert "UNABLE_TO_GET_ISSUER_CERT_LOCALLY" in unaided["stderr"]
 
 

@@ -8,6 +8,10 @@ user: user
 env:
   LANG: C.UTF-8
   PYTHONUNBUFFERED: "1"
+  # Debian's Node uses the system's bundle anyway, and this variable would slow each start.
+  NODE_EXTRA_CA_CERTS: ""
+  # So does a recent Node from its makers, given this.
+  NODE_USE_SYSTEM_CA: "1"
 prepare:
   - [node, -e, "console.log(1 + 1)"]
   - [git, --version]
