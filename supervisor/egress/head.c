@@ -67,9 +67,9 @@ size_t head_count_alike(const struct head *h, const char *name)
 
 static int put_header(struct buf *headers, const char *name, struct span value)
 {
-	return buf_put_string(headers, name)		       ?:
-		       buf_put(headers, value.data, value.len) ?:
-								 buf_put(headers, "", 1);
+	int r = buf_put_string(headers, name) ?: buf_put(headers, value.data, value.len);
+
+	return r ?: buf_put(headers, "", 1);
 }
 
 int head_set(struct head *h, const char *name, struct span value)
