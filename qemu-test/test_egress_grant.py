@@ -26,6 +26,13 @@ def web(internet, count):
     return hosts
 
 
+def outcomes(client, sandbox, script):
+    """The SDK's own commands need bash, which tiny lacks."""
+    command = {"argv": ["sh", "-c", script]}
+    result = call(client, "POST", f"/v1/sandboxes/{sandbox.sandbox_id}/exec", command).ok()
+    return result["stdout"].split()
+
+
 def records(probe, sandbox_id):
     lines = probe.sh(f"grep {sandbox_id} /state/audit/log").splitlines()
     return [json.loads(line) for line in lines]
@@ -82,7 +89,7 @@ def test_more_than_the_ceiling_is_refused_with_the_setting_to_change(lab, node, 
     assert done.returncode == 1 and "egress.allow" in done.stderr
 
 
-def test_change_cuts_a_connection_and_leaves_another(internet, lab, node):
+def test_change_cuts_a_connection_and_leaves_another(internet, lab, node, other):
     kept, cut = Listener(internet.host()), Listener(internet.host())
     with Sandbox(node, network={"allow": [kept.rule, cut.rule]}) as box:
 
@@ -98,7 +105,7 @@ def test_change_cuts_a_connection_and_leaves_another(internet, lab, node):
         wider = {"allow": [kept.rule, "example.com:10000"]}
         assert box.call("PUT", "/network", wider).error == (403, "forbidden")
         token = {"Kiln-Caller": "anonymous", "X-Access-Token": box.info["access_token"]}
-        assert box.call("PUT", "/network", {"allow": []}, token).error == (401, "bad_token")
+        assert call(other, "PUT", f"{box.path}/network", {"allow": []}, token).status == 401
         say(pids[cut], "still")
         assert cut.next() == "still"
 
@@ -110,7 +117,7 @@ def test_change_cuts_a_connection_and_leaves_another(internet, lab, node):
         assert box.call("GET", "/network").ok()["allow"] == [kept.rule]
 
 
-def test_python_sdk_sets_shows_and_updates_a_network(internet, node):
+def test_python_sdk_sets_shows_and_updates_a_network(internet, node, client):
     first, second = web(internet, 2)
     headers = [{"transform": {"headers": {"X-Key": "hush"}}}]
     network = {
@@ -120,11 +127,7 @@ def test_python_sdk_sets_shows_and_updates_a_network(internet, node):
         "dns_servers": [f"{PUBLIC}53"],
     }
     with pointed_at(node), e2b.Sandbox.create("tiny", LIFE_S, network=network) as sandbox:
-
-        def outcomes():
-            return sandbox.commands.run(fetch(first, second)).stdout.split()
-
-        assert outcomes() == ["ok", "no"]
+        assert outcomes(client, sandbox, fetch(first, second)) == ["ok", "no"]
         info = sandbox.get_info()
         assert info.allow_internet_access is False
         assert {name: info.network[name] for name in network} == network | {
@@ -132,7 +135,7 @@ def test_python_sdk_sets_shows_and_updates_a_network(internet, node):
             "rules": {"api.test": [{"transform": {"headers": {"X-Key": "<hidden>"}}}]},
         }
         sandbox.update_network({"allow_out": [second.name]})
-        assert outcomes() == ["no", "ok"]
+        assert outcomes(client, sandbox, fetch(first, second)) == ["no", "ok"]
         assert "rules" not in sandbox.get_info().network
         with pytest.raises(e2b.SandboxException, match=r"egress\.allow"):
             sandbox.update_network({"allow_out": [f"{PRIVATE}200"]})
@@ -148,8 +151,10 @@ def test_python_sdk_rules_put_headers_and_secrets_into_requests(internet, node):
         rules = {api.name: [{"transform": {"headers": headers}}]}
         with e2b.Sandbox.create(network={"allow_out": [api.name], "rules": rules}) as sandbox:
 
-            def seen():
-                sandbox.commands.run(f"curl -fsS -H 'X-Literal: mine' https://{api.name}/")
+            def seen(options=""):
+                sandbox.commands.run(
+                    f"curl -fsS {options} -H 'X-Literal: mine' https://{api.name}/"
+                )
                 return [server.requests[-1].headers[header] for header in headers]
 
             assert seen() == ["hush", "Bearer first"]
@@ -158,7 +163,8 @@ def test_python_sdk_rules_put_headers_and_secrets_into_requests(internet, node):
             shown = sandbox.get_info().network["rules"][api.name][0]["transform"]["headers"]
             assert shown == headers | {"X-Literal": "<hidden>"}
             sandbox.update_network({"allow_out": [api.name]})
-            assert seen() == ["mine", None]
+            # Egress no longer ends TLS, so the guest meets a CA that only the node knows.
+            assert seen("--insecure") == ["mine", None]
         e2b.Secret.destroy(name)
 
 
@@ -184,7 +190,7 @@ def test_default_grant_and_a_wish_outlast_the_broker(internet, lab):
                 ({"allow_internet_access": False}, ["no", "no"]),
             ):
                 sandbox.update_network(change)
-                assert sandbox.commands.run(script).stdout.split() == expected
+                assert outcomes(client, sandbox, script) == expected
 
         network = {"allow": [asked.name], "limits": {"connections": 9}}
         with Sandbox(node, network=network) as used, Sandbox(node, network=network) as idle:

@@ -154,6 +154,18 @@ static bool describe_credential(const struct credential *c, json_t *record)
 	return append(record, "headers", span_text(text)) && append_referred(record, c->value);
 }
 
+static bool describe_limits(const struct egress_limits *l, json_t *record)
+{
+	if (!l->connections && !l->opens_per_s && !l->bytes_per_s && !l->bytes_out)
+		return true;
+	return json_object_set_new(record, "limits",
+				   json_pack("{s:I,s:I,s:I,s:I}", "connections",
+					     (json_int_t)l->connections, "opens_per_second",
+					     (json_int_t)l->opens_per_s, "bytes_per_second",
+					     (json_int_t)l->bytes_per_s, "bytes_out",
+					     (json_int_t)l->bytes_out)) == 0;
+}
+
 bool wish_describe(const struct wish *wish, json_t *record)
 {
 	static struct egress_wish w;
@@ -163,7 +175,8 @@ bool wish_describe(const struct wish *wish, json_t *record)
 
 	bool whole = json_object_set_new(record, "allow", json_array()) == 0 &&
 		     (!w.with_default || append(record, "allow", span_text(PRESET_DEFAULT))) &&
-		     append_all(record, "allow", w.allow) && append_all(record, "deny", w.deny);
+		     append_all(record, "allow", w.allow) && append_all(record, "deny", w.deny) &&
+		     describe_limits(&w.limits, record);
 
 	if (whole && w.proxy.host[0])
 		whole = json_object_set_new(record, "proxy",

@@ -400,6 +400,7 @@ static void change_replaces_only_its_parts_and_shows_no_value(void **state)
 	wish.limits.connections = 5;
 	wish.proxy = (struct egress_proxy){ "p.test", 1080, "me", .password = "hush" };
 	create();
+	assert_contains(text_of("log"), "\"limits\":{\"connections\":5,");
 	assert_contains(text_of("log"), "\"secrets\":[\"OWN\",\"key\"]");
 	start_egress(1);
 	look();
