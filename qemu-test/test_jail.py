@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness.base import MIB, wait_for
+from harness.base import KIB, MIB, wait_for
 from harness.vmm import shell_with_vmm
 
 NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
@@ -97,7 +97,7 @@ def test_vmm_holds_only_the_descriptors_that_it_needs(probe, vmms):
         )
         del kinds["[eventfd]"]
         assert kinds == {
-            "socket": 3,
+            "socket": 4,
             "(deleted)": 1,
             "kvm-vm": 1,
             "kvm-vcpu": cpus,
@@ -122,6 +122,33 @@ def test_warm_slots_are_paused(probe, vmms):
     wait_for(lambda: switches(vmms[-1]) != before[-1], "the busy guest to wake")
     probe.sh("sleep 2")
     assert [switches(pid) for pid in vmms[:-1]] == before[:-1]
+
+
+def test_each_egress_is_confined_apart_from_all_else(node, probe):
+    with node.client() as first, node.client() as second:
+        for client in first, second:
+            shell = client.shell()
+            shell.write("nslookup refused.test >/dev/null 2>&1\n")
+            assert next(shell)["type"] == "denied"
+        pids = probe.pids("kiln-egress")
+        slots = {pid: only_id(probe.table(f"/proc/{pid}/status")) - 20000 for pid in pids}
+        assert len(set(slots.values())) == 2 and min(slots.values()) >= 0
+        for pid, slot in slots.items():
+            assert_confined(probe, pid)
+            assert cgroup(probe, pid) == f"/egress/slot-{slot}"
+        links = [probe.links(f"/proc/{pid}/ns") for pid in [1, *pids]]
+        for name in NAMESPACES:
+            assert len({each[name] for each in links}) == (1 if name == "net" else 3), name
+
+        pid, slot = slots.popitem()
+        assert probe.sh(f"ls -A /proc/{pid}/root/") == ""
+        assert not re.search("kvm|/state", " ".join(probe.links(f"/proc/{pid}/fd").values()))
+        limits = f"cd /sys/fs/cgroup/egress; cat slot-{slot}/memory.max slot-{slot}/pids.max"
+        memory, tasks, together = map(int, probe.sh(f"{limits} memory.max").split())
+        machine = int(probe.table("/proc/meminfo")["MemTotal"].split()[0]) * KIB
+        assert (memory, tasks) == (48 * MIB, 4)
+        assert abs(together - (256 * MIB + machine // 16) // 2) < MIB
+    wait_for(lambda: not probe.pids("kiln-egress"), "them to end with their sandboxes")
 
 
 @pytest.mark.parametrize(

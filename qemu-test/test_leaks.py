@@ -14,7 +14,7 @@ SLACK = dict.fromkeys(SERVICES, 128 * KIB) | {"kernel": 2 * MIB, "anonymous": 16
 
 
 def use_one_sandbox(node, client, number):
-    """A fifth of them are killed, in one of four ways."""
+    """A fifth of them are killed, in one of four ways, and a tenth get an egress."""
     kind = number % 20
     if kind == 0:
         assert client.run(argv=["sleep", "1000"], timeout_ms=50)["timed_out"]
@@ -25,6 +25,9 @@ def use_one_sandbox(node, client, number):
         assert client.post(argv=["reboot", "-f"]).error == (502, "sandbox_failed")
     elif kind == 15:
         assert client.sh("head -c 1000000 /dev/zero >big; sync; kill -KILL $$")["signal"] == 9
+    elif kind in (3, 13):
+        wish = {"network": {"allow": ["other.test"]}} if kind == 3 else {}
+        assert client.run(argv=["nslookup", "refused.test"], **wish)["denied"]
     else:
         result = client.run(argv=["echo", str(number)], files={"a": "b"}, collect=["a"])
         assert (result["stdout"], result["files"]) == (f"{number}\n", {"a": "b"})

@@ -97,11 +97,19 @@ class Lab:
 class Node:
     """Runs the test image, with the probe. Only one runs at a time: starting one stops the last."""
 
-    def __init__(self, lab: Lab, config: str = TINY_ONLY, memory: str = "2G", cpus: int = 2):
+    def __init__(
+        self,
+        lab: Lab,
+        config: str = TINY_ONLY,
+        memory: str = "2G",
+        cpus: int = 2,
+        allow: Sequence[str] = (),
+    ):
         self.lab = lab
         self.config = config
         self.memory = memory
         self.cpus = cpus
+        self.allow = allow
         self.home = Path(tempfile.mkdtemp(prefix="node-", dir=lab.root))
         # The default directory of a user whose home is self.home.
         self.dir = self.home / ".local/state/kiln/dev"
@@ -140,9 +148,10 @@ class Node:
         config = self.home / "config.yaml"
         config.write_text(self.config)
         size = f"--port {self.port} --memory {self.memory} --cpus {self.cpus}"
+        options = [*size.split(), *(f"--allow={rule}" for rule in self.allow)]
         (self.dir / "console.log").unlink(missing_ok=True)
         with subprocess.Popen(
-            [self.lab.kiln, "dev", "up", "--dir", self.dir, "--config", config, *size.split()],
+            [self.lab.kiln, "dev", "up", "--dir", self.dir, "--config", config, *options],
             env=self.lab.env | {"KILN_IMAGE": str(self.lab.probe_image), "KILN_QEMU": str(wrapper)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
