@@ -195,9 +195,9 @@ static size_t offset_of(struct span text, yaml_mark_t mark)
 }
 
 /* Replaces the bytes between two marks. */
-static int __attribute__((format(printf, 5, 6)))
-splice_in(struct span text, yaml_mark_t from, yaml_mark_t to, struct buf *out, const char *format,
-	  ...)
+static int __attribute__((format(printf, 5, 6))) splice_in(struct span text, yaml_mark_t from,
+							   yaml_mark_t to, struct buf *out,
+							   const char *format, ...)
 {
 	size_t start = offset_of(text, from), end = offset_of(text, to);
 	char *made = NULL;
@@ -234,8 +234,8 @@ static int add_to(struct span text, const yaml_node_t *node, const char *member,
 	yaml_mark_t after = { .line = end.line + (offset_of(text, end) == text.len) };
 	bool unended = offset_of(text, after) == text.len && text.data[text.len - 1] != '\n';
 
-	return splice_in(text, after, after, out, "%s%*s%s\n", unended ? "\n" : "", (int)start.column,
-			 "", member);
+	return splice_in(text, after, after, out, "%s%*s%s\n", unended ? "\n" : "",
+			 (int)start.column, "", member);
 }
 
 int config_text_add(struct span text, const char *section, const char *member, struct buf *out,

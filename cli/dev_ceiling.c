@@ -76,7 +76,8 @@ int dev_ceiling_add(struct buf *config, struct span rules, struct error *err)
 	int r = config_text_add(buf_span(config), "egress", (const char *)member.data, &made, err);
 
 	if (r == -EEXIST)
-		return fail(err, r, "%s; add the rules there, or remove it to use --allow", err->text);
+		return fail(err, r, "%s; add the rules there, or remove it to use --allow",
+			    err->text);
 	if (r < 0 || !allows_just(buf_span(&made), rules))
 		return fail(
 			err, -EINVAL,
@@ -119,7 +120,8 @@ void dev_ceiling_warn(const struct endpoint *node, struct span config)
 	struct error ignored;
 
 	/* A dev node's CA is in its directory. */
-	if (dev_ceiling_is_open(config) && dev_dir_open(&dir, dirname(copy.ca), false, &ignored) == 0 &&
+	if (dev_ceiling_is_open(config) &&
+	    dev_dir_open(&dir, dirname(copy.ca), false, &ignored) == 0 &&
 	    endpoint_of_dev(&dev, &dir, &ignored) == 0 && strcmp(dev.port, node->port) == 0 &&
 	    file_read(dir.fd, DEV_CONFIG, &booted) == 0 && !dev_ceiling_is_open(buf_span(&booted)))
 		say("warning: this dev node was started with no egress.allow, so its QEMU lets nothing out; "

@@ -101,7 +101,7 @@ class TestOpenNode:
 
     @pytest.fixture
     def hosts(self, client, internet, callers):
-        """Two addresses that the ceiling allows. Each greets on PORT, and has callers on the next."""
+        """Two addresses that the ceiling allows. Each greets on PORT; PORT + 1 fills callers."""
 
         def keep(peer):
             callers.put(internet.until_cleared.enter_context(peer.dup()))

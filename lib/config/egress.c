@@ -50,7 +50,8 @@ static int read_rule(const struct config_value *item, struct buf *rules, struct 
 	if (config_text(item, &text, err) < 0)
 		return -EINVAL;
 	if (config_is_null(item))
-		return config_fail(item, err, "%s is no rule; for none, write the list as []", text);
+		return config_fail(item, err, "%s is no rule; for none, write the list as []",
+				   text);
 	if (is_method(text))
 		return config_fail(
 			item, err,
@@ -125,7 +126,8 @@ static void read_ca(const struct config_value *ca, struct egress_config *egress)
 	if (config_text(ca, &text, &err) < 0)
 		return;
 	if (strlen(text) >= sizeof(egress->ca)) {
-		config_fail(ca, &err, "it is over %llu KiB; leave out the public CAs, which kiln has",
+		config_fail(ca, &err,
+			    "it is over %llu KiB; leave out the public CAs, which kiln has",
 			    EGRESS_CA_MAX / KIB);
 		return;
 	}
@@ -143,9 +145,11 @@ static void read_url(const struct config_value *value, bool tls, const char *exa
 	if (config_text(value, &text, &err) < 0 || !text)
 		return;
 	if (aws_endpoint_parse(text, &endpoint, &why) < 0)
-		config_fail(value, &err, "\"%.64s\": %s; write one such as %s", text, why.text, example);
+		config_fail(value, &err, "\"%.64s\": %s; write one such as %s", text, why.text,
+			    example);
 	else if (endpoint.tls != tls)
-		config_fail(value, &err, "this service is reached by %s:// only, as in %s", scheme, example);
+		config_fail(value, &err, "this service is reached by %s:// only, as in %s", scheme,
+			    example);
 	else
 		snprintf(url, EGRESS_URL_SIZE, "%s://%s", scheme, endpoint.authority);
 }

@@ -79,9 +79,10 @@ static void read_ca(const struct config_value *ca, struct node_config *config, s
 static void read_node(const struct config_value *root, struct node_config *config,
 		      struct error *err)
 {
-	static const char *const keys[] = {
-		"name", "ca", "smt", "network", "state", "default_template", "pool", "templates", "egress", NULL
-	};
+	static const char *const keys[] = { "name",    "ca",	    "smt",
+					    "network", "state",	    "default_template",
+					    "pool",    "templates", "egress",
+					    NULL };
 
 	if (config_map(root, keys, err) < 0)
 		return;

@@ -21,9 +21,13 @@ struct egress {
 	struct backoff backoff;
 };
 
-#define EGRESS_INIT(slot_index)                                                     \
-	{ .index = (slot_index), .hatch_fd = -1, .hatch.fd = -1, .wish_fd = -1, \
-	  .ledger_fd = -1, .channel_fd = -1 }
+#define EGRESS_INIT(slot_index)  \
+	{ .index = (slot_index), \
+	  .hatch_fd = -1,        \
+	  .hatch.fd = -1,        \
+	  .wish_fd = -1,         \
+	  .ledger_fd = -1,       \
+	  .channel_fd = -1 }
 
 /* Makes the cgroup that holds them all. */
 int egress_init_all(uint64_t machine_bytes, struct error *err);

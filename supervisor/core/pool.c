@@ -230,8 +230,9 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms)
 		tend_slot(pool, slot, in.demand_count > 0);
 
 		uint64_t slot_next_ms = slot_tend(slot, now_ms);
-		uint64_t egress_next_ms =
-			slot->state == SLOT_BUSY ? egress_tend(slot, now_ms, &egress_starts) : NEVER;
+		uint64_t egress_next_ms = slot->state == SLOT_BUSY ?
+						  egress_tend(slot, now_ms, &egress_starts) :
+						  NEVER;
 
 		next_ms = MIN(next_ms, MIN(slot_next_ms, egress_next_ms));
 	}
@@ -309,7 +310,8 @@ void pool_broker_started(struct pool *pool)
 
 	for_each_slot(slot, pool) {
 		int wish = slot->egress.wish_fd;
-		struct channel_fds fds = { { slot->record_fd, slot->door_fd, wish }, wish < 0 ? 2 : 3 };
+		struct channel_fds fds = { { slot->record_fd, slot->door_fd, wish },
+					   wish < 0 ? 2 : 3 };
 
 		m.slot.serial = slot->serial;
 		if (slot->record_fd >= 0)

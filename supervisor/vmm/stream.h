@@ -52,7 +52,7 @@ struct stream {
 	struct list node; /* in the device's line, while it has a packet for the guest */
 	uint32_t port;	  /* names it among us; the host's too, unless it is a call */
 	uint32_t host_port, guest_port;
-	uint64_t serial;  /* a later stream has a higher one */
+	uint64_t serial; /* a later stream has a higher one */
 	enum stream_phase phase;
 	bool idle; /* it has lost its holder, and sent the guest nothing since the last sweep */
 	bool reset_due; /* we closed it, and the guest has to be told */

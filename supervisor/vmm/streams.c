@@ -10,7 +10,9 @@ _Static_assert(STREAMS_PLACES < PORT_STEP && STREAMS_FIRST_PORT % PORT_STEP == 0
 
 void streams_init(struct streams *all)
 {
-	*all = (struct streams){ .places = { &all->first }, .spare_bytes = STREAMS_SPARE_BYTES, .calls_spare_bytes = CALLS_SPARE_BYTES };
+	*all = (struct streams){ .places = { &all->first },
+				 .spare_bytes = STREAMS_SPARE_BYTES,
+				 .calls_spare_bytes = CALLS_SPARE_BYTES };
 	list_init(&all->line);
 	stream_init(&all->first, STREAMS_FIRST_PORT, STREAM_WINDOW_MAX);
 }
@@ -73,7 +75,8 @@ void streams_queue_reset(struct streams *all, struct reset reset)
 static void pass_reset_on(struct streams *all, struct stream *s)
 {
 	if (s->reset_due)
-		streams_queue_reset(all, (struct reset){ s->host_port, s->guest_port, s->credit.received });
+		streams_queue_reset(all, (struct reset){ s->host_port, s->guest_port,
+							 s->credit.received });
 	s->reset_due = false;
 }
 

@@ -21,7 +21,8 @@
 	ALLOW(futex), ALLOW(rt_sigprocmask), ALLOW(tkill), ALLOW_IOCTL(KVM_GET_CLOCK), \
 		ALLOW_IOCTL(KVM_SET_CLOCK)
 
-static const struct syscall_rule to_run[] = { TO_RUN, ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX) };
+static const struct syscall_rule to_run[] = { TO_RUN,
+					      ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX) };
 
 static const struct syscall_rule to_run_and_save[] = {
 	TO_RUN,

@@ -202,8 +202,9 @@ static void qemu_is_open_only_for_a_boot_whose_ceiling_has_a_rule(void **state)
 	scratch_write("node.yaml", "name: a\negress:\n  allow: [a.test]\n", 0600);
 	RUN(command_dev_up, "--dir", NODE, "--port", port, "--config", "node.yaml");
 	assert_contains(scratch_read(NODE "/args"), "restrict=off");
-	assert_int_equal(
-		RUN(command_dev_up, "--dir", NODE, "--config", "node.yaml", "--allow", "b.test"), 1);
+	assert_int_equal(RUN(command_dev_up, "--dir", NODE, "--config", "node.yaml", "--allow",
+			     "b.test"),
+			 1);
 	assert_err("node.yaml: line 3: it has its own egress.allow; add the rules there");
 }
 
@@ -236,7 +237,8 @@ static void rules_find_their_place_in_any_layout(void **state)
 		{ "egress: ~\n", "egress:  {allow: ['a']}\n" },
 		{ "{ca: \u00e9, egress: {}}", "{ca: \u00e9, egress: {allow: ['a'], }}" },
 		{ "egress:\n   aws:\nname: a\n", "egress:\n   aws:\n   allow: ['a']\nname: a\n" },
-		{ " egress:\n  aws: {}\n name: a", " egress:\n  aws: {}\n  allow: ['a']\n name: a" },
+		{ " egress:\n  aws: {}\n name: a",
+		  " egress:\n  aws: {}\n  allow: ['a']\n name: a" },
 		{ "egress:\n  ca: |\n    x\n", "egress:\n  ca: |\n    x\n  allow: ['a']\n" },
 	};
 

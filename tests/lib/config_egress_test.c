@@ -22,7 +22,8 @@ static void read_text(const char *text)
 
 static void node_is_closed_unless_its_file_says_otherwise(void **state)
 {
-	static const char *const texts[] = { "", "egress:", "egress:\n allow:\n default: []\n limits:\n aws:" };
+	static const char *const texts[] = { "", "egress:",
+					     "egress:\n allow:\n default: []\n limits:\n aws:" };
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
@@ -38,18 +39,22 @@ static void node_is_closed_unless_its_file_says_otherwise(void **state)
 static void every_key_reaches_the_ceiling_in_its_one_spelling(void **state)
 {
 	(void)state;
-	read_text("\xef\xbb\xbf" "egress:\r\n  default: [a.example.com:443]\r\n  allow:\r\n"
-		  "  - '*.Example.COM.:443' # ours\r\n\r\n  - get, head https://b.test/x/*\r\n"
-		  "  - 10.0.0.0/8:5432\r\n  - 2001:db8::/32\r\n  ca: pem\r\n"
-		  "  limits: {connections: 8, opens_per_second: 9, bytes_per_second: 10 mb, bytes_out: 1.5G}\r\n"
-		  "  aws: {sts: 'HTTPS://STS.test:443/', region: EU-west-1, metadata: 'http://[2001:db8::1]:81'}\r\n");
+	read_text(
+		"\xef\xbb\xbf"
+		"egress:\r\n  default: [a.example.com:443]\r\n  allow:\r\n"
+		"  - '*.Example.COM.:443' # ours\r\n\r\n  - get, head https://b.test/x/*\r\n"
+		"  - 10.0.0.0/8:5432\r\n  - 2001:db8::/32\r\n  ca: pem\r\n"
+		"  limits: {connections: 8, opens_per_second: 9, bytes_per_second: 10 mb, bytes_out: 1.5G}\r\n"
+		"  aws: {sts: 'HTTPS://STS.test:443/', region: EU-west-1, metadata: 'http://[2001:db8::1]:81'}\r\n");
 	assert_string_equal(mistakes.at[0].text, "");
 	assert_true(span_equal(ceiling.allow, RULES("*.example.com:443\0GET,HEAD b.test:443/x/\0"
-						    "10.0.0.0/8:5432\0" "2001:db8::/32")));
+						    "10.0.0.0/8:5432\0"
+						    "2001:db8::/32")));
 	assert_true(span_equal(ceiling.default_grant, RULES("a.example.com:443")));
 	assert_true(span_equal(ceiling.ca, span_text("pem")));
 	assert_true(ceiling.limits.connections == 8 && ceiling.limits.opens_per_s == 9);
-	assert_true(ceiling.limits.bytes_per_s == 10 * MIB && ceiling.limits.bytes_out == 1536 * MIB);
+	assert_true(ceiling.limits.bytes_per_s == 10 * MIB &&
+		    ceiling.limits.bytes_out == 1536 * MIB);
 	assert_string_equal(ceiling.aws.sts, "https://sts.test");
 	assert_string_equal(ceiling.aws.region, "eu-west-1");
 	assert_string_equal(ceiling.aws.metadata, "http://[2001:db8::1]:81");
@@ -58,30 +63,41 @@ static void every_key_reaches_the_ceiling_in_its_one_spelling(void **state)
 static void each_mistake_has_its_line_key_cause_and_cure(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "allow: [*.example.com]", "line 2: YAML takes a value that starts with * for an alias; put it in quotes" },
+		{ "allow: [*.example.com]",
+		  "line 2: YAML takes a value that starts with * for an alias; put it in quotes" },
 		{ "allow:\n - a\n - *\n", "line 4: YAML takes a value that starts with *" },
 		{ "allow: *", "line 2: YAML takes a value that starts with *" },
 		{ "allow: [*:443]", "quotes" },
 		{ "allow: [*]", "quotes" },
 		{ "allow:\n - [2001:db8::1]:443", "quotes" },
-		{ "allow: a.test:443", "line 2: egress.allow: expected a list such as [\"example.com:443\"], also for one" },
+		{ "allow: a.test:443",
+		  "line 2: egress.allow: expected a list such as [\"example.com:443\"], also for one" },
 		{ "allow:\n - a.test: 443", "line 3: egress.allow: a rule is text" },
 		{ "allow:\n - [a]", "line 3: egress.allow: a rule is text, not a list" },
 		{ "allow:\n -", "egress.allow: expected text, but found nothing" },
 		{ "allow: [null]", "egress.allow: null is no rule" },
 		{ "allow: [a.test:80,443]", "egress.allow: \"443\": " },
-		{ "allow: [get,POST a.test]", "get is a method without a host; quote a rule that has a comma" },
-		{ "allow:\n - a\n - b:99999\n default: [b]", "line 4: egress.allow: \"b:99999\": a port is 1 to 65535" },
+		{ "allow: [get,POST a.test]",
+		  "get is a method without a host; quote a rule that has a comma" },
+		{ "allow:\n - a\n - b:99999\n default: [b]",
+		  "line 4: egress.allow: \"b:99999\": a port is 1 to 65535" },
 		{ "allow: ['preset:nothing']", "there is no such preset; there are " },
-		{ "default: [a]", "line 2: egress.default: a is more than egress.allow has; add it there" },
-		{ "allow: ['a:80']\n default:\n - a:80\n - a:81", "line 5: egress.default: a:81 is more" },
-		{ "allow: ['*']\n default: [10.0.0.1]", "line 3: egress.default: 10.0.0.1 is more" },
-		{ "deny: [a]", "egress: unknown key \"deny\"; the keys here are allow, default, limits, ca, aws" },
-		{ "limits: {connections: 257}", "egress.limits.connections: \"257\" is out of range; use 1 to 256" },
+		{ "default: [a]",
+		  "line 2: egress.default: a is more than egress.allow has; add it there" },
+		{ "allow: ['a:80']\n default:\n - a:80\n - a:81",
+		  "line 5: egress.default: a:81 is more" },
+		{ "allow: ['*']\n default: [10.0.0.1]",
+		  "line 3: egress.default: 10.0.0.1 is more" },
+		{ "deny: [a]",
+		  "egress: unknown key \"deny\"; the keys here are allow, default, limits, ca, aws" },
+		{ "limits: {connections: 257}",
+		  "egress.limits.connections: \"257\" is out of range; use 1 to 256" },
 		{ "limits: {opens_per_second: 0}", "is out of range; use 1 to 100000" },
 		{ "limits: {bytes_out: 100}", "egress.limits.bytes_out: 100 has no unit" },
-		{ "aws: {sts: sts.test}", "egress.aws.sts: \"sts.test\": a URL starts with https://" },
-		{ "aws: {sts: 'http://sts.test'}", "egress.aws.sts: this service is reached by https:// only" },
+		{ "aws: {sts: sts.test}",
+		  "egress.aws.sts: \"sts.test\": a URL starts with https://" },
+		{ "aws: {sts: 'http://sts.test'}",
+		  "egress.aws.sts: this service is reached by https:// only" },
 		{ "aws: {metadata: 'http://a/latest'}", "and no path" },
 		{ "aws: {region: eu west}", "egress.aws.region: \"eu west\" is not a valid name" },
 	};
@@ -111,13 +127,15 @@ static void list_past_its_limit_is_one_mistake(void **state)
 	}
 	read_text(text);
 	assert_int_equal(mistakes.count, 1);
-	assert_contains(mistakes.at[0].text, "line 1027: egress.allow: \"h1025\": a list has at most 1024");
+	assert_contains(mistakes.at[0].text,
+			"line 1027: egress.allow: \"h1025\": a list has at most 1024");
 }
 
 static void any_file_that_passes_has_its_default_within_its_ceiling(void **state)
 {
 	static const char *const methods[] = { "", "", "GET ", "GET,PUT " };
-	static const char *const hosts[] = { "a.test", "b.a.test", "*.test", "*", "10.0.0.0/8", "10.1.2.3", "?" };
+	static const char *const hosts[] = { "a.test",	   "b.a.test", "*.test", "*",
+					     "10.0.0.0/8", "10.1.2.3", "?" };
 	static const char *const ends[] = { "", "", ":80", ":1-99", ":80/a" };
 	uint32_t passed = 0;
 	struct error why;
@@ -127,9 +145,11 @@ static void any_file_that_passes_has_its_default_within_its_ceiling(void **state
 		char text[512] = "egress:\n allow:\n";
 
 		for (int i = 0; i < 6; i++)
-			snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s - '%s%s%s'\n",
-				 i == 4 ? " default:\n" : "", methods[random_below(ARRAY_LEN(methods))],
-				 hosts[random_below(ARRAY_LEN(hosts))], ends[random_below(ARRAY_LEN(ends))]);
+			snprintf(text + strlen(text), sizeof(text) - strlen(text),
+				 "%s - '%s%s%s'\n", i == 4 ? " default:\n" : "",
+				 methods[random_below(ARRAY_LEN(methods))],
+				 hosts[random_below(ARRAY_LEN(hosts))],
+				 ends[random_below(ARRAY_LEN(ends))]);
 		read_text(text);
 		passed += mistakes.count == 0;
 		if (!strchr(text, '?'))

@@ -116,7 +116,8 @@ static struct pair *take(void)
 	p->host_window = packet.h.buf_alloc;
 	p->host_consumed = packet.h.fwd_cnt;
 	p->host_shutdown |= packet.h.flags;
-	assert_true(p->received - p->consumed <= MAX(p->host_window, p->guest_port ? CALL_WINDOW_TO_GUEST_MIN : 0));
+	assert_true(p->received - p->consumed <=
+		    MAX(p->host_window, p->guest_port ? CALL_WINDOW_TO_GUEST_MIN : 0));
 	return p;
 }
 
