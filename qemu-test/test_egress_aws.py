@@ -55,6 +55,8 @@ def curl(service, url, more=""):
 
 def test_a_request_is_signed_as_the_sandboxs_own_session(client, internet):
     aws = Aws(internet)
+    nobody_listens = internet.host().address
+    internet.resolver.addresses[STS_NAME].insert(0, nobody_listens)
     store(client, "quick-role", aws)
     result = client.sh(
         curl("lambda", f"https://{aws.api_name}/a%20b?z=1&a=%2F", "-d body"),

@@ -152,10 +152,12 @@ static int sign_with_body(struct head *request, struct span body, const struct a
 	sha256_init(&sha);
 	sha256_add(&sha, body.data, body.len);
 	sha256_finish(&sha, digest);
+
+	int r = frame_held_body(request, body);
+
 	/* A claim borrows the headers, which framing moves. */
-	return frame_held_body(request, body)						 ?:
-		       sigv4_parse(head_get(request, "Authorization"), &claim, &ignored) ?:
-		       sign(request, &claim, digest, keys);
+	r = r ?: sigv4_parse(head_get(request, "Authorization"), &claim, &ignored);
+	return r ?: sign(request, &claim, digest, keys);
 }
 
 enum injection aws_sign(const struct credential *c, struct head *request, const struct span *body,

@@ -53,7 +53,8 @@ static int serve(struct role_answer *answer, struct error *err)
 	if (r < 0)
 		return fail(err, r, "read the broker's request: %s", strerror(-r));
 	r = json_seed(err) ?: tls_roots_map(STS_FD_ROOTS, &roots, err);
-	r = r	  ?:
+	if (r == 0)
+		r =
 		    tls_config_new(TLS_WEB_CLIENT, &(struct tls_files){ .ca = request.ca }, &config,
 				   err);
 	r = r ?: confine_syscalls(sts_syscalls, ARRAY_LEN(sts_syscalls), err);
