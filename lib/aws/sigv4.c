@@ -221,8 +221,7 @@ static int put_signed(const struct sigv4_request *request, const struct aws_keys
 	int r = put_headers(out, request->headers, stamp, keys->token);
 
 	if (r == 0)
-		r =
-		    hash_request(request, span_of(out->data + start, out->len - start), &names,
+		r = hash_request(request, span_of(out->data + start, out->len - start), &names,
 				 digest);
 	if (r < 0)
 		return r;

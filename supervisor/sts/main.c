@@ -54,8 +54,7 @@ static int serve(struct role_answer *answer, struct error *err)
 		return fail(err, r, "read the broker's request: %s", strerror(-r));
 	r = json_seed(err) ?: tls_roots_map(STS_FD_ROOTS, &roots, err);
 	if (r == 0)
-		r =
-		    tls_config_new(TLS_WEB_CLIENT, &(struct tls_files){ .ca = request.ca }, &config,
+		r = tls_config_new(TLS_WEB_CLIENT, &(struct tls_files){ .ca = request.ca }, &config,
 				   err);
 	r = r ?: confine_syscalls(sts_syscalls, ARRAY_LEN(sts_syscalls), err);
 	if (r == 0) {
