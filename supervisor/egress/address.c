@@ -11,7 +11,8 @@ union address {
 static socklen_t fill(union address *address, const struct ip *ip, uint16_t port)
 {
 	if (ip->family == AF_INET) {
-		address->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(port) };
+		address->v4 = (struct sockaddr_in){ .sin_family = AF_INET,
+						    .sin_port = htons(port) };
 		memcpy(&address->v4.sin_addr, ip->bytes, ip_size(ip));
 		return sizeof(address->v4);
 	}
@@ -24,10 +25,12 @@ int address_connect(const struct ip *ip, uint16_t port, int type, int receive_by
 {
 	union address address;
 	socklen_t len = fill(&address, ip, port);
-	cleanup_close int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	cleanup_close int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC,
+				      0);
 
 	/* The kernel doubles it. */
-	if (fd < 0 || (receive_bytes && socket_set(fd, SOL_SOCKET, SO_RCVBUF, receive_bytes / 2) < 0))
+	if (fd < 0 ||
+	    (receive_bytes && socket_set(fd, SOL_SOCKET, SO_RCVBUF, receive_bytes / 2) < 0))
 		return -errno;
 	if (connect(fd, &address.any, len) < 0 && errno != EINPROGRESS)
 		return -errno;

@@ -103,7 +103,8 @@ static int hear_stream(struct ask *a)
 		if (in->len >= LENGTH_BYTES)
 			whole += in->data[0] << 8 | in->data[1];
 		if (in->len == whole)
-			return take_reply(a, span_of(in->data + LENGTH_BYTES, whole - LENGTH_BYTES));
+			return take_reply(a,
+					  span_of(in->data + LENGTH_BYTES, whole - LENGTH_BYTES));
 
 		int n = buf_reserve(in, whole - in->len);
 
@@ -121,7 +122,9 @@ static int converse(struct ask *a)
 	int r = a->sent ? 0 : send_query(a);
 
 	if (r == 0)
-		r = !a->socket.readable ? -EAGAIN : a->over_tcp ? hear_stream(a) : hear_datagrams(a);
+		r = !a->socket.readable ? -EAGAIN :
+		    a->over_tcp		? hear_stream(a) :
+					  hear_datagrams(a);
 	if (r == -EMSGSIZE && !a->over_tcp)
 		r = call(a, true, ASK_SECOND_WAIT_MS) ?: -EAGAIN;
 	return r == -EAGAIN && task_reached(a->task, a->deadline_ms) ? -ETIMEDOUT : r;

@@ -10,7 +10,11 @@
 #define FLAG_RECURSIVE 0x0080
 #define FLAG_CODE 0x000f
 
-enum { TYPE_SSHFP = 44, TYPE_TLSA = 52, TYPE_CAA = 257 };
+enum {
+	TYPE_SSHFP = 44,
+	TYPE_TLSA = 52,
+	TYPE_CAA = 257
+};
 
 struct header {
 	uint32_t id, flags, questions, answers;

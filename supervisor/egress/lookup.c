@@ -89,9 +89,10 @@ static int explain(const struct ask *a, struct error *why)
 	case -ENOENT:
 		return fail(why, -ENOENT, "there is no such name");
 	case -EDESTADDRREQ:
-		return fail(why, -EIO,
-			    "the node has no resolver: DHCP gave it none, and its configuration has "
-			    "no network.resolvers");
+		return fail(
+			why, -EIO,
+			"the node has no resolver: DHCP gave it none, and its configuration has "
+			"no network.resolvers");
 	case -EIO:
 		cause = "it reports a failure";
 		break;

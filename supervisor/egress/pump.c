@@ -113,8 +113,8 @@ static size_t allowed(struct pump *p, enum way way, size_t waiting)
 	if (a->bytes == 0 || a->per_s != per_s) {
 		a->bytes = MIN(waiting, MAX(per_s / SHARES_PER_S, 1));
 		a->per_s = per_s;
-		a->from_ms = pace_take(way == WAY_UP ? &egress.bytes_up : &egress.bytes_down, a->bytes,
-				       per_s, loop_now_ms());
+		a->from_ms = pace_take(way == WAY_UP ? &egress.bytes_up : &egress.bytes_down,
+				       a->bytes, per_s, loop_now_ms());
 	}
 	if (task_reached(p->task, a->from_ms))
 		return MIN(a->bytes, waiting);
@@ -217,12 +217,14 @@ static void settle(struct pump *p)
 	const struct server *s = &p->server;
 	const struct guest *g = &p->guest;
 	bool down_over = g->deaf || (guest_has_all(g) && (g->end_said || (s->silent && s->reset)));
+	/* The filter keeps the guest's end back for a reply that nobody is there to read. */
+	bool abandoned = g->deaf && g->side->in_ended && server_wire(&p->server)->out.len == 0;
 
-	if (down_over && s->deaf) {
-		reset_both(p);
-	} else if (down_over && s->shut) {
+	if (down_over && s->shut && !s->deaf) {
 		drain(p);
-	} else if (g->deaf || (s->deaf && g->socket.readable && !p->passage.guest.in_ended)) {
+	} else if ((down_over && s->deaf) || abandoned) {
+		reset_both(p);
+	} else if (g->deaf || (s->deaf && g->socket.readable && !g->side->in_ended)) {
 		if (task_reached(p->task, p->moved_ms + PUMP_STUCK_MS))
 			reset_both(p);
 	}
@@ -292,7 +294,8 @@ static void await_drained(struct pump *p)
 	/* A socket that has been reset goes on counting the bytes that it has thrown away. */
 	if (watch_is_drained(&p->server.socket) || server_has_closed(&p->server))
 		server_close(&p->server, true);
-	if (p->server.socket.fd < 0 && (!p->room.width[WAY_UP] || watch_is_drained(&p->guest.socket)))
+	if (p->server.socket.fd < 0 &&
+	    (!p->room.width[WAY_UP] || watch_is_drained(&p->guest.socket)))
 		p->phase = PUMP_OVER;
 	else
 		book_memory(p, &unused);

@@ -11,7 +11,14 @@
 #define RELAYS_MAX (2 * RELAY_STREAMS_MAX)
 #define NO_HOST "(no valid name)"
 
-enum phase { HEARING, JUDGING, PACING, RESOLVING, CONNECTING, PUMPING };
+enum phase {
+	HEARING,
+	JUDGING,
+	PACING,
+	RESOLVING,
+	CONNECTING,
+	PUMPING
+};
 
 struct relay {
 	struct list node;
@@ -105,9 +112,6 @@ static int judge(struct relay *r, struct error *why)
 {
 	uint64_t now_ms = loop_now_ms();
 
-	egress_hear();
-	if (egress.ended)
-		return -EPIPE;
 	if (!egress.order && !task_reached(&r->task, r->until_ms))
 		return -EINPROGRESS;
 	if (!egress.order)
@@ -181,7 +185,8 @@ static int answer_look_up(struct relay *r, struct error *why)
 	if (l->result == -ENOENT ||
 	    (dns_is_address_type(r->request.look_up.record_type) && l->addresses.count == 0))
 		m.type = RELAY_NO_NAME;
-	if (l->addresses.count > 0 && !dial_pick(&l->addresses, &next, dial_may_reach, &target, why))
+	if (l->addresses.count > 0 &&
+	    !dial_pick(&l->addresses, &next, dial_may_reach, &target, why))
 		return -EACCES;
 	guest_say(&r->pump.guest, &m);
 	part(r);
@@ -223,7 +228,9 @@ static int connect_up(struct relay *r, struct error *why)
 
 static int step(struct relay *r, struct error *why)
 {
-	if (r->pump.guest.socket.hung_up)
+	if (r->phase != HEARING)
+		egress_hear();
+	if (r->pump.guest.socket.hung_up || egress.ended)
 		return -EPIPE;
 	if (r->phase > JUDGING && r->order_serial != egress.order_serial) {
 		r->order_serial = egress.order_serial;
@@ -267,7 +274,8 @@ static void judge_again(struct relay *r)
 		return;
 	r->order_serial = egress.order_serial;
 	p->passage.order = egress.order;
-	if (route_is_allowed(&r->route, &why) && (!p->filter || filter_still_allowed(p->filter, &why)))
+	if (route_is_allowed(&r->route, &why) &&
+	    (!p->filter || filter_still_allowed(p->filter, &why)))
 		return;
 	fail(&why, 0, "cut, because the sandbox's network was changed: %s", why.text);
 	pump_cut(p, &why);

@@ -50,7 +50,8 @@ static void set_width(struct room *r, enum way way, size_t width)
 	size_t old = r->width[way];
 
 	booked_bytes += cost(way, width) - cost(way, old);
-	widened_bytes += cost(way, MAX(width, ROOM_WIDTH_MIN)) - cost(way, MAX(old, ROOM_WIDTH_MIN));
+	widened_bytes += cost(way, MAX(width, ROOM_WIDTH_MIN)) -
+			 cost(way, MAX(old, ROOM_WIDTH_MIN));
 	r->width[way] = width;
 	r->moved[way] = 0;
 }

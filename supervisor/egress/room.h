@@ -14,7 +14,11 @@
 #define ROOM_WIDTH_MIN (32 * KIB)
 #define ROOM_WIDTH_MAX (2 * MIB)
 
-enum way { WAY_UP, WAY_DOWN, WAYS };
+enum way {
+	WAY_UP,
+	WAY_DOWN,
+	WAYS
+};
 
 struct room {
 	struct list node;

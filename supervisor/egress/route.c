@@ -60,7 +60,8 @@ static int start(struct route *r, struct error *why)
 	struct target *target = &r->passage->target;
 
 	if (!egress.order->proxy.host[0]) {
-		dial_init(&r->dial, target, &r->addresses, dial_may_reach, r->receive_bytes, r->task);
+		dial_init(&r->dial, target, &r->addresses, dial_may_reach, r->receive_bytes,
+			  r->task);
 		r->phase = ROUTE_DIALLING;
 		return 0;
 	}
@@ -136,7 +137,8 @@ static int greet_once(struct route *r, bool *moved, struct error *why)
 		return fail(why, -EIO, "TLS with the proxy: %s", why->text);
 
 	enum socks_step before = r->step;
-	int result = socks_advance(&r->step, &egress.order->proxy, &r->passage->target, s->plain, why);
+	int result = socks_advance(&r->step, &egress.order->proxy, &r->passage->target, s->plain,
+				   why);
 
 	*moved |= server_write(s, SIZE_MAX) > 0 || unveiled || r->step != before;
 	if (result == -EAGAIN && s->reset && !*moved)

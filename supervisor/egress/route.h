@@ -7,7 +7,12 @@
 #include "supervisor/egress/socks.h"
 
 struct route {
-	enum { ROUTE_START, ROUTE_FINDING_PROXY, ROUTE_DIALLING, ROUTE_GREETING } phase;
+	enum {
+		ROUTE_START,
+		ROUTE_FINDING_PROXY,
+		ROUTE_DIALLING,
+		ROUTE_GREETING
+	} phase;
 	struct passage *passage;
 	struct server *server;
 	struct task *task;

@@ -87,7 +87,8 @@ size_t server_write(struct server *s, size_t len)
 
 	/* The kernel adds to its last packet however full the socket is, unless that was ended. */
 	if (!s->deaf && part.iov_len > 0)
-		n = watch_write(&s->socket, &part, 1, part.iov_len < WHOLE_PACKET_BYTES ? 0 : MSG_EOR);
+		n = watch_write(&s->socket, &part, 1,
+				part.iov_len < WHOLE_PACKET_BYTES ? 0 : MSG_EOR);
 	if (n < 0 && n != -EAGAIN) {
 		/* The error is told once, and a read would now find an end. EPIPE follows a real one. */
 		s->reset |= n != -EPIPE;

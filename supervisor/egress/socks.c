@@ -4,8 +4,15 @@
 #define LOGIN_VERSION 1
 #define COMMAND_CONNECT 1
 
-enum { METHOD_NONE = 0, METHOD_PASSWORD = 2 };
-enum { ADDRESS_V4 = 1, ADDRESS_NAME = 3, ADDRESS_V6 = 4 };
+enum {
+	METHOD_NONE = 0,
+	METHOD_PASSWORD = 2
+};
+enum {
+	ADDRESS_V4 = 1,
+	ADDRESS_NAME = 3,
+	ADDRESS_V6 = 4
+};
 
 static int garbled(struct error *why)
 {
@@ -46,9 +53,12 @@ static int put_request(enum socks_step step, const struct egress_proxy *proxy,
 static const char *refusal(uint64_t code)
 {
 	static const char *const causes[] = {
-		[2] = "its rules forbid it",	    [3] = "the network is unreachable",
-		[4] = "the host is unreachable",    [5] = "the connection was refused",
-		[6] = "it timed out",		    [7] = "it has no CONNECT",
+		[2] = "its rules forbid it",
+		[3] = "the network is unreachable",
+		[4] = "the host is unreachable",
+		[5] = "the connection was refused",
+		[6] = "it timed out",
+		[7] = "it has no CONNECT",
 		[8] = "it has no such address type",
 	};
 

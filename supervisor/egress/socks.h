@@ -4,7 +4,13 @@
 #include "lib/egress/grant.h"
 #include "supervisor/egress/side.h"
 
-enum socks_step { SOCKS_START, SOCKS_GREETED, SOCKS_LOGGING_IN, SOCKS_CONNECTING, SOCKS_THROUGH };
+enum socks_step {
+	SOCKS_START,
+	SOCKS_GREETED,
+	SOCKS_LOGGING_IN,
+	SOCKS_CONNECTING,
+	SOCKS_THROUGH
+};
 
 /*
  * Takes the proxy's replies from side->in, and puts what follows them in side->out. Returns 0 once

@@ -40,7 +40,8 @@ int unframe(struct unframer *u, struct span bytes, struct side *guest)
 			u->data_left -= part.len;
 			r = buf_put(&guest->in, part.data, part.len);
 		} else {
-			cursor_take(&c, MIN(FIELD_BYTES - u->head_len % FIELD_BYTES, c.left), &part);
+			cursor_take(&c, MIN(FIELD_BYTES - u->head_len % FIELD_BYTES, c.left),
+				    &part);
 			memcpy(u->head + u->head_len, part.data, part.len);
 			u->head_len += part.len;
 			r = read_head(u, guest);
