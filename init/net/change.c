@@ -33,6 +33,9 @@ int change_defaults(struct error *err)
 		{ SYSCTL "ipv4/conf/all/arp_announce", 2 },
 		/* Else a subnet's first address takes the others with it. */
 		{ SYSCTL "ipv4/conf/all/promote_secondaries", 1 },
+		/* An egress sizes its sockets itself, and a fast one to a far server needs more. */
+		{ SYSCTL "core/rmem_max", 1 << 20 },
+		{ SYSCTL "core/wmem_max", 1 << 20 },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(settings); i++) {
