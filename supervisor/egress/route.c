@@ -102,7 +102,7 @@ static int start_greeting(struct route *r, struct error *why)
 	if (veil_for_server(own_ca ? proxy->ca : egress.order->ca, own_ca,
 			    proxy->server_name[0] ? proxy->server_name : host, &r->server->veil,
 			    why) < 0)
-		return fail(why, -EIO, "TLS with the proxy: %s", why->text);
+		return fail(why, -EIO, "connect to the proxy: %s", why->text);
 	return 0;
 }
 
@@ -134,7 +134,7 @@ static int greet_once(struct route *r, bool *moved, struct error *why)
 	int unveiled = server_unveil(s, why);
 
 	if (unveiled < 0)
-		return fail(why, -EIO, "TLS with the proxy: %s", why->text);
+		return fail(why, -EIO, "connect to the proxy: %s", why->text);
 
 	enum socks_step before = r->step;
 	int result = socks_advance(&r->step, &egress.order->proxy, &r->passage->target, s->plain,

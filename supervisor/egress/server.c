@@ -70,11 +70,14 @@ bool server_read(struct server *s, size_t len)
 
 int server_unveil(struct server *s, struct error *err)
 {
-	int r = s->veil ? veil_advance(s->veil, &s->veiled, s->plain, err) : 0;
+	if (!s->veil || veil_was_cut(s->veil))
+		return 0;
 
-	if (s->veil && veil_was_cut(s->veil)) {
+	int r = veil_advance(s->veil, &s->veiled, s->plain, err);
+
+	if (veil_was_cut(s->veil)) {
 		s->plain->in_ended = false;
-		s->reset = s->deaf = true;
+		s->reset = s->deaf = s->silent = true;
 	}
 	return r;
 }
