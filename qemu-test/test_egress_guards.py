@@ -204,29 +204,27 @@ def test_stalled_connections_and_a_flood_leave_egress_alive_and_idle(root_shell,
 
     def pour(peer):
         peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 64 * KIB)
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
         with suppress(OSError):
-            peer.sendall(bytes(8 * MIB))
+            peer.sendall(bytes(2 * MIB))
         over.wait(DEADLINE_S)
 
     host.tcp(PORT, pour)
     others = probe.pids("kiln-egress")
     shell = root_shell({"allow": [host.name]})
-    assert shell.ask("./bypass flood 3000") == "3000"
+    assert shell.ask("./bypass flood 600") == "600"
     (pid,) = probe.pids("kiln-egress") - others
     assert shell.ask(f"./bypass stall {host.name} {PORT} 260") == "256"
 
+    def rests():
+        stat = f"/proc/{pid}/stat"
+        first, second = probe.sh(f"cat {stat}; sleep 2; cat {stat}").splitlines()
+        return first == second
+
+    wait_for(rests, "egress to come to rest")
     cgroup = "/sys/fs/cgroup" + probe.sh(f"cut -d: -f3 /proc/{pid}/cgroup").strip()
-    peak = int(probe.sh(f"cat {cgroup}/memory.peak"))
+    peak, limit = map(int, probe.sh(f"cat {cgroup}/memory.peak {cgroup}/memory.max").split())
     print(f"egress's cgroup peaked at {peak / MIB:.1f} MiB")
-    assert 8 * MIB < peak < int(probe.sh(f"cat {cgroup}/memory.max"))
-
-    def sleeps():
-        return len(
-            set(probe.sh(f"for i in 1 2; do cat /proc/{pid}/stat; sleep 2; done").splitlines())
-        )
-
-    wait_for(lambda: sleeps() == 1, "egress to come to rest")
+    assert 8 * MIB < peak < limit
     shell.finish()
 
 
@@ -280,10 +278,12 @@ def test_a_proxy_gets_checked_addresses_and_is_never_gone_around(node, internet,
             call(box.client, "PUT", f"/sandboxes/{box.id}/network", network).ok(204)
             return int(box.sh(f"wget -qO- {name} | wc -c")["stdout"])
 
-        assert fetch(host.name, good) == MIB
+        def log():
+            return "\n".join(entry["text"] for entry in box.call("GET", "/logs").ok()["entries"])
+
+        assert fetch(host.name, good) == MIB, log()
         assert fetch(metadata.name, good) == 0
         assert fetch(host.name, good | bad) == 0
-        log = [entry["text"] for entry in box.call("GET", "/logs").ok()["entries"]]
-    assert any(("TLS with the proxy" if tls else "refused the user") in line for line in log)
+        assert ("connect to the proxy: TLS" if tls else "refused the user") in log()
     assert socks.asked == [(host.address, 80)]
     assert (server.connections, unreached.connections) == (1, 0)

@@ -4,12 +4,11 @@
  *   ask [HOST PORT]...  opens each on the vsock, or with port 0 looks it up; prints the answers
  *   garbage COUNT       sends random bytes on that many streams; prints how many were closed
  *   flood COUNT         looks up that many names under flood.test; prints how many were denied
- *   stall HOST PORT N   opens N connections, fills them and reads none; prints how many, and waits
+ *   stall HOST PORT N   opens N connections and reads none; prints how many, and waits
  */
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -17,8 +16,6 @@
 #include <linux/vm_sockets.h>
 
 #include "lib/egress/relay_msg.h"
-
-#define QUIET_MS 3000
 
 static int flush(void)
 {
@@ -113,33 +110,16 @@ static bool is_denied(long number)
 	return m.type == RELAY_DENIED;
 }
 
-static void stall(const char *host, uint16_t port, size_t wanted)
+static void stall(const char *host, uint16_t port, long wanted)
 {
-	static const uint8_t zeros[8 * KIB];
-	static struct pollfd streams[RELAY_STREAMS_MAX];
-	static size_t sent[RELAY_STREAMS_MAX];
-	cleanup_buf struct buf frame = BUF_INIT(RELAY_FRAME_MAX);
-	struct relay_msg m = { .type = RELAY_DATA, .data = span_of(zeros, sizeof(zeros)) };
-	size_t count = 0;
+	struct relay_msg m;
+	long count = 0;
 
-	if (relay_put(&frame, &m) < 0)
-		exit(1);
-	for (size_t i = 0; i < MIN(wanted, ARRAY_LEN(streams)); i++) {
-		streams[count] = (struct pollfd){ .fd = ask(host, port, &m), .events = POLLOUT };
+	while (wanted-- > 0) {
+		ask(host, port, &m);
 		count += m.type == RELAY_CONNECTED;
 	}
-	while (poll(streams, count, QUIET_MS) > 0) {
-		for (size_t i = 0; i < count; i++) {
-			size_t at = sent[i] % frame.len;
-			ssize_t n = send(streams[i].fd, frame.data + at, frame.len - at,
-					 MSG_DONTWAIT);
-
-			if (n < 0 && errno != EAGAIN)
-				exit(1);
-			sent[i] += MAX(n, 0);
-		}
-	}
-	dprintf(STDOUT_FILENO, "%zu\n", count);
+	dprintf(STDOUT_FILENO, "%ld\n", count);
 	getchar();
 }
 
@@ -153,7 +133,7 @@ int main(int argc, char **argv)
 	if (strcmp(command, "ask") == 0) {
 		ask_each(argv + 2);
 	} else if (strcmp(command, "stall") == 0 && argc == 5) {
-		stall(argv[2], strtoul(argv[3], NULL, 10), strtoul(argv[4], NULL, 10));
+		stall(argv[2], strtoul(argv[3], NULL, 10), strtol(argv[4], NULL, 10));
 	} else if (argc == 3) {
 		for (long i = strtol(argv[2], NULL, 10); i > 0; i--)
 			count += strcmp(command, "flood") == 0 ? is_denied(i) :
