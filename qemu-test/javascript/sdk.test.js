@@ -12,6 +12,7 @@ import {
   FileNotFoundError,
   Sandbox,
   SandboxNotFoundError,
+  Secret,
   Template,
   TimeoutError,
   Volume,
@@ -195,4 +196,13 @@ test("what is not supported says so", async () => {
     await assert.rejects(call, /not supported/, String(call));
   }
   assert.equal(await sandbox.isRunning(), true);
+});
+
+test("secrets are stored, listed and destroyed", async () => {
+  const made = await Secret.create("JS-key", "one", { metadata: { a: "b" } });
+  assert.equal((await Secret.update(made.secretId, "two")).version, 2);
+  assert.deepEqual((await Secret.getInfo("js-key")).metadata, { a: "b" });
+  assert.ok((await Secret.list().nextItems()).some((each) => each.secretId === made.secretId));
+  assert.equal(await Secret.destroy("js-key"), true);
+  assert.equal(await Secret.exists("js-key"), false);
 });
