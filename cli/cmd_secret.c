@@ -85,9 +85,11 @@ static int add_value(json_t *body, const char *file, struct error *err)
 	if (r < 0)
 		return r;
 	if (value.len == 0 && !role)
-		return fail(err, -EINVAL, "the value is empty; give it on standard input or --from-file");
+		return fail(err, -EINVAL,
+			    "the value is empty; give it on standard input or --from-file");
 	if (value.len > 0 &&
-	    json_object_set_new(body, "value", json_stringn((const char *)value.data, value.len)) < 0)
+	    json_object_set_new(body, "value", json_stringn((const char *)value.data, value.len)) <
+		    0)
 		return fail(err, -ENOMEM, "out of memory");
 	if (value.len == 0)
 		say("there is no value, so the machine's own role is to assume this one");
@@ -185,7 +187,8 @@ static void print_row(const json_t *secret, int width)
 	show("%-*s  %7llu  %7s  %-8s  %s%s%s", width, name, json_count(secret, "version"),
 	     expiry_of(secret).text,
 	     json_is_true(json_object_get(secret, "managed")) ? "operator" : "tenant",
-	     role[0] ? role : json_text(secret, "header"), hosts, len >= sizeof(hosts) ? "..." : "");
+	     role[0] ? role : json_text(secret, "header"), hosts,
+	     len >= sizeof(hosts) ? "..." : "");
 }
 
 static int list(int argc, char **argv, struct error *err)
@@ -263,8 +266,7 @@ const struct command command_secret_set = {
 		"  --tenant T      store it for a tenant, who cannot change it; for an operator\n"
 		"  --json          print all that the node says of it\n\n"
 		"If the secret exists, what is left out stays, and running sandboxes get the new value.\n\n"
-		"  kiln secret set GITHUB_TOKEN --host api.github.com --host github.com <token.txt\n"
-		ENDPOINT_HELP,
+		"  kiln secret set GITHUB_TOKEN --host api.github.com --host github.com <token.txt\n" ENDPOINT_HELP,
 	.options =
 		(const struct option[]){
 			{ "host", required_argument, NULL, 'o' },

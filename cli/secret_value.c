@@ -41,8 +41,7 @@ static int read_keys(struct buf *text)
 		if (key == usual.c_cc[VKILL]) {
 			text->len = 0;
 		} else if (key == usual.c_cc[VERASE] || key == BACKSPACE) {
-			while (text->len > 0 && (text->data[--text->len] & 0xc0) == 0x80)
-				;
+			text->len = utf8_whole(span_of(text->data, text->len - (text->len > 0)));
 		} else {
 			r = r ?: buf_put(text, &key, 1);
 		}

@@ -42,7 +42,7 @@ int secret_value_check(struct span value, struct error *err)
 int secret_header_check(const char *header, struct error *err)
 {
 	static const char *const reserved[] = {
-		"Connection", "Content-Length",	  "Expect", "Host",    "Keep-Alive",
+		"Connection", "Content-Length",	  "Expect",  "Host",	"Keep-Alive",
 		"TE",	      "Proxy-Connection", "Trailer", "Upgrade", "Transfer-Encoding",
 	};
 
@@ -53,7 +53,8 @@ int secret_header_check(const char *header, struct error *err)
 			    HEADER_NAME_SIZE - 1);
 	for (size_t i = 0; i < ARRAY_LEN(reserved); i++)
 		if (strcasecmp(header, reserved[i]) == 0)
-			return fail(err, -EINVAL, "%s frames or routes a request, so it cannot be set",
+			return fail(err, -EINVAL,
+				    "%s frames or routes a request, so it cannot be set",
 				    reserved[i]);
 	return 0;
 }
@@ -74,8 +75,9 @@ int secret_hosts_add(struct buf *list, const char *text, struct error *err)
 	for (struct rules_walk walk = rules_walk(buf_span(list)); rules_next(&walk, &rule);) {
 		if (is_anybodys(&rule)) {
 			list->len = before;
-			return fail(err, -EINVAL,
-				    "that would hand the secret to any host; name those that it is for");
+			return fail(
+				err, -EINVAL,
+				"that would hand the secret to any host; name those that it is for");
 		}
 	}
 	return 0;

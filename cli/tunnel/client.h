@@ -5,7 +5,8 @@
 #include "cli/tunnel/judge.h"
 
 /* Both are borrowed, and may change. With no config in the credential there is no TLS. */
-void clients_open(const struct rules *rules, const struct tunnel_credential *server, bool log_requests);
+void clients_open(const struct rules *rules, const struct tunnel_credential *server,
+		  bool log_requests);
 /* Takes the socket. */
 void clients_accept(int fd, const char *address);
 /* Takes no more requests, and calls done when those in progress have ended. */

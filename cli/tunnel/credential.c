@@ -43,7 +43,8 @@ static int check_dates(struct span cert, struct error *err)
 	return r;
 }
 
-static int take(struct tunnel_credential *c, const struct buf texts[CREDENTIAL_FILES], struct error *err)
+static int take(struct tunnel_credential *c, const struct buf texts[CREDENTIAL_FILES],
+		struct error *err)
 {
 	struct tls_files files = { .cert = buf_span(&texts[0]),
 				   .key = buf_span(&texts[1]),

@@ -159,7 +159,8 @@ static void on_found(uv_getaddrinfo_t *lookup, int status, struct addrinfo *addr
 	try_next(d);
 }
 
-int dial_start(const struct endpoint *endpoint, const struct tunnel_credential *credential, dial_fn *done)
+int dial_start(const struct endpoint *endpoint, const struct tunnel_credential *credential,
+	       dial_fn *done)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	struct dial *d = malloc(sizeof(*d));

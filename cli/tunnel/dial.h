@@ -9,4 +9,5 @@
 typedef void dial_fn(struct leg *leg, const struct error *why);
 
 /* Unless it returns -ENOMEM, it calls done, and never before it has returned. */
-int dial_start(const struct endpoint *endpoint, const struct tunnel_credential *credential, dial_fn *done);
+int dial_start(const struct endpoint *endpoint, const struct tunnel_credential *credential,
+	       dial_fn *done);

@@ -104,8 +104,8 @@ int pool_open(const struct endpoint *endpoint, struct error *err)
 {
 	node = endpoint;
 	credential = (struct tunnel_credential){ .name = "the client certificate",
-					  .paths = { node->cert, node->key, node->ca },
-					  .role = TLS_CLIENT };
+						 .paths = { node->cert, node->key, node->ca },
+						 .role = TLS_CLIENT };
 	task_init(&keeper, keep_spares);
 	return credential_load(&credential, err);
 }

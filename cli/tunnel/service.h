@@ -7,7 +7,7 @@
 struct service {
 	struct listener listener;
 	struct tunnel_credential key, server; /* either may have no files */
-	char **command;		       /* or NULL */
+	char **command;			      /* or NULL */
 };
 
 /* From here on, signals wait for service_run(). It must come before any thread. */

@@ -73,8 +73,8 @@ static bool start_from_old(struct errand *e)
 	snprintf(s->tenant, sizeof(s->tenant), "%s", e->tenant);
 	memcpy(s->name, q->name, sizeof(s->name));
 	if (q->action != SECRET_CREATE && q->hosts.len == 0 && !q->role[0])
-		return refuse(&e->obstacle, REFUSED_INVALID,
-			      "%s needs hosts (--host), as it %s", s->name,
+		return refuse(&e->obstacle, REFUSED_INVALID, "%s needs hosts (--host), as it %s",
+			      s->name,
 			      !e->old	      ? "is new" :
 			      e->old->damaged ? "is damaged" :
 						"was the tenant's own");
@@ -166,12 +166,14 @@ static bool can_be_done(const struct broker *b, struct errand *e)
 	struct error why;
 
 	if (q->tenant[0] && !e->by_operator)
-		return refuse(&e->obstacle, REFUSED_FORBIDDEN, "only an operator may name a tenant");
+		return refuse(&e->obstacle, REFUSED_FORBIDDEN,
+			      "only an operator may name a tenant");
 	if (!tenant_name_is_sound(e->tenant))
-		return refuse(&e->obstacle, REFUSED_INVALID,
-			      "a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and "
-			      "underscores",
-			      TENANT_NAME_MAX);
+		return refuse(
+			&e->obstacle, REFUSED_INVALID,
+			"a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and "
+			"underscores",
+			TENANT_NAME_MAX);
 	if (!secrets_are_kept(b, &why))
 		return refuse(&e->obstacle, REFUSED_NOT_READY, "%s", why.text);
 	if (q->action == SECRET_LIST)
@@ -226,8 +228,10 @@ static void answer(struct broker *b, uint64_t id, const struct errand *e)
 		struct secret_row row = vault_row(b->vault, e->tenant, q->name);
 
 		for (size_t i = 0; i < row.count && !m.page.more; i++)
-			m.page.more = i == q->limit || wire_encode(secret_fields, row.at[i], &page) < 0;
-	} else if ((one = vault_find(b->vault, e->tenant, e->fresh.name[0] ? e->fresh.name : q->name))) {
+			m.page.more = i == q->limit ||
+				      wire_encode(secret_fields, row.at[i], &page) < 0;
+	} else if ((one = vault_find(b->vault, e->tenant,
+				     e->fresh.name[0] ? e->fresh.name : q->name))) {
 		wire_encode(secret_fields, one, &page);
 	}
 	m.page.records = buf_span(&page);

@@ -37,8 +37,7 @@ static bool meet(const struct rule *a, const struct rule *b, struct rule *both)
 	both->first_port = MAX(a->first_port, b->first_port);
 	both->last_port = MIN(a->last_port ?: b->last_port, b->last_port ?: a->last_port);
 	both->methods = (a->methods ?: b->methods) & (b->methods ?: a->methods);
-	return both->first_port <= both->last_port &&
-	       (both->methods || !(a->methods | b->methods));
+	return both->first_port <= both->last_port && (both->methods || !(a->methods | b->methods));
 }
 
 int rules_meet(struct span a, struct span b, size_t max, struct buf *out)
@@ -51,7 +50,8 @@ int rules_meet(struct span a, struct span b, size_t max, struct buf *out)
 			if (!meet(&one, &other, &both))
 				continue;
 
-			int r = ++count > max ? -EMSGSIZE : buf_put_string(out, rule_text(&both).text);
+			int r = ++count > max ? -EMSGSIZE :
+						buf_put_string(out, rule_text(&both).text);
 
 			if (r < 0)
 				return r == -EMSGSIZE ? -E2BIG : r;

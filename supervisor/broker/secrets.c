@@ -12,9 +12,10 @@
 
 bool secrets_are_kept(const struct broker *b, struct error *why)
 {
-	return b->vault || fail(why, false,
-				"this node keeps no secrets, as its state disk is missing or cannot "
-				"be read; `kiln status` and `kiln node logs` say why");
+	return b->vault ||
+	       fail(why, false,
+		    "this node keeps no secrets, as its state disk is missing or cannot "
+		    "be read; `kiln status` and `kiln node logs` say why");
 }
 
 static bool has_expired(const struct secret *s)
@@ -137,7 +138,8 @@ static bool take_until(struct cursor *rest, const char *mark, struct span *befor
 static bool put(struct buf *value, struct span piece, struct error *why)
 {
 	return buf_put(value, piece.data, piece.len) == 0 ||
-	       fail(why, false, "with its secrets, the header is over %llu bytes", SECRET_VALUE_MAX);
+	       fail(why, false, "with its secrets, the header is over %llu bytes",
+		    SECRET_VALUE_MAX);
 }
 
 bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
@@ -154,7 +156,8 @@ bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
 		return fail(why, false, "the broker is out of memory");
 	for (int count = 0; take_until(&rest, REFERENCE_START, &text); count++) {
 		if (count == REFERENCES_MAX)
-			return fail(why, false, "a header holds at most %d secrets", REFERENCES_MAX);
+			return fail(why, false, "a header holds at most %d secrets",
+				    REFERENCES_MAX);
 		if (!take_until(&rest, "}", &reference))
 			return fail(why, false, "a " REFERENCE_START " has no closing brace");
 		if (!(s = referred_to(b, tenant, reference, why)) ||

@@ -111,9 +111,11 @@ bool vault_has_room(const struct vault *v, const struct secret *s, struct error 
 	return true;
 }
 
-static void forget(struct vault *v, struct secret *s)
+/* The one of that name, which it must have. */
+static void forget(struct vault *v, const struct secret *like)
 {
-	size_t next = place_after(v, s->tenant, s->name);
+	size_t next = place_after(v, like->tenant, like->name);
+	struct secret *s = v->secrets[next - 1];
 
 	memmove(v->secrets + next - 1, v->secrets + next, (v->count - next) * sizeof(void *));
 	v->count--;
@@ -123,10 +125,8 @@ static void forget(struct vault *v, struct secret *s)
 
 static void keep(struct vault *v, struct secret *s)
 {
-	struct secret *old = named(v, s->tenant, s->name);
-
-	if (old)
-		forget(v, old);
+	if (named(v, s->tenant, s->name))
+		forget(v, s);
 	assert(v->count < NODE_SECRETS_MAX);
 
 	size_t place = place_after(v, s->tenant, s->name);
@@ -178,7 +178,7 @@ int vault_remove(struct vault *v, const struct secret *s, struct error *err)
 {
 	if (unlinkat(v->dir, secret_file_name(s).text, 0) < 0 && errno != ENOENT)
 		return fail(err, -errno, "remove the secret %s from the state disk: %m", s->name);
-	forget(v, named(v, s->tenant, s->name));
+	forget(v, s);
 	return sync_directory(v, err);
 }
 
@@ -198,7 +198,7 @@ static int read_file(int dir, const char *file, struct buf *bytes, struct secret
 
 static int load(struct vault *v, const char *file, struct buf *bytes)
 {
-	struct secret damaged = { .damaged = true }, whole;
+	struct secret damaged = { .damaged = true }, whole = { 0 };
 	const struct secret *s = &whole;
 	struct secret *copy;
 	struct error why;

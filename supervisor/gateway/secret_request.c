@@ -58,7 +58,8 @@ static int read_page(struct secret_request *q, struct span query, const char *la
 		return -EINVAL;
 	q->limit = limit;
 	if (q->name[0] && secret_name_check(q->name, &unused) < 0)
-		return problem_invalid(problem, "%s is not one that a page of this list gave", label);
+		return problem_invalid(problem, "%s is not one that a page of this list gave",
+				       label);
 	return 0;
 }
 
@@ -72,7 +73,8 @@ static int read_query(struct secret_form *form, bool v1, struct span query, stru
 	struct secret_request *q = &form->request;
 	bool list = q->action == SECRET_LIST;
 
-	if (query_check(query, v1 ? v1_names + (list ? 0 : 2) : e2b_names[q->action], problem) < 0 ||
+	if (query_check(query, v1 ? v1_names + (list ? 0 : 2) : e2b_names[q->action], problem) <
+		    0 ||
 	    query_flag(query, "includePlaceholder", &form->with_placeholder, problem) < 0)
 		return -EINVAL;
 
@@ -140,7 +142,8 @@ static int read_binding(struct secret_form *form, const json_t *body, struct pro
 
 	if (field_name(body, "header", q->header, sizeof(q->header), problem) < 0 ||
 	    field_name(body, "aws_role", q->role, sizeof(q->role), problem) < 0 ||
-	    (q->header[0] && check(secret_header_check(q->header, &err), "header", &err, problem)) ||
+	    (q->header[0] &&
+	     check(secret_header_check(q->header, &err), "header", &err, problem)) ||
 	    (q->role[0] && check(aws_role_check(q->role, &err), "aws_role", &err, problem)))
 		return -EINVAL;
 	return read_hosts(form, field_of(body, "hosts"), problem);
@@ -159,11 +162,12 @@ static int read_metadata(struct secret_form *form, json_t *object, struct proble
 		bytes += name + value;
 	}
 	if (!fits || bytes > SECRET_METADATA_TEXT_MAX)
-		return problem_invalid(problem,
-				       "metadata has at most %d entries, with names of %d bytes and "
-				       "values of %d, and %llu bytes in all",
-				       SECRET_METADATA_ENTRIES, METADATA_NAME_MAX, METADATA_VALUE_MAX,
-				       SECRET_METADATA_TEXT_MAX);
+		return problem_invalid(
+			problem,
+			"metadata has at most %d entries, with names of %d bytes and "
+			"values of %d, and %llu bytes in all",
+			SECRET_METADATA_ENTRIES, METADATA_NAME_MAX, METADATA_VALUE_MAX,
+			SECRET_METADATA_TEXT_MAX);
 	if (metadata_read(object, &form->metadata, problem) < 0)
 		return -EINVAL;
 	form->request.has_metadata = object;
@@ -198,8 +202,9 @@ static int read_body(struct secret_form *form, const struct secret_source *sourc
 		[SECRET_CREATE] = { "value", "metadata", "name", "randomizedPlaceholder" },
 		[SECRET_UPDATE] = { "value", "metadata" },
 	};
-	cleanup_json json_t *body = json_load_object(
-		source->body.len > 0 ? source->body : span_text("{}"), "the request", problem);
+	cleanup_json json_t *body = json_load_object(source->body.len > 0 ? source->body :
+									    span_text("{}"),
+						     "the request", problem);
 	struct secret_request *q = &form->request;
 
 	if (!body || json_check_members(body, names[q->action], "the request", problem) < 0)

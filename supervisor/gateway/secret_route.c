@@ -25,7 +25,8 @@ static void begin(struct call *c, json_t *body)
 	s->found = json_array();
 	/* All at once, as a buffer that grows leaves copies behind. */
 	if (!s->found ||
-	    buf_reserve(&s->body, request->has_body ? MIN(request->length ?: BODY_MAX, BODY_MAX) : 0) < 0)
+	    buf_reserve(&s->body,
+			request->has_body ? MIN(request->length ?: BODY_MAX, BODY_MAX) : 0) < 0)
 		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
 	c->kind_bytes = s->body.capacity;
 }
@@ -69,7 +70,8 @@ static bool take_page(struct secret_call *s, struct span records)
 		    json_array_append_new(s->found,
 					  s->call.visit.dialect == DIALECT_V1 ?
 						  secret_json(&secret) :
-						  e2b_secret_json(&secret, s->form.with_placeholder)) < 0)
+						  e2b_secret_json(&secret,
+								  s->form.with_placeholder)) < 0)
 			return false;
 		memcpy(q->name, secret.name, sizeof(q->name));
 		q->limit -= q->limit > 0;
@@ -84,7 +86,8 @@ static void reply_list(struct secret_call *s, const char *next)
 	struct http_reply head = { .status = 200 };
 
 	if (s->call.visit.dialect == DIALECT_V1) {
-		call_reply(&s->call, 200, json_pack("{s:O,s:s?}", "secrets", s->found, "next", next));
+		call_reply(&s->call, 200,
+			   json_pack("{s:O,s:s?}", "secrets", s->found, "next", next));
 		return;
 	}
 	if (next)

@@ -23,7 +23,8 @@ static void check_expansion(struct span text)
 
 	if (secrets_expand(&broker, "acme", &c, &kept, &why))
 		assert(c.value.len <= value.len &&
-		       !memmem(c.value.data, c.value.len, REFERENCE_START, strlen(REFERENCE_START)));
+		       !memmem(c.value.data, c.value.len, REFERENCE_START,
+			       strlen(REFERENCE_START)));
 	else
 		assert(c.value.data == value.data);
 	expansion_done(&kept);

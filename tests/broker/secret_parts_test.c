@@ -9,8 +9,21 @@
 #define PICK(array) (array)[random_below(ARRAY_LEN(array))]
 
 static const struct secret sample = {
-	"acme", "Token", "sec_1", "ab", 3, 4, 5, 6, true, false, STRINGS("a.test"), "X-Key", "",
-	STRINGS("k\0v"), { (const uint8_t *)"hunter2", 7 },
+	"acme",
+	"Token",
+	"sec_1",
+	"ab",
+	3,
+	4,
+	5,
+	6,
+	true,
+	false,
+	STRINGS("a.test"),
+	"X-Key",
+	"",
+	STRINGS("k\0v"),
+	{ (const uint8_t *)"hunter2", 7 },
 };
 
 static struct vault vault;
@@ -73,8 +86,8 @@ static void largest_secret_fits_its_file(void **state)
 
 static void only_names_that_it_gives_are_read(void **state)
 {
-	static const char *const others[] = { "ca.key",	      "a@B.secret",   "a@b.secret~",
-					      "@b.secret",    "a@.secret",    "a@b@c.secret",
+	static const char *const others[] = { "ca.key",	      "a@B.secret",    "a@b.secret~",
+					      "@b.secret",    "a@.secret",     "a@b@c.secret",
 					      "a/b@c.secret", "a@sec_1.secret" };
 	struct secret s;
 
@@ -160,9 +173,9 @@ static void limits_hold_and_leave_room_to_rotate(void **state)
 static void add_random_rules(struct buf *list)
 {
 	static const char *const methods[] = { "", "", "GET ", "GET,POST ", "PUT " };
-	static const char *const hosts[] = { "*",	 "a.test",     "b.a.test", "*.a.test",
-					     "*.test",	 "*.b.a.test", "ba.test",  "198.51.100.7",
-					     "198.51.100.0/24" };
+	static const char *const hosts[] = { "*",	 "a.test",	 "b.a.test",
+					     "*.a.test", "*.test",	 "*.b.a.test",
+					     "ba.test",	 "198.51.100.7", "198.51.100.0/24" };
 	static const char *const ports[] = { "", "", ":443", ":80", ":400-500" };
 	static const char *const paths[] = { "", "", "/v1", "/v1/", "/v1/x", "/v10" };
 	char text[RULE_TEXT_SIZE];
@@ -212,7 +225,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_cut_and_every_changed_byte_is_noticed),
-		cmocka_unit_test(damaged_fields_under_a_right_checksum_are_taken_whole_or_not_at_all),
+		cmocka_unit_test(
+			damaged_fields_under_a_right_checksum_are_taken_whole_or_not_at_all),
 		cmocka_unit_test(largest_secret_fits_its_file),
 		cmocka_unit_test(only_names_that_it_gives_are_read),
 		temp_dir_test(bad_file_harms_no_other_and_a_copy_serves_nobody),

@@ -51,7 +51,8 @@ static struct secret granted_secret(void)
 
 static void refused(enum refusal_reason reason, const char *cause)
 {
-	expect_refusal(1, reason, reason == REFUSED_NOT_READY || reason == REFUSED_TOO_OFTEN, cause);
+	expect_refusal(1, reason, reason == REFUSED_NOT_READY || reason == REFUSED_TOO_OFTEN,
+		       cause);
 }
 
 static void act_as(const char *tenant, const char *role)
@@ -189,7 +190,8 @@ static void only_an_operator_lends_the_machines_role(void **state)
 static void expired_secret_gives_no_value_and_needs_a_new_expiry(void **state)
 {
 	(void)state;
-	DO(SECRET_PUT, .name = "a", VALUE("1"), HOSTS("a.test"), .has_expiry = true, .expires_ms = 9);
+	DO(SECRET_PUT, .name = "a", VALUE("1"), HOSTS("a.test"), .has_expiry = true,
+	   .expires_ms = 9);
 	assert_true(expand("a.test", "authorization", "${e2b.secrets.a}"));
 	assert_int_equal(c.expires_ms, 9);
 	now_ms = 9;
@@ -215,7 +217,8 @@ static void references_keep_to_the_binding(void **state)
 	assert_value("<${e2b.secrets.bound}> ${other}");
 	assert_string_equal((const char *)c.hosts.data, "evil.test");
 
-	assert_true(expand("*.a.test", "Authorization", "${e2b.secrets.bound}:${e2b.secrets.bound}"));
+	assert_true(
+		expand("*.a.test", "Authorization", "${e2b.secrets.bound}:${e2b.secrets.bound}"));
 	assert_value("B:B");
 	assert_true(span_equal(c.hosts, (struct span)STRINGS("GET api.a.test/v1")));
 	assert_not(expand("evil.test", "Authorization", "${e2b.secrets.bound}"), "other hosts");

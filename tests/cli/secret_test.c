@@ -69,7 +69,8 @@ static pid_t await_prompt(int terminal)
 {
 	pid_t child = scratch_start(&command_secret_set, terminal, -1, WORDS("a"));
 
-	for (int tries = 0; echoes(terminal) || !strstr(scratch_read("err"), "not shown"); tries++) {
+	for (int tries = 0; echoes(terminal) || !strstr(scratch_read("err"), "not shown");
+	     tries++) {
 		assert_in_range(tries, 0, 2000);
 		usleep(10000);
 	}
@@ -89,8 +90,9 @@ static void terminal_shows_nothing_takes_a_long_line_and_is_put_back(void **stat
 
 	assert_int_equal(write_all(keys, line, sizeof(line)), 0);
 	assert_int_equal(write_all(keys, "\xc3\xa9\x7f\r", 4), 0);
-	assert_true(span_equal(json_span(json_object_get(mock_request("PUT /v1/secrets/a"), "value")),
-			       span_of(line, sizeof(line))));
+	assert_true(
+		span_equal(json_span(json_object_get(mock_request("PUT /v1/secrets/a"), "value")),
+			   span_of(line, sizeof(line))));
 	mock_document(200, STORED);
 	assert_int_equal(scratch_wait(child), 0);
 	assert_int_equal(poll(&(struct pollfd){ keys, POLLIN, 0 }, 1, 0), 0);

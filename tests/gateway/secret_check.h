@@ -20,7 +20,8 @@ static inline int check_secret_source(const struct secret_source *source, struct
 	struct rule rule;
 	int r = secret_form_read(&form, source, problem);
 
-	assert(r < 0 ? problem_status(problem) / 100 == 4 : wire_encode(sent_fields, q, &sent) == 0);
+	assert(r < 0 ? problem_status(problem) / 100 == 4 :
+		       wire_encode(sent_fields, q, &sent) == 0);
 	for (size_t i = 0; r == 0 && i < q->value.len; i++)
 		assert(!strchr("\r\n", q->value.data[i]));
 	for (struct rules_walk walk = rules_walk(q->hosts); r == 0 && rules_next(&walk, &rule);)

@@ -92,8 +92,9 @@ static void damaged_requests_are_refused_or_safe(void **state)
 	for (int round = 0; round < rounds; round++) {
 		cleanup_buf struct buf body = BUF_INIT(MIB);
 
-		put_text(&body, quoted("{'value':'a long value\\t','hosts':['GET *.a.test:443/v1'],"
-				       "'header':'X-Key','ttl_ms':5000,'metadata':{'key':'value'}}"));
+		put_text(&body,
+			 quoted("{'value':'a long value\\t','hosts':['GET *.a.test:443/v1'],"
+				"'header':'X-Key','ttl_ms':5000,'metadata':{'key':'value'}}"));
 		damage(&body);
 		taken += put("a", "", buf_span(&body)) == 0;
 	}
@@ -110,7 +111,8 @@ static void answer_page(const char *after, uint32_t limit, const char *name)
 	assert_int_equal(m->secret.limit, limit);
 	strcpy(s.name, name);
 	wire_encode(secret_fields, &s, &page);
-	broker_send(&(struct broker_msg){ BROKER_SECRETS, m->id, .page = { buf_span(&page), true } });
+	broker_send(
+		&(struct broker_msg){ BROKER_SECRETS, m->id, .page = { buf_span(&page), true } });
 }
 
 static void list_joins_the_brokers_pages(void **state)
@@ -123,9 +125,9 @@ static void list_joins_the_brokers_pages(void **state)
 	client_send(&c, "GET /v1/secrets?limit=2&after=a HTTP/1.1\r\n\r\n");
 	answer_page("a", 2, "B");
 	answer_page("B", 1, "c");
-	assert_int_equal(
-		json_array_size(json_object_get(client_expect(&c, 200, "{'next':'c'}"), "secrets")),
-		2);
+	assert_int_equal(json_array_size(json_object_get(client_expect(&c, 200, "{'next':'c'}"),
+							 "secrets")),
+			 2);
 	assert_null(memmem(c.body.data, c.body.len, "\"ab", 3));
 }
 
@@ -145,7 +147,8 @@ static void body_may_come_in_chunks_but_not_without_end(void **state)
 	const struct broker_msg *m = broker_expect(BROKER_ASK_SECRET);
 
 	assert_true(span_equal(m->secret.value, span_text("v")));
-	broker_send(&(struct broker_msg){ BROKER_REFUSAL, m->id, .refusal.reason = REFUSED_NO_SECRET });
+	broker_send(
+		&(struct broker_msg){ BROKER_REFUSAL, m->id, .refusal.reason = REFUSED_NO_SECRET });
 	client_expect(&c, 404, "{'code':404,'error_code':'secret_not_found'}");
 	put_repeated(&spaces, " ", 200 * KIB);
 	client_send_bytes(&c, buf_span(&spaces));
