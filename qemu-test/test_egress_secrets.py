@@ -257,7 +257,7 @@ def test_they_outlast_the_broker_and_a_power_cut(lab, internet, api):
             with api.sandbox(node, secrets=["KEY"]) as box:
                 assert api.sent(box, "$KEY") == ["first"]
                 old = node.probe.pid("kiln-broker")
-                node.probe.sh(f"truncate -s -1 /state/secrets/*@torn.secret; kill -KILL {old}")
+                node.probe.sh(f"truncate -s 100 /state/secrets/*@torn.secret; kill -KILL {old}")
                 wait_for(lambda: node.probe.pids("kiln-broker") - {old}, "a new broker")
                 wait_for(lambda: box.call("GET").status == 200, "it to serve")
                 assert names(client) == {"gone": False, "KEY": False, "torn": True}
@@ -284,8 +284,8 @@ def test_node_without_a_state_disk_says_that_it_keeps_none(lab):
             return "state disk" in reply.message and reply.error
         return None
 
-    node = Node(lab, config="")
-    with node.launch(["-fw_cfg", "name=opt/kiln/config,string=mistake: 1"], hold=True):
-        wait_for(lambda: "cannot start" in node.console(), "the complaint")
+    node = Node(lab, config="state: {disks: [ABSENT]}\n")
+    with node.launch(hold=True):
+        wait_for(lambda: "kiln" in node.console(), "the boot")
         assert wait_for(answer, "the broker") == (503, "not_ready")
     node.down()
