@@ -61,14 +61,26 @@ size_t json_mark_len(struct span text)
 	return text.len >= len && memcmp(text.data, BYTE_ORDER_MARK, len) == 0 ? len : 0;
 }
 
+/* Whether it has a member under which a run, a create or a change of network brings a secret. */
+static bool may_hold_secret(struct span text)
+{
+	static const char *const names[] = { "\"value\"", "\"headers\"", "\"password\"" };
+
+	for (size_t i = 0; text.len > 0 && i < ARRAY_LEN(names); i++)
+		if (memmem(text.data, text.len, names[i], strlen(names[i])))
+			return true;
+	return false;
+}
+
 json_t *json_load_object(struct span text, const char *what, struct problem *problem)
 {
 	size_t flags = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY |
 		       JSON_DECODE_INT_AS_REAL;
 	struct cursor rest = cursor_of(text);
 	json_error_t error;
+	struct span mark;
 
-	cursor_take(&rest, json_mark_len(text), &text);
+	cursor_take(&rest, json_mark_len(text), &mark);
 	allocations = 0;
 
 	cleanup_json json_t *value = json_load_callback(next_input, &rest, flags, &error);
@@ -76,7 +88,7 @@ json_t *json_load_object(struct span text, const char *what, struct problem *pro
 
 	if (discreet)
 		wipe_stack();
-	if (discreet && quote)
+	if (quote && (discreet || may_hold_secret(text)))
 		explicit_bzero(quote, strlen(quote));
 	if (allocations > JSON_ALLOCATIONS_MAX)
 		problem_set(problem, PROBLEM_TOO_LARGE,
