@@ -140,7 +140,7 @@ static bool ends_sandbox(const struct operation *op)
 
 static bool changes_secret(const struct operation *op)
 {
-	return op->kind == OPERATION_SECRET && secret_action_changes(op->secret->action);
+	return op->secret && secret_action_changes(op->secret->action);
 }
 
 static bool is_plain_read(const struct operation *op)

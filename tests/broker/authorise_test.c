@@ -167,8 +167,8 @@ static void without_a_log_an_operator_can_recover_and_the_console_says_so(void *
 	for (int action = 0; action < ADMIN_ACTIONS; action++)
 		assert_int_equal(allowed[action], action != ADMIN_SELFTEST);
 	assert_false(stranger_allowed);
-	assert_contains(said, "revoke by the operator me (serial 0b) goes ahead unrecorded: what");
-	assert_contains(said, "poweroff by the operator");
+	assert_contains(said, "revoke by the Operator me (serial 0b) goes ahead unrecorded: what");
+	assert_contains(said, "poweroff by the Operator");
 }
 
 static void change_whose_record_does_not_reach_the_disk_is_not_on_record(void **state)
