@@ -19,16 +19,15 @@ serial = serial
 new_certs_dir = .
 default_md = sha256
 policy = anything
-x509_extensions = client
+x509_extensions = leaf
 [anything]
 organizationName = optional
 organizationalUnitName = optional
 commonName = optional
-[client]
+[leaf]
 basicConstraints = CA:false
-keyUsage = digitalSignature
-extendedKeyUsage = clientAuth
 """
+FOR_CLIENT = "keyUsage = digitalSignature\nextendedKeyUsage = clientAuth\n"
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,11 @@ def issue(
     subject: str = "/O=dev/OU=operator/CN=test",
     from_s: float = -2 * DAY_S,
     until_s: float = DAY_S,
+    extensions: str = FOR_CLIENT,
 ) -> Identity:
-    """A client's certificate, valid between two times that are counted from now."""
+    """A certificate, valid between two times that are counted from now."""
     directory = Path(tempfile.mkdtemp(dir=parent))
-    (directory / "config").write_text(CA_CONFIG)
+    (directory / "config").write_text(CA_CONFIG + extensions)
     (directory / "index").touch()
     (directory / "serial").write_text(f"01{secrets.token_hex(8)}\n")
     _openssl(directory, f"req {NEW_KEY} -out request -utf8 -subj", subject)
@@ -75,11 +75,6 @@ def issue(
 
 
 def issue_server(parent: Path, authority: Identity, hosts: str = "IP:127.0.0.1") -> Identity:
-    directory = Path(tempfile.mkdtemp(dir=parent))
-    _openssl(
-        directory,
-        f"req -x509 {NEW_KEY} -out cert.pem -days 365 -subj /CN=node "
-        f"-addext basicConstraints=CA:false -addext subjectAltName={hosts}",
-        *("-CA", authority.cert, "-CAkey", authority.key),
-    )
-    return Identity(directory / "cert.pem", directory / "key.pem")
+    """It is valid from the past, because a node's clock may be a second behind ours."""
+    extensions = f"subjectAltName = {hosts}\n"
+    return issue(parent, authority, "/CN=node", until_s=365 * DAY_S, extensions=extensions)
