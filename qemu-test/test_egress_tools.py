@@ -13,7 +13,7 @@ from harness.sandbox import Sandbox
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 OWN = "/usr/local/share/ca-certificates/kiln-egress.crt"
 ROOTS = "/usr/share/kiln/roots.der"
-PATIENT = {"timeout_ms": 280_000}
+PATIENT = {"timeout_ms": 115_000}
 
 STRICT_PYTHON = """\
 import http.client, ssl, sys
@@ -135,8 +135,9 @@ def test_the_trust_outlasts_sudo_and_update_ca_certificates(node, internet):
     host = internet.host()
     host.https()
     with sandbox(node, host) as box:
-        script = f"sudo update-ca-certificates >/dev/null && sudo curl -sS https://{host.name}/"
-        assert stdout(box.sh(script, **PATIENT)) == "ok\n"
+        # Each public CA would cost it several processes.
+        update = f"sudo update-ca-certificates --certsconf /dev/null >&2 && cmp {BUNDLE} {OWN}"
+        assert stdout(box.sh(f"{update} && sudo curl https://{host.name}/", **PATIENT)) == "ok\n"
 
 
 @pytest.mark.slow
