@@ -47,16 +47,24 @@ static const struct closed_range ranges[] = {
 	{ V6(7, 0xfc), PRIVATE },
 };
 
+static const struct ip translated = V6(96, 0x00, 0x64, 0xff, 0x9b);
+
+struct ip ip_untranslated(const struct ip *ip)
+{
+	struct ip inner = { .family = AF_INET, .prefix = ip->prefix - translated.prefix };
+
+	memcpy(inner.bytes, ip->bytes + 12, 4);
+	return ip_contains(&translated, ip) ? inner : *ip;
+}
+
 bool closed_range_of(const struct ip *ip, struct closed_range *closed)
 {
-	static const struct ip global = V6(3, 0x20), translated = V6(96, 0x00, 0x64, 0xff, 0x9b);
-	struct ip inner = { .family = AF_INET, .prefix = ip->prefix - translated.prefix };
-	bool is_translated = ip_contains(&translated, ip);
+	static const struct ip global = V6(3, 0x20);
+	struct ip inner = ip_untranslated(ip);
+	bool is_translated = inner.family != ip->family;
 
-	/* A NAT64 gateway leads to the IPv4 address in the last four bytes. */
-	memcpy(inner.bytes, ip->bytes + 12, 4);
 	for (size_t i = 0; i < ARRAY_LEN(ranges); i++) {
-		if (!ip_contains(&ranges[i].range, is_translated ? &inner : ip))
+		if (!ip_contains(&ranges[i].range, &inner))
 			continue;
 		*closed = ranges[i];
 		if (is_translated) {

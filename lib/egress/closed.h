@@ -8,5 +8,8 @@ struct closed_range {
 	const char *what; /* such as "a private address" */
 };
 
+/* The IPv4 address that a NAT64 gateway would lead to, for one in 64:ff9b::/96. Any other is kept. */
+struct ip ip_untranslated(const struct ip *ip);
+
 /* Finds the narrowest that holds all of ip, which is unmapped. Returns false if there is none. */
 bool closed_range_of(const struct ip *ip, struct closed_range *closed);

@@ -101,10 +101,12 @@ static void search(struct span rules, const struct question *q, bool is_ceiling,
 static bool is_denied(struct span deny, const struct question *q)
 {
 	struct rules_walk walk = rules_walk(deny);
+	struct ip inner = ip_untranslated(&q->address);
 	struct rule rule;
 
 	while (rules_next(&walk, &rule))
-		if (rule.kind == RULE_PUBLIC || ip_contains(&rule.range, &q->address))
+		if (rule.kind == RULE_PUBLIC || ip_contains(&rule.range, &q->address) ||
+		    ip_contains(&rule.range, &inner))
 			return true;
 	return false;
 }

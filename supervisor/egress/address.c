@@ -1,5 +1,6 @@
 #include "supervisor/egress/address.h"
 
+#include "lib/egress/closed.h"
 #include "lib/util.h"
 
 union address {
@@ -39,8 +40,9 @@ int address_connect(const struct ip *ip, uint16_t port, int type, int receive_by
 
 bool address_is_own(const struct ip *ip)
 {
+	struct ip inner = ip_untranslated(ip);
 	union address address;
-	socklen_t len = fill(&address, ip, 0);
+	socklen_t len = fill(&address, &inner, 0);
 	cleanup_close int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)

@@ -99,9 +99,11 @@ static void closed_address_is_refused_in_every_form_and_reported(void **state)
 static void nodes_own_address_has_to_be_named(void **state)
 {
 	struct ip here = rig_ip(HERE), elsewhere = rig_ip("192.0.2.201");
+	struct ip translated = rig_ip("64:ff9b::" HERE);
 
 	(void)state;
 	assert_true(address_is_own(&here));
+	assert_true(address_is_own(&translated));
 	assert_false(address_is_own(&elsewhere));
 	listen_here();
 	rig_address("a.test", HERE);

@@ -186,6 +186,10 @@ static void deny_takes_from_the_default_grant_alone(void **state)
 	assert_false(judge_target(&policy, &denied, NULL, NULL, &why));
 	assert_true(judge_target(&policy, &allowed, NULL, NULL, &why));
 	assert_true(judge_target(&policy, &other, NULL, NULL, &why));
+	denied = target("", "64:ff9b::" PUBLIC, 1);
+	other = target("", "64:ff9b::198.51.100.2", 1);
+	assert_false(judge_target(&policy, &denied, NULL, NULL, &why));
+	assert_true(judge_target(&policy, &other, NULL, NULL, &why));
 }
 
 static void a_wish_may_state_only_what_the_ceiling_has(void **state)
