@@ -130,6 +130,25 @@ static void search_grant(const struct egress_policy *policy, const struct questi
 		search(policy->base, q, false, f);
 }
 
+/* A name that leads somewhere closed needs a rule for each, and neither widens the other. */
+static void search_ceiling(struct span ceiling, const struct question *q, struct finding *f)
+{
+	struct question by_name = *q, by_address = *q;
+	struct finding of_address = { .fit = FIT_NONE };
+
+	if (!q->name[0] || !q->is_closed) {
+		search(ceiling, q, true, f);
+		return;
+	}
+	by_name.is_closed = false;
+	by_address.name = "";
+	search(ceiling, &by_name, true, f);
+	search(ceiling, &by_address, true, &of_address);
+	f->fit = MIN(f->fit, of_address.fit);
+	f->has_methods |= of_address.has_methods;
+	f->has_path |= of_address.has_path;
+}
+
 static bool fits_whole(enum fit fit, const struct question *q, const char *list, struct error *why)
 {
 	if (fit == FIT_NONE)
@@ -161,8 +180,8 @@ bool judge_target(const struct egress_policy *policy, const struct target *targe
 			    "the sandbox has no network; ask for the host with --allow, "
 			    "network.allow or E2B's allowOut");
 	search_grant(policy, &q, &grant);
-	search(policy->ceiling, &q, true, &ceiling);
-	if (q.is_closed && q.name[0] && MIN(grant.fit, ceiling.fit) == FIT_NONE)
+	search_ceiling(policy->ceiling, &q, &ceiling);
+	if (q.is_closed && q.name[0] && grant.fit == FIT_NONE)
 		return fail(
 			why, false,
 			"its address is %s, which * does not include; allow the name or the range",
@@ -177,7 +196,7 @@ static struct finding search_both(const struct egress_policy *policy, const stru
 	struct finding f = { .fit = FIT_NONE };
 
 	search_grant(policy, &q, &f);
-	search(policy->ceiling, &q, true, &f);
+	search_ceiling(policy->ceiling, &q, &f);
 	return f;
 }
 

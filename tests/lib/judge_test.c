@@ -77,6 +77,7 @@ static void a_target_needs_both_the_grant_and_the_ceiling(void **state)
 		{ "*|10.0.0.0/8", "*", "", "10.0.0.1", 1, "not in the sandbox's" },
 		{ "*|10.0.0.0/8", "*|10.0.0.1", "a.test", "10.0.0.1", 1, "yes" },
 		{ "*|10.0.0.0/8", "a.test", "a.test", "10.0.0.1", 1, "yes" },
+		{ "10.0.0.0/8", "a.test", "a.test", "10.0.0.1", 1, "not in the node's" },
 		/* A wider range does not name the closed ones in it. */
 		{ "0.0.0.0/1", "0.0.0.0/1", "", "10.0.0.1", 1, "closed unless" },
 		{ "100.64.0.0/10", "100.64.0.0/10", "", "100.100.100.200", 80, "metadata" },
@@ -175,6 +176,23 @@ static void requests_are_judged_by_both_lists(void **state)
 			"not this method");
 }
 
+static void range_that_opens_a_names_address_does_not_widen_the_name(void **state)
+{
+	static const char *const ceilings[] = { "GET a.test|10.0.0.1", "GET *|10.0.0.1",
+						"a.test|GET 10.0.0.1" };
+	const struct target t = target("a.test", "10.0.0.1", 443);
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(ceilings); i++) {
+		struct egress_policy policy = { .ceiling = list(ceilings[i]),
+						.allow = list("a.test") };
+
+		assert_true(judge_needs_methods(&policy, &t));
+		assert_string_equal(verdict(ceilings[i], "a.test", t, "GET", "/"), "yes");
+		assert_contains(verdict(ceilings[i], "a.test", t, "PUT", "/"), "egress.allow has");
+	}
+}
+
 static void deny_takes_from_the_default_grant_alone(void **state)
 {
 	struct egress_policy policy = { list("*"), list("a.test"), list("*"), list(PUBLIC) };
@@ -270,6 +288,7 @@ int main(void)
 		cmocka_unit_test(each_closed_address_opens_only_by_name),
 		cmocka_unit_test(the_nodes_own_address_must_be_named_alone),
 		cmocka_unit_test(requests_are_judged_by_both_lists),
+		cmocka_unit_test(range_that_opens_a_names_address_does_not_widen_the_name),
 		cmocka_unit_test(deny_takes_from_the_default_grant_alone),
 		cmocka_unit_test(a_wish_may_state_only_what_the_ceiling_has),
 		cmocka_unit_test(nothing_passes_that_either_list_alone_would_refuse),
