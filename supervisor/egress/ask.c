@@ -8,8 +8,9 @@
 #define LENGTH_BYTES 2
 #define DATAGRAMS_PER_TURN 8
 
-/* The one that answered last is asked first, so that a dead one costs one wait and not many. */
-static uint32_t good_resolver;
+/* A dead resolver costs one wait and not many. It is tried again, as it may know names of its own. */
+static uint32_t detour_resolver;
+static uint64_t detour_until_ms;
 
 void ask_init(struct ask *a, const char *name, uint16_t type, struct task *task)
 {
@@ -20,7 +21,7 @@ void ask_init(struct ask *a, const char *name, uint16_t type, struct task *task)
 		.query.type = type,
 		.task = task,
 		.socket = WATCH_INIT,
-		.first_resolver = good_resolver,
+		.first_resolver = loop_now_ms() < detour_until_ms ? detour_resolver : 0,
 		.stream = BUF_INIT(LENGTH_BYTES + DNS_REPLY_MAX),
 	};
 }
@@ -147,8 +148,10 @@ int ask_advance(struct ask *a)
 	}
 	if (r == -EAGAIN)
 		return -EINPROGRESS;
-	if ((r == 0 || r == -ENOENT) && count > 0)
-		good_resolver = (a->first_resolver + a->tries - 1) % count;
+	if ((r == 0 || r == -ENOENT) && count > 0 && a->tries > 1) {
+		detour_resolver = (a->first_resolver + a->tries - 1) % count;
+		detour_until_ms = loop_now_ms() + ASK_DETOUR_MS;
+	}
 	hang_up(a);
 	return a->result = r;
 }

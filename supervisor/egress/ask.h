@@ -7,6 +7,8 @@
 /* Each resolver gets the first wait, and then each gets the second. */
 #define ASK_FIRST_WAIT_MS 1000
 #define ASK_SECOND_WAIT_MS 3000
+/* For this long, one that has answered in another's place is asked first. */
+#define ASK_DETOUR_MS 30000
 
 struct ask {
 	int result; /* -EINPROGRESS, 0, -ENOENT, or why the last resolver was of no use */

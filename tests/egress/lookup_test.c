@@ -106,7 +106,7 @@ static void forged_reply_is_passed_over(void **state)
 	expect_answer("a.test", ns_t_a, RELAY_FOUND);
 }
 
-static void silent_resolver_gives_way_to_the_next(void **state)
+static void silent_resolver_gives_way_to_the_next_for_a_while(void **state)
 {
 	(void)state;
 	rig_address("a.test", "127.0.0.1");
@@ -120,6 +120,14 @@ static void silent_resolver_gives_way_to_the_next(void **state)
 	rig_until(rig_is_readable(rig.silent));
 	rig_skip(ASK_FIRST_WAIT_MS);
 	rig_expect(guest, RELAY_FOUND);
+	while (rig_is_readable(rig.silent))
+		assert_true(read(rig.silent, rig.frame, sizeof(rig.frame)) > 0);
+	expect_answer("b.test", ns_t_a, RELAY_NO_NAME);
+	assert_false(rig_is_readable(rig.silent));
+	rig_skip(ASK_DETOUR_MS);
+	rig_look_up("c.test", ns_t_a);
+	rig_settle();
+	assert_true(rig_is_readable(rig.silent));
 }
 
 static void unanswered_question_for_ipv6_does_not_fail_the_name(void **state)
@@ -192,7 +200,7 @@ int main(void)
 		RIG_TEST(long_reply_comes_over_tcp_without_its_glue),
 		RIG_TEST(other_types_get_an_empty_answer_unasked),
 		RIG_TEST(forged_reply_is_passed_over),
-		RIG_TEST(silent_resolver_gives_way_to_the_next),
+		RIG_TEST(silent_resolver_gives_way_to_the_next_for_a_while),
 		RIG_TEST(unanswered_question_for_ipv6_does_not_fail_the_name),
 		RIG_TEST(resolvers_failures_are_named),
 		RIG_TEST(name_is_not_asked_again_once_it_is_forbidden),
