@@ -184,10 +184,10 @@ int watch_write(struct watch *watch, struct iovec *parts, size_t count, int flag
 	return n < 0 ? -errno : (int)n;
 }
 
-bool watch_is_drained(const struct watch *watch)
+size_t watch_held_bytes(const struct watch *watch)
 {
 	int held = 0;
 
 	/* The one is TCP's FIN, or what a Unix socket still counts while it wakes us. */
-	return watch->fd < 0 || ioctl(watch->fd, SIOCOUTQ, &held) < 0 || held <= 1;
+	return watch->fd < 0 || ioctl(watch->fd, SIOCOUTQ, &held) < 0 || held <= 1 ? 0 : held;
 }

@@ -57,5 +57,5 @@ void watch_stop(struct watch *watch);
 /* For stream sockets; they keep the flags. Each returns a count, -EAGAIN or another -errno. */
 int watch_read(struct watch *watch, void *data, size_t len);
 int watch_write(struct watch *watch, struct iovec *parts, size_t count, int flags);
-/* Whether the kernel holds nothing that was written and has yet to reach the peer. */
-bool watch_is_drained(const struct watch *watch);
+/* What the kernel holds that was written and has yet to reach the peer. */
+size_t watch_held_bytes(const struct watch *watch);

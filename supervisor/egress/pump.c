@@ -289,13 +289,19 @@ static void part(struct pump *p)
 
 static void await_drained(struct pump *p)
 {
+	size_t held = watch_held_bytes(&p->server.socket);
 	struct error unused;
 
+	if (held != p->held_bytes)
+		p->moved_ms = loop_now_ms();
+	p->held_bytes = held;
 	/* A socket that has been reset goes on counting the bytes that it has thrown away. */
-	if (watch_is_drained(&p->server.socket) || server_has_closed(&p->server))
+	if (held == 0 || server_has_closed(&p->server))
 		server_close(&p->server, true);
+	else if (task_reached(p->task, p->moved_ms + PUMP_ORPHAN_MS))
+		server_close(&p->server, false);
 	if (p->server.socket.fd < 0 &&
-	    (!p->room.width[WAY_UP] || watch_is_drained(&p->guest.socket)))
+	    (!p->room.width[WAY_UP] || watch_held_bytes(&p->guest.socket) == 0))
 		p->phase = PUMP_OVER;
 	else
 		book_memory(p, &unused);

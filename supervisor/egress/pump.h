@@ -11,6 +11,8 @@
 
 /* With one party gone, how long the other may keep what is left from moving. */
 #define PUMP_STUCK_MS 15000
+/* With the guest done, how long a server may take none of what the kernel still holds for it. */
+#define PUMP_ORPHAN_MS 120000
 
 /* Bytes that have been booked at the order's rate. */
 struct allowance {
@@ -34,6 +36,7 @@ struct pump {
 	struct filter *filter;
 	struct allowance allowances[WAYS];
 	uint64_t moved_ms;
+	size_t held_bytes; /* for the server, when it was last seen draining */
 	/* Due before the filter sees more of the guest's bytes. It may call pump_cut(). */
 	void (*check)(struct pump *pump);
 };

@@ -304,7 +304,7 @@ static void run(struct task *task)
 		return;
 	judge_again(r);
 	pump_advance(&r->pump);
-	if (r->pump.phase != PUMP_OPEN)
+	if (r->pump.server.socket.fd < 0)
 		count_out(r);
 	if (r->pump.phase == PUMP_OVER)
 		relay_free(r);

@@ -81,8 +81,8 @@ static void reclaim(void)
 	list_for_each(struct room, r, &rooms) {
 		if (MAX(r->width[WAY_UP], r->width[WAY_DOWN]) == ROOM_WIDTH_MIN ||
 		    now_ms < r->moved_ms + REST_MS || r->server->fd < 0 || r->guest->fd < 0 ||
-		    r->server->readable || !watch_is_drained(r->server) ||
-		    !watch_is_drained(r->guest))
+		    r->server->readable || watch_held_bytes(r->server) > 0 ||
+		    watch_held_bytes(r->guest) > 0)
 			continue;
 		set_width(r, WAY_UP, ROOM_WIDTH_MIN);
 		set_width(r, WAY_DOWN, ROOM_WIDTH_MIN);

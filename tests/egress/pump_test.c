@@ -185,6 +185,32 @@ static void stalled_connection_whose_guest_has_gone_gives_up_its_place(void **st
 	rig_connect(HERE, port, listener, &server);
 }
 
+static void connection_counts_until_its_server_has_all_or_is_given_up(void **state)
+{
+	int server, guest;
+
+	(void)state;
+	port = 0;
+	listener = rig_listen(HERE, &port);
+	assert_int_equal(socket_set(listener, SOL_SOCKET, SO_RCVBUF, KIB), 0);
+	rig.order.limits.connections = 1;
+	rig_order(HERE, HERE);
+	for (int reads = 0; reads < 2; reads++) {
+		guest = rig_connect(HERE, port, listener, &server);
+		rig_say(guest, RELAY_DATA, span_of(pattern, 8 * KIB));
+		rig_say(guest, RELAY_END, NOTHING);
+		rig_close(guest);
+		rig_skip(PUMP_ORPHAN_MS / 2);
+		rig_expect_why(rig_open(HERE, port), RELAY_DENIED, "1 connections at once");
+		if (reads)
+			assert_int_equal(rig_read(server, got, sizeof(got)), 8 * KIB);
+		else
+			for (int i = 0; i < 2; i++)
+				rig_skip(PUMP_ORPHAN_MS);
+	}
+	rig_connect(HERE, port, listener, &server);
+}
+
 static void cut_reaches_a_guest_that_is_behind_in_whole_frames(void **state)
 {
 	int server, guest = start(&server);
@@ -287,6 +313,7 @@ int main(void)
 		RIG_TEST(urgent_byte_does_not_stall_what_follows),
 		RIG_TEST(upload_that_ended_is_delivered_after_the_guest_has_gone),
 		RIG_TEST(stalled_connection_whose_guest_has_gone_gives_up_its_place),
+		RIG_TEST(connection_counts_until_its_server_has_all_or_is_given_up),
 		RIG_TEST(cut_reaches_a_guest_that_is_behind_in_whole_frames),
 		RIG_TEST(all_connections_share_the_rate_each_way),
 		RIG_TEST(all_connections_stalled_both_ways_fit_the_memory),
