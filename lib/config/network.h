@@ -10,7 +10,7 @@
 #define INTERFACE_ADDRESSES_MAX 64
 #define INTERFACE_ROUTES_MAX 32
 #define BOND_MEMBERS_MAX 8
-/* The C library asks no more. */
+
 #define TIME_SERVERS_MAX 8
 #define HOST_NAME_SIZE 254
 #define MAC_BYTES 6

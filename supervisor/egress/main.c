@@ -4,7 +4,6 @@
  */
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include "lib/confine.h"
 #include "lib/core_msg.h"
@@ -44,19 +43,6 @@ static const struct syscall_rule syscalls[] = {
 	ALLOW(getpid),
 };
 
-/* A connection takes two descriptors, and more while it is being made. */
-static int raise_descriptor_limit(struct error *err)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return fail(err, -errno, "read the limit on descriptors: %m");
-	limit.rlim_cur = limit.rlim_max;
-	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return fail(err, -errno, "raise the limit on descriptors: %m");
-	return 0;
-}
-
 static int start(struct error *err)
 {
 	const struct egress_setup setup = {
@@ -71,8 +57,8 @@ static int start(struct error *err)
 	if (setup.ledger == MAP_FAILED)
 		return fail(err, -errno, "map the ledger: %m");
 	close(EGRESS_FD_LEDGER);
-	if (veils_init(EGRESS_FD_ROOTS, err) < 0 || raise_descriptor_limit(err) < 0 ||
-	    loop_init(err) < 0 || egress_init(&setup, err) < 0)
+	if (veils_init(EGRESS_FD_ROOTS, err) < 0 || loop_init(err) < 0 ||
+	    egress_init(&setup, err) < 0)
 		return -1;
 	return confine_syscalls(syscalls, ARRAY_LEN(syscalls), err);
 }
