@@ -215,7 +215,7 @@ class TestBoto3:
         store(client, "role", aws, instance_role=True)
         ask(get)
         assert call(client, "DELETE", "/v1/secrets/role").status == 204
-        assert "InvalidClientTokenId" in ask(get)[0]
+        assert "there is no secret role" in ask(get)[0]
         assert [caller.parent for caller in aws.callers] == [aws.user, instance]
 
     def test_a_presigned_url_is_refused_in_words(self, ask, denied):

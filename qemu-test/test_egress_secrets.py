@@ -154,8 +154,9 @@ def test_running_sandbox_follows_rotation_expiry_and_deletion(node, api):
             store(client, "BRIEF", value="brief", ttl_ms=300)
             store(client, "KEY", value="second")
             call(client, "DELETE", "/v1/secrets/GONE").ok(204)
-            rotated, deleted = api.sent(box, "$KEY", "$GONE")
-            assert rotated == "second" and deleted.startswith("kiln_")
+            assert api.sent(box, "$KEY") == ["second"]
+            (refusal,) = box.sh(api.curl("$GONE"))["denied"]
+            assert "no secret GONE" in refusal["reason"] and len(api.server.requests) == 4
 
             (refusal,) = wait_for(lambda: box.sh(api.curl("$BRIEF"))["denied"], "the expiry")
             assert "expired" in refusal["reason"]
@@ -240,7 +241,7 @@ def test_value_is_nowhere_but_the_broker_its_egress_and_its_file(node, probe, ap
             assert value not in json.dumps([bundle, box.call("GET", "/logs").ok(), node.console()])
 
             call(client, "DELETE", "/v1/secrets/HIDDEN").ok(204)
-            assert api.sent(box, "$HIDDEN") == [placeholder]
+            assert api.sent(box, "$HIDDEN") == []
             assert holders(value, services) == set()
 
 

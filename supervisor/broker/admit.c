@@ -110,6 +110,9 @@ static bool admit_secret(struct broker *b, const char *tenant, struct credential
 	if (whole.expires_ms && whole.expires_ms <= realtime_ms())
 		return refuse(obstacle, REFUSED_INVALID, "secrets: %s has expired", c->name);
 	c->kind = whole.kind;
+	/* Should the secret be deleted, egress knows by these which requests to refuse. */
+	c->hosts = whole.hosts;
+	memcpy(c->header, whole.header, sizeof(c->header));
 	return choose_variable(b, c, obstacle) && choose_placeholder(c, obstacle);
 }
 

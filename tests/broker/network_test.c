@@ -365,6 +365,8 @@ static void secret_is_rotated_removed_and_expires_under_an_egress(void **state)
 	pass_time(500);
 	assert_int_equal(read_orders(1), 1);
 	assert_contains(c[0].problem, "no secret key");
+	assert_strings(c[0].hosts, "a.test");
+	assert_string_equal(c[0].header, "X-Key");
 	assert_contains(c[1].problem, "no secret key");
 	assert_contains(c[2].problem, "brief has expired");
 	assert_int_equal(c[0].value.len + c[1].value.len + c[2].value.len, 0);
@@ -566,7 +568,8 @@ static const char *assume(const char *placeholder, struct role_request *request)
 	assert_true(m.type == LINK_KEYS && keys.count == 1);
 	assert_int_equal(send(keys.fd[0], "x", 1, MSG_NOSIGNAL), -1);
 	if (channel_receive(core.fd, core_msg_fields, &passed, &to_core) == -EAGAIN) {
-		assert_int_equal(channel_receive(keys.fd[0], role_answer_fields, &refusal, NULL), 0);
+		assert_int_equal(channel_receive(keys.fd[0], role_answer_fields, &refusal, NULL),
+				 0);
 		return refusal.problem;
 	}
 	assert_true(passed.type == CORE_ASSUME && to_core.count == 2);
