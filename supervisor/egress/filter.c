@@ -230,7 +230,8 @@ static int advance_server_tls(struct filter *f)
 
 	if (!f->server.veil) {
 		buf_drop(&wire->in, wire->in.len);
-		wire->out_ended = f->server.plain.out_ended;
+		/* It has failed, and ends when the guest has no more to ask. */
+		wire->out_ended = f->server.plain.in_ended = f->server.plain.out_ended;
 		return 0;
 	}
 

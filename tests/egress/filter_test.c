@@ -231,6 +231,19 @@ static void a_server_with_another_certificate_gets_nothing(void **state)
 	assert_int_equal(b->denials, 1);
 }
 
+static void leaving_a_failed_server_unasked_ends_the_connection(void **state)
+{
+	cleanup_bench struct bench *b = bench_new("GET a.test", "a.test", 443);
+
+	(void)state;
+	bench_tls(b, "b.test");
+	bench_say(b, &b->guest, "PUT / HTTP/1.1\r\nHost: a.test\r\n\r\n");
+	assert_false(bench_ended(&b->guest));
+	bench_end(b, &b->guest);
+	assert_contains(bench_heard(b, &b->guest), "HTTP/1.1 403 ");
+	assert_true(bench_ended(&b->guest) && b->server.wire.in_ended);
+}
+
 static void a_cut_answer_stays_cut(void **state)
 {
 	(void)state;
@@ -262,6 +275,7 @@ int main(void)
 		cmocka_unit_test(saying_nothing_is_no_way_around_that),
 		cmocka_unit_test(tls_that_passed_is_cut_once_requests_count),
 		cmocka_unit_test(a_server_with_another_certificate_gets_nothing),
+		cmocka_unit_test(leaving_a_failed_server_unasked_ends_the_connection),
 		cmocka_unit_test(a_cut_answer_stays_cut),
 	};
 
