@@ -1,6 +1,5 @@
 #include "supervisor/egress/aws_sign.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #include "lib/aws/sigv4.h"
@@ -106,20 +105,6 @@ static int check_form(const struct credential *c, const struct head *request,
 	return 0;
 }
 
-static int frame_held_body(struct head *request, struct span body)
-{
-	char length[24];
-
-	head_remove(request, "Expect");
-	if (!request->chunked)
-		return 0;
-	request->chunked = false;
-	request->length = body.len;
-	head_remove(request, "Transfer-Encoding");
-	snprintf(length, sizeof(length), "%zu", body.len);
-	return head_set(request, "Content-Length", span_text(length));
-}
-
 static int sign(struct head *request, const struct sigv4_claim *claim, const char *payload_hash,
 		const struct aws_keys *keys)
 {
@@ -142,22 +127,16 @@ static int sign(struct head *request, const struct sigv4_claim *claim, const cha
 	return r;
 }
 
-static int sign_with_body(struct head *request, struct span body, const struct aws_keys *keys)
+static int sign_with_body(struct head *request, const struct sigv4_claim *claim, struct span body,
+			  const struct aws_keys *keys)
 {
 	char digest[DIGEST_SIZE];
-	struct sigv4_claim claim;
-	struct error ignored;
 	struct sha256 sha;
 
 	sha256_init(&sha);
 	sha256_add(&sha, body.data, body.len);
 	sha256_finish(&sha, digest);
-
-	int r = frame_held_body(request, body);
-
-	/* A claim borrows the headers, which framing moves. */
-	r = r ?: sigv4_parse(head_get(request, "Authorization"), &claim, &ignored);
-	return r ?: sign(request, &claim, digest, keys);
+	return sign(request, claim, digest, keys);
 }
 
 enum injection aws_sign(const struct credential *c, struct head *request, const struct span *body,
@@ -187,7 +166,7 @@ enum injection aws_sign(const struct credential *c, struct head *request, const 
 
 	if (r < 0)
 		return r == -EAGAIN ? INJECT_WAITS : INJECT_REFUSED;
-	r = hashed_here ? sign_with_body(request, held, keys) :
+	r = hashed_here ? sign_with_body(request, &claim, held, keys) :
 			  sign(request, &claim, declared, keys);
 	if (r == -EMSGSIZE)
 		fail(why, r, "a request that is signed has at most %d headers, of %llu KiB in all",

@@ -8,8 +8,8 @@ bool aws_uses(const struct credential *c, const struct head *request);
 
 /*
  * For such a request, once c may go with it: the hosts match, the server is verified, and c has
- * neither expired nor a problem. No header that it signs may change afterwards, and it removes
- * Expect and gives a held body its Content-Length itself. It never returns INJECT_NOTHING.
+ * neither expired nor a problem. No header that it signs may change afterwards. It never returns
+ * INJECT_NOTHING.
  */
 enum injection aws_sign(const struct credential *c, struct head *request, const struct span *body,
 			struct error *why);

@@ -1,5 +1,7 @@
 #include "supervisor/egress/dialog.h"
 
+#include <stdio.h>
+
 #include "supervisor/egress/aws_refusal.h"
 #include "supervisor/egress/inject.h"
 #include "supervisor/egress/vet.h"
@@ -133,6 +135,21 @@ static int start_gathering(struct dialog *d)
 	return turns_answer(&d->turns, span_text("HTTP/1.1 100 Continue\r\n\r\n"), false) ?: 1;
 }
 
+/* The body is sent as it is held, whether or not a credential still wants it by then. */
+static int frame_gathered(struct head *h, size_t len)
+{
+	char length[24];
+
+	head_remove(h, "Expect");
+	if (!h->chunked)
+		return 0;
+	h->chunked = false;
+	h->length = len;
+	head_remove(h, "Transfer-Encoding");
+	snprintf(length, sizeof(length), "%zu", len);
+	return head_set(h, "Content-Length", span_text(length));
+}
+
 static int gather(struct dialog *d)
 {
 	struct error why;
@@ -146,10 +163,11 @@ static int gather(struct dialog *d)
 		return refuse_unreadable(d, r, &why);
 	if (d->body.len > INJECT_BODY_MAX)
 		return refuse_body(d);
-	d->gathered = d->request.complete;
-	if (d->gathered)
-		d->stage = DIALOG_HELD;
-	return 1;
+	if (!d->request.complete)
+		return 1;
+	d->gathered = true;
+	d->stage = DIALOG_HELD;
+	return frame_gathered(&d->request.head, d->body.len) ?: 1;
 }
 
 static int send_head(struct dialog *d, bool has_secret)
@@ -299,7 +317,8 @@ bool dialog_still_allowed(const struct dialog *d, struct error *why)
 	if (d->stage == DIALOG_SENDING &&
 	    !judge_target(&p->order->policy, &p->target, h->method, head_path(h), why))
 		return false;
-	return d->guest->out_ended || turns_still_allowed(&d->turns, p, why);
+	return (d->guest->out_ended && !d->turns.upgraded) ||
+	       turns_still_allowed(&d->turns, p, why);
 }
 
 size_t dialog_memory_bytes(const struct dialog *d)

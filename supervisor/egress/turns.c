@@ -41,10 +41,16 @@ bool turns_are_full(const struct turns *t)
 			last->offers_upgrade);
 }
 
+/* After an offer the server may be at the other end of a tunnel, where no request must go. */
+static bool needs_following(const struct turn *turn)
+{
+	return !turn->method || turn->offers_upgrade;
+}
+
 static int push(struct turns *t, struct turn model, struct span text)
 {
 	if (t->lost) {
-		t->owes |= !model.method;
+		t->owes |= needs_following(&model);
 		return 0;
 	}
 
@@ -79,7 +85,7 @@ static int lose(struct turns *t)
 {
 	t->lost = true;
 	for (; t->count > 0; pop(t))
-		t->owes |= !t->queue[0]->method;
+		t->owes |= needs_following(t->queue[0]);
 	return 1;
 }
 

@@ -20,7 +20,7 @@ struct turns {
 	bool finished; /* we have given an answer after which the connection closes */
 	/* There is no telling where a reply ends. The rest passes, with no answer of ours in it. */
 	bool lost;
-	bool owes; /* it is lost, and an answer is missing: no later request may be answered */
+	bool owes; /* it is lost, with an answer of ours or an offer's outcome: no request follows */
 };
 
 void turns_init(struct turns *t);

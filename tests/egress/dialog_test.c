@@ -260,6 +260,41 @@ static void a_sloppy_reply_passes_and_requests_are_still_judged(void **state)
 	assert_true(filter_still_allowed(b->filter, &b->why));
 }
 
+/* A request could have a secret put in it, which a tunnel might well send back. */
+static void no_request_follows_an_offer_whose_answer_is_unclear(void **state)
+{
+	const char *sloppy = "HTTP/1.1 101 Go\nBad Name: 1\n\n";
+
+	(void)state;
+	for (int lost_before = 0; lost_before < 2; lost_before++) {
+		cleanup_bench struct bench *b = judged(true);
+
+		if (lost_before) {
+			passes(b, &b->guest, BENCH_GET("/ok"));
+			passes(b, &b->server, "HTTP/1.1 204 OK\nBad Name: 1\n\n");
+		}
+		passes(b, &b->guest, WEBSOCKET);
+		passes(b, &b->server, lost_before ? SWITCHING : sloppy);
+		bench_say(b, &b->guest, BENCH_GET("/ok"));
+		assert_string_equal(bench_heard(b, &b->server), "");
+		assert_true(bench_ended(&b->server));
+	}
+}
+
+static void a_new_order_binds_an_upgrade_that_is_half_closed(void **state)
+{
+	cleanup_bench struct bench *b = judged(false);
+
+	(void)state;
+	passes(b, &b->guest, WEBSOCKET);
+	passes(b, &b->server, SWITCHING);
+	bench_end(b, &b->server);
+	passes(b, &b->guest, "more");
+	assert_true(filter_still_allowed(b->filter, &b->why));
+	bench_allow(b, "a.test/other");
+	assert_false(filter_still_allowed(b->filter, &b->why));
+}
+
 static void a_new_order_binds_what_is_under_way(void **state)
 {
 	static const struct {
@@ -377,6 +412,8 @@ int main(void)
 		cmocka_unit_test(a_head_has_a_limit),
 		cmocka_unit_test(only_a_101_to_an_offer_ends_the_judging),
 		cmocka_unit_test(a_sloppy_reply_passes_and_requests_are_still_judged),
+		cmocka_unit_test(no_request_follows_an_offer_whose_answer_is_unclear),
+		cmocka_unit_test(a_new_order_binds_an_upgrade_that_is_half_closed),
 		cmocka_unit_test(a_new_order_binds_what_is_under_way),
 		cmocka_unit_test(a_party_that_does_not_read_holds_the_other_back),
 		cmocka_unit_test(a_long_pipeline_goes_on_as_replies_come),

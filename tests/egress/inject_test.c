@@ -290,6 +290,20 @@ static void a_request_is_held_for_its_body_and_then_for_keys(void **state)
 	roles_init(&owner);
 }
 
+static void a_held_body_stays_a_body_when_the_role_goes(void **state)
+{
+	cleanup_bench struct bench *b = bound(CREDENTIAL_AWS, "Authorization");
+
+	(void)state;
+	bench_say(b, &b->guest,
+		  spelt(SIGNED("Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n")).text);
+	b->order.credential_count = 0;
+	bench_say(b, &b->guest, "27\r\n0\r\n\r\n" BENCH_GET("/no") "\r\n0\r\n\r\n");
+	assert_string_equal(
+		bench_heard(b, &b->server),
+		spelt(SIGNED("Content-Length: 39\r\n") "0\r\n\r\n" BENCH_GET("/no")).text);
+}
+
 static void a_held_body_has_a_limit(void **state)
 {
 	cleanup_bench struct bench *b = bound(CREDENTIAL_AWS, "Authorization");
@@ -313,6 +327,7 @@ int main(void)
 		cmocka_unit_test(no_secret_goes_over_plain_http),
 		cmocka_unit_test(the_value_appears_only_in_the_named_header),
 		cmocka_unit_test(a_request_is_held_for_its_body_and_then_for_keys),
+		cmocka_unit_test(a_held_body_stays_a_body_when_the_role_goes),
 		cmocka_unit_test(a_held_body_has_a_limit),
 	};
 
