@@ -196,6 +196,9 @@ static int decide(struct dialog *d)
 		return answer(d, HTTP_STATUS_BAD_GATEWAY, "Bad Gateway", d->fault);
 	if (d->server_is_due)
 		return 0;
+	/* Until its reply has ended, a server may be taking what follows for data, and echo it. */
+	if (d->secure && d->turns.count > 0 && inject_is_for(d->passage))
+		return 0;
 
 	enum injection outcome = inject(d->passage, h, d->secure, d->gathered ? &body : NULL, &why);
 

@@ -189,6 +189,20 @@ static void each_request_goes_by_the_order_of_its_moment(void **state)
 	is_refused(b, GET("X-Key: $\r\n"), "it was removed");
 }
 
+static void no_secret_follows_a_reply_that_has_not_ended(void **state)
+{
+	(void)state;
+	for (int ends = 0; ends < 2; ends++) {
+		cleanup_bench struct bench *b = bound(CREDENTIAL_SWAP, "X-Key");
+
+		bench_say(b, &b->guest, spelt(GET("") GET("X-Key: $\r\n")).text);
+		assert_string_equal(bench_heard(b, &b->server), GET(""));
+		bench_say(b, &b->server, ends ? BENCH_OK : "HTTP/1.1 200 OK\r\n\r\n");
+		assert_string_equal(bench_heard(b, &b->server),
+				    spelt(ends ? GET("X-Key: !\r\n") : "").text);
+	}
+}
+
 static void no_secret_goes_over_plain_http(void **state)
 {
 	(void)state;
@@ -324,6 +338,7 @@ int main(void)
 		cmocka_unit_test(a_set_header_stands_whatever_the_guest_sent),
 		cmocka_unit_test(a_set_header_with_a_digest_is_only_for_who_knows_its_text),
 		cmocka_unit_test(each_request_goes_by_the_order_of_its_moment),
+		cmocka_unit_test(no_secret_follows_a_reply_that_has_not_ended),
 		cmocka_unit_test(no_secret_goes_over_plain_http),
 		cmocka_unit_test(the_value_appears_only_in_the_named_header),
 		cmocka_unit_test(a_request_is_held_for_its_body_and_then_for_keys),
