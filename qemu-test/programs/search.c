@@ -21,6 +21,16 @@ static uint64_t search(int fd, uint64_t at, uint64_t end)
 	return at;
 }
 
+/* A sandbox's disk is nearly all holes. */
+static void search_file(int fd)
+{
+	for (off_t at = 0, end; (at = lseek(fd, at, SEEK_DATA)) >= 0; at = end) {
+		end = lseek(fd, at, SEEK_HOLE);
+		if (search(fd, at, end) < (uint64_t)end)
+			err(1, "read a file");
+	}
+}
+
 static void search_process(const char *pid)
 {
 	char path[64], line[4096], *rest;
@@ -57,7 +67,7 @@ int main(int argc, char **argv)
 		else if (file < 0)
 			err(1, "%s", argv[i]);
 		else
-			search(file, 0, INT64_MAX);
+			search_file(file);
 	}
 	printf("%lu\n", found);
 	return 0;
