@@ -18,10 +18,10 @@ enum broker_msg_type {
 	BROKER_ASK_USE,	  /* peer, use; answered by BROKER_SANDBOX */
 	/* peer, order; answered by BROKER_SANDBOX, with no stream if it repeats an earlier create */
 	BROKER_ASK_CREATE,
-	BROKER_ASK_KEEP, /* create_id; answered by BROKER_SANDBOX */
-	BROKER_ASK_LIST, /* peer, filter; answered by BROKER_PAGE */
+	BROKER_ASK_KEEP,   /* create_id; answered by BROKER_SANDBOX */
+	BROKER_ASK_LIST,   /* peer, filter; answered by BROKER_PAGE */
 	BROKER_ASK_SECRET, /* peer, secret; answered by BROKER_SECRETS */
-	BROKER_CANCEL,	 /* the client has gone; an answer may already be on its way */
+	BROKER_CANCEL,	   /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
 	BROKER_GRANT,	/* with GRANT_FDS descriptors */
@@ -79,7 +79,7 @@ enum refusal_reason {
 	REFUSED_NO_SANDBOX, /* or it is another tenant's */
 	REFUSED_NO_SECRET,
 	REFUSED_TOO_OFTEN,
-	REFUSED_BAD_TOKEN,  /* an access token or a signature */
+	REFUSED_BAD_TOKEN, /* an access token or a signature */
 	REFUSED_SANDBOX_BUSY,
 	REFUSED_CONFLICT,
 	REFUSED_NOT_SUPPORTED,

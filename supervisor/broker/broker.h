@@ -32,7 +32,7 @@ struct broker {
 	/* An answer may have been large: hear no more of the gateway until its channel has room. */
 	bool await_room;
 	struct audit *audit;
-	struct vault *vault; /* NULL without a state disk */
+	struct vault *vault;	 /* NULL without a state disk */
 	struct trust *trust;	 /* NULL until core has sent it; without its CAs */
 	struct node_status node; /* as core last told it */
 	uint64_t asked; /* tokens: the last question to core, and the last that it answered */

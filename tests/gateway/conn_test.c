@@ -74,6 +74,9 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_CONFLICT] = { 409, "{'code':'conflict'}" },
 		[REFUSED_NOT_SUPPORTED] = { 501, "{'code':'not_supported'}" },
 		[REFUSED_BUSY] = { 503, "{'code':'overloaded'}" },
+		[REFUSED_NO_SECRET] = { 404, "{'code':'secret_not_found'}" },
+		[REFUSED_TOO_OFTEN] = { 429, "{'code':'too_often'}" },
+		[REFUSED_INVALID] = { 400, "{'code':'invalid_request'}" },
 	};
 	cleanup_client struct client c = { 0 };
 
