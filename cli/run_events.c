@@ -25,16 +25,16 @@ void run_events_done(struct run_events *run)
 void run_events_say_denials(struct run_events *run)
 {
 	for (size_t i = 0; i < run->denials.len; i++)
-		say("denied %s", denial_text(run->denials.entries[i]).text);
+		say("%s", denial_text(run->denials.entries[i]).text);
 	if (run->denials.omitted > 0)
 		say("denied %u more, not listed", run->denials.omitted);
 	denials_done(&run->denials);
 }
 
-static void on_denied(struct run_events *run, const json_t *event)
+static void on_denied(struct run_events *run, bool failed, const json_t *event)
 {
 	struct denial one = { json_text(event, "host"), json_text(event, "reason"),
-			      (uint16_t)json_count(event, "port"), 1 };
+			      (uint16_t)json_count(event, "port"), 1, failed };
 
 	denials_add(&run->denials, &one);
 	if (!run->holds_denials)
@@ -152,7 +152,9 @@ int run_event(void *context, const json_t *event, struct error *err)
 	if (strcmp(type, "start") == 0)
 		run->pid = json_count(event, "pid");
 	if (strcmp(type, "denied") == 0)
-		on_denied(run, event);
+		on_denied(run, false, event);
+	if (strcmp(type, "unreachable") == 0)
+		on_denied(run, true, event);
 	if (strcmp(type, "stdout") == 0)
 		return on_output(run, false, event, err);
 	if (strcmp(type, "stderr") == 0)

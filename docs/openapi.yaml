@@ -784,7 +784,8 @@ components:
       type: object
       required: [
         sandbox_id, template, start, exit_code, signal, timed_out, stdout, stderr, truncated,
-        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, denied, denied_omitted, timings,
+        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, denied, denied_omitted,
+        unreachable, timings,
       ]
       properties:
         sandbox_id: *text
@@ -807,11 +808,12 @@ components:
         denied: &denied
           type: array
           maxItems: 64
-          items:
+          items: &denial
             type: object
             required: [host, reason, count]
             properties: {host: *text, port: *count, reason: *text, count: *count}
         denied_omitted: *count
+        unreachable: &unreachable {type: array, maxItems: 16, items: *denial}
         timings: &timings
           type: object
           required: [queue_ms, run_ms, total_ms]
@@ -832,7 +834,7 @@ components:
         - {type: object, required: [type, data], properties: {type: {enum: [stdout, stderr]}, data: *text}}
         - type: object
           required: [type, host, reason]
-          properties: {type: {const: denied}, host: *text, port: *count, reason: *text}
+          properties: {type: {enum: [denied, unreachable]}, host: *text, port: *count, reason: *text}
         - type: object
           required: [type, path, mode, content]
           properties: {type: {const: file}, path: *text, mode: *mode, content: *bytes}
@@ -854,6 +856,7 @@ components:
             collect_errors: *collectErrors
             denied: *denied
             denied_omitted: *count
+            unreachable: *unreachable
             timings: *timings
         - &errorLine {$ref: "#/components/schemas/ErrorLine"}
 

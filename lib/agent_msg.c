@@ -71,6 +71,7 @@ void agent_msg_fields(struct wire *w, void *message)
 		wire_u16(w, &m->denied.port);
 		WIRE_TEXT(w, m->denied.reason);
 		wire_u32(w, &m->denied.count);
+		wire_bool(w, &m->denied.failed);
 		break;
 	default:
 		break;

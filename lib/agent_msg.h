@@ -76,7 +76,7 @@ enum agent_msg_type {
 	/* Host to agent, before SETUP. */
 	AGENT_TRUST, /* data: the egress CA's certificate, in PEM; not answered */
 	/* Agent to host. */
-	AGENT_DENIED, /* denied: the network has refused this so many more times */
+	AGENT_DENIED, /* denied: the network has refused or failed this so many more times */
 	AGENT_MSG_TYPES,
 };
 
@@ -131,6 +131,7 @@ struct agent_msg {
 			uint16_t port;		     /* 0 for a look-up */
 			char reason[ERROR_SIZE];
 			uint32_t count;
+			bool failed; /* it was allowed, and did not work */
 		} denied;
 	};
 };

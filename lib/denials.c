@@ -6,7 +6,7 @@ void denials_done(struct denials *d)
 {
 	while (d->len > 0)
 		free(d->entries[--d->len]);
-	d->omitted = 0;
+	d->failures = d->omitted = 0;
 }
 
 static void count_up(uint32_t *count, uint32_t more)
@@ -36,17 +36,23 @@ const struct denial *denials_add(struct denials *d, const struct denial *one)
 
 	for (size_t i = 0; i < d->len; i++) {
 		entry = d->entries[i];
-		if (entry->port == one->port && strcmp(entry->host, one->host) == 0 &&
+		if (entry->port == one->port && entry->failed == one->failed &&
+		    strcmp(entry->host, one->host) == 0 &&
 		    strcmp(entry->reason, one->reason) == 0) {
 			count_up(&entry->count, one->count);
 			return entry;
 		}
 	}
-	entry = one->host[0] && d->len < DENIALS_MAX ? copy_of(one) : NULL;
-	if (entry)
+
+	bool fits = one->failed ? d->failures < FAILURES_MAX : d->len - d->failures < DENIALS_MAX;
+
+	entry = one->host[0] && fits ? copy_of(one) : NULL;
+	if (entry) {
 		d->entries[d->len++] = entry;
-	else
+		d->failures += entry->failed;
+	} else if (!one->failed) {
 		count_up(&d->omitted, one->count);
+	}
 	return entry;
 }
 
@@ -59,13 +65,16 @@ void denials_merge(struct denials *d, const struct denials *more)
 
 struct denial_text denial_text(const struct denial *one)
 {
+	const char *verb = !one->failed ? "denied" :
+			   one->port	? "could not reach" :
+					  "could not look up";
 	struct denial_text out;
 
 	if (one->port == 0)
-		snprintf(out.text, sizeof(out.text), "%s: %s", one->host, one->reason);
+		snprintf(out.text, sizeof(out.text), "%s %s: %s", verb, one->host, one->reason);
 	else
 		snprintf(out.text, sizeof(out.text),
-			 strchr(one->host, ':') ? "[%s]:%u: %s" : "%s:%u: %s", one->host, one->port,
-			 one->reason);
+			 strchr(one->host, ':') ? "%s [%s]:%u: %s" : "%s %s:%u: %s", verb,
+			 one->host, one->port, one->reason);
 	return out;
 }

@@ -33,6 +33,7 @@ def test_print_1_plus_1_in_a_warm_slot_of_the_default_template(client):
         "collect_errors": [],
         "denied": [],
         "denied_omitted": 0,
+        "unreachable": [],
     }
     assert set(timings) == {"queue_ms", "run_ms", "total_ms"}
     assert 0 <= timings["queue_ms"] < timings["total_ms"]

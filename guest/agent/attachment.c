@@ -174,6 +174,7 @@ static int put_denied(const struct denial *d, uint32_t *told, struct buf *out, s
 	m.type = AGENT_DENIED;
 	snprintf(m.denied.host, sizeof(m.denied.host), "%s", d->host);
 	m.denied.port = d->port;
+	m.denied.failed = d->failed;
 	snprintf(m.denied.reason, sizeof(m.denied.reason), "%s", d->reason);
 	m.denied.count = MAX(d->count, 1) - *told;
 	*told += m.denied.count;

@@ -7,8 +7,8 @@ struct attachment {
 	struct hold hold;
 	bool starter; /* input that comes too late is dropped, and not refused */
 	bool tied;
-	bool timed_out;				  /* known once the end has been put */
-	uint32_t told[DENIALS_MAX], told_omitted; /* the counts of the process's denials */
+	bool timed_out;					 /* known once the end has been put */
+	uint32_t told[DENIAL_ENTRIES_MAX], told_omitted; /* the counts of the process's denials */
 };
 
 /* Starts a run's command. */

@@ -44,16 +44,19 @@ static void renew_period(void)
 	denials_done(&period.seen);
 }
 
-static void log_refusal(const char *verb, const struct denial *what)
+static void log_refusal(const struct denial *what)
 {
 	if (what->count == 0)
 		return;
 	renew_period();
 
-	const struct denial *seen = denials_add(&period.seen, what);
+	/* Here failures share the refusals' room, and are noticed when they find none. */
+	const struct denial *seen = denials_add(&period.seen,
+						&(struct denial){ what->host, what->reason,
+								  what->port, what->count, false });
 
 	if (seen && seen->count <= REPEATS_MAX)
-		journal_say(LOG_WARNING, 0, "%s %s", verb, denial_text(what).text);
+		journal_say(LOG_WARNING, 0, "%s", denial_text(what).text);
 	else if (!seen && period.seen.omitted == 1)
 		journal_say(
 			LOG_WARNING, 0,
@@ -61,19 +64,14 @@ static void log_refusal(const char *verb, const struct denial *what)
 			DENIALS_MAX, (unsigned long long)period.length_ms / 1000);
 }
 
-void refusals_denied(const struct denial *what)
+void refusals_note(const struct denial *what)
 {
-	log_refusal("denied", what);
+	log_refusal(what);
 	pthread_mutex_lock(&shared.lock);
 	denials_add(&shared.news, what);
 	if (shared.news.len > 0 || shared.news.omitted > 0)
 		eventfd_write(shared.event, 1);
 	pthread_mutex_unlock(&shared.lock);
-}
-
-void refusals_failed(const struct denial *what)
-{
-	log_refusal(what->port ? "could not reach" : "could not look up", what);
 }
 
 bool refusals_take(struct denials *news)

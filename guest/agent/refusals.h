@@ -1,4 +1,4 @@
-/* What the network refuses, on its way from the network's thread to the log and to the commands. */
+/* What the network refuses or fails to do, on its way from the network's thread to the log and to the commands. */
 #pragma once
 
 #include "lib/denials.h"
@@ -6,10 +6,8 @@
 /* Returns a descriptor that is readable while there is something to take. */
 int refusals_watch(struct error *err);
 
-/* Each is for one thread, which calls it before the program in the guest can learn of the refusal. */
-void refusals_denied(const struct denial *what);
-/* It was allowed, and did not work. That goes only to the log. */
-void refusals_failed(const struct denial *what);
+/* For one thread, which calls it before the program in the guest can learn of the refusal. */
+void refusals_note(const struct denial *what);
 
 /* Moves those since the last call to news, for the caller to free. False if there are none. */
 bool refusals_take(struct denials *news);

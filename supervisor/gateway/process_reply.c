@@ -99,7 +99,7 @@ static int add_denials(const struct denials *all, json_t *events)
 
 	for (size_t i = 0; r == 0 && i < all->len; i++) {
 		plain_text(plain, sizeof(plain), span_text(denial_text(all->entries[i]).text));
-		snprintf(line, sizeof(line), "kiln: denied %s\n", plain);
+		snprintf(line, sizeof(line), "kiln: %s\n", plain);
 		r = add_notice(events, line);
 	}
 	if (r < 0 || all->omitted == 0)

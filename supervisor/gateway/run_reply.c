@@ -153,19 +153,29 @@ static void take_denial(struct run_reply *r, struct denial one)
 	denials_add(&r->denials, &one);
 	if (!r->by_lines || r->denials.len == known)
 		return;
-	json_queue_literal(&r->json, "{\"type\":\"denied\",");
+	json_queue_literal(&r->json,
+			   one.failed ? "{\"type\":\"unreachable\"," : "{\"type\":\"denied\",");
 	json_queue_members(&r->json, denial_json(&one, false));
 	json_queue_literal(&r->json, "}\n");
+}
+
+static void put_denial_items(struct run_reply *r, bool failed)
+{
+	for (size_t i = 0, count = 0; i < r->denials.len; i++) {
+		if (r->denials.entries[i]->failed != failed)
+			continue;
+		json_queue_literal(&r->json, count++ > 0 ? ",{" : "{");
+		json_queue_members(&r->json, denial_json(r->denials.entries[i], true));
+		json_queue_literal(&r->json, "}");
+	}
 }
 
 static void put_denials(struct run_reply *r)
 {
 	json_queue_literal(&r->json, ",\"denied\":[");
-	for (size_t i = 0; i < r->denials.len; i++) {
-		json_queue_literal(&r->json, i > 0 ? ",{" : "{");
-		json_queue_members(&r->json, denial_json(r->denials.entries[i], true));
-		json_queue_literal(&r->json, "}");
-	}
+	put_denial_items(r, false);
+	json_queue_literal(&r->json, "],\"unreachable\":[");
+	put_denial_items(r, true);
 	json_queue_literal(&r->json, "],");
 	json_queue_members(&r->json,
 			   json_pack("{s:I}", "denied_omitted", (json_int_t)r->denials.omitted));

@@ -182,7 +182,7 @@ static void repeated_syn_is_one_question_and_its_refusal_is_noted_first(void **s
 	until(verdicts[1] == VERDICT_REFUSE);
 	assert_int_equal(dialled, 1);
 	assert_int_equal(noted.len, 1);
-	assert_string_equal(denial_text(noted.entries[0]).text, "192.0.2.1:80: no");
+	assert_string_equal(denial_text(noted.entries[0]).text, "denied 192.0.2.1:80: no");
 }
 
 static void calls_past_the_limit_wait_their_turn(void **state)
@@ -196,7 +196,7 @@ static void calls_past_the_limit_wait_their_turn(void **state)
 	close_fd(&egress[0]);
 	question(CALLS_MAX);
 	assert_int_equal(verdicts[0], VERDICT_REFUSE);
-	assert_int_equal(noted.len, 0);
+	assert_true(noted.len == 1 && noted.failures == 1);
 }
 
 static void socket_gets_only_a_connection_that_was_passed(void **state)
@@ -311,9 +311,10 @@ static void a_and_aaaa_are_one_question_and_one_refusal(void **state)
 		tell(i, (struct relay_msg){ .type = cases[i].said });
 		until(a.code == cases[i].code && aaaa.code == cases[i].code);
 		assert_true(a.records == cases[i].records && aaaa.records == 0 && dialled == i + 1);
-		assert_int_equal(noted.len, cases[i].said == RELAY_DENIED);
+		assert_int_equal(noted.len - noted.failures, cases[i].said == RELAY_DENIED);
+		assert_int_equal(noted.failures, i >= 2);
 	}
-	assert_int_equal(noted.entries[0]->count, 1);
+	assert_int_equal(noted.entries[1]->count, 1);
 }
 
 static void some_names_never_leave_the_guest(void **state)

@@ -251,16 +251,18 @@ static void terminal_gives_all_output_though_a_child_holds_it(void **state)
 static void command_has_the_refusals_of_its_time(void **state)
 {
 	(void)state;
-	refusals_denied(&(struct denial){ "before", "why", 0, 1 });
+	refusals_note(&(struct denial){ "before", "why", 0, 1, false });
 	start("cat", (struct process_start){ 0 });
 	rig_until(rig.pid);
-	refusals_denied(&(struct denial){ "during", "why", 0, 1 });
-	refusals_denied(&(struct denial){ "during", "why", 0, 1 });
-	refusals_denied(&(struct denial){ "repeat", "why", 0, 0 });
+	refusals_note(&(struct denial){ "during", "why", 0, 1, false });
+	refusals_note(&(struct denial){ "during", "why", 0, 1, false });
+	refusals_note(&(struct denial){ "repeat", "why", 0, 0, true });
 	rig_end();
-	assert_string_equal(rig_finish(), STARTED "denied during 2\ndenied repeat 1\n" SUCCESS);
-	refusals_denied(&(struct denial){ "after", "why", 0, 1 });
-	assert_string_equal(attach(false, 0), STARTED "denied during 2\ndenied repeat 1\n" SUCCESS);
+	assert_string_equal(rig_finish(),
+			    STARTED "denied during 2\nunreachable repeat 1\n" SUCCESS);
+	refusals_note(&(struct denial){ "after", "why", 0, 1, false });
+	assert_string_equal(attach(false, 0),
+			    STARTED "denied during 2\nunreachable repeat 1\n" SUCCESS);
 }
 
 int main(void)

@@ -181,13 +181,15 @@ static void flood_of_refusals_takes_little_of_the_log(void **state)
 
 	(void)state;
 	for (int i = 0; i < 100; i++)
-		refusals_denied(&(struct denial){ "same.test", "why", 0, 1 });
+		refusals_note(&(struct denial){ "same.test", "why", 0, 1, false });
 	assert_int_equal(last_seq(), seq + 3 + 1);
 	for (uint16_t port = 1; port < 1000; port++)
-		refusals_failed(&(struct denial){ "other.test", "why", port, 1 });
+		refusals_note(&(struct denial){ "other.test", "why", port, 1, true });
 	assert_int_equal(last_seq(), seq + 3 + DENIALS_MAX + 2);
 	assert_true(refusals_take(&news));
-	assert_true(news.len == 1 && news.entries[0]->count == 100);
+	assert_true(news.len == 1 + FAILURES_MAX && news.omitted == 0);
+	assert_true(news.entries[0]->count == 100 && !news.entries[0]->failed);
+	assert_true(news.entries[FAILURES_MAX]->failed);
 	denials_done(&news);
 }
 

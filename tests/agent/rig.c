@@ -141,7 +141,8 @@ static void note(const struct agent_msg *m)
 	else if (m->type == AGENT_SKIPPED)
 		sprintf(line, "skipped %s: %s\n", m->problem.path, m->problem.text);
 	else if (m->type == AGENT_DENIED)
-		sprintf(line, "denied %s %u\n", m->denied.host, m->denied.count);
+		sprintf(line, "%s %s %u\n", m->denied.failed ? "unreachable" : "denied",
+			m->denied.host, m->denied.count);
 	else if (m->type == AGENT_FAILED)
 		sprintf(line, "failed: %s", m->problem.text);
 	else if (m->type == AGENT_DONE)

@@ -301,11 +301,15 @@ static void refusals_are_said_harmlessly(void **state)
 	assert_int_equal(
 		run_with(
 			"{\"type\":\"denied\",\"host\":\"::1\",\"port\":80,\"reason\":\"no\\n\\u001b\"}\n"
+			"{\"type\":\"unreachable\",\"host\":\"b.test\",\"reason\":\"mute\"}\n"
+			"{\"type\":\"unreachable\",\"host\":\"b\",\"port\":1,\"reason\":\"down\"}\n"
 			"{\"type\":\"denied\",\"host\":\"a.test\",\"reason\":\"%s\"}\n" RESULT(
 				"\"exit_code\":1,\"denied_omitted\":2"),
 			WORDS("x")),
 		1);
 	assert_string_equal(scratch_read("err"), "kiln: denied [::1]:80: no\\x0a\\x1b\n"
+						 "kiln: could not look up b.test: mute\n"
+						 "kiln: could not reach b:1: down\n"
 						 "kiln: denied a.test: %s\n"
 						 "kiln: denied 2 more, not listed\n");
 }

@@ -36,7 +36,7 @@ static void a_whole_reply_has_every_field(void **state)
 	assert_members(json_array_get(reply, 0),
 		       "{" OUTCOME ",'stdout':'a€','stderr':'\\ufffd!',"
 		       "'files':{'t\\'':'a\\u0000b','b':{'base64':'/w=='}}}");
-	assert_int_equal(json_object_size(json_array_get(reply, 0)), 16);
+	assert_int_equal(json_object_size(json_array_get(reply, 0)), 17);
 }
 
 static void assert_lines(struct span agent, const struct run_request *request,
@@ -261,6 +261,28 @@ static void refusals_are_bounded_and_end_with_the_command(void **state)
 	assert_contains(problem.message, "out of order");
 }
 
+static void failures_stand_beside_refusals_and_take_none_of_their_room(void **state)
+{
+	struct agent_msg m = { AGENT_DENIED, .denied = { "a.test", 0, "down", 2, true } };
+	cleanup_buf struct buf agent = TEST_BUF;
+
+	(void)state;
+	for (m.denied.port = 1; m.denied.port <= DENIALS_MAX; m.denied.port++) {
+		assert_int_equal(agent_put(&agent, &m), 0);
+		say_denied(&agent, "a.test", m.denied.port, 1);
+	}
+
+	cleanup_json json_t *lines = reply_to(buf_span(&agent), 99, &plain, true, &problem);
+	json_t *result = json_array_get(lines, 1 + DENIAL_ENTRIES_MAX);
+	json_t *failures = json_object_get(result, "unreachable");
+
+	assert_members(json_array_get(lines, 1), "{'type':'unreachable','port':1,'reason':'down'}");
+	assert_members(result, "{'type':'result','denied_omitted':0}");
+	assert_int_equal(json_array_size(json_object_get(result, "denied")), DENIALS_MAX);
+	assert_int_equal(json_array_size(failures), FAILURES_MAX);
+	assert_members(json_array_get(failures, 1), "{'host':'a.test','port':2,'count':2}");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -275,6 +297,7 @@ int main(void)
 		cmocka_unit_test(damaged_replies_give_an_error_or_well_formed_json),
 		cmocka_unit_test(refusals_are_merged_and_kept_at_a_timeout),
 		cmocka_unit_test(refusals_are_bounded_and_end_with_the_command),
+		cmocka_unit_test(failures_stand_beside_refusals_and_take_none_of_their_room),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

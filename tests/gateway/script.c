@@ -78,7 +78,7 @@ void say_file(struct buf *out, const char *path, uint32_t mode, struct span cont
 
 void say_denied(struct buf *out, const char *host, uint16_t port, uint32_t count)
 {
-	struct agent_msg m = { AGENT_DENIED, .denied = { "", port, "no\n\xff", count } };
+	struct agent_msg m = { AGENT_DENIED, .denied = { "", port, "no\n\xff", count, false } };
 
 	snprintf(m.denied.host, sizeof(m.denied.host), "%s", host);
 	assert_int_equal(agent_put(out, &m), 0);

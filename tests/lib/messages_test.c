@@ -108,7 +108,7 @@ static const struct sample {
 	{ AGENT(AGENT_FILES, .data = TEXT("files")) },
 	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")) },
 	{ AGENT(AGENT_REPORT, .data = TEXT("report")) },
-	{ AGENT(AGENT_DENIED, .denied = { "a.test", 443, "why", 2 }) },
+	{ AGENT(AGENT_DENIED, .denied = { "a.test", 443, "why", 2, true }) },
 	{ AGENT(AGENT_TRUST, .data = TEXT("certificate")) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,

@@ -50,7 +50,7 @@ static void pass(struct connection *c, uint32_t id)
 static void on_answer(struct call *call, const struct relay_msg *m)
 {
 	struct connection *c = container_of(call, struct connection, relay.call);
-	struct denial what = { c->relay.host, m->why, c->relay.port, 1 };
+	struct denial what = { c->relay.host, m->why, c->relay.port, 1, m->type != RELAY_DENIED };
 
 	if (m->type == RELAY_CONNECTED) {
 		pass(c, c->id);
@@ -58,7 +58,7 @@ static void on_answer(struct call *call, const struct relay_msg *m)
 	}
 	if (m->type != RELAY_DENIED && m->type != RELAY_FAILED)
 		what.reason = "the node's egress process gave an answer out of turn";
-	(m->type == RELAY_DENIED ? refusals_denied : refusals_failed)(&what);
+	refusals_note(&what);
 	connections_decide(c->id, VERDICT_REFUSE);
 	connection_free(c);
 }
@@ -93,19 +93,18 @@ static void begin(uint32_t id, const struct syn *syn)
 {
 	struct relay_msg question = { .type = RELAY_OPEN, .open.port = syn->to.port };
 	struct error why;
-	struct denial what = { question.open.host, why.text, syn->to.port, 1 };
+	struct denial what = { question.open.host, why.text, syn->to.port, 1,
+			       count < CONNECTIONS_MAX };
 
 	snprintf(question.open.host, sizeof(question.open.host), "%s",
 		 stand_in_name(&syn->to.ip) ?: ip_text(&syn->to.ip).text);
-	if (count == CONNECTIONS_MAX) {
+	if (count == CONNECTIONS_MAX)
 		fail(&why, 0, "the sandbox has %d connections open or waiting", CONNECTIONS_MAX);
-		refusals_denied(&what);
-	} else if (ask(id, syn, &question) < 0) {
+	else if (ask(id, syn, &question) < 0)
 		fail(&why, 0, "the sandbox is out of memory");
-		refusals_failed(&what);
-	} else {
+	else
 		return;
-	}
+	refusals_note(&what);
 	connections_decide(id, VERDICT_REFUSE);
 }
 

@@ -49,7 +49,7 @@ static void turn_away(struct datagram *d, struct span query)
 	if (dns_parse(query, q) != ns_r_noerror)
 		return;
 	fail(&why, 0, "the sandbox has %d look-ups waiting", datagram_count);
-	refusals_denied(&(struct denial){ q->name, why.text, 0, 1 });
+	refusals_note(&(struct denial){ q->name, why.text, 0, 1, false });
 	if (dns_put_reply(&reply, q, ns_r_servfail, span_text("")) == 0)
 		send_datagram(d, buf_span(&reply));
 }

@@ -57,14 +57,14 @@ static bool completes_pair(const struct dns_question *q)
 /* NXDOMAIN is the one answer after which no resolver tries again. */
 static int put_denied(struct buf *out, const struct dns_question *q, const char *reason)
 {
-	refusals_denied(
-		&(struct denial){ q->name[0] ? q->name : ".", reason, 0, !completes_pair(q) });
+	refusals_note(&(struct denial){ q->name[0] ? q->name : ".", reason, 0, !completes_pair(q),
+					false });
 	return dns_put_reply(out, q, ns_r_nxdomain, NO_DATA);
 }
 
 static int put_failed(struct buf *out, const struct dns_question *q, const char *reason)
 {
-	refusals_failed(&(struct denial){ q->name, reason, 0, !completes_pair(q) });
+	refusals_note(&(struct denial){ q->name, reason, 0, !completes_pair(q), true });
 	return dns_put_reply(out, q, ns_r_servfail, NO_DATA);
 }
 

@@ -96,10 +96,9 @@ static void take_frame(struct relay *r, const struct relay_msg *m)
 	} else if (m->type == RELAY_END) {
 		r->egress_ended = true;
 		shutdown(r->client.fd, SHUT_WR);
-	} else if (m->type == RELAY_DENIED) {
-		refusals_denied(&(struct denial){ r->host, m->why, r->port, 1 });
-	} else if (m->type == RELAY_FAILED) {
-		refusals_failed(&(struct denial){ r->host, m->why, r->port, 1 });
+	} else if (m->type == RELAY_DENIED || m->type == RELAY_FAILED) {
+		refusals_note(
+			&(struct denial){ r->host, m->why, r->port, 1, m->type == RELAY_FAILED });
 	} else {
 		r->egress_closed = true;
 	}
