@@ -100,9 +100,9 @@ static bool send_order(struct broker *b, struct link *link)
 	return r == 0 || r == -EPIPE;
 }
 
-static struct sandbox *find_kept(struct broker *b, uint64_t serial)
+static struct sandbox *find_in(struct list *sandboxes, uint64_t serial)
 {
-	list_for_each(struct sandbox, s, &b->sandboxes)
+	list_for_each(struct sandbox, s, sandboxes)
 		if (s->serial == serial)
 			return s;
 	return NULL;
@@ -111,7 +111,8 @@ static struct sandbox *find_kept(struct broker *b, uint64_t serial)
 void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds)
 {
 	/* Its wish may have changed while the message was on its way. */
-	const struct sandbox *s = find_kept(b, m->slot.serial);
+	const struct sandbox *s = find_in(&b->sandboxes, m->slot.serial) ?:
+					  find_in(&b->starting, m->slot.serial);
 	bool sealed = !s && fds->count > 1;
 	cleanup_wish struct wish *wish = sealed ? wish_unseal(fds->fd[1]) :
 						  wish_hold(s ? s->wish : NULL);

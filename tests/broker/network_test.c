@@ -373,6 +373,25 @@ static void secret_is_rotated_removed_and_expires_under_an_egress(void **state)
 	run_is_refused(REFUSED_INVALID, "no secret key");
 }
 
+static void egress_that_starts_before_the_create_is_answered_hears_of_secrets(void **state)
+{
+	(void)state;
+	store("acme", "key", "one", "");
+	offer(1, BASE, false);
+	say_with(&(struct broker_msg){ BROKER_ASK_CREATE, .order.life_ms = SANDBOX_LIFE_MAX_MS },
+		 NULL);
+	assert_int_equal(hear(), 0);
+	start_egress(1);
+	say_with(&(struct broker_msg){ BROKER_ASK_KEEP, .create_id = last_id }, NULL);
+	expect(BROKER_SANDBOX, last_id);
+	want_own(CREDENTIAL_SET, "", "${e2b.secrets.key}");
+	ask_change(WISH_PART_E2B);
+	expect_view();
+	store("acme", "key", "two", "");
+	assert_int_equal(read_orders(1), 2);
+	assert_text(order.credentials[0].value, "two");
+}
+
 static void randomised_reference_is_a_condition_and_is_never_shown(void **state)
 {
 	const struct secret s = { "acme", "key", .token = "0123abcd", .value = span_text("hush") };
@@ -623,6 +642,7 @@ int main(void)
 		network_test(guest_gets_placeholders_and_egress_its_own_values),
 		network_test(secret_that_cannot_be_given_refuses_the_run),
 		network_test(secret_is_rotated_removed_and_expires_under_an_egress),
+		network_test(egress_that_starts_before_the_create_is_answered_hears_of_secrets),
 		network_test(randomised_reference_is_a_condition_and_is_never_shown),
 		network_test(change_replaces_only_its_parts_and_shows_no_value),
 		network_test(change_that_is_refused_changes_nothing),
