@@ -9,6 +9,8 @@
 #include "supervisor/broker/vault.h"
 
 #define REFERENCES_MAX 8
+/* Of rules, each time that a header's binding is narrowed again. Every order repeats that work. */
+#define PAIRS_MAX 256
 
 bool secrets_are_kept(const struct broker *b, struct error *why)
 {
@@ -95,6 +97,16 @@ static const struct secret *referred_to(const struct broker *b, const char *tena
 	return NULL;
 }
 
+static size_t count_rules(struct span rules)
+{
+	struct rule rule;
+	size_t count = 0;
+
+	for (struct rules_walk walk = rules_walk(rules); rules_next(&walk, &rule);)
+		count++;
+	return count;
+}
+
 /* Takes on the secret's binding and expiry. */
 static bool bind_to(struct credential *c, const struct secret *s, struct buf *hosts,
 		    struct error *why)
@@ -110,6 +122,9 @@ static bool bind_to(struct credential *c, const struct secret *s, struct buf *ho
 	if (strcasecmp(s->header, c->header) != 0)
 		return fail(why, false, "the secret %s is bound to the header %s", s->name,
 			    s->header);
+	if (hosts->len > 0 && count_rules(c->hosts) * count_rules(s->hosts) > PAIRS_MAX)
+		return fail(why, false, "the bindings of its secrets make over %d pairs of rules",
+			    PAIRS_MAX);
 
 	struct buf both = BUF_INIT(RULES_BYTES_MAX);
 	int r = rules_meet(c->hosts, s->hosts, SECRET_HOSTS_MAX, &both);
@@ -142,6 +157,22 @@ static bool put(struct buf *value, struct span piece, struct error *why)
 		    SECRET_VALUE_MAX);
 }
 
+/* A tenant could word the header so that the server quotes an operator's secret back. */
+static bool is_whole_credential(struct span header, struct span before, size_t after,
+				const struct secret *s, struct error *why)
+{
+	static const char *const schemes[] = { "", "Bearer ", "Token ", "Basic " };
+
+	for (size_t i = 0; before.data == header.data && after == 0 && i < ARRAY_LEN(schemes); i++)
+		if (before.len == strlen(schemes[i]) &&
+		    strncasecmp((const char *)before.data, schemes[i], before.len) == 0)
+			return true;
+	return fail(why, false,
+		    "the secret %s is an operator's, so it must stand alone, or after Bearer, "
+		    "Token or Basic",
+		    s->name);
+}
+
 bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
 		    struct expansion *kept, struct error *why)
 {
@@ -161,6 +192,7 @@ bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
 		if (!take_until(&rest, "}", &reference))
 			return fail(why, false, "a " REFERENCE_START " has no closing brace");
 		if (!(s = referred_to(b, tenant, reference, why)) ||
+		    (s->managed && !is_whole_credential(c->value, text, rest.left, s, why)) ||
 		    !bind_to(&expanded, s, &kept->hosts, why) || !put(&kept->value, text, why) ||
 		    !put(&kept->value, s->value, why))
 			return false;

@@ -238,6 +238,43 @@ static void references_keep_to_the_binding(void **state)
 				    &(struct credential){ .value = span_text(text) }, &kept, &why));
 }
 
+static void operators_secret_must_be_the_whole_credential(void **state)
+{
+	static const char *const worded[] = { "Digest username=${e2b.secrets.m}",
+					      "Bearer ${e2b.secrets.m}\"",
+					      "${e2b.secrets.own}Bearer ${e2b.secrets.m}" };
+
+	(void)state;
+	DO(SECRET_PUT, .name = "own", VALUE("O"), HOSTS("a.test"));
+	DO(SECRET_PUT, .name = "m", VALUE("M"), HOSTS("a.test"));
+	for (size_t i = 0; i < ARRAY_LEN(worded); i++)
+		assert_true(expand("a.test", "Authorization", worded[i]));
+	act_as("staff", "operator");
+	DO(SECRET_PUT, "acme", "m", VALUE("M"), HOSTS("a.test"));
+	for (size_t i = 0; i < ARRAY_LEN(worded); i++)
+		assert_not(expand("a.test", "Authorization", worded[i]), "must stand alone");
+	assert_true(expand("a.test", "Authorization", "${e2b.secrets.m}"));
+	assert_true(expand("a.test", "Authorization", "bearer ${e2b.secrets.m}"));
+	assert_value("bearer M");
+}
+
+static void bindings_are_met_at_a_bounded_cost(void **state)
+{
+	char hosts[256];
+	size_t len = 0;
+
+	(void)state;
+	for (int count = 1; count <= 17; count++) {
+		len += sprintf(hosts + len, "h%d.a.test", count) + 1;
+		DO(SECRET_PUT, .name = "b", VALUE("B"), .hosts = span_of(hosts, len));
+		assert_true(expand("*.a.test", "Authorization", "${e2b.secrets.b}"));
+		assert_int_equal(expand("*.a.test", "Authorization",
+					"${e2b.secrets.b}${e2b.secrets.b}"),
+				 count <= 16);
+	}
+	assert_contains(why.text, "over 256 pairs");
+}
+
 static void expansion_has_limits(void **state)
 {
 	static char large[SECRET_VALUE_MAX];
@@ -336,6 +373,8 @@ int main(void)
 		secret_test(only_an_operator_lends_the_machines_role),
 		secret_test(expired_secret_gives_no_value_and_needs_a_new_expiry),
 		secret_test(references_keep_to_the_binding),
+		secret_test(operators_secret_must_be_the_whole_credential),
+		secret_test(bindings_are_met_at_a_bounded_cost),
 		secret_test(expansion_has_limits),
 		secret_test(failed_write_loses_nothing_and_deleting_needs_no_record),
 		secret_test(without_a_state_disk_it_says_so),
