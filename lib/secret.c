@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "lib/secret_msg.h"
+
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static bool made_of(const char *text, const char *characters, size_t size)
@@ -64,21 +66,28 @@ static bool is_anybodys(const struct rule *rule)
 	return rule->kind == RULE_PUBLIC || (rule->kind == RULE_RANGE && rule->range.prefix == 0);
 }
 
-int secret_hosts_add(struct buf *list, const char *text, struct error *err)
+static int check_hosts(struct span list, struct error *err)
 {
-	size_t before = list->len;
-	int r = rules_add(list, text, err);
 	struct rule rule;
+	size_t count = 0;
 
-	if (r < 0)
-		return r;
-	for (struct rules_walk walk = rules_walk(buf_span(list)); rules_next(&walk, &rule);) {
-		if (is_anybodys(&rule)) {
-			list->len = before;
+	for (struct rules_walk walk = rules_walk(list); rules_next(&walk, &rule); count++)
+		if (is_anybodys(&rule))
 			return fail(
 				err, -EINVAL,
 				"that would hand the secret to any host; name those that it is for");
-		}
-	}
+	if (count > SECRET_HOSTS_MAX || list.len > SECRET_HOSTS_BYTES_MAX)
+		return fail(err, -E2BIG, "hosts has at most %d rules, of %llu KiB in all",
+			    SECRET_HOSTS_MAX, SECRET_HOSTS_BYTES_MAX / KIB);
 	return 0;
+}
+
+int secret_hosts_add(struct buf *list, const char *text, struct error *err)
+{
+	size_t before = list->len;
+	int r = rules_add(list, text, err) ?: check_hosts(buf_span(list), err);
+
+	if (r < 0)
+		list->len = before;
+	return r;
 }

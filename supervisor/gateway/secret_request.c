@@ -7,21 +7,17 @@
 #include "supervisor/gateway/life_request.h"
 #include "supervisor/gateway/list_query.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/wish_draft.h"
 
 #define METADATA_NAME_MAX 128
 #define METADATA_VALUE_MAX 1024
-
-static int check(int r, const char *label, const struct error *err, struct problem *problem)
-{
-	return r < 0 ? problem_invalid(problem, "%s: %s", label, err->text) : 0;
-}
 
 static int take_name(struct secret_request *q, const char *name, const char *label,
 		     struct problem *problem)
 {
 	struct error err;
 
-	if (check(secret_name_check(name ?: "", &err), label, &err, problem) < 0)
+	if (draft_check(secret_name_check(name ?: "", &err), label, &err, problem) < 0)
 		return -EINVAL;
 	snprintf(q->name, sizeof(q->name), "%s", name);
 	return 0;
@@ -89,28 +85,13 @@ static int read_query(struct secret_form *form, bool v1, struct span query, stru
 
 static int read_hosts(struct secret_form *form, const json_t *list, struct problem *problem)
 {
-	struct error err;
-	struct rule rule;
-	size_t count = 0;
-
 	if (list && json_array_size(list) == 0)
 		return problem_invalid(problem, "hosts must be a list of one rule or more");
-	for (size_t i = 0; i < MIN(json_array_size(list), SECRET_HOSTS_MAX + 1); i++) {
-		const char *text = field_string(json_array_get(list, i));
 
-		if (!text)
-			return problem_invalid(problem, "hosts[%zu] must be a string", i);
-		if (secret_hosts_add(&form->hosts, text, &err) < 0)
-			return problem_invalid(problem, "hosts[%zu], \"%.200s\": %s", i, text,
-					       err.text);
-	}
+	int r = draft_read_list(list, "hosts", draft_add_host, &form->hosts, problem);
+
 	form->request.hosts = buf_span(&form->hosts);
-	for (struct rules_walk walk = rules_walk(form->request.hosts); rules_next(&walk, &rule);)
-		count++;
-	if (count > SECRET_HOSTS_MAX || form->hosts.len > SECRET_HOSTS_BYTES_MAX)
-		return problem_invalid(problem, "hosts has at most %d rules, of %llu KiB in all",
-				       SECRET_HOSTS_MAX, SECRET_HOSTS_BYTES_MAX / KIB);
-	return 0;
+	return r;
 }
 
 /* A ttl_ms of 0 takes the expiry away. */
@@ -143,8 +124,8 @@ static int read_binding(struct secret_form *form, const json_t *body, struct pro
 	if (field_name(body, "header", q->header, sizeof(q->header), problem) < 0 ||
 	    field_name(body, "aws_role", q->role, sizeof(q->role), problem) < 0 ||
 	    (q->header[0] &&
-	     check(secret_header_check(q->header, &err), "header", &err, problem)) ||
-	    (q->role[0] && check(aws_role_check(q->role, &err), "aws_role", &err, problem)))
+	     draft_check(secret_header_check(q->header, &err), "header", &err, problem)) ||
+	    (q->role[0] && draft_check(aws_role_check(q->role, &err), "aws_role", &err, problem)))
 		return -EINVAL;
 	return read_hosts(form, field_of(body, "hosts"), problem);
 }
@@ -186,7 +167,7 @@ static int read_value(struct secret_form *form, const json_t *value, struct prob
 		return problem_invalid(problem, "value is required, whatever else is to change");
 	if (!json_is_string(value))
 		return problem_invalid(problem, "value must be a string");
-	if (check(secret_value_check(bytes, &err), "value", &err, problem) < 0 ||
+	if (draft_check(secret_value_check(bytes, &err), "value", &err, problem) < 0 ||
 	    field_check_room(buf_put(&form->value, bytes.data, bytes.len), problem) < 0)
 		return -EINVAL;
 	form->request.value = buf_span(&form->value);

@@ -27,7 +27,7 @@ static void begin(struct call *c, json_t *body)
 	if (!s->found ||
 	    buf_reserve(&s->body,
 			request->has_body ? MIN(request->length ?: BODY_MAX, BODY_MAX) : 0) < 0)
-		call_refuse(c, PROBLEM_OVERLOADED, "the gateway is out of memory");
+		call_no_memory(c);
 	c->kind_bytes = s->body.capacity;
 }
 

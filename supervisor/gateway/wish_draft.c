@@ -92,6 +92,11 @@ int draft_allow(void *to, const char *text, struct error *err)
 	return 0;
 }
 
+int draft_add_host(void *hosts, const char *text, struct error *err)
+{
+	return secret_hosts_add(hosts, text, err);
+}
+
 int draft_check(int r, const char *label, const struct error *err, struct problem *problem)
 {
 	return r < 0 ? problem_invalid(problem, "%s: %s", label, err->text) : 0;

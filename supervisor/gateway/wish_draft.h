@@ -1,4 +1,4 @@
-/* A wish while it is being read, for wish_request.c and wish_e2b.c. */
+/* A wish while it is being read, and the lists and checks that stored secrets share with it. */
 #pragma once
 
 #include "lib/secret.h"
@@ -31,6 +31,8 @@ int draft_read_list(const json_t *list, const char *label, draft_item_fn *add, v
 		    struct problem *problem);
 /* To the grant of a struct draft: a rule, a preset, or PRESET_DEFAULT. */
 draft_item_fn draft_allow;
+/* To a struct buf: one of a secret's hosts. */
+draft_item_fn draft_add_host;
 
 /* Makes the problem of one of lib/secret.h's checks. Returns 0 if r is. */
 int draft_check(int r, const char *label, const struct error *err, struct problem *problem);

@@ -64,11 +64,6 @@ static int read_network(json_t *network, const char *prefix, struct draft *d,
 	return read_limits(field_of(network, "limits"), prefix, &d->wish.limits, problem);
 }
 
-static int add_host(void *hosts, const char *text, struct error *err)
-{
-	return secret_hosts_add(hosts, text, err);
-}
-
 /* One item of "secrets", and the label of the member that was last taken from it. */
 struct item {
 	json_t *json;
@@ -105,7 +100,7 @@ static int read_own_secret(struct item *item, struct credential *c, struct buf *
 		return problem_invalid(problem, "%s must be a string", item->label);
 	c->value = json_span(value);
 	if (draft_check(secret_value_check(c->value, &err), item->label, &err, problem) < 0 ||
-	    draft_read_list(member(item, "hosts"), item->label, add_host, hosts, problem) < 0)
+	    draft_read_list(member(item, "hosts"), item->label, draft_add_host, hosts, problem) < 0)
 		return -EINVAL;
 	if (hosts->len == 0)
 		return problem_invalid(problem, "%s must name the hosts that the value is for",

@@ -25,6 +25,7 @@ static void mistakes_are_named_and_the_value_is_not(void **state)
 		{ "{'value' 'hunter'}", "not valid JSON" },
 		{ "{'value':'hunter','hosts':[]}", "one rule or more" },
 		{ "{'value':'hunter','hosts':'a.test'}", "one rule or more" },
+		{ "{'value':'v','hosts':['https://me:hunter@a.test']}", "@a.test" },
 		{ "{'value':'hunter','hosts':[1]}", "hosts[0] must be a string" },
 		{ "{'value':'hunter','hosts':['a.test','*']}", "any host" },
 		{ "{'value':'hunter','hosts':['GET *:443/v1']}", "any host" },

@@ -177,6 +177,10 @@ static void mistakes_are_named_and_no_value_is_quoted(void **state)
 		{ FORM_V1, "{'secrets':['a=hush']}", "secrets[0]: a secret's name" },
 		{ FORM_V1, "{'secrets':[{}]}", "secrets[0].name: " },
 		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush'}]}", "secrets[0].hosts must" },
+		{ FORM_V1,
+		  "{'secrets':[{'name':'a','value':'hush','hosts':['preset:registries',"
+		  "'preset:registries','preset:registries','preset:registries','preset:registries']}]}",
+		  "at most 64 rules" },
 		{ FORM_V1, "{'secrets':[{'name':'a','hosts':['b']}]}", "hosts goes with a value" },
 		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush','hosts':['*']}]}", "any host" },
 		{ FORM_V1, "{'secrets':[{'name':'a','value':'hush\\n'}]}",
