@@ -246,6 +246,8 @@ def test_the_cli_prints_refusals(lab, node, box, internet):
     refused = (1, "", f"kiln: denied {host.address}:{PORT}: {NOT_ALLOWED}\n")
     assert kiln("run", "-t", "tiny", "--allow", host.name, *connect) == refused
     assert kiln("run", "-t", "tiny", "--allow", host.address, *connect) == (0, "hello", "")
+    status, _, said = kiln("run", "-t", "tiny", "--allow", host.address, *connect[:2], "7")
+    assert status == 1 and said.startswith(f"kiln: could not reach {host.address}:7: "), said
     script = f"exec 2>/dev/null; : </dev/tcp/{host.address}/{PORT}"
     assert kiln("exec", box.id, "bash", "-c", script) == refused
 
