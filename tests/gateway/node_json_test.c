@@ -31,7 +31,9 @@ static void every_part_of_the_status_is_shown(void **state)
 						  true,	      true,	     NOW_S + 365 * DAY_S,
 						  UINT64_MAX, SOURCE_CIDATA, true,
 						  false };
-	node.network = (struct network_status){ "of cables", 1, { { "eth0", "192.0.2.1/24" } } };
+	node.network = (struct network_status){
+		"of cables", 1, { { "eth0", "192.0.2.1/24" } }, .resolver_count = 0
+	};
 	node.state = (struct state_status){ "of disks", 2, 5 * GIB, 7 };
 	node.machine = (struct machine_status){
 		"a\xff", "6.12", 4, 8 * GIB,
