@@ -40,6 +40,8 @@ extern const struct command command_cp, command_create, command_exec, command_fo
 
 extern const struct command command_secret_ls, command_secret_rm, command_secret_set;
 
+extern const struct command command_bench;
+
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);
 

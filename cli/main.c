@@ -24,6 +24,7 @@ static const struct command *const commands[] = {
 	&command_tunnel,
 	&command_forward,
 	&command_status,
+	&command_bench,
 	&command_dev_up,
 	&command_dev_down,
 	&command_dev_logs,
