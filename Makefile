@@ -8,7 +8,7 @@ SHELL := /bin/bash
 .SHELLFLAGS := -o pipefail -c
 .DEFAULT_GOAL := all
 .PHONY: all run test test-full unit fuzz fuzz-brief qemu-test qemu-test-slow soak bench
-.PHONY: qemu-test-deps clean help FORCE
+.PHONY: qemu-test-deps bench-deps clean help FORCE
 
 # A recipe starts with $(call step,LABEL), writes $(tmp) and ends with $(publish). So neither an
 # interrupted make nor a second one in the same checkout ever sees half a file. V=1 shows commands.
@@ -57,7 +57,9 @@ qemu-test-slow: qemu-test-deps image
 soak: qemu-test-deps
 	$(pytest) -m soak $(PYTEST_ARGS)
 
-bench: qemu-test-deps
+bench-deps: qemu-test-deps build/bench/drive $(deps)/kernel-bench.key $(deps)/peers.key
+
+bench: bench-deps
 	PYTHONPATH=qemu-test qemu-test/isolated '$(python)' -m bench $(BENCH_ARGS)
 
 clean:
@@ -79,7 +81,7 @@ make fuzz        each fuzzer for FUZZ_SECONDS ($(FUZZ_SECONDS)), with its corpus
 make fuzz-brief  each fuzzer for FUZZ_RUNS ($(FUZZ_RUNS)) inputs, from a fixed seed
 make qemu-test   the tests of the booted image; PYTEST_ARGS=... goes to pytest
 make soak        the tests that boot many nodes
-make bench       the benchmarks; BENCH_ARGS=... goes to them
+make bench       the benchmarks, beside QEMU and FIRECRACKER=PATH; BENCH_ARGS=... goes to them
 make check-reproducible
                  build the host system again elsewhere, and compare; SHARE=... spares entries
 

@@ -109,6 +109,9 @@ qemu_test_programs := $(patsubst qemu-test/programs/%.c,build/test/%,\
 $(qemu_test_programs): build/test/%: build/obj/musl/qemu-test/programs/%.o build/obj/musl/lib.a
 	$(call step,LINK) $(musl_cc) $(musl_ldflags) -o $(tmp) $(inputs) $(libs) && $(publish)
 
+build/bench/drive: $(call objects,musl,$(wildcard qemu-test/drive/*.c)) build/obj/musl/lib.a
+	$(call step,LINK) $(musl_cc) $(musl_ldflags) -o $(tmp) $(inputs) && $(publish)
+
 # Runs $1 with its output in a log, which is shown if it fails, and prints the line that $2 matches.
 logged = @if $1 >$<.log 2>&1; then printf '  %-7s %s: %s\n' PASS $(<:build/%=%) \
 	"$$(grep -aoE '$2' $<.log | paste -sd ' ')"; \

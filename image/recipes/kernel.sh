@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2154  # image/cached sets the variables.
-# A kernel: the variants `host` and `metal` are bzImages, `guest` a stripped ELF file. The objects
+# A kernel: the variant `guest` is a stripped ELF file, and the others are bzImages. The objects
 # outlive the build, so an interrupted build continues and a changed option rebuilds only its users.
 
 # Of two lines for one option, the later counts.
 options() {
 	local fragments=(common "$variant")
 
-	[[ $variant != metal ]] || fragments=(common host metal)
+	[[ $variant == host || $variant == guest ]] || fragments=(common host "$variant")
 	fragments=("${fragments[@]/#/$top/kernel/}")
 	uncommented "${fragments[@]/%/.config}" | tac | awk -F= '!seen[$1]++' | tac
 }

@@ -1,127 +1,141 @@
-"""Boots a node, measures it, prints the figures and writes them as JSON."""
+"""Measures kiln beside its peers, prints the figures and writes them as JSON."""
 
 import argparse
 import json
 import os
 import re
+import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from bench import egress, latency
-from harness.base import KIB, MIB, Json
+from bench import base, counts, egress, footprint, load, power_on, starts, targets
+from bench.figures import Figures
+from bench.node import BenchLab, BenchNode, node_cpus
+from harness.base import Json
 from harness.internet import Internet
-from harness.node import BUILD, Lab, Node
-from harness.vmm import STREAMED_BYTES, own_bytes_after_streaming, own_bytes_when_warm
+from harness.node import BUILD
 
-SAMPLES = {"warm": 100, "restore": 10, "boot": 10}
-WARM_SPEED_UP_MIN = 50
-VMM_OWN_BYTES_BELOW = MIB
+PARTS = "starts steady sustained burst footprint counts base egress density power-on".split()
+CONFIG = """\
+default_template: tiny
+templates:
+  tiny: {warm: 2}
+  ondemand: {from: tiny, warm: 0}
+"""
+WITH_BASE = """\
+  base: {warm: 1}
+  base-ondemand: {from: base, warm: 0}
+  base-cold: {from: base, snapshot: false}
+"""
+WITHOUT_BASE = "  base: {warm: 0, snapshot: false}\n"
 
 
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of samples above 0")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
     return int(text)
 
 
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    for start, default in SAMPLES.items():
-        parser.add_argument(
-            f"--{start}",
-            type=count,
-            default=default,
-            metavar="N",
-            help=f"samples of each command that start as {start} (default: {default})",
-        )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {' '.join(PARTS)}")
+    parser.add_argument("--rounds", type=count, default=20, metavar="N", help="default: 20")
+    for start, default in base.SAMPLES.items():
+        words = f"samples in base that start as {start} (default: {default})"
+        parser.add_argument(f"--{start}", type=count, default=default, metavar="N", help=words)
     parser.add_argument("--output", type=Path, default=BUILD / "bench.json", metavar="FILE")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.parts = options.parts or PARTS
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    options.firecracker = Path(path) if (path := os.environ.get("FIRECRACKER")) else None
+    if options.firecracker and not options.firecracker.is_file():
+        parser.error(f"FIRECRACKER={options.firecracker} is no file")
+    return options
 
 
-def describe_machine(node: Node) -> Json:
+def describe_machine(node: BenchNode, vmms: list[str]) -> Json:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    outer = subprocess.check_output(["qemu-system-x86_64", "--version"], text=True)
+    programs = {"firecracker": "/mnt/probe/firecracker", "qemu": "/usr/bin/qemu-system-x86_64"}
     return {
         "accelerator": "tcg" if "emulation" in node.up_messages else "kvm",
+        "outer": outer.splitlines()[0],
         "cpu": cpu[1] if cpu else "unknown",
         "node_cpus": node.cpus,
         "node_memory": node.memory,
+        "peers": [node.debian(f"{programs[vmm]} --version").splitlines()[0] for vmm in vmms[1:]],
     }
 
 
-def make_report(machine: Json, every: list[latency.Series], vmm_bytes: dict[str, int]) -> Json:
-    boot_ms = {s.command: s.percentile(50) for s in every if s.start == "boot"}
-    rows: list[Json] = [
-        {
-            "command": series.command,
-            "start": series.start,
-            "p50_ms": round(series.percentile(50), 2),
-            "p99_ms": round(series.percentile(99), 2),
-            "times_quicker_than_boot": round(boot_ms[series.command] / series.percentile(50), 1),
-            "samples_ms": [round(ms, 2) for ms in series.samples_ms],
+def measure(options: argparse.Namespace) -> Json:
+    figures, rounds, few = Figures(), options.rounds, -(-options.rounds // 7)
+    config = CONFIG + (WITH_BASE if {"base", "egress"} & set(options.parts) else WITHOUT_BASE)
+    # A sandbox's memory is reserved in full, though little of it is touched.
+    memory = "19G" if "density" in options.parts else "6G"
+    print("booting a node", file=sys.stderr)
+    with (
+        BenchLab(options.firecracker) as lab,
+        Internet(lab.root) as internet,
+        BenchNode(lab, config + internet.config, memory, node_cpus()) as node,
+    ):
+        vmms = lab.vmms
+        machine = describe_machine(node, vmms)
+        if {"starts", "steady", "sustained", "counts"} & set(options.parts):
+            for vmm in vmms:
+                node.drive(vmm, "bake")
+                node.drive(vmm, "restore")
+        parts: dict[str, Callable[[], None]] = {
+            "starts": lambda: starts.measure_starts(figures, node, vmms, rounds),
+            "steady": lambda: starts.measure_steady(figures, node, vmms, few),
+            "sustained": lambda: load.measure_sustained(figures, node, vmms, few),
+            "burst": lambda: load.measure_burst(figures, node, few),
+            "footprint": lambda: footprint.measure_footprint(figures, node),
+            "counts": lambda: counts.measure_counts(figures, node, vmms),
+            "base": lambda: base.measure_base(
+                figures, node, {start: getattr(options, start) for start in base.SAMPLES}
+            ),
+            "egress": lambda: egress.measure_egress(figures, node, internet, few),
+            "density": lambda: load.measure_density(figures, node, rounds),
         }
-        for series in every
-    ]
-    warm = next(s for s in every if (s.command, s.start) == ("true", "warm"))
-    speed_up = boot_ms["true"] / warm.percentile(50)
-    targets = [
-        {
-            "measure": "cold boot p50 / warm slot p50, for true",
-            "value": round(speed_up, 1),
-            "target": f">= {WARM_SPEED_UP_MIN}",
-            "met": speed_up >= WARM_SPEED_UP_MIN,
-        }
-    ] + [
-        {
-            "measure": f"the VMM's own private memory in KiB, {when}",
-            "value": size // KIB,
-            "target": f"< {VMM_OWN_BYTES_BELOW // KIB}",
-            "met": size < VMM_OWN_BYTES_BELOW,
-        }
-        for when, size in vmm_bytes.items()
-    ]
-    return {"machine": machine, "latency": rows, "targets": targets}
+        for name in filter(options.parts.__contains__, parts):
+            print(f"measuring {name}", file=sys.stderr)
+            parts[name]()
+    if "power-on" in options.parts:
+        print("measuring power-on", file=sys.stderr)
+        power_on.measure_power_on(figures, node_cpus(), few)
+    return {
+        "machine": machine,
+        "figures": figures.rows(),
+        "targets": targets.judge(figures, vmms[1:]),
+    }
 
 
 def print_report(report: Json) -> None:
     print(
-        "Accelerator {accelerator}, on {cpu}; a node of {node_cpus} CPUs and {node_memory}.".format(
-            **report["machine"]
-        )
+        "{outer}, with {accelerator}, on {cpu}.\n"
+        "A node of {node_cpus} CPUs and {node_memory}. Peers: {peers}.".format(**report["machine"])
     )
-    print("Request to result in the template base, on an open mTLS connection to an idle node.")
-    print("With fewer than 100 samples, p99 is the slowest.\n")
-    print(f"{'command':12}{'start':9}{'samples':>7}{'p50 ms':>10}{'p99 ms':>10}{'boot / this':>13}")
-    for row in report["latency"]:
+    print("With fewer than 100 samples, p99 is the highest. A ratio is to the measure's first row.")
+    print(f"\n{'measure':24}{'of':28}{'samples':>8}{'p50':>10}{'p99':>10}{'ratio':>8}")
+    last = ""
+    for row in report["figures"]:
+        measure, last = "" if row["measure"] == last else row["measure"], row["measure"]
+        ratio = "" if measure or row["ratio"] is None else row["ratio"]
         print(
-            f"{row['command']:12}{row['start']:9}{len(row['samples_ms']):7}{row['p50_ms']:10.1f}"
-            f"{row['p99_ms']:10.1f}{row['times_quicker_than_boot']:13.1f}"
+            f"{measure:24}{row['subject']:28}{len(row['samples']):8}"
+            f"{row['p50']:10.1f}{row['p99']:10.1f}{ratio:>8}"
         )
-    egress.print_report(report["egress"])
     print()
     for target in report["targets"]:
         verdict = "met" if target["met"] else "MISSED"
-        print(f"{target['measure']}: {target['value']} (target {target['target']}: {verdict})")
+        print(f"{target['measure']:56}{target['value']:8}  {target['target']:8}{verdict}")
 
 
 def main() -> None:
     options = read_options()
-    print("booting a node", file=sys.stderr)
-    cpus = min(len(os.sched_getaffinity(0)), 4)
-    with (
-        Lab() as lab,
-        Internet(lab.root) as internet,
-        Node(lab, latency.CONFIG + internet.config, "4G", cpus) as node,
-        node.client() as client,
-    ):
-        every = latency.measure(client, {start: getattr(options, start) for start in SAMPLES})
-        vmm_bytes = {
-            "in a warm slot": own_bytes_when_warm(node, client),
-            f"after streaming {STREAMED_BYTES // MIB} MiB each way": own_bytes_after_streaming(
-                node, client, latency.TEMPLATES["restore"]
-            ),
-        }
-        report = make_report(describe_machine(node), every, vmm_bytes)
-        report["egress"] = egress.measure(node, internet)
+    report = measure(options)
     print_report(report)
     options.output.write_text(json.dumps(report, indent=2) + "\n")
 

@@ -99,17 +99,18 @@ class Client:
     def templates(self) -> dict[str, Json]:
         return {template["name"]: template for template in self.status()["templates"]}
 
-    def settle(self) -> Json:
-        """Waits until the warm slots are all there and no other is. Returns the status."""
+    def settle(self, busy: int = 0) -> Json:
+        """Waits until there are the warm slots, so many busy and no others. Returns the status."""
         status: Json = {}
 
         def settled() -> Json | None:
             nonlocal status
             status = self.status()
             at_rest = all(
-                t["slots"] == {"warming": 0, "warm": t["warm_target"], "busy": 0, "ending": 0}
+                t["slots"] == t["slots"] | {"warming": 0, "warm": t["warm_target"], "ending": 0}
                 for t in status["templates"]
             )
+            at_rest &= sum(t["slots"]["busy"] for t in status["templates"]) == busy
             return status if at_rest and status["queued"] == 0 else None
 
         try:

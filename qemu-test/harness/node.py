@@ -106,6 +106,7 @@ class Node:
         allow: Sequence[str] = (),
     ):
         self.lab = lab
+        self.image = lab.probe_image
         self.config = config
         self.memory = memory
         self.cpus = cpus
@@ -152,7 +153,7 @@ class Node:
         (self.dir / "console.log").unlink(missing_ok=True)
         with subprocess.Popen(
             [self.lab.kiln, "dev", "up", "--dir", self.dir, "--config", config, *options],
-            env=self.lab.env | {"KILN_IMAGE": str(self.lab.probe_image), "KILN_QEMU": str(wrapper)},
+            env=self.lab.env | {"KILN_IMAGE": str(self.image), "KILN_QEMU": str(wrapper)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -16,7 +16,7 @@ SOCKET = "probe.sock"
 QEMU_OPTIONS = ["-serial", f"unix:{SOCKET},server=on,wait=off"]
 
 
-def _cpio_entry(name: str, mode: int, data: bytes = b"", device: tuple[int, int] = (0, 0)) -> bytes:
+def cpio_entry(name: str, mode: int, data: bytes = b"", device: tuple[int, int] = (0, 0)) -> bytes:
     fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, *device, len(name) + 1, 0)
     head = ("070701" + "".join(f"{field:08x}" for field in fields) + name + "\0").encode()
     return b"".join(part + bytes(-len(part) % 4) for part in (head, data))
@@ -28,16 +28,16 @@ def initramfs_addition(busybox: Path) -> bytes:
     programs = [busybox, *map(busybox.with_name, ["hold_console", "transfer", "search"])]
     return b"".join(
         [
-            _cpio_entry("probe", stat.S_IFDIR | 0o700),
-            _cpio_entry("probe/bin", stat.S_IFDIR | 0o700),
+            cpio_entry("probe", stat.S_IFDIR | 0o700),
+            cpio_entry("probe/bin", stat.S_IFDIR | 0o700),
             *(
-                _cpio_entry(f"probe/{p.name}", stat.S_IFREG | 0o700, p.read_bytes())
+                cpio_entry(f"probe/{p.name}", stat.S_IFREG | 0o700, p.read_bytes())
                 for p in programs
             ),
-            _cpio_entry("probe/port", stat.S_IFCHR | 0o600, device=(4, 65)),
-            _cpio_entry("dev/null", stat.S_IFCHR | 0o666, device=(1, 3)),
-            _cpio_entry("init", stat.S_IFREG | 0o700, init.read_bytes()),
-            _cpio_entry("TRAILER!!!", 0),
+            cpio_entry("probe/port", stat.S_IFCHR | 0o600, device=(4, 65)),
+            cpio_entry("dev/null", stat.S_IFCHR | 0o666, device=(1, 3)),
+            cpio_entry("init", stat.S_IFREG | 0o700, init.read_bytes()),
+            cpio_entry("TRAILER!!!", 0),
         ]
     )
 
