@@ -8,6 +8,9 @@
 
 #include "lib/wire.h"
 
+/* For a name in DNS, with its terminator. */
+#define HOST_NAME_SIZE 254
+
 struct ip {
 	uint8_t family;	   /* AF_INET, AF_INET6, or 0 for no address */
 	uint8_t prefix;	   /* in bits; all of them for one host */

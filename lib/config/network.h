@@ -12,7 +12,6 @@
 #define BOND_MEMBERS_MAX 8
 
 #define TIME_SERVERS_MAX 8
-#define HOST_NAME_SIZE 254
 #define MAC_BYTES 6
 
 #define MTU_DEFAULT 1500

@@ -12,7 +12,6 @@
 #include "lib/ip.h"
 #include "lib/util.h"
 
-#define HOST_NAME_SIZE 254
 #define RULE_PATH_SIZE 512
 #define RULE_TEXT_SIZE 896
 /* For one list, before its presets are counted out. */
