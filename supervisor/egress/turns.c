@@ -47,10 +47,10 @@ static bool needs_following(const struct turn *turn)
 	return !turn->method || turn->offers_upgrade;
 }
 
-static int push(struct turns *t, struct turn model, struct span text)
+static int push(struct turns *t, const struct turn *model, struct span text)
 {
 	if (t->lost) {
-		t->owes |= needs_following(&model);
+		t->owes |= needs_following(model);
 		return 0;
 	}
 
@@ -59,7 +59,7 @@ static int push(struct turns *t, struct turn model, struct span text)
 	assert(t->count < TURNS_MAX);
 	if (!turn)
 		return -ENOMEM;
-	*turn = model;
+	*turn = *model;
 	turn->len = text.len;
 	memcpy(turn->text, text.data, text.len);
 	turn->text[text.len] = '\0';
@@ -73,12 +73,12 @@ int turns_expect(struct turns *t, const struct head *request)
 	struct turn model = { .method = request->method,
 			      .offers_upgrade = head_get(request, "Upgrade") };
 
-	return push(t, model, span_text(head_path(request)));
+	return push(t, &model, span_text(head_path(request)));
 }
 
 int turns_answer(struct turns *t, struct span text, bool last)
 {
-	return push(t, (struct turn){ .last = last }, text);
+	return push(t, &(struct turn){ .last = last }, text);
 }
 
 static int lose(struct turns *t)
