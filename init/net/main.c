@@ -81,6 +81,14 @@ static void log_new_addresses(const struct network_status *status)
 	}
 }
 
+static bool is_same(const struct network_status *a, const struct network_status *b)
+{
+	return strcmp(a->problem, b->problem) == 0 && a->address_count == b->address_count &&
+	       memcmp(a->addresses, b->addresses, sizeof(a->addresses)) == 0 &&
+	       a->resolver_count == b->resolver_count &&
+	       memcmp(a->resolvers, b->resolvers, sizeof(a->resolvers)) == 0;
+}
+
 static int tell(const struct network_status *status)
 {
 	static bool ever;
@@ -91,7 +99,7 @@ static int tell(const struct network_status *status)
 		log_line("%s", status->problem);
 		log_problem_ms = NEVER;
 	}
-	if (ever && memcmp(status, &told.network, sizeof(*status)) == 0)
+	if (ever && is_same(status, &told.network))
 		return 0;
 	ever = true;
 	log_new_addresses(status);

@@ -59,6 +59,7 @@ static uint32_t guest_cid(void)
 
 static void spawn(struct guest *g, const char *backend, bool incoming)
 {
+	static const char root[] = "if=none,id=root,format=raw,readonly=on,file=" GUEST_ROOT;
 	char memory[160], vsock[64];
 	int monitor[2];
 
@@ -73,7 +74,7 @@ static void spawn(struct guest *g, const char *backend, bool incoming)
 		"-kernel", GUEST_KERNEL, "-initrd", GUEST_INITRAMFS, "-append", guest_command_line(),
 		"-global", "virtio-mmio.force-legacy=false",
 		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file=disk",
-		"-drive", "if=none,id=root,format=raw,readonly=on,file=" GUEST_ROOT,
+		"-drive", root,
 		"-device", "virtio-blk-device,drive=disk", "-device", "virtio-blk-device,drive=root",
 		"-device", vsock, "-chardev", "socket,id=qmp,fd=3", "-mon", "qmp,mode=control",
 		incoming ? "-incoming" : NULL, "defer", NULL,

@@ -36,7 +36,9 @@ static int healthy(void **state)
 			      .enrolled = true,
 			      .cert_not_after_s = NOW_S + 31 * DAY_S,
 			      .config_source = SOURCE_CIDATA },
-		.network = { "", 2, { { "eth0", "192.0.2.7/24" }, { "eth0", "2001:db8::7/64" } } },
+		.network = { .address_count = 2,
+			     .addresses = { { "eth0", "192.0.2.7/24" },
+					    { "eth0", "2001:db8::7/64" } } },
 		.state = { "", 2, 8 * GIB, 6 * GIB },
 	};
 	return 0;
