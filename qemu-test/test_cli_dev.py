@@ -8,6 +8,7 @@ import pytest
 
 from harness.base import BOOT_DEADLINE_S
 from harness.certs import new_authority
+from harness.internet import RESOLVER
 from harness.node import TINY_ONLY, Node
 
 GROUPS = {
@@ -81,7 +82,7 @@ def test_life_of_the_default_node(lab):
     assert "https://127.0.0.1:8443" in up.stdout
     assert kiln("run", "--", "hostname").stdout.startswith("mine")
 
-    listening = subprocess.check_output(["ss", "-Hltn"], text=True)
+    listening = subprocess.check_output(["ss", "-Hltn", f"not src {RESOLVER}"], text=True)
     assert [line.split()[3] for line in listening.splitlines()] == ["127.0.0.1:8443"]
     keys = list(node.dir.glob("*.key"))
     assert keys and all(stat.S_IMODE(key.stat().st_mode) == 0o600 for key in keys)
