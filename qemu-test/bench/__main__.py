@@ -17,6 +17,7 @@ from harness.internet import Internet
 from harness.node import BUILD
 
 PARTS = "starts steady sustained burst footprint counts base egress density power-on".split()
+ROUNDS_PER_SLOW_SAMPLE = 7
 CONFIG = """\
 default_template: tiny
 templates:
@@ -65,12 +66,14 @@ def describe_machine(node: BenchNode, vmms: list[str]) -> Json:
         "cpu": cpu[1] if cpu else "unknown",
         "node_cpus": node.cpus,
         "node_memory": node.memory,
-        "peers": [node.debian(f"{programs[vmm]} --version").splitlines()[0] for vmm in vmms[1:]],
+        "peers": ", ".join(
+            node.debian(f"{programs[vmm]} --version").splitlines()[0] for vmm in vmms[1:]
+        ),
     }
 
 
 def measure(options: argparse.Namespace) -> Json:
-    figures, rounds, few = Figures(), options.rounds, -(-options.rounds // 7)
+    figures, rounds, few = Figures(), options.rounds, -(-options.rounds // ROUNDS_PER_SLOW_SAMPLE)
     config = CONFIG + (WITH_BASE if {"base", "egress"} & set(options.parts) else WITHOUT_BASE)
     # A sandbox's memory is reserved in full, though little of it is touched.
     memory = "19G" if "density" in options.parts else "6G"
