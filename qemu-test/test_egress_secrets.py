@@ -191,14 +191,18 @@ def test_sdks_rules_keep_to_a_binding(node, client, api):
 
     with pointed_at(node):
         free = Secret.create("free", "first", randomized_placeholder=True)
-        with create("X-Key", f"key {Secret.fill(free)}") as box:
+        value = f"key {Secret.fill(free)}"
+        asking = f"{api.curl('guest')} -H 'X-Key: {value}'"
+        with create("X-Key", value) as box:
             box.commands.run(api.curl("guest"))
+            assert last("X-Key") is None
+            box.commands.run(asking)
             assert last("X-Key") == "key first"
             Secret.update("free", "second")
-            box.commands.run(api.curl("guest"))
+            box.commands.run(asking)
             assert last("X-Key") == "key second"
             Secret.destroy("free")
-            assert "no secret has" in box.commands.run(api.curl("guest")).stdout
+            assert "no secret has" in box.commands.run(asking).stdout
 
         store(client, "bound", value="bound", hosts=[f"GET {api.name}/v1"])
         with pytest.raises(e2b.SandboxException, match="header Authorization"):

@@ -115,6 +115,7 @@ def test_released_disk_describes_itself():
     assert {line.split()[0] for line in fetched} - set(parts) == {"cmocka"} and "grub2" in parts
     in_base = parts["template-base"]["components"]
     installed = (BUILD / "deps/template-base/packages.txt").read_text().splitlines()
+    installed.remove("kiln-stand-in 1")  # it is not Debian's, and holds nothing
     assert sorted(f"{each['name']} {each['version']}" for each in in_base) == sorted(installed)
 
     texts = images.read(disk, BOOT, "/licenses.txt").decode()
