@@ -16,7 +16,12 @@ void agent_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->context.cwd);
 		wire_strings(w, &m->context.env, AGENT_STRINGS_MAX);
 		break;
+	case AGENT_MOUNT:
+		wire_count(w, &m->mount.bay, BAYS - 1);
+		volume_mount_fields(w, &m->mount.volume);
+		break;
 	case AGENT_SEED:
+	case AGENT_RESEED:
 		WIRE_OBJECT(w, m->seed.entropy);
 		WIRE_OBJECT(w, m->seed.machine_id);
 		WIRE_TEXT(w, m->seed.hostname);
@@ -64,6 +69,7 @@ void agent_msg_fields(struct wire *w, void *message)
 	case AGENT_FILES:
 	case AGENT_PORT_MSG:
 	case AGENT_REPORT:
+	case AGENT_VOLUME:
 		wire_span(w, &m->data, AGENT_FAMILY_MAX);
 		break;
 	case AGENT_DENIED:

@@ -21,11 +21,12 @@
 
 #include <limits.h>
 
+#include "lib/volume.h"
 #include "lib/error.h"
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 4
+#define AGENT_VERSION 5
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -77,6 +78,18 @@ enum agent_msg_type {
 	AGENT_TRUST, /* data: the egress CA's certificate, in PEM; not answered */
 	/* Agent to host. */
 	AGENT_DENIED, /* denied: the network has refused or failed this so many more times */
+	/*
+	 * Host to agent. FREEZE stops all commands and makes the disks consistent, and is answered by
+	 * DONE. The agent then serves only this connection, until THAW or its end. CLOCK, TRUST, SEED and
+	 * RESEED may come in between. After a boot with a used disk, THAW brings back what the last
+	 * FREEZE found: the defaults and the mounts.
+	 */
+	AGENT_FREEZE,
+	AGENT_THAW,   /* answered by DONE */
+	AGENT_RESEED, /* seed, of which only the entropy counts; answered by DONE */
+	/* Host to agent: mount; before KEEP, a run or AGENT_VOLUME. Not answered, unless by FAILED. */
+	AGENT_MOUNT,
+	AGENT_VOLUME, /* both ways, with data: the family of lib/agent_volume_msg.h */
 	AGENT_MSG_TYPES,
 };
 
@@ -107,6 +120,10 @@ struct agent_msg {
 			char hostname[SANDBOX_ID_SIZE];
 		} seed;
 		uint64_t realtime_ns;
+		struct {
+			uint32_t bay;
+			struct volume_mount volume;
+		} mount;
 		struct {
 			char path[PATH_MAX];
 			uint32_t mode; /* permission bits */

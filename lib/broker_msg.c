@@ -27,6 +27,7 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		WIRE_TEXT(w, m->run.template);
 		WIRE_TEXT(w, m->run.command);
+		volume_mounts_fields(w, &m->mounts);
 		wire_span(w, &m->wish, WISH_BYTES_MAX);
 		break;
 	case BROKER_ASK_ADMIN:
@@ -42,6 +43,7 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_CREATE:
 		peer_fields(w, &m->peer);
 		sandbox_order_fields(w, &m->order);
+		volume_mounts_fields(w, &m->mounts);
 		wire_span(w, &m->wish, WISH_BYTES_MAX);
 		break;
 	case BROKER_ASK_KEEP:
@@ -55,16 +57,23 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		secret_request_fields(w, &m->secret);
 		break;
+	case BROKER_ASK_STORAGE:
+		peer_fields(w, &m->peer);
+		storage_request_fields(w, &m->storage);
+		break;
 	case BROKER_SECRETS:
 		wire_span(w, &m->page.records, SECRET_PAGE_BYTES);
 		wire_bool(w, &m->page.more);
 		break;
 	case BROKER_PAGE:
+	case BROKER_STORED:
 		wire_span(w, &m->page.records, SANDBOX_PAGE_BYTES);
 		wire_bool(w, &m->page.more);
 		break;
 	case BROKER_SANDBOX:
 		sandbox_record_fields(w, &m->sandbox);
+		volume_mounts_fields(w, &m->mounts);
+		wire_bool(w, &m->resumed);
 		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
 		wire_span(w, &m->view, VIEW_BYTES_MAX);
 		break;
@@ -76,6 +85,8 @@ void broker_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->grant.sandbox);
 		WIRE_TEXT(w, m->grant.template);
 		wire_count(w, &m->grant.start, SANDBOX_STARTS - 1);
+		wire_count(w, &m->grant.bay, BAYS - 1);
+		volume_mounts_fields(w, &m->mounts);
 		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
 		break;
 	case BROKER_REFUSAL:

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/storage_msg.h"
 #include "lib/secret_msg.h"
 
 enum broker_msg_type {
@@ -21,6 +22,7 @@ enum broker_msg_type {
 	BROKER_ASK_KEEP,   /* create_id; answered by BROKER_SANDBOX */
 	BROKER_ASK_LIST,   /* peer, filter; answered by BROKER_PAGE */
 	BROKER_ASK_SECRET, /* peer, secret; answered by BROKER_SECRETS */
+	BROKER_ASK_STORAGE, /* peer, storage; answered as lib/storage_msg.h says */
 	BROKER_CANCEL,	   /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
@@ -29,6 +31,7 @@ enum broker_msg_type {
 	BROKER_SANDBOX, /* sandbox; with a stream to its agent if the question calls for one */
 	BROKER_PAGE,	/* page */
 	BROKER_SECRETS, /* page, of struct secret: a list, the one asked for, or none if deleted */
+	BROKER_STORED, /* page, as lib/storage_msg.h says */
 	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };
@@ -84,6 +87,14 @@ enum refusal_reason {
 	REFUSED_CONFLICT,
 	REFUSED_NOT_SUPPORTED,
 	REFUSED_INVALID,
+	REFUSED_PAUSED,
+	REFUSED_NO_CHECKPOINT,
+	REFUSED_NO_VOLUME,
+	REFUSED_DISK_FULL,
+	REFUSED_OVER_QUOTA,
+	REFUSED_DAMAGED,   /* something stored */
+	REFUSED_OTHER_CPU, /* it can be booted from its disk */
+	REFUSED_FAILED,	   /* a save or a resume, and nothing is lost */
 	REFUSAL_REASONS,
 };
 
@@ -109,6 +120,7 @@ struct broker_msg {
 		uint64_t create_id;
 		struct sandbox_filter filter;
 		struct secret_request secret;
+		struct storage_request storage;
 		/* It has its tokens and metadata only for a create, INFO, CONNECT and TIMEOUT. */
 		struct sandbox_record sandbox;
 		struct {
@@ -120,6 +132,7 @@ struct broker_msg {
 			char sandbox[SANDBOX_ID_SIZE];
 			char template[TEMPLATE_NAME_SIZE];
 			uint32_t start; /* enum sandbox_start */
+			uint32_t bay;
 		} grant;
 		struct {
 			uint32_t reason;	/* enum refusal_reason */
@@ -128,6 +141,9 @@ struct broker_msg {
 		} refusal;
 	};
 	char warning[ERROR_SIZE]; /* the broker's own */
+	/* Those that a run or a create asks for; with its first stream, each for an AGENT_MOUNT. */
+	struct volume_mounts mounts;
+	bool resumed; /* with the sandbox, for USE_CONNECT */
 	/* Each may be empty. The first and the last are encoded, as in lib/egress/grant.h. */
 	struct span wish;      /* with a run, a create or a use */
 	struct span variables; /* with the first stream of a run or a create: strings, NAME=value */

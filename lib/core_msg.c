@@ -37,6 +37,25 @@ void core_msg_fields(struct wire *w, void *message)
 		wire_u64(w, &m->slot.serial);
 		WIRE_TEXT(w, m->slot.why);
 		break;
+	case CORE_REVIVE:
+		wire_u64(w, &m->revival.token);
+		WIRE_TEXT(w, m->revival.save);
+		WIRE_TEXT(w, m->revival.sandbox);
+		wire_bool(w, &m->revival.renamed);
+		wire_bool(w, &m->revival.from_disk);
+		wire_count(w, &m->revival.cpus, SANDBOX_CPUS_MAX);
+		wire_bounded(w, &m->revival.memory_bytes, SANDBOX_MEMORY_MAX);
+		wire_bounded(w, &m->revival.disk_bytes, SANDBOX_DISK_MAX);
+		break;
+	case CORE_GIVE_UP:
+		wire_u64(w, &m->slot.token);
+		break;
+	case CORE_REVIVED:
+		wire_u64(w, &m->slot.token);
+		wire_u64(w, &m->slot.serial);
+		WIRE_TEXT(w, m->slot.sandbox);
+		WIRE_TEXT(w, m->slot.why);
+		break;
 	case CORE_QUEUE:
 		wire_count(w, &m->queue.count, QUEUE_MAX);
 		for (uint32_t i = 0; i < m->queue.count; i++)

@@ -1,6 +1,7 @@
 /* What core and its services say to each other. A service whose channel to core closes exits. */
 #pragma once
 
+#include "lib/item.h"
 #include "lib/broker_msg.h"
 
 /* The descriptors that a service starts with, after standard error, which is the log. */
@@ -100,6 +101,22 @@ enum core_msg_type {
 	CORE_EGRESS,
 	/* Broker to core: a sealed request and a channel, for a kiln-sts (lib/aws/role_msg.h). */
 	CORE_ASSUME,
+	/* Core to broker: the channel to the depot (lib/depot_msg.h), which gets it as CORE_LINK. */
+	CORE_DEPOT,
+	/* Core to broker: a sealed struct storage_rules. Before CORE_LINK if there are any, and anew. */
+	CORE_STORAGE,
+	/*
+	 * Broker to core: revival. A slot is made from that save, once the pool has room, and in turn
+	 * with the queue. The broker keeps the save until the answer. CORE_GIVE_UP withdraws it.
+	 */
+	CORE_REVIVE,
+	CORE_GIVE_UP, /* slot.token */
+	/*
+	 * Core to broker, once for each that is not given up: slot.token. Either slot.why says why not,
+	 * or it has slot.serial and slot.sandbox, with the slot's lease and its door. The slot is taken
+	 * already, and ends by its lease unless CORE_KEEP follows.
+	 */
+	CORE_REVIVED,
 	CORE_MSG_TYPES,
 };
 
@@ -119,6 +136,16 @@ struct config_order {
 	char state_id[65]; /* a digest of the disks that it names for the state; empty if none */
 };
 
+struct revival {
+	uint64_t token;
+	char save[ITEM_ID_SIZE];
+	char sandbox[SANDBOX_ID_SIZE]; /* empty for a new one */
+	bool renamed;		       /* the save is of another sandbox */
+	bool from_disk;
+	uint32_t cpus;
+	uint64_t memory_bytes, disk_bytes;
+};
+
 struct core_msg {
 	uint32_t type; /* enum core_msg_type */
 	union {
@@ -128,6 +155,7 @@ struct core_msg {
 		} status;
 		struct {
 			uint64_t serial;
+			uint64_t token;
 			uint32_t template; /* index into the status */
 			bool booted;	   /* not restored from a snapshot */
 			char sandbox[SANDBOX_ID_SIZE];
@@ -142,6 +170,7 @@ struct core_msg {
 			uint32_t action; /* enum admin_action */
 			struct peer peer;
 		} admin;
+		struct revival revival;
 		struct config_order config;
 		struct identity_status identity;
 		struct network_status network;

@@ -11,6 +11,12 @@ void idempotency_fields(struct wire *w, struct idempotency *idempotency)
 	WIRE_TEXT(w, idempotency->digest);
 }
 
+static void lifecycle_fields(struct wire *w, struct lifecycle *lifecycle)
+{
+	wire_count(w, &lifecycle->on_timeout, ON_TIMEOUTS - 1);
+	wire_bool(w, &lifecycle->auto_resume);
+}
+
 static void life_fields(struct wire *w, uint64_t *life_ms)
 {
 	wire_u64(w, life_ms);
@@ -27,6 +33,7 @@ void sandbox_order_fields(struct wire *w, struct sandbox_order *order)
 	WIRE_TEXT(w, order->host_mask);
 	wire_strings(w, &order->metadata, SANDBOX_METADATA_MAX);
 	idempotency_fields(w, &order->idempotency);
+	lifecycle_fields(w, &order->lifecycle);
 }
 
 void sandbox_filter_fields(struct wire *w, struct sandbox_filter *filter)
@@ -34,6 +41,8 @@ void sandbox_filter_fields(struct wire *w, struct sandbox_filter *filter)
 	WIRE_TEXT(w, filter->template);
 	wire_strings(w, &filter->metadata, SANDBOX_METADATA_MAX);
 	wire_u64(w, &filter->started_from_ms);
+	wire_bool(w, &filter->without_running);
+	wire_bool(w, &filter->without_paused);
 	wire_bool(w, &filter->oldest_first);
 	wire_u64(w, &filter->after.started_ms);
 	WIRE_TEXT(w, filter->after.id);
@@ -54,6 +63,9 @@ void sandbox_record_fields(struct wire *w, struct sandbox_record *record)
 	WIRE_TEXT(w, record->host_mask);
 	WIRE_TEXT(w, record->access_token);
 	WIRE_TEXT(w, record->traffic_token);
+	wire_bool(w, &record->paused);
+	lifecycle_fields(w, &record->lifecycle);
+	volume_mounts_fields(w, &record->mounts);
 	wire_strings(w, &record->metadata, SANDBOX_METADATA_MAX);
 }
 
@@ -76,5 +88,6 @@ void sandbox_use_fields(struct wire *w, struct sandbox_use *use)
 	life_fields(w, &use->life_ms);
 	wire_u16(w, &use->port);
 	wire_count(w, &use->wish_parts, WISH_PART_LIMITS | WISH_PART_E2B);
+	wire_bool(w, &use->from_disk);
 	WIRE_TEXT(w, use->detail);
 }

@@ -1,6 +1,7 @@
 /* Long-lived sandboxes: what the broker knows of one, and what a client can ask for. */
 #pragma once
 
+#include "lib/volume.h"
 #include "lib/plan.h"
 
 #define TENANT_NAME_MAX 64
@@ -23,6 +24,14 @@
 #define ENVD_PORT 49983
 #define INTERPRETER_PORT 49999
 
+/* What becomes of a sandbox when its time is up. */
+enum on_timeout { TIMEOUT_KILL, TIMEOUT_PAUSE, TIMEOUT_PAUSE_DISK, ON_TIMEOUTS };
+
+struct lifecycle {
+	uint32_t on_timeout; /* enum on_timeout */
+	bool auto_resume;    /* an operation that needs its agent resumes it */
+};
+
 struct sandbox_record {
 	char id[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
@@ -33,6 +42,9 @@ struct sandbox_record {
 	bool private_ports;		/* a preview host needs the traffic token too */
 	char host_mask[HOST_MASK_SIZE]; /* unless empty, the Host that its servers see */
 	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
+	bool paused; /* ends_ms is then when it was */
+	struct lifecycle lifecycle;
+	struct volume_mounts mounts;
 	struct span metadata; /* strings: a name, its value, and so on, sorted by name */
 };
 
@@ -70,7 +82,7 @@ enum sandbox_action {
 	/* The broker does these itself. */
 	USE_INFO,
 	USE_HEALTH,  /* needs no token */
-	USE_CONNECT, /* lengthens its life to life_ms from now, and never shortens it */
+	USE_CONNECT, /* lengthens its life to life_ms from now, and never shortens it; resumes it */
 	USE_TIMEOUT, /* it ends life_ms from now */
 	USE_KILL,
 	USE_NETWORK,
@@ -110,6 +122,7 @@ struct sandbox_use {
 	uint64_t life_ms;
 	uint16_t port;
 	uint32_t wish_parts;
+	bool from_disk; /* a paused one is booted, without its memory */
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: the command or path, cut to fit */
 };
 
@@ -123,7 +136,7 @@ struct idempotency {
 
 /* What a create asks for. */
 struct sandbox_order {
-	char template[TEMPLATE_NAME_SIZE]; /* empty for the default */
+	char template[TEMPLATE_NAME_SIZE]; /* or a checkpoint; empty for the default */
 	uint64_t life_ms;
 	uint32_t cpus; /* these two are 0 for whatever the template has */
 	uint64_t memory_bytes;
@@ -131,6 +144,7 @@ struct sandbox_order {
 	char host_mask[HOST_MASK_SIZE];
 	struct span metadata;
 	struct idempotency idempotency;
+	struct lifecycle lifecycle;
 };
 
 /* A place in the order of lists, which stays one after its sandbox has gone. */
@@ -144,6 +158,7 @@ struct sandbox_filter {
 	char template[TEMPLATE_NAME_SIZE];
 	struct span metadata; /* as a record's; each of these pairs must be among its own */
 	uint64_t started_from_ms;
+	bool without_running, without_paused;
 	bool oldest_first;
 	struct sandbox_place after;
 	uint32_t limit; /* 0 does leave all out */

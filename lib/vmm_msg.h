@@ -1,12 +1,24 @@
 /* What core and a vmm say to each other, and the descriptors that a vmm starts with. */
 #pragma once
 
+#include "lib/item.h"
 #include "lib/plan.h"
+
+/* How a problem starts when a save's memory cannot run on this machine, though its disk could. */
+#define PROBLEM_OTHER_CPU "its memory was saved on another kind of CPU"
+/* For a guest to write out what it holds, before a save or its end. */
+#define FREEZE_MAX_MS 50000
 
 enum vmm_mode {
 	VMM_BAKE,    /* boot, prepare, save, exit */
 	VMM_RESTORE, /* restore, seed, rehearse, pause; serve from the stream's first byte */
 	VMM_BOOT,    /* as VMM_RESTORE, but from a boot */
+	/*
+	 * These two go on from a save, and take only the size from their spec. Their guest's programs do
+	 * not run before the door's first VMM_WAKE or VMM_OPEN. They have no VMM_FD_STREAM.
+	 */
+	VMM_RESUME, /* restore it, and run nothing */
+	VMM_REBOOT, /* boot with its disk, and pause */
 	VMM_MODES,
 };
 
@@ -23,6 +35,8 @@ enum vmm_fd {
 	VMM_FD_MEMORY,
 	VMM_FD_DOOR,  /* not for a bake: a channel from the broker, which the vmm cannot write to */
 	VMM_FD_HATCH, /* not for a bake: a channel to egress, which the vmm cannot read from */
+	VMM_FD_BASE,  /* to resume, if the save has one; its memory file then holds what differs */
+	VMM_FD_PROC,  /* not for a bake: its own directory in /proc, to open pagemap and then close */
 	VMM_FDS_END,
 };
 
@@ -41,6 +55,20 @@ enum vmm_msg_type {
 	VMM_OPEN,
 	/* Vmm to egress, through the hatch, with a stream socket: the guest has called EGRESS_PORT. */
 	VMM_CONNECTION,
+	/* Broker to vmm, through the door. Each is done in its turn, and none is answered there. */
+	VMM_ATTACH, /* bay, with an image; before the guest wakes. It is read-only if the descriptor is */
+	VMM_WAKE,
+	/* Have the guest write out all that it holds for its volumes; then exit, with status 0. */
+	VMM_FINISH,
+	/*
+	 * with_memory, and two sockets that lead to the depot: a channel and a stream. The vmm has the
+	 * agent freeze the guest, and stops it. On the channel it then sends a VMM_FILE or VMM_BYTES for
+	 * each of the save's files, and VMM_SAVED; or at any point VMM_FAILED. The guest goes on as if
+	 * nothing had happened once the channel closes, unless VMM_FINISH came through it first.
+	 */
+	VMM_SAVE,
+	VMM_FILE,  /* file.which, with the descriptor that the vmm has for it */
+	VMM_BYTES, /* file; so many follow on the stream */
 	VMM_MSG_TYPES,
 };
 
@@ -50,10 +78,17 @@ struct vmm_msg {
 		struct {
 			uint32_t mode; /* enum vmm_mode */
 			bool rehearse;
+			bool renamed; /* from a save of another sandbox, so it needs an identity */
 			char sandbox[SANDBOX_ID_SIZE];
 			struct sandbox_spec spec;
 		} start;
 		char problem[ERROR_SIZE];
+		uint32_t bay;
+		bool with_memory;
+		struct {
+			uint32_t which; /* enum save_file */
+			uint64_t bytes;
+		} file;
 	};
 };
 

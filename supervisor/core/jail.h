@@ -10,7 +10,7 @@
 
 #include "lib/error.h"
 
-#define JAIL_FDS 16
+#define JAIL_FDS 20
 
 /* Each is also a group. A vmm's or an egress's is the first of its kind plus its slot's index. */
 enum user {

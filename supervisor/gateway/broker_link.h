@@ -19,6 +19,8 @@ struct ask {
 	const struct sandbox_use *use;	     /* for BROKER_ASK_USE */
 	const struct sandbox_order *order;   /* for BROKER_ASK_CREATE */
 	const struct secret_request *secret; /* for BROKER_ASK_SECRET */
+	const struct storage_request *storage; /* for BROKER_ASK_STORAGE */
+	const struct volume_mounts *mounts; /* for a run or a create; or NULL */
 	uint64_t create_id;		     /* for BROKER_ASK_KEEP */
 	const struct sandbox_filter *filter; /* for BROKER_ASK_LIST */
 	struct span wish;		     /* for a run, a create or a use that has one */
