@@ -7,6 +7,8 @@
 /* The descriptors that a service starts with, after standard error, which is the log. */
 #define SERVICE_FD_CORE 3
 #define GATEWAY_FD_LISTEN (SERVICE_FD_CORE + 1)
+/* Read-only: the gzipped image of an empty volume. Closed if the node has none. */
+#define DEPOT_FD_BLANK (SERVICE_FD_CORE + 1)
 
 /*
  * The keeper is "kiln-keeper SOURCE", with the number of the boot configuration's enum config_source.
