@@ -637,11 +637,12 @@ components:
     ErrorCode:
       description: A later release may add others.
       enum: [
-        audit_unavailable, bad_http, bad_range, bad_token, certificate_expired, certificate_revoked, conflict,
-        denied, exists, forbidden, headers_too_large, invalid_json, invalid_request, method_not_allowed,
-        missing, no_space, node_failed, not_found, not_ready, not_supported, overloaded, pool_full,
-        port_closed, port_failed, request_timeout, sandbox_busy, sandbox_failed, sandbox_not_found,
-        secret_not_found, template_not_found, too_large, too_often, unknown_field, unknown_user,
+        audit_unavailable, bad_http, bad_range, bad_token, certificate_expired, certificate_revoked,
+        checkpoint_not_found, conflict, damaged, denied, disk_full, exists, forbidden, headers_too_large,
+        invalid_json, invalid_request, method_not_allowed, missing, no_space, node_failed, not_found, not_ready,
+        not_supported, other_cpu, over_quota, overloaded, pool_full, port_closed, port_failed, request_timeout,
+        sandbox_busy, sandbox_failed, sandbox_not_found, sandbox_paused, secret_not_found, storage_failed,
+        template_not_found, too_large, too_often, unknown_field, unknown_user, volume_not_found,
       ]
 
     Base64: {type: object, required: [base64], properties: {base64: *text}}

@@ -35,21 +35,73 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_CONFLICT] = PROBLEM_CONFLICT,
 	[REFUSED_NOT_SUPPORTED] = PROBLEM_NOT_SUPPORTED,
 	[REFUSED_INVALID] = PROBLEM_INVALID_REQUEST,
+	[REFUSED_PAUSED] = PROBLEM_SANDBOX_PAUSED,
+	[REFUSED_NO_CHECKPOINT] = PROBLEM_CHECKPOINT_NOT_FOUND,
+	[REFUSED_NO_VOLUME] = PROBLEM_VOLUME_NOT_FOUND,
+	[REFUSED_DISK_FULL] = PROBLEM_DISK_FULL,
+	[REFUSED_OVER_QUOTA] = PROBLEM_OVER_QUOTA,
+	[REFUSED_DAMAGED] = PROBLEM_DAMAGED,
+	[REFUSED_OTHER_CPU] = PROBLEM_OTHER_CPU,
+	[REFUSED_FAILED] = PROBLEM_STORAGE_FAILED,
 };
 
-static const struct {
+struct answer_form {
 	enum broker_msg_type type;
-	size_t fds;
-} answers[] = {
-	[BROKER_ASK_NODE] = { BROKER_NODE, 0 },
-	[BROKER_ASK_RUN] = { BROKER_GRANT, GRANT_FDS },
-	[BROKER_ASK_ADMIN] = { BROKER_ADMIN, ADMIN_FDS },
-	[BROKER_ASK_USE] = { BROKER_SANDBOX, 1 },
-	[BROKER_ASK_CREATE] = { BROKER_SANDBOX, 1 },
-	[BROKER_ASK_KEEP] = { BROKER_SANDBOX, 0 },
-	[BROKER_ASK_SECRET] = { BROKER_SECRETS, 0 },
-	[BROKER_ASK_LIST] = { BROKER_PAGE, 0 },
+	size_t fds_min, fds_max;
 };
+
+static const struct answer_form answers[] = {
+	[BROKER_ASK_NODE] = { .type = BROKER_NODE },
+	[BROKER_ASK_RUN] = { BROKER_GRANT, GRANT_FDS, GRANT_FDS },
+	[BROKER_ASK_ADMIN] = { BROKER_ADMIN, ADMIN_FDS, ADMIN_FDS },
+	/* One that repeats an idempotency key gets no stream. */
+	[BROKER_ASK_CREATE] = { BROKER_SANDBOX, 0, 1 },
+	[BROKER_ASK_KEEP] = { .type = BROKER_SANDBOX },
+	[BROKER_ASK_SECRET] = { .type = BROKER_SECRETS },
+	[BROKER_ASK_LIST] = { .type = BROKER_PAGE },
+};
+
+static struct answer_form storage_answer(enum storage_action action)
+{
+	switch (action) {
+	case STORAGE_PAUSE:
+	case STORAGE_ROLLBACK:
+	case STORAGE_FORK:
+		return (struct answer_form){ .type = BROKER_SANDBOX };
+	case STORAGE_READ:
+	case STORAGE_WRITE:
+		return (struct answer_form){ BROKER_GRANT, 1, GRANT_FDS };
+	case STORAGE_PUSH:
+		return (struct answer_form){ BROKER_GRANT, GRANT_FDS, GRANT_FDS };
+	case STORAGE_EXPORT:
+	case STORAGE_IMPORT:
+		return (struct answer_form){ BROKER_STORED, 2, 2 };
+	default:
+		return (struct answer_form){ .type = BROKER_STORED };
+	}
+}
+
+static struct answer_form answer_to(const struct ask *ask)
+{
+	if (ask->type == BROKER_ASK_STORAGE)
+		return storage_answer(ask->storage->action);
+	if (ask->type != BROKER_ASK_USE)
+		return answers[ask->type];
+
+	size_t fds = action_has_stream(ask->use->action);
+
+	return (struct answer_form){ BROKER_SANDBOX, fds, fds };
+}
+
+/* A use may wait for a save or a resume, and a create may be of a checkpoint. */
+static uint32_t patience_ms(const struct ask *ask)
+{
+	bool may_wait_for_disk = ask->type == BROKER_ASK_STORAGE || ask->type == BROKER_ASK_USE ||
+				 ask->type == BROKER_ASK_CREATE ||
+				 (ask->mounts && ask->mounts->count > 0);
+
+	return may_wait_for_disk ? limits.storage_ms : limits.broker_ms;
+}
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
@@ -89,6 +141,9 @@ static int send_ask(struct ask *ask)
 	m.id = ask->id;
 	m.peer = *ask->peer;
 	m.wish = ask->wish;
+	m.mounts.count = 0;
+	if (ask->mounts)
+		m.mounts = *ask->mounts;
 	if (ask->type == BROKER_ASK_RUN) {
 		snprintf(m.run.template, sizeof(m.run.template), "%s", ask->template);
 		snprintf(m.run.command, sizeof(m.run.command), "%s", ask->command);
@@ -105,6 +160,8 @@ static int send_ask(struct ask *ask)
 		m.secret = *ask->secret;
 	} else if (ask->type == BROKER_ASK_LIST) {
 		m.filter = *ask->filter;
+	} else if (ask->type == BROKER_ASK_STORAGE) {
+		m.storage = *ask->storage;
 	}
 
 	int r = channel_send(broker.fd, broker_msg_fields, &m, NULL);
@@ -146,8 +203,11 @@ static void disconnect(void)
 	broker.watch = NULL;
 	close_fd(&broker.fd);
 	buf_done(&broker.cancels);
-	problem_set(&problem, PROBLEM_NOT_READY, "the node's broker restarted; nothing was run");
 	for (struct ask *ask; (ask = oldest());) {
+		problem_set(&problem, PROBLEM_NOT_READY, "the node's broker restarted; %s",
+			    ask->type == BROKER_ASK_STORAGE ?
+				    "this was either done whole or not at all" :
+				    "nothing was run");
 		forget(ask);
 		ask->refused(ask, &problem);
 	}
@@ -161,25 +221,28 @@ static struct ask *find(uint64_t id)
 	return NULL;
 }
 
+void problem_of_refusal(struct problem *problem, const struct broker_msg *m)
+{
+	if (m->type != BROKER_REFUSAL) {
+		problem_set(problem, PROBLEM_NOT_READY,
+			    "the broker's answer does not fit the request");
+		return;
+	}
+	problem_set(problem, refusal_codes[m->refusal.reason], "%s", m->refusal.message);
+	problem->retry_after_s = m->refusal.retry_after_s;
+}
+
 static void deliver(struct ask *ask, const struct broker_msg *m, struct channel_fds *fds)
 {
-	bool bare = ask->type == BROKER_ASK_USE && !action_has_stream(ask->use->action);
-	bool repeated = ask->type == BROKER_ASK_CREATE && fds->count == 0;
+	struct answer_form form = answer_to(ask);
 	struct problem problem;
 
 	forget(ask);
-	if (m->type == answers[ask->type].type &&
-	    fds->count == (bare || repeated ? 0 : answers[ask->type].fds)) {
+	if (m->type == form.type && fds->count >= form.fds_min && fds->count <= form.fds_max) {
 		ask->answered(ask, m, fds);
 		return;
 	}
-	if (m->type == BROKER_REFUSAL) {
-		problem_set(&problem, refusal_codes[m->refusal.reason], "%s", m->refusal.message);
-		problem.retry_after_s = m->refusal.retry_after_s;
-	} else {
-		problem_set(&problem, PROBLEM_NOT_READY,
-			    "the broker's answer does not fit the request");
-	}
+	problem_of_refusal(&problem, m);
 	ask->refused(ask, &problem);
 }
 
@@ -204,26 +267,38 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 	send_waiting();
 }
 
-static void arm_timer(void)
+/* The timer may be early, as it is not put off when an ask is answered. */
+static void wake_for(const struct ask *ask)
 {
-	uint64_t now = uv_now(broker.timer.loop);
-	const struct ask *ask = oldest();
+	uint64_t now = uv_now(broker.timer.loop), wait_ms = MAX(ask->deadline_ms, now) - now;
 
-	if (ask)
-		uv_timer_start(&broker.timer, on_timer, MAX(ask->deadline_ms, now) - now, 0);
+	if (!uv_is_active((uv_handle_t *)&broker.timer) ||
+	    wait_ms < uv_timer_get_due_in(&broker.timer))
+		uv_timer_start(&broker.timer, on_timer, wait_ms, 0);
+}
+
+static struct ask *soonest_due(struct list *asks, struct ask *soonest)
+{
+	list_for_each(struct ask, ask, asks)
+		if (!soonest || ask->deadline_ms < soonest->deadline_ms)
+			soonest = ask;
+	return soonest;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
 	struct problem problem;
+	struct ask *ask;
 
-	problem_set(&problem, PROBLEM_NOT_READY, "the node's broker did not answer within %u ms",
-		    limits.broker_ms);
-	for (struct ask *ask; (ask = oldest()) && ask->deadline_ms <= uv_now(timer->loop);) {
+	while ((ask = soonest_due(&broker.unsent, soonest_due(&broker.sent, NULL))) &&
+	       ask->deadline_ms <= uv_now(timer->loop)) {
+		problem_set(&problem, PROBLEM_NOT_READY,
+			    "the node's broker did not answer within %u ms", patience_ms(ask));
 		ask_cancel(ask);
 		ask->refused(ask, &problem);
 	}
-	arm_timer();
+	if (ask)
+		wake_for(ask);
 }
 
 int ask_start(struct ask *ask, struct problem *problem)
@@ -231,11 +306,11 @@ int ask_start(struct ask *ask, struct problem *problem)
 	if (!broker.watch)
 		return problem_set(problem, PROBLEM_NOT_READY, "the node's broker is starting");
 	ask->id = ++broker.last_id;
-	ask->deadline_ms = uv_now(broker.timer.loop) + limits.broker_ms;
+	ask->deadline_ms = uv_now(broker.timer.loop) + patience_ms(ask);
 	ask->sent = false;
 	list_append(&broker.unsent, &ask->node);
 	send_waiting();
-	arm_timer();
+	wake_for(ask);
 	return 0;
 }
 

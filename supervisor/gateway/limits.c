@@ -17,6 +17,7 @@ struct limits limits = {
 	.probe_ms = 1000,
 	.trim_ms = 2000,
 	.broker_ms = 60 * 1000,
+	.storage_ms = 900 * 1000,
 	.deliver_ms = 120 * 1000,
 	.collect_ms = 120 * 1000,
 	.overdue_ms = 30 * 1000,

@@ -17,6 +17,7 @@ struct limits {
 	uint32_t probe_ms;    /* between checks on a client that we are not reading */
 	uint32_t trim_ms;     /* from traffic until the buffers that are empty are given back */
 	uint32_t broker_ms;   /* above the longest time that the broker may queue a request */
+	uint32_t storage_ms;  /* in its place, where the broker may wait for a save or a resume */
 	uint32_t deliver_ms;  /* for the agent to take the files and the command */
 	uint32_t collect_ms;  /* from the command's exit to the last collected file */
 	uint32_t overdue_ms;  /* past a command's timeout, for its agent to say something */

@@ -11,6 +11,7 @@
 #define NOT_FOUND "not_found", 404
 #define EXISTS "already_exists", 409
 #define EXHAUSTED "resource_exhausted", 429
+#define INTERNAL "internal", 500
 #define UNIMPLEMENTED "unimplemented", 501
 #define UNAVAILABLE "unavailable", 503
 #define DEADLINE "deadline_exceeded", 504
@@ -55,6 +56,15 @@ static const struct {
 	[PROBLEM_PORT_CLOSED] = { "port_closed", 502, UNAVAILABLE },
 	[PROBLEM_PORT_FAILED] = { "port_failed", 502, UNAVAILABLE },
 	[PROBLEM_NOT_SUPPORTED] = { "not_supported", 501, UNIMPLEMENTED },
+	[PROBLEM_SANDBOX_PAUSED] = { "sandbox_paused", 409, UNAVAILABLE },
+	[PROBLEM_CHECKPOINT_NOT_FOUND] = { "checkpoint_not_found", 404, NOT_FOUND },
+	[PROBLEM_VOLUME_NOT_FOUND] = { "volume_not_found", 404, NOT_FOUND },
+	/* None of these has a status after which the SDKs try again. */
+	[PROBLEM_DISK_FULL] = { "disk_full", 507, EXHAUSTED },
+	[PROBLEM_OVER_QUOTA] = { "over_quota", 507, EXHAUSTED },
+	[PROBLEM_DAMAGED] = { "damaged", 500, INTERNAL },
+	[PROBLEM_OTHER_CPU] = { "other_cpu", 409, INTERNAL },
+	[PROBLEM_STORAGE_FAILED] = { "storage_failed", 500, INTERNAL },
 };
 
 static const enum problem_code cause_codes[AGENT_CAUSES] = {
@@ -104,8 +114,9 @@ json_t *problem_json_in(enum dialect dialect, const struct problem *p, int *stat
 	*status = problem_status(p);
 	if (dialect == DIALECT_V1)
 		return problem_json(p);
-	/* The SDKs know a sandbox that has gone by this status, whatever they asked of it. */
-	if (dialect >= DIALECT_ENVD && p->code == PROBLEM_SANDBOX_NOT_FOUND) {
+	/* The SDKs know a sandbox that does not run by this status, whatever they asked of it. */
+	if (dialect >= DIALECT_ENVD &&
+	    (p->code == PROBLEM_SANDBOX_NOT_FOUND || p->code == PROBLEM_SANDBOX_PAUSED)) {
 		*status = 502;
 	} else if (dialect >= DIALECT_UNARY) {
 		*status = dialect == DIALECT_UNARY ? codes[p->code].rpc_status : 200;
