@@ -59,11 +59,22 @@ class Sandbox:
     """`with Sandbox(node) as box:` makes one of tiny, on its own connection, and kills it."""
 
     def __init__(self, node: Node, identity: Identity | None = None, **fields: Any) -> None:
+        client = node.client(identity=identity)
+        created = call(client, "POST", "/v1/sandboxes", {"template": "tiny"} | fields)
+        self._hold(node, identity, client, created.ok(201))
+
+    @classmethod
+    def existing(cls, node: Node, sandbox_id: str, identity: Identity | None = None) -> Self:
+        """One that was forked or imported, or that an earlier boot of the node has left."""
+        box, client = cls.__new__(cls), node.client(identity=identity)
+        box._hold(node, identity, client, call(client, "GET", f"/v1/sandboxes/{sandbox_id}").ok())
+        return box
+
+    def _hold(self, node: Node, identity: Identity | None, client: Client, info: Json) -> None:
         self._node = node
         self._identity = identity
-        self.client = node.client(identity=identity)
-        created = call(self.client, "POST", "/v1/sandboxes", {"template": "tiny"} | fields)
-        self.info: Json = created.ok(201)
+        self.client = client
+        self.info: Json = info
         self.id: str = self.info["id"]
         self.path = f"/v1/sandboxes/{self.id}"
 
@@ -104,6 +115,27 @@ class Sandbox:
         result = self.exec(argv=["sh", "-ec", script], **fields)
         assert (result["exit_code"], result["stderr"]) == (0, ""), result
         return str(result["stdout"])
+
+    def state(self) -> str:
+        return str(self.call("GET").ok()["state"])
+
+    def pause(self, **fields: Any) -> Json:
+        return dict(self.call("POST", "/pause", fields).ok())
+
+    def resume(self, **fields: Any) -> Json:
+        return dict(self.call("POST", "/resume", fields).ok())
+
+    def checkpoint(self, **fields: Any) -> Json:
+        return dict(self.call("POST", "/checkpoints", fields).ok(201))
+
+    def rollback(self, checkpoint: str) -> Json:
+        return dict(self.call("POST", "/rollback", {"checkpoint": checkpoint}).ok())
+
+    def fork(self, count: int = 1, **fields: Any) -> list[Self]:
+        """Every copy must start. Each is for a `with` of its own."""
+        results = self.call("POST", "/fork", {"count": count} | fields).ok(201)["results"]
+        assert all("sandbox" in result for result in results), results
+        return [self.existing(self._node, r["sandbox"]["id"], self._identity) for r in results]
 
     def envd_headers(self, port: int = 49983) -> dict[str, str]:
         """What an SDK sends to E2B's data plane."""
