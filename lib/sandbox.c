@@ -15,6 +15,7 @@ static void lifecycle_fields(struct wire *w, struct lifecycle *lifecycle)
 {
 	wire_count(w, &lifecycle->on_timeout, ON_TIMEOUTS - 1);
 	wire_bool(w, &lifecycle->auto_resume);
+	wire_bounded(w, &lifecycle->retention_ms, SANDBOX_RETENTION_MAX_MS);
 }
 
 static void life_fields(struct wire *w, uint64_t *life_ms)
@@ -64,6 +65,7 @@ void sandbox_record_fields(struct wire *w, struct sandbox_record *record)
 	WIRE_TEXT(w, record->access_token);
 	WIRE_TEXT(w, record->traffic_token);
 	wire_bool(w, &record->paused);
+	wire_u64(w, &record->expires_ms);
 	lifecycle_fields(w, &record->lifecycle);
 	volume_mounts_fields(w, &record->mounts);
 	wire_strings(w, &record->metadata, SANDBOX_METADATA_MAX);

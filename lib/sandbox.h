@@ -7,6 +7,7 @@
 #define TENANT_NAME_MAX 64
 #define SANDBOX_LIFE_DEFAULT_MS (300 * 1000ULL)
 #define SANDBOX_LIFE_MAX_MS (7 * 24 * 3600 * 1000ULL)
+#define SANDBOX_RETENTION_MAX_MS (100ULL * 365 * 24 * 3600 * 1000)
 /* Names and values together, with a terminator for each. */
 #define SANDBOX_METADATA_MAX (16 * KIB)
 /* Operations that one sandbox can have in progress. Each is a stream to its agent. */
@@ -30,6 +31,8 @@ enum on_timeout { TIMEOUT_KILL, TIMEOUT_PAUSE, TIMEOUT_PAUSE_DISK, ON_TIMEOUTS }
 struct lifecycle {
 	uint32_t on_timeout; /* enum on_timeout */
 	bool auto_resume;    /* an operation that needs its agent resumes it */
+	/* How long it may stay paused; 0 is for ever. The node's own retention holds if it is shorter. */
+	uint64_t retention_ms;
 };
 
 struct sandbox_record {
@@ -43,6 +46,7 @@ struct sandbox_record {
 	char host_mask[HOST_MASK_SIZE]; /* unless empty, the Host that its servers see */
 	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
 	bool paused; /* ends_ms is then when it was */
+	uint64_t expires_ms; /* when a paused one will be removed, as Unix time; 0 is never */
 	struct lifecycle lifecycle;
 	struct volume_mounts mounts;
 	struct span metadata; /* strings: a name, its value, and so on, sorted by name */

@@ -42,6 +42,7 @@ enum storage_action {
 	STORAGE_IMPORT, /* name, to use instead; new_id. As STORAGE_EXPORT, with an empty first page */
 	STORAGE_USAGE,	/* after; BROKER_STORED, of struct storage_usage. An operator sees all tenants */
 	STORAGE_ERASE,	/* tenant; as STORAGE_USAGE, with what it had */
+	STORAGE_RETAIN, /* sandbox, running or paused; retention_ms, for its lifecycle. BROKER_SANDBOX */
 	STORAGE_ACTIONS
 };
 
@@ -56,7 +57,7 @@ struct storage_request {
 	char after[TENANT_NAME_MAX + 1]; /* the last page's last place */
 	uint32_t limit;
 	bool disk_only, passing, new_id;
-	uint64_t life_ms, size_bytes, generation, push_id;
+	uint64_t life_ms, retention_ms, size_bytes, generation, push_id;
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: a path, cut to fit */
 };
 

@@ -67,6 +67,7 @@ static struct answer_form storage_answer(enum storage_action action)
 	case STORAGE_PAUSE:
 	case STORAGE_ROLLBACK:
 	case STORAGE_FORK:
+	case STORAGE_RETAIN:
 		return (struct answer_form){ .type = BROKER_SANDBOX };
 	case STORAGE_READ:
 	case STORAGE_WRITE:
