@@ -21,7 +21,10 @@ int memory_init(struct memory *mem, uint64_t bytes, struct error *err)
 		return fail(err, -errno, "map %llu MiB of guest memory: %m", bytes / MIB);
 	/* Only a hint: one fault then serves 2 MiB. */
 	madvise(host, bytes, MADV_HUGEPAGE);
-	*mem = (struct memory){ .host = host, .bytes = bytes };
+	mem->host = host;
+	mem->bytes = bytes;
+	mem->carried = (struct pages){ 0 };
+	mem->base.count = 0;
 	return 0;
 }
 
@@ -36,12 +39,27 @@ void *memory_at(const struct memory *mem, uint64_t gpa, uint64_t len)
 	return mem->host + (high ? LOW_RAM_MAX : 0) + offset;
 }
 
-static bool page_is_zero(const uint8_t *page)
+void memory_forget(const struct memory *mem, uint64_t gpa, uint64_t len)
 {
-	const uint64_t *words = (const uint64_t *)page;
+	const uint8_t *start = memory_at(mem, gpa, len);
+
+	if (!start)
+		return;
+
+	uint64_t offset = ALIGN_UP((uint64_t)(start - mem->host), PAGE_BYTES);
+	uint64_t end = (start - mem->host + len) / PAGE_BYTES * PAGE_BYTES;
+
+	if (offset < end && madvise(mem->host + offset, end - offset, MADV_DONTNEED) == 0)
+		pages_remove(&mem->carried, (struct extent){ offset, end - offset });
+}
+
+/* The C library's memcmp() goes byte by byte. */
+bool page_matches(const uint8_t *page, const uint8_t *other)
+{
+	const uint64_t *words = (const uint64_t *)page, *others = (const uint64_t *)other;
 
 	for (size_t i = 0; i < PAGE_BYTES / sizeof(*words); i++)
-		if (words[i])
+		if (words[i] != (others ? others[i] : 0))
 			return false;
 	return true;
 }
@@ -54,7 +72,7 @@ static int granule_is_used(uint8_t *granule)
 	if (mincore(granule, GRANULE_BYTES, resident) < 0)
 		return -errno;
 	for (size_t i = 0; i < GRANULE_PAGES; i++)
-		if ((resident[i] & 1) && !page_is_zero(granule + i * PAGE_BYTES))
+		if ((resident[i] & 1) && !page_matches(granule + i * PAGE_BYTES, NULL))
 			return 1;
 	return 0;
 }
@@ -104,7 +122,9 @@ int memory_restore(struct memory *mem, int fd, const struct extents *saved, stru
 			 (off_t)file_offset) == MAP_FAILED)
 			return fail(err, -errno, "map the snapshot's memory: %m");
 		file_offset += e.bytes;
+		mem->base.at[i] = e;
 	}
+	mem->base.count = saved->count;
 	return 0;
 }
 

@@ -2,23 +2,21 @@
 #pragma once
 
 #include "lib/error.h"
-#include "lib/wire.h"
-#include "supervisor/vmm/layout.h"
+#include "supervisor/vmm/pages.h"
 
 #define EXTENTS_MAX 1024
-
-struct memory {
-	uint8_t *host;
-	uint64_t bytes;
-};
 
 /* The parts of RAM that a snapshot holds, in order. Its memory file is their concatenation. */
 struct extents {
 	uint32_t count;
-	struct extent {
-		uint64_t offset;
-		uint64_t bytes;
-	} at[EXTENTS_MAX];
+	struct extent at[EXTENTS_MAX];
+};
+
+struct memory {
+	uint8_t *host;
+	uint64_t bytes;
+	struct pages carried; /* mapped from a save's diff, and not forgotten since */
+	struct extents base;  /* mapped from a bake */
 };
 
 static inline uint64_t memory_low_bytes(const struct memory *mem)
@@ -37,9 +35,18 @@ int memory_init(struct memory *mem, uint64_t bytes, struct error *err);
 /* The one way from a guest address to a host pointer. NULL unless all len bytes are in one part. */
 void *memory_at(const struct memory *mem, uint64_t gpa, uint64_t len);
 
+/*
+ * The guest has no use for what these bytes hold. Their whole pages are freed, read as anything until
+ * they are written, and are in no save until then. What is not RAM is left alone.
+ */
+void memory_forget(const struct memory *mem, uint64_t gpa, uint64_t len);
+
 /* Writes what is not zero to fd, and says where it came from. The guest must be stopped. */
 int memory_save(const struct memory *mem, int fd, struct extents *saved, struct error *err);
 /* Maps fd over fresh RAM, copy-on-write. */
 int memory_restore(struct memory *mem, int fd, const struct extents *saved, struct error *err);
+
+/* Whether two pages are the same; with other NULL, whether page is all zero. */
+bool page_matches(const uint8_t *page, const uint8_t *other);
 
 void extents_fields(struct wire *w, struct extents *extents);
