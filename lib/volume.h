@@ -18,6 +18,7 @@
 
 /* A sandbox has so many bays, and each takes one volume. */
 #define BAYS 8
+#define FIRST_BAY_DEVICE 4 /* among the virtio-mmio devices of the kernel's command line */
 #define VOLUME_PATH_SIZE 256
 /* In the guest, followed by a layered volume's bay, and then "/lower" or "/upper". */
 #define LAYERS_DIR "/run/kiln-layers/"

@@ -1,11 +1,11 @@
 #include "guest/agent/root.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "guest/agent/ext4.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/link.h"
@@ -13,12 +13,12 @@
 #include "lib/util.h"
 
 #define DISK_DEVICE "/dev/vda"
-#define DISK_BLOCK_BYTES 4096
 #define PMEM_WAIT_MS 30000
 #define PMEM_POLL_US 1000
 /* A small guest gets 8192, fewer than one node_modules has directories. */
 #define WATCHES_MAX 131072
-#define EXT4_RESIZE _IOW('f', 16, uint64_t)
+
+static int disk_dir = -1;
 
 static const struct mount_point devices = { "devtmpfs", "/dev", "devtmpfs", MS_NOSUID, NULL };
 
@@ -61,26 +61,23 @@ static int mount_image(struct error *err)
 	return r;
 }
 
-/* The disk starts with a tiny empty file system, so that one blank serves every size. */
 static int mount_disk(struct error *err)
 {
 	const struct mount_point disk = { DISK_DEVICE, "/disk", "ext4", MS_NOATIME, NULL };
-	int r = mount_all(&disk, 1, err);
+	int r = ext4_mount_grown(&disk, err);
 
 	if (r < 0)
 		return r;
-
-	cleanup_close int device = open(DISK_DEVICE, O_RDONLY | O_CLOEXEC);
-	cleanup_close int dir = open(disk.target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	uint64_t blocks = lseek(device, 0, SEEK_END) / DISK_BLOCK_BYTES;
-
-	if (device < 0 || dir < 0 || ioctl(dir, EXT4_RESIZE, &blocks) < 0)
-		return fail(err, -errno, "grow the disk's file system: %m");
-	/* The tables are holes already. Given this option earlier, ext4 would zero them at once. */
-	if (mount(NULL, disk.target, NULL, MS_REMOUNT | disk.flags, "noinit_itable") < 0 ||
-	    mkdirat(dir, "upper", 0755) < 0 || mkdirat(dir, "work", 0755) < 0)
+	disk_dir = open(disk.target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (disk_dir < 0 || mkdirat(disk_dir, "upper", 0755) < 0 ||
+	    mkdirat(disk_dir, "work", 0755) < 0)
 		return fail(err, -errno, "prepare the disk: %m");
 	return 0;
+}
+
+int root_disk(void)
+{
+	return disk_dir;
 }
 
 static int enter_overlay(struct error *err)

@@ -12,3 +12,5 @@
  * programs expect. The image is /dev/pmem0 or, on a VMM that has no pmem, /dev/vdb.
  */
 int root_set_up(struct error *err);
+/* The top of the disk's own file system, which no path leads to. Borrowed. */
+int root_disk(void);

@@ -4,6 +4,7 @@
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
 #include "guest/agent/trust.h"
+#include "guest/agent/volumes.h"
 
 /* Past this much unsent, nothing more is produced; the bound leaves room for the last step's. */
 #define OUT_FULL_BYTES AGENT_DATA_MAX
@@ -139,6 +140,9 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
 	case AGENT_CLOCK:
 		return identity_set_clock(m->realtime_ns, err);
+	case AGENT_MOUNT:
+		s->has_mounted = true;
+		return volumes_mount(m->mount.bay, &m->mount.volume, err);
 	case AGENT_CONTEXT:
 		s->has_own = true;
 		return context_set(&s->own, m, s->defaults, err);
@@ -239,7 +243,10 @@ static int step_out(struct session *s, struct error *err)
 
 	if (r > 0) {
 		end_request(s);
-		r = queued(agent_put_mark(&s->out, AGENT_DONE), err);
+		/* A run's sandbox ends with its result. */
+		r = s->has_mounted ? volumes_sync_all(err) : 0;
+		if (r == 0)
+			r = queued(agent_put_mark(&s->out, AGENT_DONE), err);
 	}
 	return r < 0 ? r : 1;
 }

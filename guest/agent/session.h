@@ -29,6 +29,7 @@ struct session {
 	struct context *defaults;
 	struct context own;
 	bool has_own;
+	bool has_mounted;
 
 	struct upload upload;
 	struct attachment attachment;
