@@ -17,7 +17,8 @@ void vmm_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->problem);
 		break;
 	case VMM_ATTACH:
-		wire_count(w, &m->bay, BAYS - 1);
+		wire_count(w, &m->attach.bay, BAYS - 1);
+		wire_bool(w, &m->attach.writable);
 		break;
 	case VMM_SAVE:
 		wire_bool(w, &m->with_memory);

@@ -36,7 +36,7 @@ enum vmm_fd {
 	VMM_FD_DOOR,  /* not for a bake: a channel from the broker, which the vmm cannot write to */
 	VMM_FD_HATCH, /* not for a bake: a channel to egress, which the vmm cannot read from */
 	VMM_FD_BASE,  /* to resume, if the save has one; its memory file then holds what differs */
-	VMM_FD_PROC,  /* not for a bake: its own directory in /proc, to open pagemap and then close */
+	VMM_FD_PROC, /* not for a bake: its own directory in /proc, to open pagemap and then close */
 	VMM_FDS_END,
 };
 
@@ -56,7 +56,7 @@ enum vmm_msg_type {
 	/* Vmm to egress, through the hatch, with a stream socket: the guest has called EGRESS_PORT. */
 	VMM_CONNECTION,
 	/* Broker to vmm, through the door. Each is done in its turn, and none is answered there. */
-	VMM_ATTACH, /* bay, with an image; before the guest wakes. It is read-only if the descriptor is */
+	VMM_ATTACH, /* attach, with an image; before the guest wakes */
 	VMM_WAKE,
 	/* Have the guest write out all that it holds for its volumes; then exit, with status 0. */
 	VMM_FINISH,
@@ -83,7 +83,10 @@ struct vmm_msg {
 			struct sandbox_spec spec;
 		} start;
 		char problem[ERROR_SIZE];
-		uint32_t bay;
+		struct {
+			uint32_t bay;
+			bool writable; /* if not, only a replay of its journal may change it */
+		} attach;
 		bool with_memory;
 		struct {
 			uint32_t which; /* enum save_file */

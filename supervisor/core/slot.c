@@ -15,7 +15,7 @@
 #define YOUNG_MS 1000
 #define WARMING_MAX_MS 300000
 /* Beyond the vCPUs: the main thread, and the kernel's workers for the VM. */
-#define EXTRA_TASKS 8
+#define EXTRA_TASKS (8 + BAYS)
 
 static void set_state(struct slot *slot, enum slot_state state)
 {

@@ -1,13 +1,40 @@
-/* A virtio block device (virtio 1.2, section 5.2) on a file that ends with the sandbox. */
+/* A virtio block device (virtio 1.2, section 5.2) on a file: the sandbox's own disk, or a bay. */
 #pragma once
 
+#include "supervisor/vmm/reserve.h"
+#include "supervisor/vmm/syncer.h"
 #include "supervisor/vmm/virtio.h"
+
+enum block_use {
+	BLOCK_EMPTY,	 /* a bay with no volume, which drivers pass over */
+	BLOCK_SCRATCH,	 /* nothing on it outlives the node's power */
+	BLOCK_LASTING,	 /* a volume that this guest writes to */
+	BLOCK_READ_ONLY, /* a volume that it does not */
+	BLOCK_REPLAYING, /* becomes read-only once the guest has replayed its journal */
+	BLOCK_USES
+};
 
 struct block {
 	struct virtio dev;
+	enum block_use use;
 	int fd;
 	uint64_t bytes;
+	struct reserve reserve;
+	struct syncer syncer; /* of a lasting one */
 };
 
-/* fd is borrowed, and at least bytes long. */
+/* For the sandbox's own. fd is borrowed, and at least bytes long. */
 void block_init(struct block *block, const struct memory *mem, int fd, uint64_t bytes);
+
+void bay_init(struct block *bay, const struct memory *mem);
+/*
+ * Gives an empty bay its volume, for good; one that was restored goes on where it was. Both
+ * descriptors are borrowed. The eventfd is signalled when the bay needs serving again.
+ */
+int bay_fill(struct block *bay, int fd, bool writable, int notify_fd, struct error *err);
+
+/* What a save has to keep of it, or -1. */
+static inline int bay_shared_fd(const struct block *bay)
+{
+	return bay->use == BLOCK_LASTING ? -1 : bay->fd;
+}

@@ -24,4 +24,4 @@
 #define SERIAL_PORT 0x3f8
 #define SERIAL_IRQ 4
 #define VIRTIO_IRQ 5 /* of the first device */
-#define ISA_IRQS 16
+#define IOAPIC_PINS 24

@@ -118,10 +118,15 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 		.vm = r,
 		.cpus = spec->cpus,
 		.serial = SERIAL_INIT,
-		.devices = { &m->vsock.dev, &m->disk.dev, &m->root },
+		.devices = { &m->vsock.dev, &m->disk.dev, &m->root, &m->balloon.dev },
 	};
 	vsock_init(&m->vsock, &m->mem);
 	block_init(&m->disk, &m->mem, disk_fd, spec->disk_bytes);
+	balloon_init(&m->balloon, &m->mem);
+	for (int bay = 0; bay < BAYS; bay++) {
+		bay_init(&m->bays[bay], &m->mem);
+		m->devices[DEVICE_BAY + bay] = &m->bays[bay].dev;
+	}
 
 	/* Memory goes first: a slot added after a device waits longer for KVM's readers. */
 	if ((r = add_ram(m, spec->memory_bytes, err)) < 0 || (r = add_root(m, root_fd, err)) < 0 ||
@@ -129,11 +134,25 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 	    (r = disable_counters(m, err)) < 0 || (r = use_host_tsc_rate(m, err)) < 0 ||
 	    (r = kvm_call(m->vm, KVM_CREATE_IRQCHIP, 0, err)) < 0)
 		return r;
-	for (int device = 0; r >= 0 && device < DEVICES; device++)
+	for (int device = 0; r >= 0 && device < DEVICE_BAY; device++)
 		r = add_notifier(m, device, err);
 	for (unsigned long i = 0; r >= 0 && i < m->cpus; i++)
 		r = m->vcpu_fds[i] = kvm_call(m->vm, KVM_CREATE_VCPU, i, err);
 	return MIN(r, 0);
+}
+
+int machine_attach(struct machine *m, uint32_t bay, int fd, bool writable, struct error *err)
+{
+	enum device device = DEVICE_BAY + bay;
+	int r;
+
+	if (m->bays[bay].use != BLOCK_EMPTY)
+		return fail(err, -EBUSY, "bay %u has a volume already", bay);
+	if ((r = add_notifier(m, device, err)) < 0 ||
+	    (r = bay_fill(&m->bays[bay], fd, writable, m->notify_fds[device], err)) < 0)
+		return r;
+	/* A guest that was saved may have left requests. */
+	return machine_serve(m, device, err);
 }
 
 /* All of the guest's interrupts are edge-triggered. */

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "lib/plan.h"
+#include "lib/volume.h"
+#include "supervisor/vmm/balloon.h"
 #include "supervisor/vmm/block.h"
 #include "supervisor/vmm/kvm.h"
 #include "supervisor/vmm/serial.h"
@@ -12,8 +14,13 @@ enum device {
 	DEVICE_VSOCK,
 	DEVICE_DISK,
 	DEVICE_ROOT,
-	DEVICES
+	DEVICE_BALLOON,
+	DEVICE_BAY, /* the first */
+	DEVICES = DEVICE_BAY + BAYS
 };
+
+_Static_assert(DEVICE_BAY == FIRST_BAY_DEVICE, "the agent finds a bay by its number");
+_Static_assert(VIRTIO_IRQ + DEVICES <= IOAPIC_PINS, "each has an interrupt of its own");
 
 struct machine {
 	int kvm;
@@ -27,8 +34,11 @@ struct machine {
 	struct vsock vsock;
 	struct block disk;
 	struct virtio root;
+	struct balloon balloon;
+	struct block bays[BAYS];
 	struct virtio *devices[DEVICES];
-	int notify_fds[DEVICES]; /* eventfds that KVM signals when the guest notifies a queue */
+	/* Eventfds that KVM signals when the guest notifies a queue. An empty bay has none. */
+	int notify_fds[DEVICES];
 };
 
 static inline uint64_t device_gpa(enum device device)
@@ -42,6 +52,9 @@ static inline uint64_t device_gpa(enum device device)
  */
 int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, int root_fd,
 		 int disk_fd, struct error *err);
+
+/* Puts a volume in an empty bay, which then has a notify_fd. It borrows the descriptor. */
+int machine_attach(struct machine *m, uint32_t bay, int fd, bool writable, struct error *err);
 
 /* For vCPU threads. What no device claims reads as ones, and writes to it are dropped. */
 void machine_port_io(struct machine *m, struct kvm_run *run);

@@ -92,7 +92,7 @@ static int watch_all(struct vmm *v, struct error *err)
 		r = watch(v, v->vcpus.ended_fd, SOURCE_VCPUS, err);
 	if (r == 0 && v->start.start.mode != VMM_BAKE)
 		r = watch(v, VMM_FD_STREAM, SOURCE_STREAM, err);
-	for (int device = 0; r == 0 && device < DEVICES; device++)
+	for (int device = 0; r == 0 && device < DEVICE_BAY; device++)
 		r = watch(v, v->machine.notify_fds[device], device, err);
 	return r;
 }

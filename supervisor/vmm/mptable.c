@@ -99,7 +99,7 @@ void mptable_write(struct memory *mem, uint32_t cpus)
 		    .flags = FLAG_ENABLED | (id == 0 ? FLAG_BOOT_CPU : 0));
 	ADD(table, bus_entry, .type = ENTRY_BUS, .name = { 'I', 'S', 'A', ' ', ' ', ' ' });
 	ADD(table, ioapic_entry, ENTRY_IOAPIC, ioapic, IOAPIC_VERSION, FLAG_ENABLED, IOAPIC_GPA);
-	for (int irq = 0; irq < ISA_IRQS; irq++)
+	for (int irq = 0; irq < IOAPIC_PINS; irq++)
 		ADD(table, interrupt_entry, .type = ENTRY_IO_INTERRUPT, .kind = INTERRUPT_VECTORED,
 		    .bus_irq = irq, .apic_id = ioapic, .pin = irq);
 	ADD(table, interrupt_entry, .type = ENTRY_LOCAL_INTERRUPT, .kind = INTERRUPT_PIC);

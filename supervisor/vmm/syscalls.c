@@ -1,17 +1,28 @@
 #include "supervisor/vmm/syscalls.h"
 
 #include <linux/sockios.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include "lib/confine.h"
 #include "lib/util.h"
 #include "supervisor/vmm/kvm.h"
 
+#define NEW_NAMESPACES                                                                \
+	(CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | \
+	 CLONE_NEWUSER | CLONE_NEWUTS)
+
 #define TO_RUN                                                                              \
 	ALLOW_HEAP, ALLOW(exit_group), ALLOW(epoll_pwait), ALLOW(recvmsg), ALLOW(sendmsg),  \
 		ALLOW(clock_gettime), ALLOW(getrandom), TO_SERVE_DEVICES, TO_CARRY_STREAMS, \
 		TO_PAUSE
-#define TO_SERVE_DEVICES ALLOW(write), ALLOW(preadv), ALLOW(pwritev), ALLOW_IOCTL(KVM_IRQ_LINE)
+#define TO_SERVE_DEVICES                                                            \
+	ALLOW(write), ALLOW(preadv), ALLOW(pwritev), ALLOW(fstatfs), ALLOW(syncfs), \
+		ALLOW_IOCTL(KVM_IRQ_LINE)
+#define TO_SERVE_VOLUMES                                                         \
+	ALLOW(lseek), ALLOW(eventfd2), ALLOW(fallocate), ALLOW(fdatasync),       \
+		ALLOW_IF(clone, 0, CLONE_THREAD | NEW_NAMESPACES, CLONE_THREAD), \
+		ALLOW_IOCTL(KVM_IOEVENTFD)
 #define TO_CARRY_STREAMS                                        \
 	ALLOW(shutdown), ALLOW(close), ALLOW(epoll_ctl),        \
 		ALLOW_IF(getsockopt, 2, UINT32_MAX, SO_DOMAIN), \
@@ -21,7 +32,7 @@
 	ALLOW(futex), ALLOW(rt_sigprocmask), ALLOW(tkill), ALLOW_IOCTL(KVM_GET_CLOCK), \
 		ALLOW_IOCTL(KVM_SET_CLOCK)
 
-static const struct syscall_rule to_run[] = { TO_RUN,
+static const struct syscall_rule to_run[] = { TO_RUN, TO_SERVE_VOLUMES,
 					      ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX) };
 
 static const struct syscall_rule to_run_and_save[] = {

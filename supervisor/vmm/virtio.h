@@ -9,7 +9,7 @@
 #include "supervisor/vmm/virtq.h"
 
 #define VIRTIO_QUEUES_MAX 3
-#define VIRTIO_CONFIG_MAX 16
+#define VIRTIO_CONFIG_MAX 48
 
 struct virtio;
 
@@ -34,7 +34,8 @@ struct virtio_registers {
 struct virtio {
 	const struct virtio_kind *kind;
 	const struct memory *mem;
-	uint8_t config[VIRTIO_CONFIG_MAX]; /* constant; the rest of the space reads as zero */
+	uint8_t config
+		[VIRTIO_CONFIG_MAX]; /* fixed once in use; the rest of the space reads as zero */
 	pthread_mutex_t lock;
 	struct virtio_registers registers;
 	bool abandoned; /* atomic: the driver has reset it after it was in use */

@@ -38,7 +38,7 @@ static void check_entries(const uint8_t *table, uint32_t cpus)
 	assert_true(e[0] == 2 && ioapic >= cpus && e[3] == 1);
 	assert_int_equal(number(e + 4, 4), 0xfec00000);
 	e += 8;
-	for (uint8_t irq = 0; irq < 16; irq++, e += 8)
+	for (uint8_t irq = 0; irq < 24; irq++, e += 8)
 		assert_memory_equal(e, ((uint8_t[]){ 3, 0, 0, 0, 0, irq, ioapic, irq }), 8);
 	assert_memory_equal(e, "\4\3\0\0\0\0\0\0", 8);
 	assert_memory_equal(e + 8, "\4\1\0\0\0\0\xff\1", 8);

@@ -132,7 +132,7 @@ static void new_machine(void)
 
 	memset(&kvm, 0, sizeof(kvm));
 	assert_int_equal(machine_init(&m, &spec, -1, root, -1, &err), 0);
-	for (int i = 0; i < DEVICES; i++)
+	for (int i = 0; i < DEVICE_BAY; i++)
 		close(m.notify_fds[i]);
 }
 
