@@ -60,10 +60,46 @@ static const struct {
 };
 
 static const char *const kinds[] = {
-	[OPERATION_NODE] = "node",     [OPERATION_RUN] = "run",
-	[OPERATION_CREATE] = "create", [OPERATION_LIST] = "list",
-	[OPERATION_EXPIRE] = "expire", [OPERATION_END] = "end",
-	[OPERATION_EGRESS] = "egress", [OPERATION_ASSUME] = "role.assume",
+	[OPERATION_NODE] = "node",	    [OPERATION_RUN] = "run",
+	[OPERATION_CREATE] = "create",	    [OPERATION_LIST] = "list",
+	[OPERATION_EXPIRE] = "expire",	    [OPERATION_END] = "end",
+	[OPERATION_EGRESS] = "egress",	    [OPERATION_ASSUME] = "role.assume",
+	[OPERATION_PAUSE] = "expire.pause", [OPERATION_RESUME] = "resume",
+};
+
+static const struct {
+	const char *name;
+	bool plain, removes;
+	bool has_kind; /* the request's kind counts */
+} storage_actions[STORAGE_ACTIONS] = {
+	[STORAGE_PAUSE] = { .name = "pause" },
+	[STORAGE_CHECKPOINT] = { .name = "checkpoint" },
+	[STORAGE_ROLLBACK] = { .name = "rollback" },
+	[STORAGE_FORK] = { .name = "fork" },
+	[STORAGE_LIST] = { "storage.list", .plain = true, .has_kind = true },
+	[STORAGE_SHOW] = { "storage.get", .plain = true, .has_kind = true },
+	[STORAGE_REMOVE] = { "storage.delete", .removes = true, .has_kind = true },
+	[STORAGE_MAKE_VOLUME] = { .name = "volume.create" },
+	[STORAGE_READ] = { .name = "volume.read" },
+	[STORAGE_WRITE] = { .name = "volume.write" },
+	[STORAGE_PUSH] = { .name = "volume.push" },
+	[STORAGE_COMMIT] = { .name = "volume.commit" },
+	[STORAGE_EXPORT] = { "export", .has_kind = true },
+	[STORAGE_IMPORT] = { .name = "import" },
+	[STORAGE_USAGE] = { "storage.usage", .plain = true },
+	[STORAGE_ERASE] = { "erase", .removes = true },
+};
+
+static const char *const item_kinds[ITEM_KINDS] = {
+	[ITEM_PAUSED] = "sandbox",
+	[ITEM_CHECKPOINT] = "checkpoint",
+	[ITEM_VOLUME] = "volume",
+};
+
+static const char *const volume_modes[VOLUME_MODES] = {
+	[VOLUME_READ_ONLY] = "read-only",
+	[VOLUME_LAYERED] = "layered",
+	[VOLUME_WRITABLE] = "writable",
 };
 
 static const char *const secret_actions[SECRET_ACTIONS] = {
@@ -121,6 +157,8 @@ static const char *name_of(const struct operation *op)
 {
 	if (op->kind == OPERATION_SECRET)
 		return secret_actions[op->secret->action];
+	if (op->kind == OPERATION_STORAGE)
+		return storage_actions[op->storage->action].name;
 	if (op->kind == OPERATION_ADMIN)
 		return actions[op->action].name;
 	return op->kind == OPERATION_USE ? uses[op->use->action].name : kinds[op->kind];
@@ -129,7 +167,8 @@ static const char *name_of(const struct operation *op)
 static bool is_own(const struct operation *op)
 {
 	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
-	       op->kind == OPERATION_EGRESS || op->kind == OPERATION_ASSUME;
+	       op->kind == OPERATION_PAUSE || op->kind == OPERATION_EGRESS ||
+	       op->kind == OPERATION_ASSUME;
 }
 
 static bool ends_sandbox(const struct operation *op)
@@ -147,6 +186,8 @@ static bool is_plain_read(const struct operation *op)
 {
 	if (op->kind == OPERATION_SECRET)
 		return !changes_secret(op);
+	if (op->kind == OPERATION_STORAGE)
+		return storage_actions[op->storage->action].plain;
 	return op->kind == OPERATION_NODE || op->kind == OPERATION_LIST ||
 	       (op->kind == OPERATION_USE && uses[op->use->action].plain);
 }
@@ -169,7 +210,8 @@ static bool ration_allows(struct ration *ration)
 
 static bool changes_node(const struct operation *op)
 {
-	return changes_secret(op) || (op->kind == OPERATION_ADMIN && actions[op->action].changes);
+	return changes_secret(op) || (op->storage && op->storage->action == STORAGE_ERASE) ||
+	       (op->kind == OPERATION_ADMIN && actions[op->action].changes);
 }
 
 static bool changes_network(const struct operation *op)
@@ -207,6 +249,32 @@ static bool add_secret(json_t *record, const struct operation *op)
 	       add(record, "for_tenant", op->secret->tenant[0] ? op->secret->tenant : NULL);
 }
 
+static bool add_storage(json_t *record, const struct storage_request *q)
+{
+	return add(record, "caller", callers[q->caller]) &&
+	       add(record, "kind",
+		   storage_actions[q->action].has_kind ? item_kinds[q->kind] : NULL) &&
+	       add(record, "for_tenant", q->tenant[0] ? q->tenant : NULL);
+}
+
+static bool add_mounts(json_t *record, const struct volume_mounts *mounts)
+{
+	if (!mounts || mounts->count == 0)
+		return true;
+
+	json_t *list = json_array();
+	bool whole = json_object_set_new(record, "volumes", list) == 0;
+
+	for (const struct volume_mount *v = mounts->at; whole && v < mounts->at + mounts->count;
+	     v++) {
+		json_t *one = json_object();
+
+		whole = json_array_append_new(list, one) == 0 && add(one, "name", v->name) &&
+			add(one, "path", v->path) && add(one, "mode", volume_modes[v->mode]);
+	}
+	return whole;
+}
+
 static int record(struct audit *audit, const struct operation *op, const struct refusal *refusal,
 		  struct error *err)
 {
@@ -215,10 +283,13 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		add(r, "tenant", is_own(op) && !op->peer->tenant[0] ? NULL : op->peer->tenant) &&
 		(is_own(op) || add_holder(r, op->peer)) && add(r, "action", name_of(op)) &&
 		add(r, "outcome", refusal ? "refused" : "allowed") &&
-		add(r, "sandbox", refusal && !op->use && !is_own(op) ? NULL : op->sandbox) &&
+		add(r, "sandbox",
+		    refusal && !op->use && !op->storage && !is_own(op) ? NULL : op->sandbox) &&
 		(!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
 		(!op->use || add_use(r, op->use)) && add_number(r, "timeout_ms", op->life_ms) &&
 		add(r, "command", op->command) && add(r, "detail", op->detail) &&
+		(!op->storage || add_storage(r, op->storage)) && add(r, "item", op->item) &&
+		add(r, "item_name", op->item_name) && add_mounts(r, op->mounts) &&
 		add(r, "host", op->host) && add_number(r, "port", op->port) &&
 		(refusal || !op->wish || wish_describe(op->wish, r)) &&
 		add(r, "reason", refusal ? refusal->message : NULL) &&
@@ -234,10 +305,10 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 /* The console stands in for the log: for every change, and now and then for the rest. */
 static void report_unrecorded(const struct operation *op, bool goes_ahead, const struct error *err)
 {
-	const char *detail = op->secret_name ?: op->detail;
+	const char *detail = op->secret_name ?: op->item ?: op->detail;
 	static uint64_t next_ms;
 
-	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op)))) {
+	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op) || op->storage))) {
 		if (monotonic_ms() < next_ms)
 			return;
 		next_ms = monotonic_ms() + TROUBLE_GAP_MS;
@@ -259,6 +330,7 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 	bool allowed = is_own(op) ||
 		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
 	bool recovers = ends_sandbox(op) || (op->secret && op->secret->action == SECRET_DELETE) ||
+			(op->storage && storage_actions[op->storage->action].removes) ||
 			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;
 
@@ -267,8 +339,10 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 		allowed = false;
 	}
 	/* To ask after a sandbox that has gone is how a client learns that it has. */
-	if (is_plain_read(op) && (allowed || refusal->reason == REFUSED_NO_SANDBOX ||
-				  refusal->reason == REFUSED_NO_SECRET))
+	if (is_plain_read(op) &&
+	    (allowed || refusal->reason == REFUSED_NO_SANDBOX ||
+	     refusal->reason == REFUSED_NO_SECRET || refusal->reason == REFUSED_NO_CHECKPOINT ||
+	     refusal->reason == REFUSED_NO_VOLUME || refusal->reason == REFUSED_PAUSED))
 		return allowed;
 	/* While the log is in trouble, an operation that would be omitted must not get by on that. */
 	if (op->ration && !audit->trouble.text[0] && !ration_allows(op->ration))

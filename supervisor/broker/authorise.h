@@ -31,8 +31,11 @@ struct operation {
 		OPERATION_LIST,
 		OPERATION_SECRET,
 		OPERATION_USE,
+		OPERATION_STORAGE,
+		OPERATION_RESUME, /* by the use that needs it */
 		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
 		OPERATION_END,
+		OPERATION_PAUSE,  /* likewise: at its timeout */
 		OPERATION_EGRESS, /* likewise: what one has refused, which is the obstacle */
 		OPERATION_ASSUME, /* likewise: a role for one, which is the detail */
 	} kind;
@@ -51,8 +54,12 @@ struct operation {
 	uint64_t life_ms; /* that a sandbox is given, or 0 */
 	/* For a use of a sandbox. */
 	const struct sandbox_use *use;
-	struct ration *ration;	 /* or NULL */
-	const struct wish *wish; /* of a run, a create or a change of network; or NULL */
+	struct ration *ration;		    /* or NULL */
+	const struct wish *wish;	    /* of a run, a create or a change of network; or NULL */
+	const struct volume_mounts *mounts; /* of a run or a create; or NULL */
+	/* For stored things. The last two are of the checkpoint or volume, where they are known. */
+	const struct storage_request *storage;
+	const char *item, *item_name;
 	/* What an egress has refused. */
 	const char *host;
 	uint16_t port;
@@ -60,7 +67,7 @@ struct operation {
 
 /*
  * Returns true if the operation may go ahead, and it is then on record. Otherwise *refusal says
- * why not. A plain read is not recorded. A sandbox's ending, a secret's deletion, and what an
+ * why not. A plain read is not recorded. A sandbox's ending, the deletion of what is stored, and what an
  * operator needs to mend a node, go ahead even if they cannot be. With no trust, which is NULL, only
  * the node's own do.
  */

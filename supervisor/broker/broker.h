@@ -1,24 +1,10 @@
-/* Answering the gateway's requests: at once from the shelf, or after a wait for core. */
+/* All that the broker knows, and passing each message to the part that answers it. */
 #pragma once
 
 #include "supervisor/broker/admin_streams.h"
+#include "supervisor/broker/catalog.h"
 #include "supervisor/broker/sandboxes.h"
 #include "supervisor/broker/shelf.h"
-
-struct request {
-	struct list node;
-	uint64_t id;
-	struct peer peer;
-	uint64_t token; /* for the node's status: the question that core must answer first */
-	/* For a run or a create. */
-	struct sandbox *sandbox; /* a create's, which the request owns until it has a slot */
-	char template_name[TEMPLATE_NAME_SIZE];
-	uint32_t template; /* its index, for as long as that has this name */
-	char command[sizeof(((struct broker_msg *)0)->run.command)];
-	uint64_t arrived_ms;
-	uint64_t review_ms;
-	struct wish *wish;
-};
 
 struct requests {
 	struct list list; /* oldest first */
@@ -39,11 +25,13 @@ struct broker {
 	uint64_t answered;
 	struct list shelf;
 	struct requests runs; /* and creates */
+	struct requests held; /* those that wait for something else before a slot */
 	struct requests questions;
 	struct admin_streams streams;
 	struct list starting;	 /* sandboxes that have a slot, and are not kept yet */
 	struct list sandboxes;	 /* the kept ones, as in sandboxes.h */
 	uint64_t due_ms;	 /* no deadline of either comes sooner */
+	struct list paused;	 /* likewise; the catalog owns them */
 	struct ration strangers; /* for the refusals of callers that are not holders */
 	struct egress_ceiling ceiling;
 	struct buf ceiling_bytes; /* which it borrows */
@@ -52,10 +40,31 @@ struct broker {
 		int epoll;
 		uint64_t due_ms; /* none needs a new order sooner */
 	} links;
+	struct catalog catalog;
+	struct storage_rules rules;
+	struct {
+		int fd; /* -1 when there is none */
+		struct list asks;
+		uint32_t count;
+		uint64_t last_id;
+	} depot;
+	struct list pending; /* as in later.h, like the next */
+	struct {
+		struct list list;
+		uint32_t count;
+		size_t bytes;
+		struct parked *replayed; /* the one that is being asked again */
+	} later;
+	/* Something has changed that a question or a change may have been waiting for. */
+	bool stirred;
+	uint64_t stored_due_ms; /* or none of those is due sooner */
 };
 
 void broker_init(struct broker *b, int core_fd, struct audit *audit);
 void broker_done(struct broker *b);
+
+/* Handles a question, as if the gateway had just asked it. */
+void broker_answer(struct broker *b, const struct broker_msg *m);
 
 /* Each handles one message, if one waits. */
 void broker_hear_core(struct broker *b);

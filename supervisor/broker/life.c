@@ -3,6 +3,7 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/queue.h"
 #include "supervisor/broker/tell.h"
 
 void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
@@ -53,6 +54,9 @@ static bool bears_key(const struct sandbox *s, const struct broker_msg *create)
 static struct sandbox *find_by_key(struct broker *b, const struct broker_msg *create)
 {
 	list_for_each(struct request, request, &b->runs.list)
+		if (bears_key(request->sandbox, create))
+			return request->sandbox;
+	list_for_each(struct request, request, &b->held.list)
 		if (bears_key(request->sandbox, create))
 			return request->sandbox;
 	list_for_each(struct sandbox, s, &b->starting)
@@ -109,6 +113,7 @@ void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
 	m.sandbox = s->record;
 	/* Many of these can go out in a row, unasked, so they are kept small. */
 	m.sandbox.metadata.len = 0;
+	m.mounts = s->record.mounts;
 	m.variables = admit_variables(b, s->wish);
 	tell_gateway(b, &m, &(struct channel_fds){ { slot->fds.fd[GRANT_FD_AGENT] }, 1 });
 	shelf_drop(slot);

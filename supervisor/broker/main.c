@@ -9,6 +9,7 @@
 #include "lib/confine.h"
 #include "lib/json_bytes.h"
 #include "lib/log.h"
+#include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/secrets.h"
@@ -132,6 +133,7 @@ int main(int argc, char **argv)
 			{ .fd = broker.core_fd, .events = POLLIN },
 			{ .fd = broker.gateway_fd, .events = broker.await_room ? POLLOUT : POLLIN },
 			{ .fd = broker.links.epoll, .events = POLLIN },
+			{ .fd = broker.depot.fd, .events = POLLIN },
 		};
 
 		poll(polls, ARRAY_LEN(polls), wait_ms);
@@ -143,6 +145,8 @@ int main(int argc, char **argv)
 			broker_hear_gateway(&broker);
 		if (polls[2].revents)
 			links_hear(&broker);
+		if (polls[3].revents)
+			depot_link_hear(&broker);
 		channel_wipe();
 	}
 	return 1;

@@ -4,11 +4,12 @@
 #include <sys/random.h>
 
 #include "lib/hex.h"
+#include "lib/list_sort.h"
 #include "lib/sealed.h"
 
 _Static_assert(HEX_SIZE(TOKEN_BYTES) < TOKEN_SIZE, "a token that was cut to fit is none of ours");
 
-static struct sandbox *copy_of(const struct sandbox *model)
+struct sandbox *sandbox_copy(const struct sandbox *model)
 {
 	struct span metadata = model->record.metadata;
 	struct sandbox *s = malloc(sizeof(*s) + metadata.len);
@@ -18,6 +19,7 @@ static struct sandbox *copy_of(const struct sandbox *model)
 	*s = *model;
 	list_init(&s->node);
 	s->door = s->lease = -1;
+	wish_hold(s->wish);
 	if (metadata.len > 0)
 		memcpy(s->metadata, metadata.data, metadata.len);
 	s->record.metadata.data = s->metadata;
@@ -47,6 +49,7 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 			    .memory_bytes = template->memory_bytes,
 			    .disk_bytes = template->disk_bytes,
 			    .private_ports = order->private_ports,
+			    .lifecycle = order->lifecycle,
 			    .metadata = order->metadata },
 	};
 	struct sandbox_record *record = &model.record;
@@ -64,7 +67,7 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 	memcpy(record->tenant, create->peer.tenant, TENANT_NAME_MAX);
 	memcpy(record->host_mask, order->host_mask, sizeof(record->host_mask));
 
-	struct sandbox *s = copy_of(&model);
+	struct sandbox *s = sandbox_copy(&model);
 
 	if (!s)
 		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
@@ -105,7 +108,7 @@ struct sandbox *sandbox_unseal(int fd)
 
 	if (sealed_read(fd, &bytes) < 0 || wire_decode(sealed_fields, &model, buf_span(&bytes)) < 0)
 		return NULL;
-	return copy_of(&model);
+	return sandbox_copy(&model);
 }
 
 static const struct sandbox_record *record_at(const struct list *node)
@@ -121,15 +124,15 @@ static int compare(const struct sandbox_record *record, uint64_t started_ms, con
 	return strcmp(record->id, id);
 }
 
+int sandboxes_compare(const struct list *a, const struct list *b)
+{
+	return compare(record_at(a), record_at(b)->started_ms, record_at(b)->id);
+}
+
 void sandboxes_add(struct list *table, struct sandbox *s)
 {
-	struct list *next = table;
-
 	list_remove(&s->node);
-	while (next->prev != table &&
-	       compare(record_at(next->prev), s->record.started_ms, s->record.id) > 0)
-		next = next->prev;
-	list_append(next, &s->node);
+	list_insert_sorted(table, &s->node, sandboxes_compare);
 }
 
 struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id)

@@ -13,10 +13,12 @@ struct sandbox {
 	/* The gateway's last question of its create, or 0 once a client may know of it. */
 	uint64_t ask_id;
 	struct wish *wish;	/* core holds it apart from the record */
+	struct entry *entry;	/* of a paused one */
 	struct ration visitors; /* for those who reach its public ports */
 
 	/* What core holds for the next broker. */
 	uint64_t deadline_ms; /* by the monotonic clock */
+	bool foreign;	      /* its guest trusts another node's egress CA */
 	struct idempotency idempotency;
 	struct sandbox_record record;
 	uint8_t metadata[]; /* the record's */
@@ -25,6 +27,8 @@ struct sandbox {
 /* For a BROKER_ASK_CREATE from a welcome peer. It has tokens, and no slot yet. Or NULL, and why. */
 struct sandbox *sandbox_new(const struct broker_msg *create, const struct template_status *template,
 			    struct refusal *obstacle);
+/* With its own metadata and a hold on the wish, and in no list. It has no door or lease. Or NULL. */
+struct sandbox *sandbox_copy(const struct sandbox *model);
 /* Also takes it out of its list. */
 void sandbox_free(struct sandbox *s);
 
@@ -33,6 +37,7 @@ int sandbox_seal(const struct sandbox *s);
 /* From such a file, or NULL. */
 struct sandbox *sandbox_unseal(int fd);
 
+int sandboxes_compare(const struct list *a, const struct list *b);
 void sandboxes_add(struct list *table, struct sandbox *s);
 /* In any letter case, as an id may come from a host's name. NULL for none, or another tenant's. */
 struct sandbox *sandboxes_find(struct list *table, const char *tenant, const char *id);

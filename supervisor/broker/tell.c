@@ -22,7 +22,7 @@ void tell_gateway(struct broker *b, const struct broker_msg *m, const struct cha
 	int r = b->broken ? 0 : channel_send(b->gateway_fd, broker_msg_fields, m, fds);
 
 	b->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
-	b->await_room |= m->type == BROKER_SECRETS;
+	b->await_room |= m->type == BROKER_SECRETS || m->type == BROKER_STORED;
 	if (r < 0 && r != -EPIPE) {
 		log_line("write to the gateway: %s", strerror(-r));
 		b->broken = true;

@@ -1,0 +1,207 @@
+#include "supervisor/broker/catalog.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "lib/clock.h"
+#include "lib/list_sort.h"
+#include "lib/log.h"
+#include "supervisor/broker/later.h"
+#include "supervisor/broker/record.h"
+
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+static const char *const nouns[ITEM_KINDS] = {
+	[ITEM_PAUSED] = "paused sandbox",
+	[ITEM_CHECKPOINT] = "checkpoint",
+	[ITEM_VOLUME] = "volume",
+};
+
+bool catalog_is_ready(const struct broker *b, struct refusal *obstacle)
+{
+	return b->catalog.listed ||
+	       refuse(obstacle, REFUSED_NOT_READY, "the node does not know what it has stored: %s",
+		      b->node.state.disks > 0 ? "its depot is starting" :
+						"it has no state disk; `kiln status` says why");
+}
+
+bool catalog_defers(struct broker *b, const struct broker_msg *m)
+{
+	struct refusal unused;
+
+	return !b->catalog.listed && b->node.state.disks > 0 && later_ask(b, m, "", &unused);
+}
+
+struct entry *catalog_get(const struct broker *b, const char *id)
+{
+	list_for_each(struct entry, e, &b->catalog.entries)
+		if (strcmp(e->item.id, id) == 0)
+			return e;
+	return NULL;
+}
+
+struct entry *catalog_find(const struct broker *b, const char *tenant, enum item_kind kind,
+			   const char *name)
+{
+	struct entry *named = NULL;
+
+	list_for_each(struct entry, e, &b->catalog.entries) {
+		if (e->item.kind != kind || !entry_is_shown(e) ||
+		    strcmp(e->item.tenant, tenant) != 0)
+			continue;
+		if (strcmp(e->item.id, name) == 0)
+			return e;
+		if (name[0] && strcmp(e->name, name) == 0)
+			named = e;
+	}
+	return named;
+}
+
+struct entry *catalog_need(const struct broker *b, const char *tenant, enum item_kind kind,
+			   const char *name, struct refusal *obstacle)
+{
+	if (!catalog_is_ready(b, obstacle))
+		return NULL;
+
+	struct entry *e = catalog_find(b, tenant, kind, name);
+
+	if (!e)
+		refuse(obstacle, kind == ITEM_VOLUME ? REFUSED_NO_VOLUME : REFUSED_NO_CHECKPOINT,
+		       "the %s %s was not found", nouns[kind], name);
+	return e;
+}
+
+bool entry_is_whole(const struct entry *e, struct refusal *obstacle)
+{
+	const char *name = e->item.kind == ITEM_PAUSED ? e->sandbox : e->name;
+
+	return !e->item.problem[0] ||
+	       refuse(obstacle, REFUSED_DAMAGED, "the %s %s is damaged: %s", nouns[e->item.kind],
+		      name[0] ? name : e->item.id, e->item.problem);
+}
+
+bool item_begin(struct item *item, enum item_kind kind, const char *tenant,
+		struct refusal *obstacle)
+{
+	static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
+	uint8_t random[SANDBOX_ID_RANDOM];
+
+	*item = (struct item){ .kind = kind, .created_ms = realtime_ms() };
+	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+		return refuse(obstacle, REFUSED_BUSY, "make an id: %m");
+	for (size_t i = 0; i < sizeof(random); i++)
+		item->id[i] = alphabet[random[i] % (sizeof(alphabet) - 1)];
+	snprintf(item->tenant, sizeof(item->tenant), "%.*s", TENANT_NAME_MAX, tenant);
+	return true;
+}
+
+bool item_name_is_sound(const char *name, struct refusal *obstacle)
+{
+	return (isalnum((unsigned char)name[0]) && !name[strspn(name, LETTERS_AND_DIGITS "._-")]) ||
+	       refuse(obstacle, REFUSED_INVALID,
+		      "a name is 1 to %d letters, digits, dots, dashes and underscores, and starts "
+		      "with a letter or a digit",
+		      ITEM_NAME_SIZE - 1);
+}
+
+static int compare_entries(const struct list *a, const struct list *b)
+{
+	const struct item *x = &container_of(a, struct entry, node)->item;
+	const struct item *y = &container_of(b, struct entry, node)->item;
+
+	if (x->created_ms != y->created_ms)
+		return x->created_ms < y->created_ms ? -1 : 1;
+	return strcmp(x->id, y->id);
+}
+
+static int read_record(struct entry *e)
+{
+	cleanup_record struct record record = { .kind = 0 };
+	struct error err;
+	int r = record_parse(e->item.record, e->item.tenant, &record, &err);
+
+	if (r == 0 && record.kind != e->item.kind)
+		r = fail(&err, -EBADMSG, "its record is of another kind of item");
+	if (r < 0) {
+		if (!e->item.problem[0])
+			memcpy(e->item.problem, err.text, sizeof(e->item.problem));
+		return r;
+	}
+	memcpy(e->name, record.name, sizeof(e->name));
+	memcpy(e->token, record.token, sizeof(e->token));
+	if (!record.sandbox)
+		return 0;
+	memcpy(e->sandbox, record.sandbox->record.id, sizeof(e->sandbox));
+	memcpy(e->template, record.sandbox->record.template, sizeof(e->template));
+	if (e->item.kind == ITEM_PAUSED && entry_is_shown(e)) {
+		e->paused = record.sandbox;
+		e->paused->entry = e;
+		e->paused->record.paused = true;
+		record.sandbox = NULL;
+	}
+	return 0;
+}
+
+void catalog_put(struct broker *b, const struct item *item, bool passing)
+{
+	struct catalog *c = &b->catalog;
+	struct entry *old = c->listed ? catalog_get(b, item->id) : NULL;
+	struct entry *e = malloc(sizeof(*e) + item->record.len);
+
+	if (e) {
+		*e = (struct entry){ .item = *item,
+				     .passing = passing,
+				     .doomed = old && old->doomed,
+				     .removing = old && old->removing };
+		if (item->record.len > 0)
+			memcpy(e->record, item->record.data, item->record.len);
+		e->item.record.data = e->record;
+	}
+	if (!e || read_record(e) == -ENOMEM) {
+		log_line("there is no memory to know of what is stored");
+		b->broken = true;
+		free(e);
+		return;
+	}
+	if (old)
+		catalog_drop(b, old);
+	c->count++;
+	c->bytes += entry_cost_bytes(item);
+	if (c->listed) {
+		list_insert_sorted(&c->entries, &e->node, compare_entries);
+		if (e->paused)
+			sandboxes_add(&b->paused, e->paused);
+		return;
+	}
+	if (e->item.problem[0])
+		log_line("the stored item %s is damaged: %s", e->item.id, e->item.problem);
+	list_append(&c->entries, &e->node);
+}
+
+void catalog_drop(struct broker *b, struct entry *e)
+{
+	b->catalog.count--;
+	b->catalog.bytes -= entry_cost_bytes(&e->item);
+	list_remove(&e->node);
+	sandbox_free(e->paused);
+	explicit_bzero(e->record, e->item.record.len);
+	free(e);
+}
+
+void catalog_listed(struct broker *b)
+{
+	list_sort(&b->catalog.entries, compare_entries);
+	list_for_each(struct entry, e, &b->catalog.entries)
+		if (e->paused)
+			list_append(&b->paused, &e->paused->node);
+	list_sort(&b->paused, sandboxes_compare);
+	b->catalog.listed = true;
+}
+
+void catalog_clear(struct broker *b)
+{
+	list_for_each(struct entry, e, &b->catalog.entries)
+		catalog_drop(b, e);
+	b->catalog.listed = false;
+}

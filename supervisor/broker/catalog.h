@@ -1,0 +1,77 @@
+/*
+ * What is stored, as the depot has told it. It is emptied when the depot's link breaks, and an entry
+ * is made anew whenever its item changes. So keep an item's id from one turn to the next, never its
+ * entry.
+ */
+#pragma once
+
+#include "supervisor/broker/sandboxes.h"
+
+/* Besides ITEMS_MAX. The bytes are of the broker's memory: records, and some for each entry. */
+#define CATALOG_BYTES_MAX (128 * MIB)
+#define TENANT_ITEMS_MAX 10000
+#define TENANT_CATALOG_BYTES_MAX (64 * MIB)
+
+struct broker;
+
+struct entry {
+	struct list node;
+	struct item item; /* its problem also tells of a record that cannot be read */
+	/* From its record. */
+	char name[ITEM_NAME_SIZE];
+	char token[TOKEN_SIZE];
+	char sandbox[SANDBOX_ID_SIZE];
+	char template[TEMPLATE_NAME_SIZE];
+	struct sandbox *paused; /* in the broker's table of those, unless the entry is doomed */
+
+	bool passing; /* only catalog_get() finds it */
+	bool doomed;  /* likewise; it is removed once no change needs it */
+	bool removing;
+	uint64_t retry_ms; /* unless 0, its removal has failed */
+	uint8_t record[];
+};
+
+struct catalog {
+	struct list entries; /* oldest first */
+	bool listed;
+	uint32_t count;
+	size_t bytes;
+};
+
+/* Nothing may be concluded from the catalog unless this is true. */
+bool catalog_is_ready(const struct broker *b, struct refusal *obstacle);
+/* Whether it is not, and the question has been kept to be asked again. */
+bool catalog_defers(struct broker *b, const struct broker_msg *m);
+
+/* Any tenant's, or NULL. */
+struct entry *catalog_get(const struct broker *b, const char *id);
+/* The tenant's checkpoint or volume of this id, or else the newest of this name; or NULL. */
+struct entry *catalog_find(const struct broker *b, const char *tenant, enum item_kind kind,
+			   const char *name);
+/* The same, with the refusal for NULL, which may be that the catalog is not ready. */
+struct entry *catalog_need(const struct broker *b, const char *tenant, enum item_kind kind,
+			   const char *name, struct refusal *obstacle);
+/* Refuses one that is damaged, by name. */
+bool entry_is_whole(const struct entry *e, struct refusal *obstacle);
+
+/* Begins an item that is to be made: its kind, tenant, a fresh id and the time. */
+bool item_begin(struct item *item, enum item_kind kind, const char *tenant,
+		struct refusal *obstacle);
+bool item_name_is_sound(const char *name, struct refusal *obstacle);
+
+/* For depot_link.c. One that cannot be kept leaves the broker broken. */
+void catalog_put(struct broker *b, const struct item *item, bool passing);
+void catalog_drop(struct broker *b, struct entry *e);
+void catalog_listed(struct broker *b);
+void catalog_clear(struct broker *b);
+
+static inline size_t entry_cost_bytes(const struct item *item)
+{
+	return sizeof(struct entry) + item->record.len +
+	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + item->record.len : 0);
+}
+
+static inline bool entry_is_shown(const struct entry *e)
+{
+	return !e->passing && !e->doomed;
+}

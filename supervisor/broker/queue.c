@@ -1,0 +1,404 @@
+#include "supervisor/broker/queue.h"
+
+#include <stdio.h>
+
+#include "lib/clock.h"
+#include "supervisor/broker/admit.h"
+#include "supervisor/broker/life.h"
+#include "supervisor/broker/network.h"
+#include "supervisor/broker/tell.h"
+#include "supervisor/broker/volumes.h"
+
+#define REVIEW_AGAIN_MS 1000
+
+static bool add_request(struct requests *to, const struct request *request)
+{
+	struct request *kept = to->count < QUEUE_MAX ? malloc(sizeof(*kept)) : NULL;
+
+	if (!kept)
+		return false;
+	*kept = *request;
+	list_append(&to->list, &kept->node);
+	to->count++;
+	return true;
+}
+
+static void request_done(struct broker *b, struct request *request)
+{
+	if (request->cargo)
+		request->cargo->drop(b, request->cargo);
+	sandbox_free(request->sandbox);
+	wish_drop(&request->wish);
+}
+
+static void remove_request(struct broker *b, struct requests *from, struct request *request)
+{
+	list_remove(&request->node);
+	from->count--;
+	request_done(b, request);
+	free(request);
+}
+
+void queue_tell_core(struct broker *b)
+{
+	static struct core_msg m = { .type = CORE_QUEUE };
+
+	m.queue.count = 0;
+	list_for_each(struct request, request, &b->runs.list)
+		m.queue.templates[m.queue.count++] = request->template;
+	tell_core(b, &m, NULL);
+}
+
+struct operation request_operation(const struct request *request)
+{
+	return (struct operation){
+		.kind = request->sandbox ? OPERATION_CREATE : OPERATION_RUN,
+		.peer = &request->peer,
+		.template = request->template_name,
+		.command = request->sandbox ? NULL : request->command,
+		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
+		.wish = request->wish,
+		.mounts = &request->mounts,
+	};
+}
+
+static struct operation operation_of(const struct request *request)
+{
+	struct operation op = request_operation(request);
+
+	if (request->cargo && request->cargo->describe)
+		request->cargo->describe(request->cargo, &op);
+	return op;
+}
+
+static void refuse_run(struct broker *b, const struct request *request,
+		       const struct refusal *obstacle)
+{
+	struct operation op = operation_of(request);
+
+	op.obstacle = obstacle;
+	permit(b, request->id, &op);
+}
+
+static void grant(struct broker *b, struct request *request, struct warm_slot *slot,
+		  enum sandbox_start start)
+{
+	static struct broker_msg m = { .type = BROKER_GRANT };
+	static struct core_msg taken = { .type = CORE_TAKEN };
+	cleanup_close int sealed = request->wish ? wish_seal(request->wish) : -1;
+	struct operation op = operation_of(request);
+	struct refusal obstacle;
+
+	op.sandbox = slot->sandbox;
+	if (request->wish && sealed < 0) {
+		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
+		       strerror(-sealed));
+		op.obstacle = &obstacle;
+	}
+	if (!op.obstacle && request->cargo && !request->cargo->load(b, request, slot, &obstacle)) {
+		op.obstacle = &obstacle;
+		permit(b, request->id, &op);
+		shelf_drop(slot);
+		return;
+	}
+	if (!permit(b, request->id, &op)) {
+		if (request->cargo)
+			shelf_drop(slot);
+		return;
+	}
+	if (request->wish)
+		network_tell_core(b, slot->serial, sealed);
+	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
+	taken.slot.serial = slot->serial;
+	tell_core(b, &taken, NULL);
+	if (request->sandbox) {
+		request->sandbox->wish = wish_hold(request->wish);
+		request->sandbox->record.mounts = request->mounts;
+		life_begin(b, request->sandbox, slot);
+		request->sandbox = NULL;
+		return;
+	}
+	m.id = request->id;
+	m.grant.start = start;
+	m.grant.bay = 0;
+	m.mounts = request->mounts;
+	m.variables = admit_variables(b, request->wish);
+	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
+	memcpy(m.grant.template, op.template, sizeof(m.grant.template));
+	tell_gateway(b, &m,
+		     &(struct channel_fds){
+			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
+			     GRANT_FDS });
+	shelf_drop(slot);
+}
+
+static bool template_works(const struct node_status *node, const struct template_status *t,
+			   struct refusal *obstacle)
+{
+	if (t->state == TEMPLATE_FAILED)
+		return refuse(obstacle, REFUSED_NOT_READY, "the template %s failed: %s", t->name,
+			      t->problem);
+	return t->state == TEMPLATE_READY || node->ready || !node->problem[0] ||
+	       refuse(obstacle, REFUSED_NOT_READY, "the node cannot start: %s", node->problem);
+}
+
+static bool find_template(const struct broker *b, const char *name, uint32_t *index,
+			  struct refusal *obstacle)
+{
+	char known[ERROR_SIZE] = "";
+
+	for (*index = 0; *index < b->node.template_count; ++*index) {
+		const struct template_status *t = &b->node.templates[*index];
+		size_t len = strlen(known);
+
+		if (t->state == TEMPLATE_UNUSED)
+			continue;
+		if (strcmp(t->name, name) == 0)
+			return template_works(&b->node, t, obstacle);
+		snprintf(known + len, sizeof(known) - len, "%s%s", len ? ", " : "", t->name);
+	}
+	if (!known[0])
+		return refuse(obstacle, REFUSED_NOT_READY, "the node has no templates: %s",
+			      b->node.problem[0] ? b->node.problem : "it is still starting");
+	return refuse(obstacle, REFUSED_NO_TEMPLATE,
+		      "template: there is no \"%s\"; this node has %s", name, known);
+}
+
+struct request request_of(const struct broker *b, const struct broker_msg *m, const char *template)
+{
+	struct request request = { .id = m->id, .peer = m->peer, .arrived_ms = monotonic_ms() };
+
+	request.review_ms = request.arrived_ms + b->node.queue_timeout_ms;
+	snprintf(request.template_name, sizeof(request.template_name), "%s",
+		 template[0] ? template : b->node.default_template);
+	return request;
+}
+
+static void refuse_full(struct broker *b, const struct request *request)
+{
+	struct refusal obstacle;
+
+	refuse(&obstacle, REFUSED_POOL_FULL, "the pool is full, and so is its queue of %d",
+	       QUEUE_MAX);
+	refuse_run(b, request, &obstacle);
+}
+
+static void grant_or_queue(struct broker *b, struct request *request)
+{
+	struct warm_slot *slot = shelf_find(&b->shelf, request->template);
+
+	if (slot) {
+		grant(b, request, slot, START_WARM);
+	} else if (add_request(&b->runs, request)) {
+		queue_tell_core(b);
+		return;
+	} else {
+		refuse_full(b, request);
+	}
+	request_done(b, request);
+}
+
+struct request *queue_hold(struct broker *b, struct request *model)
+{
+	if (add_request(&b->held, model))
+		return container_of(b->held.list.prev, struct request, node);
+	refuse_full(b, model);
+	request_done(b, model);
+	return NULL;
+}
+
+void queue_refuse(struct broker *b, struct request *held, const struct refusal *obstacle)
+{
+	refuse_run(b, held, obstacle);
+	remove_request(b, &b->held, held);
+}
+
+void queue_forget(struct broker *b, struct request *held)
+{
+	remove_request(b, &b->held, held);
+}
+
+void queue_release(struct broker *b, struct request *held)
+{
+	struct refusal obstacle;
+
+	if (!find_template(b, held->template_name, &held->template, &obstacle)) {
+		queue_refuse(b, held, &obstacle);
+		return;
+	}
+	list_remove(&held->node);
+	b->held.count--;
+	grant_or_queue(b, held);
+	free(held);
+}
+
+/* One that has been admitted. */
+static void place(struct broker *b, const struct broker_msg *m, struct request *request)
+{
+	if (m->mounts.count == 0) {
+		grant_or_queue(b, request);
+		return;
+	}
+	request->mounts = m->mounts;
+	volumes_claim(b, m, request);
+}
+
+void queue_ask_run(struct broker *b, const struct broker_msg *m)
+{
+	struct request request = request_of(b, m, m->run.template);
+	struct refusal obstacle;
+
+	memcpy(request.command, m->run.command, sizeof(request.command));
+	if (!peer_is_welcome(b->trust, &m->peer, &obstacle)) {
+		refuse_run(b, &request, &obstacle);
+		return;
+	}
+	if (m->mounts.count > 0 && catalog_defers(b, m))
+		return;
+	if (find_template(b, request.template_name, &request.template, &obstacle) &&
+	    admit_first(b, m, &request.wish, &obstacle))
+		place(b, m, &request);
+	else
+		refuse_run(b, &request, &obstacle);
+}
+
+void queue_ask_create(struct broker *b, const struct broker_msg *m)
+{
+	struct request request = request_of(b, m, m->order.template);
+	struct refusal obstacle;
+	const struct operation refused = { .kind = OPERATION_CREATE,
+					   .peer = &m->peer,
+					   .template = request.template_name,
+					   .obstacle = &obstacle };
+	bool welcome = peer_is_welcome(b->trust, &m->peer, &obstacle);
+
+	if (welcome && m->mounts.count > 0 && catalog_defers(b, m))
+		return;
+	if (welcome && life_repeat(b, m))
+		return;
+	if (welcome && find_template(b, request.template_name, &request.template, &obstacle) &&
+	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)) &&
+	    admit_first(b, m, &request.wish, &obstacle)) {
+		place(b, m, &request);
+	} else {
+		sandbox_free(request.sandbox);
+		permit(b, m->id, &refused);
+	}
+}
+
+void queue_cancel(struct broker *b, uint64_t id)
+{
+	list_for_each(struct request, request, &b->held.list)
+		if (request->id == id)
+			remove_request(b, &b->held, request);
+	list_for_each(struct request, request, &b->runs.list) {
+		if (request->id == id) {
+			remove_request(b, &b->runs, request);
+			queue_tell_core(b);
+		}
+	}
+}
+
+void queue_drop_gateway(struct broker *b)
+{
+	list_for_each(struct request, request, &b->held.list)
+		remove_request(b, &b->held, request);
+	list_for_each(struct request, request, &b->runs.list)
+		remove_request(b, &b->runs, request);
+}
+
+static uint64_t cost_of(const struct template_status *t)
+{
+	return size_cost_bytes(t->memory_bytes, t->cpus);
+}
+
+/*
+ * The queue's time limit is for a wait for room. A request for which there is room, and whose slot
+ * or bake is only being made, waits for as long as any client would.
+ */
+static bool may_wait_on(const struct broker *b, const struct request *request, bool has_room,
+			uint64_t now_ms, struct refusal *obstacle)
+{
+	const struct template_status *t = &b->node.templates[request->template];
+	unsigned long long waited_ms = now_ms - request->arrived_ms;
+
+	if (now_ms < request->review_ms || (has_room && waited_ms < QUEUE_TIMEOUT_MAX_MS))
+		return true;
+	if (t->state == TEMPLATE_BAKING)
+		return refuse(obstacle, REFUSED_NOT_READY, "the template %s is still baking",
+			      t->name);
+	return refuse(obstacle, REFUSED_POOL_FULL,
+		      "the pool is full: no slot of %s came free in %llu ms "
+		      "(the node's pool.memory and pool.queue_timeout set this)",
+		      t->name, waited_ms);
+}
+
+/* Its template may have failed or gone since it was queued, and another have taken the index. */
+static bool still_stands(const struct broker *b, const struct request *request,
+			 struct refusal *obstacle)
+{
+	uint32_t index;
+
+	return find_template(b, request->template_name, &index, obstacle) &&
+	       (index == request->template ||
+		refuse(obstacle, REFUSED_NOT_READY, "the template %s was replaced",
+		       request->template_name));
+}
+
+void queue_review(struct broker *b)
+{
+	uint64_t needed_bytes = 0, now_ms = monotonic_ms();
+	uint32_t before = b->runs.count;
+	struct refusal obstacle;
+
+	for (uint32_t i = 0; i < b->node.template_count; i++)
+		needed_bytes += b->node.templates[i].slots[SLOT_BUSY] *
+				cost_of(&b->node.templates[i]);
+	list_for_each(struct request, request, &b->runs.list) {
+		const struct template_status *t = &b->node.templates[request->template];
+		bool has_room = needed_bytes + cost_of(t) <= b->node.pool_bytes;
+
+		if (still_stands(b, request, &obstacle) &&
+		    may_wait_on(b, request, has_room, now_ms, &obstacle)) {
+			needed_bytes += cost_of(t);
+			if (now_ms >= request->review_ms)
+				request->review_ms = now_ms + REVIEW_AGAIN_MS;
+		} else {
+			refuse_run(b, request, &obstacle);
+			remove_request(b, &b->runs, request);
+		}
+	}
+	if (b->runs.count != before)
+		queue_tell_core(b);
+}
+
+void queue_review_trust(struct broker *b)
+{
+	uint32_t before = b->runs.count;
+	struct refusal obstacle;
+
+	list_for_each(struct request, request, &b->runs.list) {
+		if (!peer_is_welcome(b->trust, &request->peer, &obstacle)) {
+			refuse_run(b, request, &obstacle);
+			remove_request(b, &b->runs, request);
+		}
+	}
+	if (b->runs.count != before)
+		queue_tell_core(b);
+}
+
+void queue_serve(struct broker *b, uint32_t template)
+{
+	list_for_each(struct request, request, &b->runs.list) {
+		if (request->template != template)
+			continue;
+
+		struct warm_slot *slot = shelf_find(&b->shelf, template);
+
+		if (!slot)
+			return;
+		grant(b, request, slot, slot->booted ? START_BOOT : START_RESTORE);
+		remove_request(b, &b->runs, request);
+		queue_tell_core(b);
+	}
+}

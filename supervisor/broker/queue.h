@@ -1,0 +1,59 @@
+/* Runs and creates on their way to a slot: at once from the shelf, or after a wait for core. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+struct request;
+
+/* What a request brings along. It lives inside something of its maker's. */
+struct cargo {
+	/* Puts it in the slot, before the request is recorded. A slot that it fails on is ended. */
+	bool (*load)(struct broker *b, struct request *request, struct warm_slot *slot,
+		     struct refusal *obstacle);
+	/* Unless NULL: turns the operation of a run into the one that is to be recorded. */
+	void (*describe)(const struct cargo *cargo, struct operation *op);
+	/* Called once, when the request is freed: granted, refused or cancelled. */
+	void (*drop)(struct broker *b, struct cargo *cargo);
+};
+
+struct request {
+	struct list node;
+	uint64_t id;
+	struct peer peer;
+	struct sandbox *sandbox; /* a create's, which the request owns until it has a slot */
+	char template_name[TEMPLATE_NAME_SIZE];
+	uint32_t template; /* its index, for as long as that has this name */
+	char command[sizeof(((struct broker_msg *)0)->run.command)];
+	uint64_t arrived_ms;
+	uint64_t review_ms;
+	struct wish *wish;
+	struct volume_mounts mounts; /* they go into the answer, and into a create's record */
+	struct cargo *cargo;	     /* or NULL */
+};
+
+/* A run of the template, or for "" of the default one. */
+struct request request_of(const struct broker *b, const struct broker_msg *m, const char *template);
+struct operation request_operation(const struct request *request);
+
+/* For BROKER_ASK_RUN and BROKER_ASK_CREATE. */
+void queue_ask_run(struct broker *b, const struct broker_msg *m);
+void queue_ask_create(struct broker *b, const struct broker_msg *m);
+
+/*
+ * Keeps a request that must wait for something before it takes a slot, and takes all that the model
+ * owns. Returns NULL if it was refused instead. It may be cancelled at any turn: see cargo.drop.
+ */
+struct request *queue_hold(struct broker *b, struct request *model);
+/* Each frees a held one: to be granted or queued; with a refusal, on record; or with no answer. */
+void queue_release(struct broker *b, struct request *held);
+void queue_refuse(struct broker *b, struct request *held, const struct refusal *obstacle);
+void queue_forget(struct broker *b, struct request *held);
+
+void queue_tell_core(struct broker *b);
+/* After a CORE_OFFER, a CORE_STATUS and a CORE_TRUST. */
+void queue_serve(struct broker *b, uint32_t template);
+void queue_review(struct broker *b);
+void queue_review_trust(struct broker *b);
+
+void queue_cancel(struct broker *b, uint64_t id);
+void queue_drop_gateway(struct broker *b);

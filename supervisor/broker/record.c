@@ -1,0 +1,175 @@
+#include "supervisor/broker/record.h"
+
+#include <stdio.h>
+
+/* These are stored as numbers. */
+_Static_assert(ITEM_PAUSED == 0 && ITEM_CHECKPOINT == 1 && ITEM_VOLUME == 2, "kinds");
+_Static_assert(TIMEOUT_KILL == 0 && TIMEOUT_PAUSE == 1 && TIMEOUT_PAUSE_DISK == 2, "timeouts");
+_Static_assert(VOLUME_READ_ONLY == 0 && VOLUME_LAYERED == 1 && VOLUME_WRITABLE == 2, "modes");
+_Static_assert(CREDENTIAL_SWAP == 0 && CREDENTIAL_SET == 1 && CREDENTIAL_AWS == 2, "credentials");
+
+struct layout {
+	uint32_t version;
+	struct record record;
+	struct sandbox *sandbox;
+	bool has_wish;
+	struct egress_wish wish;
+};
+
+static uint8_t room[ITEM_RECORD_MAX];
+static size_t room_used;
+
+/* None of these may call a function that lays out a message, however alike they are today. */
+
+static void credential_layout(struct wire *w, struct credential *c)
+{
+	wire_count(w, &c->kind, CREDENTIAL_AWS);
+	wire_bool(w, &c->stored);
+	WIRE_TEXT(w, c->name);
+	WIRE_TEXT(w, c->variable);
+	WIRE_TEXT(w, c->placeholder);
+	wire_strings(w, &c->hosts, RULES_BYTES_MAX);
+	WIRE_TEXT(w, c->header);
+	wire_span(w, &c->value, SECRET_VALUE_MAX);
+	wire_u64(w, &c->expires_ms);
+}
+
+static void wish_layout(struct wire *w, struct egress_wish *wish)
+{
+	wire_bool(w, &wish->with_default);
+	wire_strings(w, &wish->allow, RULES_BYTES_MAX);
+	wire_strings(w, &wish->deny, RULES_BYTES_MAX);
+	wire_count(w, &wish->limits.connections, EGRESS_CONNECTIONS_MAX);
+	wire_u32(w, &wish->limits.opens_per_s);
+	wire_u64(w, &wish->limits.bytes_per_s);
+	wire_u64(w, &wish->limits.bytes_out);
+	WIRE_TEXT(w, wish->proxy.host);
+	wire_u16(w, &wish->proxy.port);
+	WIRE_TEXT(w, wish->proxy.user);
+	WIRE_TEXT(w, wish->proxy.password);
+	wire_bool(w, &wish->proxy.tls);
+	WIRE_TEXT(w, wish->proxy.server_name);
+	wire_span(w, &wish->proxy.ca, EGRESS_CA_MAX);
+	wire_bool(w, &wish->names_dns_servers);
+	wire_strings(w, &wish->dns_servers, RULES_BYTES_MAX);
+	wire_count(w, &wish->credential_count, CREDENTIALS_MAX);
+	for (uint32_t i = 0; i < wish->credential_count; i++)
+		credential_layout(w, &wish->credentials[i]);
+}
+
+static void sandbox_layout(struct wire *w, struct sandbox *s)
+{
+	struct sandbox_record *r = &s->record;
+
+	WIRE_TEXT(w, r->id);
+	WIRE_TEXT(w, r->template);
+	wire_u64(w, &r->started_ms);
+	wire_u64(w, &r->ends_ms);
+	wire_bounded(w, &s->life_ms, SANDBOX_LIFE_MAX_MS);
+	wire_u32(w, &r->cpus);
+	wire_u64(w, &r->memory_bytes);
+	wire_u64(w, &r->disk_bytes);
+	wire_bool(w, &r->private_ports);
+	WIRE_TEXT(w, r->host_mask);
+	WIRE_TEXT(w, r->access_token);
+	WIRE_TEXT(w, r->traffic_token);
+	wire_count(w, &r->lifecycle.on_timeout, TIMEOUT_PAUSE_DISK);
+	wire_bool(w, &r->lifecycle.auto_resume);
+	wire_bool(w, &s->foreign);
+	WIRE_TEXT(w, s->idempotency.key);
+	WIRE_TEXT(w, s->idempotency.digest);
+	wire_strings(w, &r->metadata, SANDBOX_METADATA_MAX);
+	wire_count(w, &r->mounts.count, BAYS);
+	for (struct volume_mount *v = r->mounts.at; v < r->mounts.at + r->mounts.count; v++) {
+		WIRE_TEXT(w, v->name);
+		WIRE_TEXT(w, v->path);
+		wire_count(w, &v->mode, VOLUME_WRITABLE);
+		WIRE_TEXT(w, v->id);
+		wire_u64(w, &v->generation);
+	}
+}
+
+static void layout_fields(struct wire *w, void *message)
+{
+	struct layout *l = message;
+
+	wire_u32(w, &l->version);
+	wire_check(w, l->version == RECORD_VERSION);
+	wire_count(w, &l->record.kind, ITEM_VOLUME);
+	WIRE_TEXT(w, l->record.name);
+	if (l->record.kind == ITEM_VOLUME) {
+		WIRE_TEXT(w, l->record.token);
+		return;
+	}
+	wire_bool(w, &l->record.renamed);
+	wire_bool(w, &l->record.stale_memory);
+	sandbox_layout(w, l->sandbox);
+	wire_bool(w, &l->has_wish);
+	if (l->has_wish)
+		wish_layout(w, &l->wish);
+}
+
+void record_wipe(void)
+{
+	explicit_bzero(room, room_used);
+	room_used = 0;
+}
+
+bool record_encode(const struct record *r, struct span *bytes, struct refusal *obstacle)
+{
+	struct buf out = { room, 0, sizeof(room), room, sizeof(room) };
+	static struct layout l = { .version = RECORD_VERSION };
+
+	record_wipe();
+	l.record = *r;
+	l.sandbox = r->sandbox;
+	l.has_wish = r->sandbox && r->sandbox->wish;
+	wish_open(l.has_wish ? r->sandbox->wish : NULL, &l.wish);
+
+	int result = wire_encode(layout_fields, &l, &out);
+
+	wish_close(&l.wish);
+	room_used = result < 0 ? sizeof(room) : out.len;
+	*bytes = buf_span(&out);
+	return result == 0 ||
+	       refuse(obstacle, REFUSED_INVALID,
+		      "the sandbox's metadata, network and volumes' paths are over %llu KiB "
+		      "together, which is more than a save holds; give it fewer network rules",
+		      ITEM_RECORD_MAX / KIB);
+}
+
+int record_parse(struct span bytes, const char *tenant, struct record *r, struct error *err)
+{
+	struct sandbox model = { .serial = 0 };
+	cleanup_wish struct wish *wish = NULL;
+	static struct layout l;
+
+	memset(&l, 0, offsetof(struct layout, wish));
+	l.version = RECORD_VERSION;
+	l.sandbox = &model;
+
+	int result = wire_decode(layout_fields, &l, bytes);
+
+	if (result == 0 && l.has_wish)
+		result = wish_new(tenant, &l.wish, &wish);
+	wish_close(&l.wish);
+	l.sandbox = NULL;
+	if (l.version != RECORD_VERSION)
+		return fail(err, -EBADMSG, "its record's format is %u, and this node knows %d",
+			    l.version, RECORD_VERSION);
+	if (result < 0 && result != -ENOMEM)
+		return fail(err, -EBADMSG, "its record is malformed");
+	model.wish = wish;
+	snprintf(model.record.tenant, sizeof(model.record.tenant), "%s", tenant);
+	if (result < 0 ||
+	    (l.record.kind != ITEM_VOLUME && !(l.record.sandbox = sandbox_copy(&model))))
+		return fail(err, -ENOMEM, "the broker is out of memory");
+	*r = l.record;
+	return 0;
+}
+
+void record_done(struct record *r)
+{
+	sandbox_free(r->sandbox);
+	r->sandbox = NULL;
+}

@@ -1,0 +1,72 @@
+#include "supervisor/broker/storage.h"
+
+#include "lib/clock.h"
+#include "supervisor/broker/depot_link.h"
+#include "supervisor/broker/later.h"
+#include "supervisor/broker/record.h"
+#include "supervisor/broker/stored.h"
+#include "supervisor/broker/volumes.h"
+
+/* Each is called for a welcome peer, with the catalog ready. */
+static void (*const handlers[STORAGE_ACTIONS])(struct broker *b, const struct broker_msg *m) = {
+	[STORAGE_LIST] = stored_list, [STORAGE_MAKE_VOLUME] = volumes_ask,
+	[STORAGE_READ] = volumes_ask, [STORAGE_WRITE] = volumes_ask,
+	[STORAGE_PUSH] = volumes_ask, [STORAGE_COMMIT] = volumes_ask,
+	[STORAGE_SHOW] = volumes_ask, [STORAGE_REMOVE] = volumes_ask,
+};
+
+static bool caller_suffices(const struct storage_request *q, struct refusal *obstacle)
+{
+	return q->caller == CALLER_HOLDER || q->action == STORAGE_READ ||
+	       q->action == STORAGE_WRITE ||
+	       refuse(obstacle, REFUSED_BAD_TOKEN, "this request needs an API key");
+}
+
+void storage_ask(struct broker *b, const struct broker_msg *m)
+{
+	struct refusal obstacle;
+
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
+	    caller_suffices(&m->storage, &obstacle)) {
+		if (catalog_defers(b, m))
+			return;
+		if (catalog_is_ready(b, &obstacle) &&
+		    (handlers[m->storage.action] ||
+		     refuse(&obstacle, REFUSED_NOT_SUPPORTED, "this is not supported"))) {
+			handlers[m->storage.action](b, m);
+			return;
+		}
+	}
+	storage_refuse(b, m, NULL, &obstacle);
+}
+
+uint64_t storage_tend(struct broker *b)
+{
+	if (b->stirred || (b->stored_due_ms != NEVER && monotonic_ms() >= b->stored_due_ms)) {
+		b->stirred = false;
+		b->stored_due_ms = NEVER;
+
+		uint64_t due_ms = later_replay(b);
+
+		b->stored_due_ms = MIN(b->stored_due_ms, due_ms);
+	}
+	record_wipe();
+	return b->stirred ? 0 : b->stored_due_ms;
+}
+
+void storage_init(struct broker *b)
+{
+	b->depot.fd = -1;
+	b->rules.quota_bytes = NO_QUOTA;
+	b->stored_due_ms = NEVER;
+	list_init(&b->depot.asks);
+	list_init(&b->catalog.entries);
+	list_init(&b->paused);
+	list_init(&b->pending);
+	list_init(&b->later.list);
+}
+
+void storage_done(struct broker *b)
+{
+	depot_link_replace(b, -1);
+}
