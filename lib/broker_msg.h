@@ -11,6 +11,18 @@
 #include "lib/storage_msg.h"
 #include "lib/secret_msg.h"
 
+/*
+ * Core numbers the links between the broker and its gateways, and an id has that number in its top
+ * bits. The number's remainder by GATEWAYS_MAX is the gateway's index.
+ */
+#define ASK_COUNT_BITS 44
+#define LINK_NUMBERS (1U << (64 - ASK_COUNT_BITS))
+
+static inline uint32_t ask_link(uint64_t id)
+{
+	return id >> ASK_COUNT_BITS;
+}
+
 enum broker_msg_type {
 	/* Gateway to broker. */
 	BROKER_ASK_NODE,  /* peer; answered by BROKER_NODE */

@@ -8,6 +8,9 @@ void core_msg_fields(struct wire *w, void *message)
 
 	wire_count(w, &m->type, CORE_MSG_TYPES - 1);
 	switch (m->type) {
+	case CORE_LINK:
+		wire_count(w, &m->link, LINK_NUMBERS - 1);
+		break;
 	case CORE_STATUS:
 		wire_u64(w, &m->status.token);
 		node_status_fields(w, &m->status.node);

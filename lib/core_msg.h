@@ -38,7 +38,10 @@ enum egress_fd {
 #define OFFER_FDS (GRANT_FDS + 1)
 
 enum core_msg_type {
-	/* Core to broker and gateway: the channel to the other; to an egress, that to the broker. */
+	/*
+	 * Core to broker and gateway: link, with the channel to the other, in place of that gateway's
+	 * last. To an egress or the depot: the channel to the broker.
+	 */
 	CORE_LINK,
 	/* Any service to core, first of all: it is confined and serving. */
 	CORE_SERVING,
@@ -138,6 +141,9 @@ struct config_order {
 	char state_id[65]; /* a digest of the disks that it names for the state; empty if none */
 };
 
+/* So many can wait for room. Core refuses more. */
+#define REVIVALS_MAX 256
+
 struct revival {
 	uint64_t token;
 	char save[ITEM_ID_SIZE];
@@ -172,6 +178,7 @@ struct core_msg {
 			uint32_t action; /* enum admin_action */
 			struct peer peer;
 		} admin;
+		uint32_t link; /* as in lib/broker_msg.h */
 		struct revival revival;
 		struct config_order config;
 		struct identity_status identity;

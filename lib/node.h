@@ -18,6 +18,7 @@
 #define SLOTS_MAX 4096
 /* Requests that may wait for a slot at once. */
 #define QUEUE_MAX 1024
+#define GATEWAYS_MAX 16
 
 /* Exists for some minutes after a self-test begins. No configured name can start like this. */
 #define SELFTEST_TEMPLATE "_selftest"

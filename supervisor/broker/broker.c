@@ -23,14 +23,25 @@ static void cancel(struct broker *b, const struct broker_msg *m)
 	life_cancel(b, m->id);
 }
 
-static void drop_gateway(struct broker *b)
+/* Each part then lets go of what was asked by a gateway that is not there. */
+static void drop_gateway(struct broker *b, struct gateway_link *link)
 {
-	close_fd(&b->gateway_fd);
+	close_fd(&link->fd);
+	link->await_room = false;
 	queue_drop_gateway(b);
 	questions_drop_gateway(b);
 	pending_drop_gateway(b);
 	life_drop_gateway(b);
-	b->await_room = false;
+}
+
+static void link_gateway(struct broker *b, uint32_t number, int fd)
+{
+	uint32_t index = number % GATEWAYS_MAX;
+
+	drop_gateway(b, &b->gateways.at[index]);
+	queue_tell_core(b);
+	b->gateways.at[index] = (struct gateway_link){ .fd = fd, .number = number };
+	b->gateways.count = MAX(b->gateways.count, index + 1);
 }
 
 static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct broker_msg *m) = {
@@ -51,16 +62,19 @@ void broker_answer(struct broker *b, const struct broker_msg *m)
 	handlers[m->type](b, m);
 }
 
-void broker_hear_gateway(struct broker *b)
+void broker_hear_gateway(struct broker *b, struct gateway_link *from)
 {
 	static struct broker_msg m;
-	int r = channel_receive(b->gateway_fd, broker_msg_fields, &m, NULL);
+	int r = channel_receive(from->fd, broker_msg_fields, &m, NULL);
 
+	/* A gateway may retract a create that it asked of an earlier broker. */
+	if (r == 0 && ask_link(m.id) != from->number)
+		r = m.type == BROKER_CANCEL ? -EAGAIN : -EBADMSG;
 	life_tend(b);
 	if (r == 0 && handlers[m.type]) {
 		broker_answer(b, &m);
 	} else if (r == -EPIPE) {
-		drop_gateway(b);
+		drop_gateway(b, from);
 		queue_tell_core(b);
 	} else if (r != -EAGAIN) {
 		log_line("the gateway sent a bad message");
@@ -128,9 +142,7 @@ void broker_hear_core(struct broker *b)
 	} else if (r == 0 && m.type == CORE_STORAGE && fds.count == 1) {
 		quota_take_rules(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_LINK && fds.count == 1) {
-		drop_gateway(b);
-		queue_tell_core(b);
-		b->gateway_fd = take_fd(&fds.fd[0]);
+		link_gateway(b, m.link, take_fd(&fds.fd[0]));
 	} else if (r != -EAGAIN) {
 		b->broken = true;
 	}
@@ -155,9 +167,9 @@ int broker_tend(struct broker *b)
 
 void broker_init(struct broker *b, int core_fd, struct audit *audit)
 {
-	*b = (struct broker){
-		.core_fd = core_fd, .gateway_fd = -1, .audit = audit, .due_ms = NEVER
-	};
+	*b = (struct broker){ .core_fd = core_fd, .audit = audit, .due_ms = NEVER };
+	for (size_t i = 0; i < GATEWAYS_MAX; i++)
+		b->gateways.at[i].fd = -1;
 	list_init(&b->starting);
 	list_init(&b->sandboxes);
 	list_init(&b->shelf);
@@ -171,7 +183,8 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 
 void broker_done(struct broker *b)
 {
-	drop_gateway(b);
+	for (uint32_t i = 0; i < b->gateways.count; i++)
+		drop_gateway(b, &b->gateways.at[i]);
 	storage_done(b);
 	admin_streams_done(&b->streams);
 	links_done(b);

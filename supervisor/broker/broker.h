@@ -3,6 +3,7 @@
 
 #include "supervisor/broker/admin_streams.h"
 #include "supervisor/broker/catalog.h"
+#include "supervisor/broker/gateways.h"
 #include "supervisor/broker/sandboxes.h"
 #include "supervisor/broker/shelf.h"
 
@@ -13,10 +14,8 @@ struct requests {
 
 struct broker {
 	int core_fd;
-	int gateway_fd; /* -1 when there is none */
-	bool broken;	/* a message was lost, so only a fresh start puts things right */
-	/* An answer may have been large: hear no more of the gateway until its channel has room. */
-	bool await_room;
+	struct gateways gateways;
+	bool broken; /* a message was lost, so only a fresh start puts things right */
 	struct audit *audit;
 	struct vault *vault;	 /* NULL without a state disk */
 	struct trust *trust;	 /* NULL until core has sent it; without its CAs */
@@ -68,7 +67,7 @@ void broker_answer(struct broker *b, const struct broker_msg *m);
 
 /* Each handles one message, if one waits. */
 void broker_hear_core(struct broker *b);
-void broker_hear_gateway(struct broker *b);
+void broker_hear_gateway(struct broker *b, struct gateway_link *from);
 
 /* Sees to overdue requests and sandboxes. Returns the milliseconds until it is next due, or -1. */
 int broker_tend(struct broker *b);

@@ -4,6 +4,7 @@
 
 #include "lib/clock.h"
 #include "lib/secret.h"
+#include "supervisor/broker/tell.h"
 
 struct parked {
 	struct list node;
@@ -53,7 +54,8 @@ void pending_cancel(struct broker *b, uint64_t id)
 void pending_drop_gateway(struct broker *b)
 {
 	list_for_each(struct pending, p, &b->pending)
-		cancel(b, p);
+		if (!gateway_is_there(b, p->id))
+			cancel(b, p);
 }
 
 static void forget(struct broker *b, struct pending *pending)

@@ -164,7 +164,8 @@ static struct sandbox *find_asked(struct list *sandboxes, uint64_t id)
 
 void life_keep(struct broker *b, const struct broker_msg *m)
 {
-	struct sandbox *s = find_asked(&b->starting, m->create_id);
+	bool is_own = ask_link(m->create_id) == ask_link(m->id);
+	struct sandbox *s = is_own ? find_asked(&b->starting, m->create_id) : NULL;
 	struct refusal refusal;
 
 	if (!s) {
@@ -194,10 +195,12 @@ void life_cancel(struct broker *b, uint64_t id)
 void life_drop_gateway(struct broker *b)
 {
 	list_for_each(struct sandbox, s, &b->starting)
-		end_unasked(b, s, "the gateway went away during its create");
-	/* The next gateway numbers its questions afresh. */
+		if (!gateway_is_there(b, s->ask_id))
+			end_unasked(b, s, "the gateway went away during its create");
+	/* In the end, a link's number comes round again. */
 	list_for_each(struct sandbox, s, &b->sandboxes)
-		s->ask_id = 0;
+		if (!gateway_is_there(b, s->ask_id))
+			s->ask_id = 0;
 }
 
 static void end_overdue(struct broker *b, struct list *sandboxes, uint64_t now_ms, const char *why)

@@ -108,6 +108,45 @@ static int start(struct audit *audit, struct error *err)
 	return confine_syscalls(broker_syscalls, ARRAY_LEN(broker_syscalls), err);
 }
 
+enum {
+	POLL_CORE,
+	POLL_LINKS,
+	POLL_DEPOT,
+	POLL_GATEWAYS
+};
+
+/* Waits, and hears one message from each that has any. */
+static void serve(struct broker *b, int wait_ms)
+{
+	struct gateway_link *gateways = b->gateways.at;
+	uint32_t count = b->gateways.count;
+	struct pollfd polls[POLL_GATEWAYS + GATEWAYS_MAX] = {
+		[POLL_CORE] = { .fd = b->core_fd, .events = POLLIN },
+		[POLL_LINKS] = { .fd = b->links.epoll, .events = POLLIN },
+		[POLL_DEPOT] = { .fd = b->depot.fd, .events = POLLIN },
+	};
+
+	for (uint32_t i = 0; i < count; i++)
+		polls[POLL_GATEWAYS + i] = (struct pollfd){
+			.fd = gateways[i].fd, .events = gateways[i].await_room ? POLLOUT : POLLIN
+		};
+	poll(polls, POLL_GATEWAYS + count, wait_ms);
+	if (polls[POLL_CORE].revents)
+		broker_hear_core(b);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct pollfd *polled = &polls[POLL_GATEWAYS + i];
+
+		if (polled->revents && polled->events == POLLOUT)
+			gateways[i].await_room = false;
+		else if (polled->revents)
+			broker_hear_gateway(b, &gateways[i]);
+	}
+	if (polls[POLL_LINKS].revents)
+		links_hear(b);
+	if (polls[POLL_DEPOT].revents)
+		depot_link_hear(b);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct core_msg serving = { .type = CORE_SERVING };
@@ -129,24 +168,7 @@ int main(int argc, char **argv)
 	broker.vault = vault;
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
-		struct pollfd polls[] = {
-			{ .fd = broker.core_fd, .events = POLLIN },
-			{ .fd = broker.gateway_fd, .events = broker.await_room ? POLLOUT : POLLIN },
-			{ .fd = broker.links.epoll, .events = POLLIN },
-			{ .fd = broker.depot.fd, .events = POLLIN },
-		};
-
-		poll(polls, ARRAY_LEN(polls), wait_ms);
-		if (polls[0].revents)
-			broker_hear_core(&broker);
-		if (polls[1].revents && broker.await_room)
-			broker.await_room = false;
-		else if (polls[1].revents)
-			broker_hear_gateway(&broker);
-		if (polls[2].revents)
-			links_hear(&broker);
-		if (polls[3].revents)
-			depot_link_hear(&broker);
+		serve(&broker, wait_ms);
 		channel_wipe();
 	}
 	return 1;

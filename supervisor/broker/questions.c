@@ -89,5 +89,6 @@ void questions_answer(struct broker *b, uint64_t token)
 void questions_drop_gateway(struct broker *b)
 {
 	list_for_each(struct question, question, &b->questions.list)
-		forget(b, question);
+		if (!gateway_is_there(b, question->id))
+			forget(b, question);
 }

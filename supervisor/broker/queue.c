@@ -302,9 +302,11 @@ void queue_cancel(struct broker *b, uint64_t id)
 void queue_drop_gateway(struct broker *b)
 {
 	list_for_each(struct request, request, &b->held.list)
-		remove_request(b, &b->held, request);
+		if (!gateway_is_there(b, request->id))
+			remove_request(b, &b->held, request);
 	list_for_each(struct request, request, &b->runs.list)
-		remove_request(b, &b->runs, request);
+		if (!gateway_is_there(b, request->id))
+			remove_request(b, &b->runs, request);
 }
 
 static uint64_t cost_of(const struct template_status *t)

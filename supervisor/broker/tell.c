@@ -17,12 +17,22 @@ void tell_core(struct broker *b, const struct core_msg *m, const struct channel_
 		b->broken = true;
 }
 
+bool gateway_is_there(struct broker *b, uint64_t id)
+{
+	return gateways_find(&b->gateways, id) != NULL;
+}
+
 void tell_gateway(struct broker *b, const struct broker_msg *m, const struct channel_fds *fds)
 {
-	int r = b->broken ? 0 : channel_send(b->gateway_fd, broker_msg_fields, m, fds);
+	struct gateway_link *to = gateways_find(&b->gateways, m->id);
 
-	b->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
-	b->await_room |= m->type == BROKER_SECRETS || m->type == BROKER_STORED;
+	if (b->broken || !to)
+		return;
+
+	int r = channel_send(to->fd, broker_msg_fields, m, fds);
+
+	to->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
+	to->await_room |= m->type == BROKER_SECRETS || m->type == BROKER_STORED;
 	if (r < 0 && r != -EPIPE) {
 		log_line("write to the gateway: %s", strerror(-r));
 		b->broken = true;

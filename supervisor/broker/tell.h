@@ -4,6 +4,9 @@
 #include "supervisor/broker/broker.h"
 
 void tell_core(struct broker *b, const struct core_msg *m, const struct channel_fds *fds);
+/* Whether the gateway that asked is still linked. */
+bool gateway_is_there(struct broker *b, uint64_t id);
+/* These two go to the gateway that asked, if it is there. */
 void tell_gateway(struct broker *b, const struct broker_msg *m, const struct channel_fds *fds);
 void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal);
 

@@ -7,12 +7,14 @@
 #include "supervisor/gateway/watch.h"
 
 #define CANCELS_MAX (64 * KIB)
+#define ASK_COUNT_MAX ((1ULL << ASK_COUNT_BITS) - 1)
 
 static struct {
 	int fd;
 	struct watch *watch; /* NULL while there is no broker */
 	uv_timer_t timer;
-	uint64_t last_id;
+	uint64_t number; /* of the link */
+	uint64_t asked;
 	/* Both are oldest first, and all that were sent are older than all that were not. */
 	struct list sent, unsent;
 	struct buf cancels; /* ids that the channel had no room for yet */
@@ -306,7 +308,7 @@ int ask_start(struct ask *ask, struct problem *problem)
 {
 	if (!broker.watch)
 		return problem_set(problem, PROBLEM_NOT_READY, "the node's broker is starting");
-	ask->id = ++broker.last_id;
+	ask->id = broker.number << ASK_COUNT_BITS | (broker.asked++ % ASK_COUNT_MAX + 1);
 	ask->deadline_ms = uv_now(broker.timer.loop) + patience_ms(ask);
 	ask->sent = false;
 	list_append(&broker.unsent, &ask->node);
@@ -334,7 +336,7 @@ void ask_retract(uint64_t id)
 	send_waiting();
 }
 
-void broker_link_replace(int fd)
+void broker_link_replace(int fd, uint32_t number)
 {
 	struct watch *watch = calloc(1, sizeof(*watch));
 
@@ -349,6 +351,7 @@ void broker_link_replace(int fd)
 		return;
 	}
 	broker.fd = fd;
+	broker.number = number;
 	broker.watch = watch;
 	send_waiting();
 }

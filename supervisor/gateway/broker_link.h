@@ -37,7 +37,7 @@ struct ask {
 void broker_link_init(uv_loop_t *loop);
 void broker_link_done(void);
 /* Takes over a channel in place of the last one, whose open questions are refused. */
-void broker_link_replace(int fd);
+void broker_link_replace(int fd, uint32_t number);
 
 /* Returns 0, and exactly one callback follows later; or a negative errno, and none does. */
 int ask_start(struct ask *ask, struct problem *problem);

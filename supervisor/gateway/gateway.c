@@ -78,7 +78,7 @@ static void on_core(uv_poll_t *poll, int status, int events)
 	if (r == -EPIPE || status < 0)
 		uv_stop(poll->loop);
 	else if (r == 0 && m.type == CORE_LINK && fds.count == 1)
-		broker_link_replace(take_fd(&fds.fd[0]));
+		broker_link_replace(take_fd(&fds.fd[0]), m.link);
 	else if (r == 0 && m.type == CORE_TRUST && fds.count == 2)
 		take_trust(&fds);
 	else if (r != -EAGAIN)

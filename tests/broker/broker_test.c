@@ -180,7 +180,7 @@ static void new_gateway_inherits_the_slots_and_none_of_the_requests(void **state
 	offer(1, BASE, false);
 	ask(BROKER_ASK_RUN, 7, "tiny");
 	close_fd(&gateway);
-	broker_hear_gateway(&broker);
+	broker_hear_gateway(&broker, broker.gateways.at);
 	tend();
 	assert_int_equal(core.queue.queue.count, 0);
 	link_gateway();

@@ -173,7 +173,7 @@ static inline bool lease_is_closed(uint64_t serial)
 static inline void gateway_says(const struct broker_msg *m)
 {
 	assert_int_equal(channel_send(gateway, broker_msg_fields, m, NULL), 0);
-	broker_hear_gateway(&broker);
+	broker_hear_gateway(&broker, broker.gateways.at);
 	tend();
 }
 
