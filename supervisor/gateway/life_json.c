@@ -3,6 +3,7 @@
 
 #include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/network_json.h"
+#include "supervisor/gateway/save_request.h"
 
 static const char *unless_empty(const char *text)
 {
@@ -30,15 +31,43 @@ static json_t *joined(json_t *object, json_t *more)
 	return NULL;
 }
 
+static const char *state_of(const struct sandbox_record *r)
+{
+	return r->paused ? "paused" : "running";
+}
+
+static json_t *retention_json(const struct sandbox_record *r, uint64_t unit_ms)
+{
+	uint64_t units = (r->lifecycle.retention_ms + unit_ms - 1) / unit_ms;
+
+	return units ? json_integer((json_int_t)units) : json_null();
+}
+
+static json_t *expiry_json(const struct sandbox_record *r)
+{
+	return r->expires_ms ? json_time(r->expires_ms) : json_null();
+}
+
+static json_t *lifecycle_json(const struct sandbox_record *r)
+{
+	return json_pack("{s:s,s:b,s:o,s:o}", "on_timeout",
+			 on_timeout_names[r->lifecycle.on_timeout], "auto_resume",
+			 r->lifecycle.auto_resume, "retention_ms", retention_json(r, 1),
+			 "expires_at", expiry_json(r));
+}
+
 json_t *sandbox_json(const struct sandbox_record *r)
 {
-	return json_pack("{s:s,s:s,s:s,s:o,s:o,s:i,s:I,s:I,s:o,s:b,s:s*,s:s*}", "id", r->id,
-			 "template", r->template, "state", "running", "started_at",
-			 json_time(r->started_ms), "ends_at", json_time(r->ends_ms), "cpus",
-			 r->cpus, "memory_bytes", r->memory_bytes, "disk_bytes", r->disk_bytes,
-			 "metadata", metadata_json(r->metadata), "private", r->private_ports,
-			 "access_token", unless_empty(r->access_token), "traffic_token",
-			 unless_empty(r->traffic_token));
+	json_t *object = json_pack("{s:s,s:s,s:s,s:o,s:o,s:i,s:I,s:I,s:o,s:b,s:s*,s:s*}", "id",
+				   r->id, "template", r->template, "state", state_of(r),
+				   "started_at", json_time(r->started_ms), "ends_at",
+				   json_time(r->ends_ms), "cpus", r->cpus, "memory_bytes",
+				   r->memory_bytes, "disk_bytes", r->disk_bytes, "metadata",
+				   metadata_json(r->metadata), "private", r->private_ports,
+				   "access_token", unless_empty(r->access_token), "traffic_token",
+				   unless_empty(r->traffic_token));
+
+	return joined(object, lifecycle_json(r));
 }
 
 static json_t *e2b_common(const struct sandbox_record *r)
@@ -60,11 +89,12 @@ json_t *e2b_sandbox_json(const struct sandbox_record *r)
 json_t *e2b_listed_json(const struct sandbox_record *r)
 {
 	return joined(e2b_common(r),
-		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:[],s:n,s:n}", "state", "running",
+		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:[],s:o,s:o}", "state", state_of(r),
 				"startedAt", json_time(r->started_ms), "endAt",
 				json_time(r->ends_ms), "diskSizeMB", r->disk_bytes / MIB,
 				"metadata", metadata_json(r->metadata), "volumeMounts",
-				"pausedRetentionSeconds", "expiresAt"));
+				"pausedRetentionSeconds", retention_json(r, 1000), "expiresAt",
+				expiry_json(r)));
 }
 
 json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
@@ -75,7 +105,9 @@ json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
 	bool has_internet = false;
 	json_t *network = joined(inbound, e2b_network_json(view, &has_internet));
 
-	return joined(e2b_listed_json(r), json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess",
-						    has_internet, "network", network, "lifecycle",
-						    "onTimeout", "kill", "autoResume", false));
+	return joined(e2b_listed_json(r),
+		      json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess", has_internet,
+				"network", network, "lifecycle", "onTimeout",
+				r->lifecycle.on_timeout == TIMEOUT_KILL ? "kill" : "pause",
+				"autoResume", r->lifecycle.auto_resume));
 }

@@ -6,6 +6,7 @@
 #include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/save_request.h"
 #include "supervisor/gateway/wish_request.h"
 
 #define LIFE_MAX_S (SANDBOX_LIFE_MAX_MS / 1000)
@@ -14,8 +15,6 @@
 #define OLD_LIFE_DEFAULT_S 15
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
 #define PORT_MARK "${PORT}"
-
-#define NO_PAUSE "sandboxes cannot be paused"
 
 /* A field of which kiln can honour one value only. No other type is let through as that. */
 struct fixed_field {
@@ -115,8 +114,9 @@ static int read_env(json_t *body, const char *field, struct buf *env, struct pro
 
 static int read_v1(struct create_request *request, json_t *body, struct problem *problem)
 {
-	static const char *const names[] = { "template", "timeout_ms", "env",	  "metadata",
-					     "private",	 "network",    "secrets", NULL };
+	static const char *const names[] = { "template", "timeout_ms",	      "env",
+					     "metadata", "private",	      "network",
+					     "secrets",	 LIFECYCLE_V1_FIELDS, NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -125,6 +125,7 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	    field_number(field_of(body, "timeout_ms"), "timeout_ms", 1, SANDBOX_LIFE_MAX_MS,
 			 &order->life_ms, problem) < 0 ||
 	    field_flag(body, "private", &order->private_ports, problem) < 0 ||
+	    lifecycle_read_v1(body, &order->lifecycle, problem) < 0 ||
 	    wish_read_v1(body, &request->wish, problem) < 0)
 		return -EINVAL;
 	return read_env(body, "env", &request->env, problem);
@@ -178,14 +179,10 @@ static int read_network(struct sandbox_order *order, json_t *body, struct proble
 static int check_e2b_features(json_t *body, struct problem *problem)
 {
 	static const struct fixed_field fixed[] = {
-		{ "autoPause", ONLY_FALSE, NO_PAUSE },
-		{ "autoPauseMemory", ONLY_TRUE, NO_PAUSE },
-		{ "pausedRetentionSeconds", ONLY_ABSENT, NO_PAUSE },
 		{ "volumeMounts", ONLY_EMPTY, "there are no volumes" },
 		{ "mcp", ONLY_ABSENT, "there is no MCP gateway" },
 		{ 0 },
 	};
-	static const struct fixed_field resume[] = { { "enabled", ONLY_FALSE, NO_PAUSE }, { 0 } };
 	static const struct fixed_field iam[] = {
 		{ "tokens", ONLY_EMPTY, "sandboxes have no workload identity" },
 		{ 0 },
@@ -194,9 +191,7 @@ static int check_e2b_features(json_t *body, struct problem *problem)
 
 	/* Some releases always send it. Every sandbox has a token. */
 	if (field_flag(body, "secure", &either, problem) < 0 ||
-	    check_fixed(body, "", fixed, problem) < 0 ||
-	    check_part(body, "autoResume", (const char *[]){ "enabled", NULL }, resume, problem) <
-		    0)
+	    check_fixed(body, "", fixed, problem) < 0)
 		return -EINVAL;
 	return check_part(body, "iam", (const char *[]){ "tokens", NULL }, iam, problem);
 }
@@ -228,6 +223,7 @@ static int read_e2b(struct create_request *request, uint64_t life_s, json_t *bod
 
 	if (json_check_members(body, names, "the request", problem) < 0 ||
 	    check_e2b_features(body, problem) < 0 || read_network(order, body, problem) < 0 ||
+	    lifecycle_read_e2b(body, &order->lifecycle, problem) < 0 ||
 	    wish_read_e2b(body, &request->wish, problem) < 0 ||
 	    field_name(body, "templateID", order->template, sizeof(order->template), problem) < 0 ||
 	    field_number(field_of(body, "timeout"), "timeout", 1, LIFE_MAX_S, &life_s, problem) <
@@ -293,37 +289,49 @@ void create_request_done(struct create_request *request)
 	buf_wipe(&request->wish);
 }
 
-int life_request_read(enum life_api api, json_t *body, uint64_t *life_ms, struct problem *problem)
+int life_request_read(enum life_api api, json_t *body, struct sandbox_use *use,
+		      struct problem *problem)
 {
 	static const struct {
-		const char *names[5];		  /* the time's comes first */
+		const char *names[6];		  /* the time's comes first */
 		uint64_t unit_ms, min, otherwise; /* with nothing otherwise, it is required */
 	} forms[] = {
 		[LIFE_V1_TIMEOUT] = { { "timeout_ms" }, .unit_ms = 1, .min = 1 },
+		[LIFE_V1_RESUME] = { { "timeout_ms", "from_disk" },
+				     .unit_ms = 1,
+				     .min = 1,
+				     .otherwise = SANDBOX_LIFE_DEFAULT_MS },
 		[LIFE_E2B_TIMEOUT] = { { "timeout" }, .unit_ms = 1000 },
 		[LIFE_E2B_CONNECT] = { { "timeout", "memory", "cpuCount", "memoryMB" },
 				       .unit_ms = 1000,
 				       .otherwise = LIFE_DEFAULT_S },
+		[LIFE_E2B_RESUME] = { { "timeout", "memory", "cpuCount", "memoryMB", "autoPause" },
+				      .unit_ms = 1000,
+				      .otherwise = OLD_LIFE_DEFAULT_S },
 		[LIFE_E2B_REFRESH] = { { "duration" },
 				       .unit_ms = 1000,
 				       .otherwise = OLD_LIFE_DEFAULT_S },
 	};
 	static const struct fixed_field resume[] = {
-		{ "memory", ONLY_TRUE, NO_PAUSE },
+		{ "autoPause", ONLY_FALSE, "a sandbox keeps the lifecycle of its create" },
 		{ "cpuCount", ONLY_ABSENT, "a sandbox keeps its size" },
 		{ "memoryMB", ONLY_ABSENT, "a sandbox keeps its size" },
 		{ 0 },
 	};
 	const char *name = forms[api].names[0];
 	uint64_t units = forms[api].otherwise;
+	bool from_disk = false, with_memory = true;
 
 	if (json_check_members(body, forms[api].names, "the request", problem) < 0 ||
 	    check_fixed(body, "", resume, problem) < 0 ||
+	    field_flag(body, "from_disk", &from_disk, problem) < 0 ||
+	    field_flag(body, "memory", &with_memory, problem) < 0 ||
 	    field_number(field_of(body, name), name, forms[api].min,
 			 SANDBOX_LIFE_MAX_MS / forms[api].unit_ms, &units, problem) < 0)
 		return -EINVAL;
 	if (!field_of(body, name) && !units)
 		return problem_invalid(problem, "%s is required", name);
-	*life_ms = units * forms[api].unit_ms;
+	use->life_ms = units * forms[api].unit_ms;
+	use->from_disk = from_disk || !with_memory;
 	return 0;
 }

@@ -29,12 +29,16 @@ void create_request_done(struct create_request *request);
 
 enum life_api {
 	LIFE_V1_TIMEOUT,
+	LIFE_V1_RESUME,
 	LIFE_E2B_TIMEOUT,
 	LIFE_E2B_CONNECT,
+	LIFE_E2B_RESUME,
 	LIFE_E2B_REFRESH,
 };
 
-int life_request_read(enum life_api api, json_t *body, uint64_t *life_ms, struct problem *problem);
+/* Fills in life_ms and from_disk. */
+int life_request_read(enum life_api api, json_t *body, struct sandbox_use *use,
+		      struct problem *problem);
 
 /* Appends an object of strings, or NULL, as a record holds it. out's bound is SANDBOX_METADATA_MAX. */
 int metadata_read(json_t *object, struct buf *out, struct problem *problem);

@@ -1,4 +1,4 @@
-/* What the broker itself does with a sandbox, in both APIs: info, health, its time, and its end. */
+/* What the broker itself does with a sandbox: info, health, its time, resuming it, and its end. */
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/life_json.h"
@@ -10,6 +10,7 @@
 enum variant {
 	V1_INFO,
 	V1_TIMEOUT,
+	V1_RESUME,
 	KILL,
 	HEALTH,
 	E2B_INFO,
@@ -26,14 +27,21 @@ static const struct {
 } variants[] = {
 	[V1_INFO] = { USE_INFO, .reply = sandbox_json },
 	[V1_TIMEOUT] = { USE_TIMEOUT, LIFE_V1_TIMEOUT, sandbox_json },
+	[V1_RESUME] = { USE_CONNECT, LIFE_V1_RESUME, sandbox_json },
 	[KILL] = { .action = USE_KILL },
 	[HEALTH] = { .action = USE_HEALTH },
 	[E2B_INFO] = { .action = USE_INFO },
 	[E2B_TIMEOUT] = { USE_TIMEOUT, .body = LIFE_E2B_TIMEOUT },
 	[E2B_CONNECT] = { USE_CONNECT, LIFE_E2B_CONNECT, e2b_sandbox_json },
 	[E2B_REFRESH] = { USE_CONNECT, .body = LIFE_E2B_REFRESH },
-	[E2B_RESUME] = { .action = USE_INFO },
+	[E2B_RESUME] = { USE_CONNECT, LIFE_E2B_RESUME, e2b_sandbox_json },
 };
+
+/* Each of these is a connect for a sandbox in one state only, so it looks first. */
+static bool depends_on_state(const struct call *c)
+{
+	return c->visit.variant == E2B_REFRESH || c->visit.variant == E2B_RESUME;
+}
 
 static int read_request(struct call *c, json_t *body, struct problem *problem)
 {
@@ -43,12 +51,8 @@ static int read_request(struct call *c, json_t *body, struct problem *problem)
 	if (query_check(c->visit.request->query, none, problem) < 0)
 		return -EINVAL;
 	if (action == USE_TIMEOUT || action == USE_CONNECT)
-		return life_request_read(variants[c->visit.variant].body, body, &c->use.life_ms,
-					 problem);
-	/* A resume is refused whatever it asks for. */
-	return c->visit.variant == E2B_RESUME ?
-		       0 :
-		       json_check_members(body, none, "the request", problem);
+		return life_request_read(variants[c->visit.variant].body, body, &c->use, problem);
+	return json_check_members(body, none, "the request", problem);
 }
 
 static void begin(struct call *c, json_t *body)
@@ -58,21 +62,41 @@ static void begin(struct call *c, json_t *body)
 	if (read_request(c, body, &problem) < 0)
 		call_fail(c, &problem);
 	else
-		call_use(c, variants[c->visit.variant].action, NULL);
+		call_use(c, depends_on_state(c) ? USE_INFO : variants[c->visit.variant].action,
+			 NULL);
+}
+
+static void connect_if_fit(struct call *c, const struct sandbox_record *sandbox)
+{
+	/* Older SDKs connect by trying to resume, and take this status for "it runs". */
+	if (c->visit.variant == E2B_RESUME && !sandbox->paused)
+		call_refuse(c, PROBLEM_CONFLICT, "the sandbox %s is already running", sandbox->id);
+	else if (c->visit.variant == E2B_REFRESH && sandbox->paused)
+		call_refuse(c, PROBLEM_SANDBOX_PAUSED, "the sandbox %s is paused", sandbox->id);
+	else
+		call_use(c, USE_CONNECT, NULL);
+}
+
+static void reply(struct call *c, const struct broker_msg *answer)
+{
+	json_t *value = variants[c->visit.variant].reply(&answer->sandbox);
+	bool created = c->visit.variant == E2B_RESUME ||
+		       (c->visit.variant == E2B_CONNECT && answer->resumed);
+
+	if (c->visit.variant == V1_RESUME)
+		json_object_set_new(value, "resumed", json_boolean(answer->resumed));
+	call_reply(c, created ? 201 : 200, value);
 }
 
 static void granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)
 {
 	(void)fds;
-	/* Older SDKs connect by trying to resume, and take this status for "it runs". */
-	if (c->visit.variant == E2B_RESUME)
-		call_refuse(c, PROBLEM_CONFLICT,
-			    "the sandbox %s is already running; pausing is not supported",
-			    answer->sandbox.id);
+	if (depends_on_state(c) && c->use.action == USE_INFO)
+		connect_if_fit(c, &answer->sandbox);
 	else if (c->visit.variant == E2B_INFO)
 		call_reply(c, 200, e2b_detail_json(&answer->sandbox, answer->view));
 	else if (variants[c->visit.variant].reply)
-		call_reply(c, 200, variants[c->visit.variant].reply(&answer->sandbox));
+		reply(c, answer);
 	else
 		call_reply_empty(c);
 }
@@ -123,6 +147,7 @@ const struct route life_routes[] = {
 	{ "GET", "/v1/sandboxes/{id}", route_life, DIALECT_V1, V1_INFO },
 	{ "DELETE", "/v1/sandboxes/{id}", route_life, DIALECT_V1, KILL },
 	{ "POST", "/v1/sandboxes/{id}/timeout", route_life, DIALECT_V1, V1_TIMEOUT },
+	{ "POST", "/v1/sandboxes/{id}/resume", route_life, DIALECT_V1, V1_RESUME },
 	{ "GET", "/sandboxes/{id}", route_life, DIALECT_E2B, E2B_INFO },
 	{ "DELETE", "/sandboxes/{id}", route_life, DIALECT_E2B, KILL },
 	{ "POST", "/sandboxes/{id}/timeout", route_life, DIALECT_E2B, E2B_TIMEOUT },

@@ -183,7 +183,7 @@ static int read_e2b_pairs(struct span query, json_t *wanted, struct sandbox_filt
 	return 0;
 }
 
-/* Every sandbox is running. Older SDKs repeat the parameter, and newer ones join its values. */
+/* Older SDKs repeat the parameter, and newer ones join its values. */
 static int read_states(struct span query, struct sandbox_filter *filter, struct problem *problem)
 {
 	struct cursor rest = cursor_of(query);
@@ -208,8 +208,8 @@ static int read_states(struct span query, struct sandbox_filter *filter, struct 
 		if (!sound)
 			return problem_invalid(problem, "state must be running, paused or both");
 	}
-	if (paused && !running)
-		filter->limit = 0;
+	filter->without_running = paused && !running;
+	filter->without_paused = running && !paused;
 	return 0;
 }
 
@@ -217,8 +217,7 @@ static int read_e2b_rest(struct span query, struct sandbox_filter *filter, struc
 {
 	char order[WORD_SIZE], from[WORD_SIZE];
 
-	if (read_states(query, filter, problem) < 0 ||
-	    query_text(query, "order", order, sizeof(order), problem) < 0 ||
+	if (query_text(query, "order", order, sizeof(order), problem) < 0 ||
 	    query_text(query, "startedAfter", from, sizeof(from), problem) < 0)
 		return -EINVAL;
 	filter->oldest_first = strcmp(order, "asc") == 0;
@@ -234,7 +233,7 @@ int list_query_read(enum list_api api, struct span query, struct sandbox_filter 
 		    struct buf *metadata, struct problem *problem)
 {
 	static const char *const names[][8] = {
-		[LIST_V1] = { "template", "metadata", "limit", "after" },
+		[LIST_V1] = { "template", "metadata", "limit", "after", "state" },
 		[LIST_E2B_OLD] = { "metadata" },
 		[LIST_E2B] = { "template", "metadata", "limit", "nextToken", "state", "order",
 			       "startedAfter" },
@@ -251,9 +250,11 @@ int list_query_read(enum list_api api, struct span query, struct sandbox_filter 
 	    read_place(query, api == LIST_V1 ? "after" : "nextToken", &filter->after, problem) <
 		    0 ||
 	    (api == LIST_V1 ? read_v1_pairs : read_e2b_pairs)(query, wanted, filter, problem) < 0 ||
+	    read_states(query, filter, problem) < 0 ||
 	    (api == LIST_E2B && read_e2b_rest(query, filter, problem) < 0) ||
 	    metadata_read(wanted, metadata, problem) < 0)
 		return -EINVAL;
+	filter->without_paused |= api == LIST_E2B_OLD;
 	filter->metadata = buf_span(metadata);
 	return 0;
 }

@@ -10,7 +10,7 @@
 
 enum list_api {
 	LIST_V1,
-	LIST_E2B_OLD, /* has no pages */
+	LIST_E2B_OLD, /* has no pages, and no paused sandboxes */
 	LIST_E2B,
 };
 

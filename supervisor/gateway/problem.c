@@ -125,6 +125,12 @@ json_t *problem_json_in(enum dialect dialect, const struct problem *p, int *stat
 	} else if (dialect == DIALECT_ENVD && p->code == PROBLEM_UNKNOWN_USER) {
 		*status = 401;
 	}
+	/* The JavaScript SDK tells one that does not run from one out of reach by these words. */
+	if (*status == 502 && p->code == PROBLEM_SANDBOX_PAUSED)
+		return json_pack(
+			"{s:i,s:s,s:s}", "code", *status, "error_code", codes[p->code].name,
+			"message",
+			"the sandbox is paused, so it was not found running: connect resumes it");
 	/* Callers compare the whole of what a bad signature gets. */
 	bool bare = dialect == DIALECT_ENVD && p->code == PROBLEM_BAD_TOKEN;
 

@@ -38,11 +38,15 @@ extern const struct route report_routes[];
 extern const struct route network_routes[];
 extern const struct route secret_routes[];
 extern const struct route process_routes[];
+extern const struct route save_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 
 /* Each is in a file of its own. The variant of an operator's route is its enum admin_action. */
 route_fn route_node;
 route_fn route_run;
 route_fn route_admin;
+/* The variant of a fork is its enum save_api, and that of an export its enum item_kind. */
+route_fn route_fork;
+route_fn route_export, route_import;
 /* Takes all of the data plane's requests for a port other than ENVD_PORT, whatever their paths. */
 route_fn route_port;

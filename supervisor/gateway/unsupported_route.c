@@ -1,13 +1,10 @@
 /*
  * The parts of E2B's API that kiln lacks. They answer 501, because the SDKs read 404 and 409 as
- * outcomes, such as "already paused", and try again after 502 to 504.
+ * outcomes, such as "already deleted", and try again after 502 to 504.
  */
 #include "supervisor/gateway/routes.h"
 
 enum lack {
-	PAUSE,
-	FORK,
-	SNAPSHOTS,
 	VOLUMES,
 	TEMPLATES,
 	ALL_METRICS,
@@ -17,11 +14,8 @@ enum lack {
 };
 
 static const char *const messages[] = {
-	[PAUSE] = "pausing a sandbox is not supported",
-	[FORK] = "forking a sandbox is not supported",
-	[SNAPSHOTS] = "snapshots are not supported",
 	[VOLUMES] = "volumes are not supported",
-	[TEMPLATES] = "building and managing templates and snapshots is not supported",
+	[TEMPLATES] = "building and managing templates is not supported",
 	[ALL_METRICS] = "metrics of several sandboxes at once are not supported",
 	[OLD_LOGS] = "this form of the log is not supported: use /v2/sandboxes/{id}/logs",
 	[HISTORY] = "a sandbox's history is not supported",
@@ -38,16 +32,16 @@ static void refuse(const struct visit *v)
 
 const struct route unsupported_routes[] = {
 	{ NULL, "/sandboxes/metrics", refuse, DIALECT_E2B, ALL_METRICS },
-	{ NULL, "/sandboxes/{id}/pause", refuse, DIALECT_E2B, PAUSE },
-	{ NULL, "/sandboxes/{id}/paused-retention", refuse, DIALECT_E2B, PAUSE },
-	{ NULL, "/sandboxes/{id}/fork", refuse, DIALECT_E2B, FORK },
-	{ NULL, "/sandboxes/{id}/snapshots", refuse, DIALECT_E2B, SNAPSHOTS },
 	{ NULL, "/sandboxes/{id}/logs", refuse, DIALECT_E2B, OLD_LOGS },
 	{ NULL, "/unstable/*", refuse, DIALECT_E2B, HISTORY },
-	{ NULL, "/snapshots*", refuse, DIALECT_E2B, SNAPSHOTS },
 	{ NULL, "/volumes*", refuse, DIALECT_E2B, VOLUMES },
 	{ NULL, "/volumecontent/*", refuse, DIALECT_E2B, VOLUMES },
-	{ NULL, "/templates*", refuse, DIALECT_E2B, TEMPLATES },
+	/* DELETE /templates/{name} is left, for snapshots. */
+	{ NULL, "/templates", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/templates/tags", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/templates/{name}/*", refuse, DIALECT_E2B, TEMPLATES },
+	{ "GET", "/templates/{name}", refuse, DIALECT_E2B, TEMPLATES },
+	{ "PATCH", "/templates/{name}", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/v2/templates*", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/v3/templates*", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/default-templates", refuse, DIALECT_E2B, TEMPLATES },

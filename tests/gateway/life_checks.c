@@ -36,15 +36,15 @@ void check_create(enum create_api api, struct span text)
 	struct create_request request;
 	struct problem problem;
 	cleanup_json json_t *body = json_load_object(text, "it", &problem);
-	uint64_t life_ms;
+	struct sandbox_use use;
 
 	if (!body)
 		return;
 	for (enum life_api form = LIFE_V1_TIMEOUT; form <= LIFE_E2B_REFRESH; form++) {
-		if (life_request_read(form, body, &life_ms, &problem) < 0)
+		if (life_request_read(form, body, &use, &problem) < 0)
 			check_refusal(&problem);
 		else
-			assert(life_ms <= SANDBOX_LIFE_MAX_MS);
+			assert(use.life_ms <= SANDBOX_LIFE_MAX_MS);
 	}
 	if (create_request_read(&request, api, body, "key", &problem) < 0) {
 		check_refusal(&problem);

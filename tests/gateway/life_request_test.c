@@ -10,6 +10,7 @@
 
 static struct create_request request;
 static struct sandbox_filter filter;
+static struct sandbox_use use;
 static struct problem problem;
 
 static const char every_field[] =
@@ -79,10 +80,6 @@ static void what_cannot_is_refused_by_name(void **state)
 		const char *body, *cause;
 		enum problem_code code;
 	} cases[] = {
-		{ "{'autoPause':true}", "autoPause is not supported", PROBLEM_NOT_SUPPORTED },
-		{ "{'autoPauseMemory':false}", "autoPauseMemory: false", PROBLEM_NOT_SUPPORTED },
-		{ "{'autoResume':{'enabled':true}}", "autoResume.enabled", PROBLEM_NOT_SUPPORTED },
-		{ "{'pausedRetentionSeconds':3600}", "pausedRetention", PROBLEM_NOT_SUPPORTED },
 		{ "{'mcp':{}}", "mcp", PROBLEM_NOT_SUPPORTED },
 		{ "{'iam':{'tokens':{'a':{}}}}", "iam.tokens", PROBLEM_NOT_SUPPORTED },
 		{ "{'volumeMounts':[{}]}", "volumeMounts", PROBLEM_NOT_SUPPORTED },
@@ -153,9 +150,8 @@ static void digest_is_of_the_meaning_and_not_the_spelling(void **state)
 static int64_t life_of(enum life_api api, const char *text)
 {
 	cleanup_json json_t *body = json_load_object(span_text(quoted(text)), "it", &problem);
-	uint64_t life_ms;
 
-	return life_request_read(api, body, &life_ms, &problem) < 0 ? -1 : (int64_t)life_ms;
+	return life_request_read(api, body, &use, &problem) < 0 ? -1 : (int64_t)use.life_ms;
 }
 
 static void each_route_has_its_own_unit_and_default(void **state)
@@ -168,7 +164,13 @@ static void each_route_has_its_own_unit_and_default(void **state)
 	assert_int_equal(life_of(LIFE_E2B_TIMEOUT, "{}"), -1);
 	assert_contains(problem.message, "timeout is required");
 	assert_int_equal(life_of(LIFE_E2B_CONNECT, "{'memory':true}"), 300000);
-	assert_int_equal(life_of(LIFE_E2B_CONNECT, "{'memory':false}"), -1);
+	assert_false(use.from_disk);
+	assert_true(life_of(LIFE_E2B_CONNECT, "{'memory':false}") == 300000 && use.from_disk);
+	assert_true(life_of(LIFE_V1_RESUME, "{}") == 300000 && !use.from_disk);
+	assert_true(life_of(LIFE_V1_RESUME, "{'from_disk':true,'timeout_ms':5}") == 5 &&
+		    use.from_disk);
+	assert_int_equal(life_of(LIFE_E2B_RESUME, "{'autoPause':false}"), 15000);
+	assert_int_equal(life_of(LIFE_E2B_RESUME, "{'autoPause':true}"), -1);
 	assert_int_equal(life_of(LIFE_E2B_CONNECT, "{'cpuCount':4}"), -1);
 	assert_int_equal(problem.code, PROBLEM_NOT_SUPPORTED);
 	assert_int_equal(life_of(LIFE_E2B_REFRESH, "{'duration':60}"), 60000);
@@ -186,10 +188,15 @@ static void filters_are_decoded_as_each_api_encodes_them(void **state)
 			 0);
 	assert_strings(filter.metadata, "a&\0+\0b\0");
 	assert_true(filter.oldest_first && filter.limit == 2 && filter.started_from_ms == 2000);
-	assert_true(read_query(LIST_E2B, "state=running&state=paused") == 0 && filter.limit > 0);
-	assert_true(read_query(LIST_E2B, "state=paused") == 0 && filter.limit == 0);
+	assert_int_equal(read_query(LIST_E2B, "state=running&state=paused"), 0);
+	assert_false(filter.without_running || filter.without_paused);
+	assert_int_equal(read_query(LIST_E2B, "state=paused"), 0);
+	assert_true(filter.without_running && !filter.without_paused);
+	assert_int_equal(read_query(LIST_V1, "state=running"), 0);
+	assert_true(!filter.without_running && filter.without_paused);
 	assert_true(read_query(LIST_V1, "metadata=a=1&metadata=a=2") == 0 && filter.limit == 0);
 	assert_true(read_query(LIST_E2B_OLD, "") == 0 && filter.limit == SLOTS_MAX);
+	assert_true(filter.without_paused);
 
 	assert_refused(read_query(LIST_V1, "order=asc"), PROBLEM_UNKNOWN_FIELD, "order");
 	assert_refused(read_query(LIST_V1, "metadata=a"), PROBLEM_INVALID_REQUEST, "NAME=VALUE");

@@ -121,18 +121,10 @@ static void list_is_filled_from_as_many_pages_as_it_takes(void **state)
 static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 {
 	static const char *const lines[] = {
-		"POST /sandboxes/a/pause",
-		"POST /sandboxes/a/fork",
-		"POST /sandboxes/a/snapshots",
-		"GET /sandboxes/metrics",
-		"PUT /sandboxes/a/paused-retention",
-		"GET /snapshots?limit=1",
-		"DELETE /templates/a",
-		"POST /v3/templates",
-		"POST /v2/templates/a/builds/b",
-		"DELETE /volumes/a",
-		"GET /volumecontent/a/file",
-		"GET /templates/aliases/a",
+		"GET /sandboxes/metrics",	 "GET /templates/a",
+		"DELETE /templates/tags",	 "POST /v3/templates",
+		"POST /v2/templates/a/builds/b", "DELETE /volumes/a",
+		"GET /volumecontent/a/file",	 "GET /templates/aliases/a",
 	};
 	cleanup_client struct client c = { 0 };
 
