@@ -12,7 +12,6 @@
 
 #define ROUTE_SECRETS "/v1/secrets"
 #define MISSING_NAME "give the secret's name"
-#define DAY_MS (24 * 3600 * 1000ULL)
 /* A page holds 100, and a tenant has far fewer than this. */
 #define PAGES_MAX 200
 #define HOSTS_SHOWN_SIZE 256
@@ -36,15 +35,9 @@ static struct route route_to(const char *name, const char *tenant)
 
 static int set_ttl(json_t *body, const char *text)
 {
-	size_t digits = strspn(text, "0123456789");
-	uint64_t ms = strtoull(text, NULL, 10);
+	bool none = strcasecmp(text, "none") == 0;
+	uint64_t ms = none ? 0 : argument_ms("--ttl", text, false, SECRET_TTL_MAX_MS);
 
-	if (strcasecmp(text, "none") == 0)
-		ms = 0;
-	else if (strcasecmp(text + digits, "d") == 0 && ms > 0 && ms <= SECRET_TTL_MAX_MS / DAY_MS)
-		ms *= DAY_MS;
-	else
-		ms = argument_ms("--ttl", text, false, SECRET_TTL_MAX_MS);
 	return json_object_set_new(body, "ttl_ms", json_integer((json_int_t)ms));
 }
 

@@ -100,6 +100,7 @@ static void print_own_warnings(const json_t *node, const struct endpoint *endpoi
 static void print_node(const json_t *node, const struct endpoint *endpoint)
 {
 	const json_t *pool = json_object_get(node, "pool");
+	const json_t *saved = json_object_get(node, "from_saves");
 	const json_t *warnings = json_object_get(node, "warnings");
 	unsigned long long up_s = json_count(node, "uptime_ms") / 1000;
 
@@ -117,6 +118,11 @@ static void print_node(const json_t *node, const struct endpoint *endpoint)
 	print_machine(node);
 	show("Pool:      %s of %s reserved, %llu queued", size(pool, "reserved_bytes").text,
 	     size(pool, "memory_bytes").text, json_count(node, "queued"));
+	if (saved)
+		show("Resumed:   %llu busy, %llu starting and %llu ending, from saves and not templates",
+		     json_count(saved, "busy"),
+		     json_count(saved, "warming") + json_count(saved, "warm"),
+		     json_count(saved, "ending"));
 	show("Default:   %s", json_text(node, "default_template"));
 }
 
@@ -136,9 +142,9 @@ static void print_templates(const json_t *templates)
 		show("%-*s  %-6s  %4llu  %6s  %6s  %6llu  %4llu  %7llu  %4llu  %6llu", width,
 		     json_text(t, "name"), json_text(t, "state"), json_count(t, "cpus"),
 		     size(t, "memory_bytes").text, size(t, "disk_bytes").text,
-		     json_count(t, "warm_target"), json_count(slots, "warm"),
-		     json_count(slots, "warming"), json_count(slots, "busy"),
-		     json_count(slots, "ending"));
+		     json_count(t, "warm_target") + json_count(t, "warm_extra"),
+		     json_count(slots, "warm"), json_count(slots, "warming"),
+		     json_count(slots, "busy"), json_count(slots, "ending"));
 		if (json_text(t, "error")[0])
 			show("  %s", json_text(t, "error"));
 	}

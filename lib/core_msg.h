@@ -7,6 +7,9 @@
 /* The descriptors that a service starts with, after standard error, which is the log. */
 #define SERVICE_FD_CORE 3
 #define GATEWAY_FD_LISTEN (SERVICE_FD_CORE + 1)
+/* A page that all gateways map, and core never reads. */
+#define GATEWAY_FD_TALLY (SERVICE_FD_CORE + 2)
+#define GATEWAY_TALLY_BYTES 4096
 /* Read-only: the gzipped image of an empty volume. Closed if the node has none. */
 #define DEPOT_FD_BLANK (SERVICE_FD_CORE + 1)
 
@@ -140,9 +143,6 @@ struct config_order {
 	bool smt;
 	char state_id[65]; /* a digest of the disks that it names for the state; empty if none */
 };
-
-/* So many can wait for room. Core refuses more. */
-#define REVIVALS_MAX 256
 
 struct revival {
 	uint64_t token;

@@ -11,6 +11,7 @@ static void template_status_fields(struct wire *w, struct template_status *t)
 	wire_count(w, &t->warm_target, SLOTS_MAX);
 	for (int state = 0; state < SLOT_STATES; state++)
 		wire_count(w, &t->slots[state], SLOTS_MAX);
+	wire_count(w, &t->warm_extra, SLOTS_MAX);
 }
 
 const char *config_source_name(enum config_source source)
@@ -82,7 +83,7 @@ void node_status_fields(struct wire *w, struct node_status *status)
 	wire_u64(w, &status->uptime_ms);
 	wire_u64(w, &status->pool_bytes);
 	wire_u64(w, &status->reserved_bytes);
-	wire_count(w, &status->queued, QUEUE_MAX);
+	wire_count(w, &status->queued, QUEUE_MAX + REVIVALS_MAX);
 	wire_u32(w, &status->queue_timeout_ms);
 	WIRE_TEXT(w, status->default_template);
 	wire_count(w, &status->template_count, TEMPLATES_MAX);
@@ -93,4 +94,7 @@ void node_status_fields(struct wire *w, struct node_status *status)
 	network_status_fields(w, &status->network);
 	state_status_fields(w, &status->state);
 	machine_status_fields(w, &status->machine);
+	for (int state = 0; state < SLOT_STATES; state++)
+		wire_count(w, &status->revived[state], SLOTS_MAX);
+	wire_u64(w, &status->revived_bytes);
 }

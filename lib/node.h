@@ -18,6 +18,8 @@
 #define SLOTS_MAX 4096
 /* Requests that may wait for a slot at once. */
 #define QUEUE_MAX 1024
+/* Saves that may wait for room at once. */
+#define REVIVALS_MAX 256
 #define GATEWAYS_MAX 16
 
 /* Exists for some minutes after a self-test begins. No configured name can start like this. */
@@ -64,6 +66,7 @@ struct template_status {
 	uint64_t disk_bytes;
 	uint32_t warm_target;
 	uint32_t slots[SLOT_STATES];
+	uint32_t warm_extra; /* what demand has added to the target, for as far as memory is free */
 };
 
 struct identity_status {
@@ -127,6 +130,9 @@ struct node_status {
 	struct network_status network;
 	struct state_status state;
 	struct machine_status machine;
+	/* Slots made from saves have no template. Those that wait for room are among the queued. */
+	uint32_t revived[SLOT_STATES];
+	uint64_t revived_bytes; /* for those that wait, warm up or are busy */
 };
 
 /* Such as "cidata", as the API gives it. */

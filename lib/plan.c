@@ -40,11 +40,14 @@ void plan_fields(struct wire *w, void *message)
 
 	WIRE_TEXT(w, plan->problem);
 	wire_span(w, &plan->ceiling, CEILING_BYTES_MAX);
+	wire_span(w, &plan->storage, STORAGE_RULES_MAX);
 	if (plan->problem[0])
 		return;
 	WIRE_TEXT(w, plan->name);
 	wire_u64(w, &plan->pool_bytes);
 	wire_count(w, &plan->queue_timeout_ms, QUEUE_TIMEOUT_MAX_MS);
+	wire_count(w, &plan->extra_warm, SLOTS_MAX);
+	wire_count(w, &plan->gateways, GATEWAYS_MAX);
 	wire_count(w, &plan->default_template, TEMPLATES_MAX - 1);
 	wire_count(w, &plan->template_count, TEMPLATES_MAX);
 	wire_check(w, plan->default_template < plan->template_count);

@@ -22,6 +22,7 @@
 
 #define SCRIPT_MAX (16 * KIB)
 #define SETUP_MAX (SCRIPT_MAX + 4 * KIB) /* with a TRUST */
+#define STORAGE_RULES_MAX (32 * KIB)
 #define PLAN_MAX (4 * MIB)
 #define DIGEST_SIZE 65 /* SHA-256 in hexadecimal */
 
@@ -47,11 +48,14 @@ struct template_plan {
 };
 
 struct plan {
-	char problem[ERROR_SIZE]; /* cause and cure; if not empty, only ceiling is there too */
+	char problem[ERROR_SIZE]; /* cause and cure; if not empty, only the next two follow */
 	struct span ceiling; /* an encoded struct egress_ceiling; empty if the text has a mistake */
+	struct span storage; /* likewise, a struct storage_rules */
 	char name[NODE_NAME_SIZE];
 	uint64_t pool_bytes; /* holds any one slot, and all the warm ones together */
 	uint32_t queue_timeout_ms;
+	uint32_t extra_warm; /* the most that demand may add to a template's warm count */
+	uint32_t gateways;
 	uint32_t default_template; /* an index */
 	uint32_t template_count;   /* at least 1 */
 	struct template_plan templates[TEMPLATES_MAX];

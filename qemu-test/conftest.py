@@ -11,6 +11,7 @@ from harness.node import TINY_ONLY, Lab, Node
 # There is room for all that the tests run at once, so no warm slot ever has to give way.
 SHARED_CONFIG = """\
 name: shared
+pool: {extra_warm: 0}
 templates:
   ondemand: {from: tiny}
   cold: {from: tiny, snapshot: false}

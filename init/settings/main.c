@@ -20,8 +20,8 @@ static const struct syscall_rule rules[] = {
 	ALLOW(exit_group),
 };
 
-static int make(struct plan *plan, struct buf *ceiling, const struct machine *machine,
-		struct error *err)
+static int make(struct plan *plan, struct buf *ceiling, struct buf *storage,
+		const struct machine *machine, struct error *err)
 {
 	static struct node_config config;
 	static struct catalog catalog;
@@ -37,6 +37,9 @@ static int make(struct plan *plan, struct buf *ceiling, const struct machine *ma
 	r = egress_config_encode(&config.egress, ceiling);
 	if (r < 0)
 		return fail(err, r, "encode the egress section: %s", strerror(-r));
+	r = storage_config_encode(&config.storage, storage);
+	if (r < 0)
+		return fail(err, r, "encode the storage section: %s", strerror(-r));
 	r = catalog_load(&catalog, ".", err);
 	return r ?: plan_make(plan, &config, &catalog, machine, err);
 }
@@ -45,7 +48,7 @@ int main(int argc, char **argv)
 {
 	static struct plan plan;
 	cleanup_buf struct buf encoded = BUF_INIT(PLAN_MAX), ceiling = BUF_INIT(CEILING_BYTES_MAX);
-	cleanup_buf struct buf scripts = BUF_INIT(PLAN_MAX);
+	cleanup_buf struct buf scripts = BUF_INIT(PLAN_MAX), storage = BUF_INIT(STORAGE_RULES_MAX);
 	uint64_t memory_bytes, cpus;
 	struct error err;
 
@@ -59,10 +62,11 @@ int main(int argc, char **argv)
 		log_line("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	if (make(&plan, &ceiling, &(struct machine){ memory_bytes, cpus }, &err) < 0 ||
+	if (make(&plan, &ceiling, &storage, &(struct machine){ memory_bytes, cpus }, &err) < 0 ||
 	    (argc == 4 && plan_add_trust(&plan, span_text(argv[3]), &scripts, &err) < 0))
 		memcpy(plan.problem, err.text, sizeof(plan.problem));
 	plan.ceiling = buf_span(&ceiling);
+	plan.storage = buf_span(&storage);
 
 	int r = wire_encode(plan_fields, &plan, &encoded);
 

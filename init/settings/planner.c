@@ -4,6 +4,9 @@
 
 #define AT_KEY "configuration: line %u: "
 #define MORE_MEMORY "give the machine more memory (`kiln dev up --memory`)"
+#define CPUS_PER_GATEWAY 8
+/* The node's reserve then has a GiB for each, which is the most that one may use. */
+#define MEMORY_PER_GATEWAY (16 * GIB)
 
 struct planner {
 	struct plan *plan;
@@ -280,6 +283,14 @@ static int fit_warm(struct planner *p, struct error *err)
 	return 0;
 }
 
+static uint32_t gateways_for(const struct machine *machine)
+{
+	uint64_t count = MIN(machine->cpus / CPUS_PER_GATEWAY,
+			     machine->memory_bytes / MEMORY_PER_GATEWAY);
+
+	return MIN(MAX(count, 1), GATEWAYS_MAX);
+}
+
 int plan_make(struct plan *plan, const struct node_config *config, const struct catalog *catalog,
 	      const struct machine *machine, struct error *err)
 {
@@ -293,6 +304,8 @@ int plan_make(struct plan *plan, const struct node_config *config, const struct 
 	memset(plan, 0, sizeof(*plan));
 	memcpy(plan->name, config->name, sizeof(plan->name));
 	plan->queue_timeout_ms = config->queue_timeout_ms.value;
+	plan->extra_warm = config->extra_warm.value;
+	plan->gateways = stated_or(config->gateways, gateways_for(machine));
 	for (size_t i = 0; i < catalog->count; i++)
 		add_stored(&p, &catalog->templates[i]);
 

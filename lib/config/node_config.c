@@ -3,6 +3,7 @@
 #define NAME_DEFAULT "kiln"
 #define TEMPLATE_DEFAULT "base"
 #define QUEUE_TIMEOUT_DEFAULT_MS 30000
+#define EXTRA_WARM_DEFAULT 8
 #define POOL_MIN (64 * MIB)
 #define POOL_MAX (64 * KIB * GIB)
 
@@ -11,16 +12,18 @@
 static void read_pool(const struct config_value *pool, struct node_config *config,
 		      struct error *err)
 {
-	static const char *const keys[] = { "memory", "queue_timeout", NULL };
+	static const char *const keys[] = { "memory", "queue_timeout", "extra_warm", NULL };
 
 	if (config_map(pool, keys, err) < 0)
 		return;
 
 	struct config_value memory = config_member(pool, "memory");
 	struct config_value timeout = config_member(pool, "queue_timeout");
+	struct config_value extra = config_member(pool, "extra_warm");
 
 	config_number(&memory, UNITS_BYTES, POOL_MIN, POOL_MAX, &config->pool_bytes, err);
 	config_number(&timeout, UNITS_MS, 0, QUEUE_TIMEOUT_MAX_MS, &config->queue_timeout_ms, err);
+	config_number(&extra, UNITS_COUNT, 0, SLOTS_MAX, &config->extra_warm, err);
 }
 
 static void read_template(const struct config_value *map, const char *name,
@@ -82,7 +85,7 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	static const char *const keys[] = { "name",    "ca",	    "smt",
 					    "network", "state",	    "default_template",
 					    "pool",    "templates", "egress",
-					    NULL };
+					    "storage", "gateways",  NULL };
 
 	if (config_map(root, keys, err) < 0)
 		return;
@@ -93,6 +96,8 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	struct config_value network = config_member(root, "network");
 	struct config_value egress = config_member(root, "egress");
 	struct config_value state = config_member(root, "state");
+	struct config_value storage = config_member(root, "storage");
+	struct config_value gateways = config_member(root, "gateways");
 	struct config_value preferred = config_member(root, "default_template");
 	struct config_value pool = config_member(root, "pool");
 	struct config_value templates = config_member(root, "templates");
@@ -103,6 +108,8 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	network_config_read(&network, &config->network);
 	egress_config_read(&egress, &config->egress);
 	state_config_read(&state, &config->state);
+	storage_config_read(&storage, &config->storage);
+	config_number(&gateways, UNITS_COUNT, 1, GATEWAYS_MAX, &config->gateways, err);
 	config->default_template_line = preferred.line;
 	config_name(&preferred, TEMPLATE_NAME_EXTRA, config->default_template,
 		    sizeof(config->default_template), err);
@@ -121,6 +128,8 @@ void node_config_read(struct span text, struct node_config *config,
 	memcpy(config->name, NAME_DEFAULT, sizeof(NAME_DEFAULT));
 	memcpy(config->default_template, TEMPLATE_DEFAULT, sizeof(TEMPLATE_DEFAULT));
 	config->queue_timeout_ms.value = QUEUE_TIMEOUT_DEFAULT_MS;
+	config->extra_warm.value = EXTRA_WARM_DEFAULT;
+	config->storage.quota_bytes = NO_QUOTA;
 	if (config_document_load(text, &document, &err) < 0) {
 		config_note(mistakes, 0, &err);
 		return;

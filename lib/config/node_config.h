@@ -5,6 +5,7 @@
 #include "lib/config/network.h"
 #include "lib/config/sizing.h"
 #include "lib/config/state.h"
+#include "lib/config/storage.h"
 
 #define CONFIG_CA_SIZE (64 * KIB)
 
@@ -26,10 +27,13 @@ struct node_config {
 	struct network_config network;
 	struct egress_config egress;
 	struct state_config state;
+	struct storage_rules storage;
+	struct setting gateways; /* its default depends on the machine, and is 0 here */
 	char default_template[TEMPLATE_NAME_SIZE];
 	uint32_t default_template_line;
 	struct setting pool_bytes; /* its default depends on the machine, and is 0 here */
 	struct setting queue_timeout_ms;
+	struct setting extra_warm;
 	size_t template_count;
 	struct template_config templates[TEMPLATES_MAX];
 };

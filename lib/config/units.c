@@ -25,6 +25,7 @@ static const struct unit table[] = {
 	{ UNITS_BYTES, MIB, { "M", "Mi", "MB", "MiB" } },
 	{ UNITS_BYTES, KIB, { "K", "Ki", "KB", "KiB" } },
 	{ UNITS_BYTES, 1, { "B" } },
+	{ UNITS_MS, DAY_MS, { "d", "day", "days" } },
 	{ UNITS_MS, 3600000, { "h", "hour", "hours" } },
 	{ UNITS_MS, 60000, { "m", "min", "minute", "minutes" } },
 	{ UNITS_MS, 1000, { "s", "sec", "secs", "second", "seconds" } },
@@ -83,6 +84,8 @@ struct units_text units_text(enum units units, uint64_t value)
 
 	for (const struct unit *unit = table; value > 0 && unit < table + ARRAY_LEN(table);
 	     unit++) {
+		if (unit->kind == UNITS_MS && unit->factor == DAY_MS && value <= 7 * DAY_MS)
+			continue;
 		if (unit->kind == units && value % unit->factor == 0) {
 			snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", value / unit->factor,
 				 unit->spellings[0]);

@@ -3,10 +3,12 @@
 
 #include <stdint.h>
 
+#define DAY_MS (24 * 3600 * 1000ULL)
+
 enum units {
 	UNITS_COUNT, /* digits alone */
 	UNITS_BYTES, /* B, K, M, G or T, with or without i and B: all are powers of 1024 */
-	UNITS_MS,    /* ms, s, m or h */
+	UNITS_MS,    /* ms, s, m, h or d */
 };
 
 struct units_text {
@@ -19,5 +21,5 @@ struct units_text {
  */
 int units_parse(enum units units, const char *text, uint64_t *value);
 
-/* The value in the largest unit that keeps it exact. */
+/* The value in the largest unit that keeps it exact, though up to a week in hours. */
 struct units_text units_text(enum units units, uint64_t value);

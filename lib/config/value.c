@@ -245,13 +245,14 @@ int config_name(const struct config_value *value, const char *extra, char *name,
 int config_number(const struct config_value *value, enum units units, uint64_t min, uint64_t max,
 		  struct setting *number, struct error *err)
 {
-	static const struct {
+	static const struct words {
 		const char *wanted, *unit, *other_unit;
-	} words[] = {
+	} long_time = { "a time such as 7d or 12h", "d", "h" }, usual[] = {
 		[UNITS_COUNT] = { "a whole number such as 2", "", "" },
 		[UNITS_BYTES] = { "a size such as 512M or 1.5G", "M", "G" },
 		[UNITS_MS] = { "a time such as 30s or 500ms", "s", "ms" },
 	};
+	const struct words *words = units == UNITS_MS && max > DAY_MS ? &long_time : &usual[units];
 	uint64_t parsed = 0;
 
 	if (!value->node)
@@ -262,10 +263,10 @@ int config_number(const struct config_value *value, enum units units, uint64_t m
 	int r = units_parse(units, text + negative, &parsed);
 
 	if (r == -EINVAL)
-		return fail_type(value, words[units].wanted, err);
+		return fail_type(value, words->wanted, err);
 	if (r == -ENODATA && !negative)
 		return config_fail(value, err, "%s has no unit; write %s%s or %s%s", text, text,
-				   words[units].unit, text, words[units].other_unit);
+				   words->unit, text, words->other_unit);
 	if (r < 0 || negative || parsed < min || parsed > max)
 		return config_fail(value, err, QUOTED " is out of range; use %s to %s", text,
 				   units_text(units, min).text, units_text(units, max).text);

@@ -23,7 +23,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 # It boots quickly, because base does not fit the pool and so is not baked.
 TINY_ONLY = """\
 default_template: tiny
-pool: {memory: 500M}
+pool: {memory: 500M, extra_warm: 0}
 templates:
   tiny: {warm: 2}
   ondemand: {from: tiny}

@@ -349,7 +349,7 @@ static bool still_stands(const struct broker *b, const struct request *request,
 
 void queue_review(struct broker *b)
 {
-	uint64_t needed_bytes = 0, now_ms = monotonic_ms();
+	uint64_t needed_bytes = b->node.revived_bytes, now_ms = monotonic_ms();
 	uint32_t before = b->runs.count;
 	struct refusal obstacle;
 

@@ -1,6 +1,7 @@
 /*
  * The cgroup tree: /node holds the supervisor's programs. /pool has a cgroup for each slot's vmm, and
- * /egress one for its egress, whose work is a guest's and so does not get the node's share of the CPU.
+ * /egress one for its egress. Their work is tenants', like that of /depot, and so does not get the
+ * node's share of the CPU.
  */
 #pragma once
 

@@ -13,6 +13,7 @@
 #include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/files.h"
+#include "supervisor/core/gateways.h"
 
 #define NETWORK_WAIT_MS 30000
 /* A mount that takes longer is a move, or a bad disk, and operators must be able to look. */
@@ -40,7 +41,7 @@ struct held_plan {
 static struct order waiting = { .text = -1 }, running = { .text = -1 };
 static struct job job;
 static struct held_plan *in_force, *planned;
-static int network_text = -1, ceiling = -1;
+static int network_text = -1, ceiling = -1, storage = -1;
 static uint32_t network_unanswered;
 static struct config_order mounted_by;
 static char egress_ca[AGENT_TRUST_MAX + 1]; /* its certificate, if there is one */
@@ -52,25 +53,39 @@ static void plan_free(struct held_plan *held)
 	free(held);
 }
 
-void configure_tell_ceiling(void)
+static void tell_rules(enum core_msg_type type, int sealed)
 {
-	static const struct core_msg m = { .type = CORE_CEILING };
+	static struct core_msg m;
 
-	if (ceiling >= 0)
-		service_send(&core.broker, &m, &(struct channel_fds){ { ceiling }, 1 });
+	m.type = type;
+	if (sealed >= 0)
+		service_send(&core.broker, &m, &(struct channel_fds){ { sealed }, 1 });
 }
 
-static int set_ceiling(struct span encoded)
+void configure_tell_broker(void)
+{
+	tell_rules(CORE_CEILING, ceiling);
+	tell_rules(CORE_STORAGE, storage);
+}
+
+static int set_rules(enum core_msg_type type, int *sealed, struct span encoded)
 {
 	int fd = sealed_new(encoded);
 
 	if (fd < 0)
 		return fd;
-	close_fd(&ceiling);
-	ceiling = fd;
-	running.ceiling_set = true;
-	configure_tell_ceiling();
+	close_fd(sealed);
+	*sealed = fd;
+	tell_rules(type, fd);
 	return 0;
+}
+
+static int set_ceiling(struct span encoded)
+{
+	int r = set_rules(CORE_CEILING, &ceiling, encoded);
+
+	running.ceiling_set |= r == 0;
+	return r;
 }
 
 /* The ceiling of a configuration that is no longer in force must not stay. */
@@ -107,6 +122,8 @@ static void finish(const char *problem)
 	}
 	/* Without a state disk the broker still lets an operator in, to mend that. */
 	core.broker.wanted = core.changed = true;
+	/* Not before now: it holds up no step of the boot, and nothing is stored without the quotas. */
+	core.depot.wanted = core.state.disks > 0;
 	snprintf(m.done.problem, sizeof(m.done.problem), "%s", problem);
 	m.done.reboot_needed = core.state.disks > 0 && running.config.state_id[0] &&
 			       strcmp(running.config.state_id, mounted_by.state_id) != 0;
@@ -156,6 +173,9 @@ static void on_planned(struct job *ended, struct buf *output, const struct error
 	else if (running.config.mode != CONFIG_TRY && planned->plan.ceiling.len > 0 &&
 		 set_ceiling(planned->plan.ceiling) < 0)
 		finish("the egress section cannot be handed to the broker");
+	else if (running.config.mode != CONFIG_TRY && planned->plan.storage.len > 0 &&
+		 set_rules(CORE_STORAGE, &storage, planned->plan.storage) < 0)
+		finish("the storage section cannot be handed to the broker");
 	else if (planned->plan.problem[0])
 		finish(planned->plan.problem);
 	else if (templates_have_room(&core.pool.templates, &planned->plan, &problem) < 0 ||
@@ -314,6 +334,7 @@ static void take_plan(void)
 		return;
 	}
 	memcpy(core.name, plan->name, sizeof(core.name));
+	gateways_want(plan->gateways);
 	if (!core.no_kvm.text[0]) {
 		log_line("node %s has a pool of %llu MiB and %u CPUs", plan->name,
 			 plan->pool_bytes / MIB, core.machine.cpus);

@@ -1,7 +1,7 @@
 /*
  * Puts a configuration from the keeper into force, at boot and on a live node alike: SMT, the
- * network, the state disk if that is not mounted yet, and then the egress ceiling and the pool. Core
- * never reads the text.
+ * network, the state disk if that is not mounted yet, and then the egress ceiling, the rules for
+ * storage and the pool. Core never reads the text.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ void configure_keeper_ended(void);
 /* Returns when to call again. */
 uint64_t configure_tend(uint64_t now_ms);
 /* For the broker's CORE_SERVING. */
-void configure_tell_ceiling(void);
+void configure_tell_broker(void);
 
 /* Starts the network as an empty configuration has it. */
 void configure_default_network(void);

@@ -64,12 +64,12 @@ static void send_log_dir(void)
 		service_send(&console, &m, &(struct channel_fds){ { dir }, 1 });
 }
 
-static bool heard(const struct core_msg *m, struct channel_fds *fds)
+static bool heard(struct service *s, const struct core_msg *m, struct channel_fds *fds)
 {
 	(void)fds;
 	if (m->type != CORE_SERVING && m->type != CORE_ASK_STATUS)
 		return false;
-	status_send(&console, 0);
+	status_send(s, 0);
 	if (m->type == CORE_SERVING && keeps_logs)
 		send_log_dir();
 	return true;

@@ -4,7 +4,7 @@
 #include "supervisor/core/pool.h"
 
 struct core {
-	struct service broker, gateway, keeper, net;
+	struct service broker, depot, keeper, net, gateways[GATEWAYS_MAX];
 	struct pool pool; /* its plan is NULL until a configuration has fitted the machine */
 	bool ready;
 	bool changed; /* something that the status tells; cleared by whoever reports it */

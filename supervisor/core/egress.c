@@ -56,6 +56,7 @@ static void on_hatch(struct watch *watch)
 {
 	struct egress *e = container_of(watch, struct egress, hatch);
 
+	slot_rouse(container_of(e, struct slot, egress));
 	e->hatch_fd = watch_release(watch);
 	e->called = true;
 }
@@ -83,6 +84,7 @@ static void on_exit_of(struct child *child, int status)
 {
 	struct slot *slot = container_of(child, struct slot, egress.child);
 
+	slot_rouse(slot);
 	if (!vmm_has_left(&slot->egress))
 		retry_later(slot, child_fate(status));
 	slot_reaped(slot);

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/fs.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "lib/mounts.h"
 #include "lib/store.h"
@@ -24,6 +26,8 @@ static const struct {
 	{ STATE_SECRETS_DIR, USER_BROKER },
 	{ STATE_DIR "/" STORE_BAKES, USER_STORE },
 	{ STATE_DIR "/" STORE_KEYS, USER_STORE },
+	{ STATE_DIR "/" DEPOT_DIR, USER_STORE },
+	{ STATE_DIR "/" DEPOT_ITEMS, USER_STORE },
 };
 
 static const char *scratch_path(enum bake_file file)
@@ -50,9 +54,12 @@ int files_init(struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LEN(directories); i++) {
 		const char *path = directories[i].path;
+		uid_t owner = directories[i].owner;
+		struct stat st;
 
-		if ((mkdir(path, 0700) < 0 && errno != EEXIST) ||
-		    chown(path, directories[i].owner, directories[i].owner) < 0)
+		/* Setting the owner is a write, which a full disk may refuse. */
+		if ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &st) < 0 ||
+		    (st.st_uid != owner && lchown(path, owner, owner) < 0))
 			return fail(err, -errno, "make %s: %m. Check the state disk.", path);
 	}
 	for (int file = 0; file < BAKE_FILES; file++)
@@ -77,16 +84,28 @@ static int open_scratch(int *fd, enum bake_file file, struct error *err)
 	return open_into(fd, AT_FDCWD, scratch_path(file), O_RDWR | O_CREAT | O_EXCL, err);
 }
 
+static int open_kernel(int fds[JAIL_FDS], struct error *err)
+{
+	return open_into(&fds[VMM_FD_KERNEL], AT_FDCWD, GUEST_DIR "/guest-kernel", O_RDONLY, err) ?:
+		       open_into(&fds[VMM_FD_INITRAMFS], AT_FDCWD, GUEST_DIR "/guest-initramfs",
+				 O_RDONLY, err);
+}
+
+/* What every vmm that serves a tenant gets. Its disk is empty, and has no name. */
+static int open_own(int fds[JAIL_FDS], struct error *err)
+{
+	return open_into(&fds[VMM_FD_PROC], AT_FDCWD, "/proc/self/.", O_PATH | O_DIRECTORY, err) ?:
+		       open_into(&fds[VMM_FD_DISK], AT_FDCWD, SCRATCH_DIR,
+				 O_RDWR | O_TMPFILE | O_EXCL, err);
+}
+
 static int open_to_boot(int fds[JAIL_FDS], uint64_t disk_bytes, struct error *err)
 {
 	cleanup_close int blank = -1;
 	ssize_t copied;
 	int r;
 
-	if ((r = open_into(&fds[VMM_FD_KERNEL], AT_FDCWD, GUEST_DIR "/guest-kernel", O_RDONLY,
-			   err)) < 0 ||
-	    (r = open_into(&fds[VMM_FD_INITRAMFS], AT_FDCWD, GUEST_DIR "/guest-initramfs", O_RDONLY,
-			   err)) < 0 ||
+	if ((r = open_kernel(fds, err)) < 0 ||
 	    (r = open_into(&blank, AT_FDCWD, GUEST_DIR "/blank.ext4", O_RDONLY, err)) < 0)
 		return r;
 	while ((copied = sendfile(fds[VMM_FD_DISK], blank, NULL, SANDBOX_DISK_MIN)) > 0)
@@ -125,8 +144,7 @@ int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct templ
 	if ((r = open_into(&fds[VMM_FD_ROOT], AT_FDCWD, root, O_RDONLY, err)) < 0)
 		return r;
 	if (mode != VMM_BAKE)
-		r = open_into(&fds[VMM_FD_DISK], AT_FDCWD, SCRATCH_DIR, O_RDWR | O_TMPFILE | O_EXCL,
-			      err);
+		r = open_own(fds, err);
 	else if ((r = open_scratch(&fds[VMM_FD_STATE], BAKE_STATE, err)) == 0 &&
 		 (r = open_scratch(&fds[VMM_FD_MEMORY], BAKE_MEMORY, err)) == 0)
 		r = open_scratch(&fds[VMM_FD_DISK], BAKE_DISK, err);
@@ -134,6 +152,53 @@ int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct templ
 		return r;
 	return mode == VMM_RESTORE ? open_to_restore(fds, key, err) :
 				     open_to_boot(fds, plan->spec.disk_bytes, err);
+}
+
+static int open_saved(int *fd, int save, enum save_file file, struct error *err)
+{
+	const char *name = save_file_names[file];
+	struct stat st;
+
+	/* A FIFO would otherwise hold us here. */
+	*fd = openat(save, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (*fd < 0 && errno == ENOENT && file == SAVE_BASE)
+		return 0;
+	if (*fd < 0 || fstat(*fd, &st) < 0)
+		return fail(err, -errno, "open the save's file %s: %m", name);
+	return S_ISREG(st.st_mode) ?
+		       0 :
+		       fail(err, -EINVAL, "the save's %s is not a regular file", name);
+}
+
+int files_open_save(int fds[JAIL_FDS], int *disk, const char *path, bool with_memory,
+		    struct error *err)
+{
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+				.resolve = RESOLVE_NO_SYMLINKS };
+	cleanup_close int save = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+	int r = save < 0 ? fail(err, -errno, "open the save: %m") : 0;
+
+	r = r ?: open_saved(disk, save, SAVE_DISK, err);
+	r = r ?: open_saved(&fds[VMM_FD_ROOT], save, SAVE_ROOT, err);
+	if (!with_memory)
+		return r;
+	r = r ?: open_saved(&fds[VMM_FD_STATE], save, SAVE_STATE, err);
+	r = r ?: open_saved(&fds[VMM_FD_MEMORY], save, SAVE_MEMORY, err);
+	return r ?: open_saved(&fds[VMM_FD_BASE], save, SAVE_BASE, err);
+}
+
+int files_open_for_revival(int fds[JAIL_FDS], const struct revival *revival, struct error *err)
+{
+	cleanup_close int disk = -1;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s/%s", STATE_DIR, DEPOT_ITEMS, revival->save);
+
+	int r = files_open_save(fds, &disk, path, !revival->from_disk, err) ?: open_own(fds, err);
+
+	if (r == 0 && ioctl(fds[VMM_FD_DISK], FICLONE, disk) < 0)
+		return fail(err, -errno, "clone the save's disk: %m");
+	return r == 0 && revival->from_disk ? open_kernel(fds, err) : r;
 }
 
 int files_open_for_seal(struct jail *jail, struct error *err)

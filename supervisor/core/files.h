@@ -1,6 +1,7 @@
 /* Where core keeps things on the state disk, and opening them for a child. All of it may block. */
 #pragma once
 
+#include "lib/core_msg.h"
 #include "lib/disks_msg.h"
 #include "lib/vmm_msg.h"
 #include "supervisor/core/jail.h"
@@ -19,6 +20,11 @@ int files_init(struct error *err);
 /* Fills in the descriptors that a vmm needs in this mode, a new disk among them. */
 int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct template_plan *plan,
 		       const char *key, struct error *err);
+/* The same from a save. */
+int files_open_for_revival(int fds[JAIL_FDS], const struct revival *revival, struct error *err);
+/* Part of that. The depot wrote the directory, so only regular files will do, and no symbolic links. */
+int files_open_save(int fds[JAIL_FDS], int *disk, const char *path, bool with_memory,
+		    struct error *err);
 /* The public CAs' certificates, for tls_roots_map(). */
 int files_open_roots(int *fd, struct error *err);
 /* Hands kiln-store what the last bake wrote, and removes its names. */

@@ -13,7 +13,9 @@
 #include "supervisor/core/configure.h"
 #include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
+#include "supervisor/core/depot.h"
 #include "supervisor/core/files.h"
+#include "supervisor/core/gateways.h"
 #include "supervisor/core/services.h"
 #include "supervisor/core/shutdown.h"
 #include "supervisor/core/status.h"
@@ -27,7 +29,9 @@ static int bring_up(struct error *err)
 		return r;
 	shutdown_watch_buttons();
 	machine_spare_first_cpu();
-	if ((r = cgroup_init(err)) < 0 || (r = services_init(err)) < 0 ||
+	services_init();
+	depot_init();
+	if ((r = cgroup_init(err)) < 0 || (r = gateways_init(err)) < 0 ||
 	    (r = files_init_passing(err)) < 0 ||
 	    (r = pool_init(&core.pool, system_open_kvm(&core.no_kvm), &core.broker, err)) < 0 ||
 	    (r = console_init(err)) < 0)
@@ -48,7 +52,7 @@ static void sooner(uint64_t *next_ms, uint64_t due_ms)
 static _Noreturn void supervise(void)
 {
 	struct service *const services[] = { &console, &core.keeper, &core.net, &core.broker,
-					     &core.gateway };
+					     &core.depot };
 
 	for (;;) {
 		uint64_t now_ms = monotonic_ms(), next_ms = watchdog_tend(now_ms);
@@ -60,7 +64,10 @@ static _Noreturn void supervise(void)
 		sooner(&next_ms, pool_tend(&core.pool, now_ms));
 		for (size_t i = 0; i < ARRAY_LEN(services); i++)
 			sooner(&next_ms, service_tend(services[i], now_ms));
+		sooner(&next_ms, gateways_tend(now_ms));
+		sooner(&next_ms, status_watch_disk(now_ms));
 		status_tend();
+		sooner(&next_ms, shutdown_tend(now_ms));
 		loop_wait(next_ms);
 	}
 }
@@ -77,6 +84,8 @@ int main(void)
 		supervise();
 	log_line("cannot start: %s", err.text);
 	/* The message stays on the console, and the power button still works. */
-	for (;;)
+	for (;;) {
 		loop_wait(watchdog_tend(monotonic_ms()));
+		shutdown_tend(NEVER);
+	}
 }

@@ -1,6 +1,7 @@
 /*
  * What the pool should do next, as a pure function. Waiting requests are served in order, taking
- * memory from slots that nobody waits for. Warm counts are refilled from what is left.
+ * memory from slots that nobody waits for. Warm counts are refilled from what is left, and after them
+ * the extra slots that demand has earned, which give way to everything else.
  */
 #pragma once
 
@@ -12,6 +13,7 @@ struct policy_template {
 	uint32_t warm_target;
 	bool can_start;
 	bool baking; /* so its demand is its own, and never gives up */
+	uint32_t warm_extra;
 };
 
 struct policy_input {
@@ -26,12 +28,16 @@ struct policy_input {
 	struct policy_template templates[TEMPLATES_MAX];
 	uint32_t demand_count;
 	uint32_t demands[TEMPLATES_MAX + QUEUE_MAX]; /* a template each, most urgent first */
+	/* The oldest save that waits for a slot: its cost, or 0, and how many demands are ahead of it. */
+	uint64_t revival_bytes;
+	uint32_t revival_turn;
 };
 
 struct decision {
 	enum {
 		DO_NOTHING,
 		DO_START_NOW,
+		DO_REVIVE,
 		DO_REFILL,
 		DO_EVICT
 	} action;

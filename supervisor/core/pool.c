@@ -9,7 +9,9 @@
 #define for_each_slot(slot, pool)                              \
 	for (typeof(&(pool)->slots[0]) slot = (pool)->slots;   \
 	     slot < (pool)->slots + (pool)->slots_end; slot++) \
-		if (slot->template)
+		if (slot->roster)
+/* All but the busy ones that rest. */
+#define for_each_astir(slot, pool) list_for_each(struct slot, slot, &(pool)->roster.astir)
 
 static uint32_t template_index(const struct pool *pool, const struct slot *slot)
 {
@@ -18,13 +20,15 @@ static uint32_t template_index(const struct pool *pool, const struct slot *slot)
 
 static bool is_available(const struct slot *slot)
 {
-	return (slot->state == SLOT_WARMING || slot->state == SLOT_WARM) && !slot->leaving;
+	return slot->template && (slot->state == SLOT_WARMING || slot->state == SLOT_WARM) &&
+	       !slot->leaving;
 }
 
 int pool_init(struct pool *pool, int kvm, struct service *broker, struct error *err)
 {
 	pool->kvm = kvm;
 	pool->broker = broker;
+	list_init(&pool->roster.astir);
 	return templates_init(&pool->templates, err);
 }
 
@@ -41,26 +45,39 @@ static void survey_templates(const struct pool *pool, uint64_t now_ms, struct po
 			.can_start = (wants_one || t->stage == STAGE_READY) &&
 				     now_ms >= t->slot_backoff.until_ms,
 			.baking = wants_one,
+			.warm_extra = t->stage == STAGE_READY ? t->surge.extra : 0,
 		};
 		if (wants_one)
 			in->demands[in->demand_count++] = i;
 	}
-	for (uint32_t i = 0; i < pool->queue_count; i++)
+}
+
+static void survey_queue(const struct pool *pool, struct policy_input *in)
+{
+	const struct waiting_revival *oldest = pool->revivals.at;
+
+	in->revival_bytes = pool->revivals.count > 0 ? revival_cost_bytes(&oldest->order) : 0;
+	in->revival_turn = in->demand_count;
+	for (uint32_t i = 0; i < pool->queue_count; i++) {
 		if (pool->templates.at[pool->queue[i]].stage == STAGE_READY)
 			in->demands[in->demand_count++] = pool->queue[i];
+		if (i < oldest->ahead)
+			in->revival_turn = in->demand_count;
+	}
 }
 
 static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input *in)
 {
-	uint64_t budget = pool->plan->pool_bytes, held_bytes = 0;
+	uint64_t budget = pool->plan->pool_bytes, held_bytes = pool->roster.resting_bytes;
 
-	in->free_slots = SLOTS_MAX;
-	in->unkept_bytes = budget;
+	in->free_slots = SLOTS_MAX - pool->roster.resting;
+	in->unkept_bytes = budget - MIN(pool->roster.resting_kept_bytes, budget);
 	in->leaving_bytes = in->warming = in->young = in->demand_count = 0;
 	in->cpus = pool->cpus;
 	in->template_count = pool->templates.count;
 	survey_templates(pool, now_ms, in);
-	for_each_slot(slot, pool) {
+	survey_queue(pool, in);
+	for_each_astir(slot, pool) {
 		in->free_slots--;
 		held_bytes += slot->cost_bytes;
 		in->leaving_bytes += slot->leaving ? slot->cost_bytes : 0;
@@ -68,30 +85,42 @@ static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input
 			in->unkept_bytes -= MIN(slot->cost_bytes, in->unkept_bytes);
 		in->warming += slot->state == SLOT_WARMING;
 		in->young += slot_is_young(slot, now_ms);
-		in->templates[template_index(pool, slot)].available += is_available(slot);
+		if (is_available(slot))
+			in->templates[template_index(pool, slot)].available++;
 	}
 	/* After the budget was lowered, what leaves first only makes up for the excess. */
 	in->free_bytes = budget - MIN(held_bytes, budget);
 	in->leaving_bytes -= MIN(in->leaving_bytes, held_bytes - MIN(held_bytes, budget));
 }
 
-static void start(struct pool *pool, struct template *t, bool urgent)
+static void start(struct pool *pool, struct slot_order order)
 {
-	struct slot_order order = {
-		.serial = ++pool->last_serial,
-		.node_name = pool->plan->name,
-		.kvm = pool->kvm,
-		.broker = pool->broker,
-		.templates = &pool->templates,
-		.template = t,
-		.urgent = urgent,
-		.rehearse = t->stage != STAGE_READY || pool->queue_count == 0,
-	};
-
-	while (pool->slots[order.index].template)
+	while (pool->slots[order.index].roster)
 		order.index++;
+	order.serial = ++pool->slots_made * SLOTS_MAX + order.index;
+	order.node_name = pool->plan->name;
+	order.kvm = pool->kvm;
+	order.broker = pool->broker;
+	order.templates = &pool->templates;
+	order.roster = &pool->roster;
 	pool->slots_end = MAX(pool->slots_end, order.index + 1);
 	slot_start(&pool->slots[order.index], &order);
+}
+
+static void start_from_template(struct pool *pool, struct template *t, bool urgent)
+{
+	start(pool,
+	      (struct slot_order){ .template = t,
+				   .urgent = urgent,
+				   .rehearse = t->stage != STAGE_READY || pool->queue_count == 0 });
+}
+
+static void start_from_save(struct pool *pool)
+{
+	const struct revival oldest = pool->revivals.at[0].order;
+
+	revivals_remove(&pool->revivals, oldest.token);
+	start(pool, (struct slot_order){ .revival = &oldest, .urgent = true });
 }
 
 /* The broker may be handing the slot out at this moment, so only the broker can give it up. */
@@ -119,7 +148,7 @@ static void evict(struct pool *pool, const struct template *t)
 {
 	struct slot *newest = NULL;
 
-	for_each_slot(slot, pool)
+	for_each_astir(slot, pool)
 		if (slot->template == t && is_available(slot) &&
 		    (!newest || slot->serial > newest->serial))
 			newest = slot;
@@ -130,12 +159,14 @@ static void evict(struct pool *pool, const struct template *t)
 /* Ends the unused slots that no longer match their template, or with all_of_them every one. */
 static void drop_stale(struct pool *pool, bool all_of_them)
 {
-	for_each_slot(slot, pool) {
+	for_each_astir(slot, pool) {
+		if (!is_available(slot))
+			continue;
+
 		enum template_stage stage = slot->template->stage;
 
-		if (is_available(slot) &&
-		    (stage == STAGE_UNUSED || stage == STAGE_UNKNOWN || stage == STAGE_FAILED ||
-		     (all_of_them && slot->mode != VMM_BAKE)))
+		if (stage == STAGE_UNUSED || stage == STAGE_UNKNOWN || stage == STAGE_FAILED ||
+		    (all_of_them && slot->mode != VMM_BAKE))
 			let_go(pool, slot);
 	}
 }
@@ -178,7 +209,25 @@ static void offer(struct pool *pool, struct slot *slot)
 		slot_end(slot);
 }
 
-static void tend_slot(struct pool *pool, struct slot *slot, bool awaited)
+static void hand_over_revived(struct pool *pool, struct slot *slot)
+{
+	static struct core_msg m = { .type = CORE_REVIVED };
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	int r = slot_lend(slot, &fds);
+
+	m.slot.token = slot->revival.token;
+	m.slot.serial = slot->serial;
+	memcpy(m.slot.sandbox, slot->sandbox, sizeof(m.slot.sandbox));
+	slot->answer_due = false;
+	if (r < 0)
+		slot_tell_not_revived(pool->broker, m.slot.token, strerror(-r));
+	if (r == 0 && service_send(pool->broker, &m, &fds))
+		slot_mark_busy(slot);
+	else
+		slot_end(slot);
+}
+
+static void tend_templates_slot(struct pool *pool, struct slot *slot)
 {
 	bool ready = slot->template->stage == STAGE_READY;
 
@@ -186,14 +235,52 @@ static void tend_slot(struct pool *pool, struct slot *slot, bool awaited)
 	if (!ready && slot->mode != VMM_BAKE && slot->template->stage != STAGE_PROVING &&
 	    is_available(slot))
 		let_go(pool, slot);
-	else if (slot->state == SLOT_WARM && slot->stream_fd >= 0 && pool->broker->serving)
+	else if (slot->state == SLOT_WARM && !slot->lent && pool->broker->serving)
 		offer(pool, slot);
 	else if (slot->state == SLOT_ENDING && slot->offered)
 		reclaim(pool, slot);
 	if (slot->state == SLOT_WARMING && ready && pool->queue_count > 0)
 		slot_hurry(slot, true);
-	else if (slot->state == SLOT_ENDING && awaited)
+}
+
+/* Returns when to call again. */
+static uint64_t tend_slot(struct pool *pool, struct slot *slot, bool awaited, uint64_t now_ms,
+			  uint32_t *egress_starts)
+{
+	if (slot->template)
+		tend_templates_slot(pool, slot);
+	else if (slot->state == SLOT_WARM)
+		hand_over_revived(pool, slot);
+	if (slot->state == SLOT_ENDING && awaited)
 		slot_hurry(slot, false);
+
+	uint64_t next_ms = slot_tend(slot, now_ms);
+
+	if (slot->state != SLOT_BUSY)
+		return next_ms;
+	if (pool->closing)
+		slot_finish(slot);
+
+	uint64_t egress_ms = egress_tend(slot, now_ms, egress_starts);
+
+	if (MIN(next_ms, egress_ms) == NEVER)
+		slot_rest(slot);
+	return MIN(next_ms, egress_ms);
+}
+
+/* Returns when to call again. A template that is to have no warm slots earns none. */
+static uint64_t tend_surges(struct pool *pool, uint64_t now_ms)
+{
+	uint64_t next_ms = NEVER;
+
+	for (struct template *t = pool->templates.at;
+	     t < pool->templates.at + pool->templates.count; t++) {
+		uint64_t due_ms = surge_tend(&t->surge, t->plan->warm ? pool->plan->extra_warm : 0,
+					     now_ms);
+
+		next_ms = MIN(next_ms, due_ms);
+	}
+	return next_ms;
 }
 
 /* Returns whether more may be due. */
@@ -209,8 +296,10 @@ static bool decide(struct pool *pool, uint64_t now_ms, struct policy_input *in)
 			return i > 0;
 		if (d.action == DO_EVICT)
 			evict(pool, t);
+		else if (d.action == DO_REVIVE)
+			start_from_save(pool);
 		else
-			start(pool, t, d.action == DO_START_NOW);
+			start_from_template(pool, t, d.action == DO_START_NOW);
 	}
 	return true;
 }
@@ -223,21 +312,30 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms)
 		return NEVER;
 
 	uint64_t next_ms = templates_tend(&pool->templates, now_ms);
+	uint64_t due_ms = tend_surges(pool, now_ms), token;
 	uint32_t egress_starts = DECISIONS_PER_TURN;
+	struct error why;
 
+	next_ms = MIN(next_ms, due_ms);
+	while (revivals_take_unfit(&pool->revivals, pool->plan->pool_bytes, &token, &why))
+		slot_tell_not_revived(pool->broker, token, why.text);
 	survey(pool, now_ms, &in);
-	for_each_slot(slot, pool) {
-		tend_slot(pool, slot, in.demand_count > 0);
-
-		uint64_t slot_next_ms = slot_tend(slot, now_ms);
-		uint64_t egress_next_ms = slot->state == SLOT_BUSY ?
-						  egress_tend(slot, now_ms, &egress_starts) :
-						  NEVER;
-
-		next_ms = MIN(next_ms, MIN(slot_next_ms, egress_next_ms));
+	for_each_astir(slot, pool) {
+		due_ms = tend_slot(pool, slot, in.demand_count > 0 || in.revival_bytes > 0, now_ms,
+				   &egress_starts);
+		next_ms = MIN(next_ms, due_ms);
 	}
 	/* After any decision, look again at once: it may have set a timer or failed a template. */
-	return decide(pool, now_ms, &in) ? now_ms : next_ms;
+	return !pool->closing && decide(pool, now_ms, &in) ? now_ms : next_ms;
+}
+
+static uint32_t warm_slots_of(const struct pool *pool, const struct template *t)
+{
+	uint32_t count = 0;
+
+	for_each_astir(slot, pool)
+		count += slot->template == t && slot->offered;
+	return count;
 }
 
 /* Slot and request go in one step, or the pool would see a lack or a surplus that is not there. */
@@ -248,17 +346,43 @@ static void take(struct pool *pool, struct slot *slot)
 	slot_mark_busy(slot);
 	while (at < pool->queue_count && queue[at] != template_index(pool, slot))
 		at++;
-	if (at < pool->queue_count)
+
+	bool waited = at < pool->queue_count;
+
+	surge_note_taken(&slot->template->surge, waited, warm_slots_of(pool, slot->template),
+			 monotonic_ms());
+	if (waited) {
 		memmove(&queue[at], &queue[at + 1], (--pool->queue_count - at) * sizeof(*queue));
+		revivals_move_up(&pool->revivals, at, 1);
+	}
 }
 
-/* One that has been offered, or NULL. */
+/* One that the broker has been given, or NULL. */
 static struct slot *find_lent(struct pool *pool, uint64_t serial)
 {
-	for_each_slot(slot, pool)
-		if (slot->serial == serial && slot->stream_fd < 0)
-			return slot;
-	return NULL;
+	struct slot *slot = &pool->slots[serial % SLOTS_MAX];
+
+	return slot->roster && slot->serial == serial && slot->lent ? slot : NULL;
+}
+
+static void enqueue_revival(struct pool *pool, const struct revival *order)
+{
+	struct error err;
+
+	if (pool->kvm < 0 || pool->closing)
+		slot_tell_not_revived(pool->broker, order->token,
+				      pool->closing ? "the node is shutting down" :
+						      "the node has no KVM");
+	else if (revivals_add(&pool->revivals, order, pool->queue_count, &err) < 0)
+		slot_tell_not_revived(pool->broker, order->token, err.text);
+}
+
+static void give_up_revival(struct pool *pool, uint64_t token)
+{
+	revivals_remove(&pool->revivals, token);
+	for_each_astir(slot, pool)
+		if (slot->answer_due && slot->revival.token == token)
+			slot_end(slot);
 }
 
 /* The lease came with the message, so core cannot have seen it close before this. */
@@ -277,10 +401,10 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 	if (m->type == CORE_TAKEN || m->type == CORE_END) {
 		struct slot *slot = find_lent(pool, m->slot.serial);
 
-		if (slot && m->type == CORE_TAKEN)
-			take(pool, slot);
-		else if (slot)
+		if (slot && m->type == CORE_END)
 			slot_end(slot);
+		else if (slot && slot->template)
+			take(pool, slot);
 		return true;
 	}
 	if (m->type == CORE_KEEP && (fds->count == 1 || fds->count == 2)) {
@@ -294,11 +418,22 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 			slot_set_wish(slot, &fds->fd[0]);
 		return true;
 	}
+	if (m->type == CORE_REVIVE) {
+		enqueue_revival(pool, &m->revival);
+		return true;
+	}
+	if (m->type == CORE_GIVE_UP) {
+		give_up_revival(pool, m->slot.token);
+		return true;
+	}
 	if (m->type != CORE_QUEUE)
 		return false;
 	for (uint32_t i = 0; i < m->queue.count; i++)
 		if (m->queue.templates[i] >= pool->templates.count)
 			return false;
+	/* It does not say which have left. Those that time out are the oldest. */
+	revivals_move_up(&pool->revivals, 0,
+			 pool->queue_count - MIN(m->queue.count, pool->queue_count));
 	pool->queue_count = m->queue.count;
 	memcpy(pool->queue, m->queue.templates, m->queue.count * sizeof(*pool->queue));
 	return true;
@@ -323,7 +458,32 @@ void pool_broker_started(struct pool *pool)
 
 void pool_broker_ended(struct pool *pool)
 {
-	pool->queue_count = 0;
+	pool->queue_count = pool->revivals.count = 0;
+	for_each_astir(slot, pool)
+		if (slot->answer_due)
+			slot_end(slot);
+}
+
+void pool_close(struct pool *pool)
+{
+	pool->closing = true;
+	for_each_slot(slot, pool) {
+		slot_rouse(slot);
+		/* Once it has this one, the broker removes the save. */
+		if (slot->answer_due)
+			slot_end(slot);
+		else if (is_available(slot))
+			let_go(pool, slot);
+	}
+}
+
+uint32_t pool_busy(const struct pool *pool)
+{
+	uint32_t count = 0;
+
+	for_each_slot(slot, pool)
+		count += slot->state == SLOT_BUSY;
+	return count;
 }
 
 void pool_status(const struct pool *pool, struct node_status *status)
@@ -334,8 +494,11 @@ void pool_status(const struct pool *pool, struct node_status *status)
 	memcpy(status->default_template, plan->templates[plan->default_template].name,
 	       sizeof(status->default_template));
 	status->pool_bytes = plan->pool_bytes;
-	status->reserved_bytes = 0;
-	status->queued = pool->queue_count;
+	status->reserved_bytes = status->revived_bytes = 0;
+	memset(status->revived, 0, sizeof(status->revived));
+	for (uint32_t i = 0; i < pool->revivals.count; i++)
+		status->revived_bytes += revival_cost_bytes(&pool->revivals.at[i].order);
+	status->queued = pool->queue_count + pool->revivals.count;
 	status->queue_timeout_ms = plan->queue_timeout_ms;
 	status->template_count = pool->templates.count;
 	for (uint32_t i = 0; i < status->template_count; i++) {
@@ -348,6 +511,7 @@ void pool_status(const struct pool *pool, struct node_status *status)
 			.memory_bytes = t->plan->spec.memory_bytes,
 			.disk_bytes = t->plan->spec.disk_bytes,
 			.warm_target = t->plan->warm,
+			.warm_extra = MIN(t->surge.extra, t->plan->warm ? plan->extra_warm : 0),
 		};
 		memcpy(out->name, t->plan->name, sizeof(out->name));
 		if (out->state == TEMPLATE_FAILED)
@@ -355,6 +519,11 @@ void pool_status(const struct pool *pool, struct node_status *status)
 	}
 	for_each_slot(slot, pool) {
 		status->reserved_bytes += slot->cost_bytes;
-		status->templates[template_index(pool, slot)].slots[slot->state]++;
+		if (slot->template) {
+			status->templates[template_index(pool, slot)].slots[slot->state]++;
+			continue;
+		}
+		status->revived[slot->state]++;
+		status->revived_bytes += slot->state == SLOT_ENDING ? 0 : slot->cost_bytes;
 	}
 }

@@ -1,6 +1,7 @@
 /* The pool: a budget of memory, the slots that hold it, and the broker that hands them out. */
 #pragma once
 
+#include "supervisor/core/revivals.h"
 #include "supervisor/core/service.h"
 #include "supervisor/core/slot.h"
 
@@ -12,7 +13,10 @@ struct pool {
 	struct templates templates;
 	uint32_t queue_count;
 	uint32_t queue[QUEUE_MAX];
-	uint64_t last_serial;
+	struct revivals revivals;
+	bool closing;
+	uint64_t slots_made;
+	struct roster roster;
 	uint32_t slots_end; /* none past this has ever been used */
 	struct slot slots[SLOTS_MAX];
 };
@@ -33,8 +37,12 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms);
 bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds);
 /* Hands it the sandboxes that the last one kept, and the egresses that run. */
 void pool_broker_started(struct pool *pool);
-/* Its requests are gone. The slots that it held and did not keep end by their leases. */
+/* Its requests and revivals are gone. The slots that it held and did not keep end by their leases. */
 void pool_broker_ended(struct pool *pool);
+
+/* For a shutdown: no slot is made any more, and each busy one is told to finish. */
+void pool_close(struct pool *pool);
+uint32_t pool_busy(const struct pool *pool);
 
 /* The budget, the queue and the templates. */
 void pool_status(const struct pool *pool, struct node_status *status);

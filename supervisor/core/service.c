@@ -54,7 +54,7 @@ static bool hear_one(struct service *s)
 		return false;
 	if (r == 0 && m.type == CORE_SERVING)
 		s->serving = true;
-	if (r == 0 && s->kind->heard(&m, &fds))
+	if (r == 0 && s->kind->heard(s, &m, &fds))
 		return true;
 	if (r != -EPIPE)
 		log_line("the %s sent a bad message", s->kind->name);
@@ -88,7 +88,9 @@ static void on_exit_of(struct child *child, int status)
 	cut_off(s);
 	if (s->kind->ended)
 		s->kind->ended();
-	if (!s->restarting)
+	if (status == 0 && s->kind->exits_when_unlinked)
+		s->backoff = (struct backoff){ .until_ms = s->started_ms + RESTART_FIRST_MS };
+	else if (!s->restarting)
 		retry_later(s, child_fate(status));
 	s->restarting = false;
 }
@@ -105,7 +107,9 @@ static int start(struct service *s, struct error *err)
 	cleanup_fds struct channel_fds ends = { .count = 0 };
 	char path[32];
 
-	snprintf(path, sizeof(path), "node/%s", s->kind->name);
+	/* With that precision, the first of a kind has no number. */
+	snprintf(path, sizeof(path), "%s%s%.0u", s->kind->beside_pool ? "" : "node/", s->kind->name,
+		 s->index);
 
 	cleanup_close int cgroup = cgroup_open(path, err);
 	struct jail jail = jail_for(NULL, 0, cgroup);
@@ -161,13 +165,13 @@ bool service_send(struct service *s, const struct core_msg *m, const struct chan
 	return r == 0;
 }
 
-void service_link(struct service *a, struct service *b)
+bool service_link(struct service *a, const struct core_msg *to_a, struct service *b,
+		  const struct core_msg *to_b)
 {
-	static const struct core_msg link = { .type = CORE_LINK };
 	cleanup_fds struct channel_fds ends = { .count = 0 };
 
 	if (!a->serving || !b->serving)
-		return;
+		return false;
 
 	int r = roomy_channel(&ends);
 
@@ -175,8 +179,9 @@ void service_link(struct service *a, struct service *b)
 		/* Its restart is the next try. */
 		log_line("link the %s to the %s: %s", a->kind->name, b->kind->name, strerror(-r));
 		child_kill(&a->child);
-		return;
+		return true;
 	}
-	service_send(a, &link, &(struct channel_fds){ { ends.fd[0] }, 1 });
-	service_send(b, &link, &(struct channel_fds){ { ends.fd[1] }, 1 });
+	service_send(a, to_a, &(struct channel_fds){ { ends.fd[0] }, 1 });
+	service_send(b, to_b, &(struct channel_fds){ { ends.fd[1] }, 1 });
+	return true;
 }

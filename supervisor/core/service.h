@@ -7,22 +7,28 @@
 #include "supervisor/core/jail.h"
 #include "supervisor/core/loop.h"
 
+struct service;
+
 struct service_kind {
 	const char *name;
 	uint64_t memory_bytes;
 	uint32_t tasks;
+	/* Its work is tenants', so it does not get the node's share of the CPU. */
+	bool beside_pool;
+	bool exits_when_unlinked; /* with status 0, which is then no failure */
 	/* Sets argv, user and whatever else the jail needs beyond the console and the channel. */
 	void (*describe)(struct jail *jail);
 	/*
 	 * Gets its messages, CORE_SERVING too. Returns false for one that it has no business sending.
 	 * Descriptors that it does not take are closed.
 	 */
-	bool (*heard)(const struct core_msg *m, struct channel_fds *fds);
+	bool (*heard)(struct service *s, const struct core_msg *m, struct channel_fds *fds);
 	void (*ended)(void);
 };
 
 struct service {
 	const struct service_kind *kind;
+	uint32_t index; /* among those of its kind */
 	struct child child;
 	struct watch channel;
 	bool serving;
@@ -42,5 +48,6 @@ void service_restart(struct service *s);
 
 /* A service that is too far behind to take the message is ended. Returns whether it was sent. */
 bool service_send(struct service *s, const struct core_msg *m, const struct channel_fds *fds);
-/* Gives two services a new channel to each other. */
-void service_link(struct service *a, struct service *b);
+/* Gives two services a new channel to each other, each with its message. Returns whether both serve. */
+bool service_link(struct service *a, const struct core_msg *to_a, struct service *b,
+		  const struct core_msg *to_b);

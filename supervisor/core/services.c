@@ -1,34 +1,27 @@
 #include "supervisor/core/services.h"
 
-#include <netinet/in.h>
-#include <stdio.h>
-#include <sys/socket.h>
-
 #include "lib/admin.h"
 #include "supervisor/core/boot.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/core.h"
+#include "supervisor/core/depot.h"
 #include "supervisor/core/files.h"
+#include "supervisor/core/gateways.h"
 #include "supervisor/core/net_jail.h"
 #include "supervisor/core/reports.h"
 #include "supervisor/core/shutdown.h"
 #include "supervisor/core/status.h"
 #include "supervisor/core/sts.h"
 
-#define BACKLOG 4096
-
-static int listener = -1;
 /* The keeper's last word, for a broker or gateway that starts again. */
 static struct channel_fds trust;
 
-static void send_trust(struct service *to)
+static void tell_broker_trust(void)
 {
 	static const struct core_msg m = { .type = CORE_TRUST };
-	struct channel_fds share = trust;
 
-	share.count = to == &core.gateway ? 2 : 1;
 	if (trust.count > 0)
-		service_send(to, &m, &share);
+		service_send(&core.broker, &m, &(struct channel_fds){ { trust.fd[0] }, 1 });
 }
 
 static void describe_broker(struct jail *jail)
@@ -46,7 +39,7 @@ static void describe_broker(struct jail *jail)
 	jail->binds = core.state.disks > 0 ? lasting : passing;
 }
 
-static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
+static bool heard_broker(struct service *s, const struct core_msg *m, struct channel_fds *fds)
 {
 	if (m->type == CORE_ADMIN && fds->count == 1) {
 		/* If nobody takes the stream, the gateway sees it close. */
@@ -55,13 +48,14 @@ static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
 		else
 			service_send(&core.keeper, m, fds);
 	} else if (m->type == CORE_SERVING) {
-		status_send(&core.broker, 0);
-		send_trust(&core.broker);
-		configure_tell_ceiling();
+		status_send(s, 0);
+		tell_broker_trust();
+		configure_tell_broker();
 		pool_broker_started(&core.pool);
-		service_link(&core.broker, &core.gateway);
+		depot_link();
+		gateways_link();
 	} else if (m->type == CORE_ASK_STATUS) {
-		status_send(&core.broker, m->status.token);
+		status_send(s, m->status.token);
 	} else if (m->type == CORE_ASSUME && fds->count == 2) {
 		sts_enqueue(fds);
 	} else {
@@ -73,26 +67,6 @@ static bool heard_broker(const struct core_msg *m, struct channel_fds *fds)
 static void broker_ended(void)
 {
 	pool_broker_ended(&core.pool);
-}
-
-/* It can accept on the listener that it is given, and reach nothing by itself. */
-static void describe_gateway(struct jail *jail)
-{
-	static const char *const argv[] = { "/sbin/kiln-gateway", NULL };
-
-	jail->argv = argv;
-	jail->user = USER_GATEWAY;
-	jail->fds[GATEWAY_FD_LISTEN] = listener;
-}
-
-static bool heard_gateway(const struct core_msg *m, struct channel_fds *fds)
-{
-	(void)fds;
-	if (m->type != CORE_SERVING)
-		return false;
-	send_trust(&core.gateway);
-	service_link(&core.gateway, &core.broker);
-	return true;
 }
 
 static void begin_selftest(void)
@@ -110,7 +84,7 @@ static void begin_selftest(void)
 	service_send(&core.keeper, &done, NULL);
 }
 
-static bool heard_keeper(const struct core_msg *m, struct channel_fds *fds)
+static bool heard_keeper(struct service *s, const struct core_msg *m, struct channel_fds *fds)
 {
 	static const struct core_msg trusted = { .type = CORE_DONE, .done.type = CORE_TRUST };
 
@@ -118,10 +92,9 @@ static bool heard_keeper(const struct core_msg *m, struct channel_fds *fds)
 		channel_fds_done(&trust);
 		trust = *fds;
 		fds->count = 0;
-		send_trust(&core.broker);
-		send_trust(&core.gateway);
-		core.gateway.wanted = true;
-		service_send(&core.keeper, &trusted, NULL);
+		tell_broker_trust();
+		gateways_trust(&trust);
+		service_send(s, &trusted, NULL);
 	} else if (m->type == CORE_CONFIG && fds->count == 1) {
 		configure_order(&m->config, take_fd(&fds->fd[0]));
 	} else if (m->type == CORE_IDENTITY) {
@@ -130,15 +103,16 @@ static bool heard_keeper(const struct core_msg *m, struct channel_fds *fds)
 	} else if (m->type == CORE_SELFTEST) {
 		begin_selftest();
 	} else if (m->type == CORE_REBOOT || m->type == CORE_POWEROFF) {
-		shutdown_now(m->type == CORE_REBOOT);
+		shutdown_begin(m->type == CORE_REBOOT);
 	} else {
 		return m->type == CORE_SERVING;
 	}
 	return true;
 }
 
-static bool heard_net(const struct core_msg *m, struct channel_fds *fds)
+static bool heard_net(struct service *s, const struct core_msg *m, struct channel_fds *fds)
 {
+	(void)s;
 	(void)fds;
 	if (m->type == CORE_SERVING) {
 		configure_network_serving();
@@ -163,14 +137,6 @@ static const struct service_kind broker_kind = {
 	.ended = broker_ended,
 };
 
-static const struct service_kind gateway_kind = {
-	.name = "gateway",
-	.memory_bytes = GIB,
-	.tasks = 4,
-	.describe = describe_gateway,
-	.heard = heard_gateway,
-};
-
 static const struct service_kind keeper_kind = {
 	.name = "keeper",
 	.memory_bytes = 128 * MIB,
@@ -188,18 +154,9 @@ static const struct service_kind net_kind = {
 	.heard = heard_net,
 };
 
-int services_init(struct error *err)
+void services_init(void)
 {
-	/* IPv4 clients reach it too. */
-	struct sockaddr_in6 any = { .sin6_family = AF_INET6, .sin6_port = htons(NODE_PORT) };
-
 	core.broker = (struct service)SERVICE_INIT(&broker_kind);
-	core.gateway = (struct service)SERVICE_INIT(&gateway_kind);
 	core.keeper = (struct service)SERVICE_INIT(&keeper_kind);
 	core.net = (struct service)SERVICE_INIT(&net_kind);
-	listener = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (listener < 0 || bind(listener, (struct sockaddr *)&any, sizeof(any)) < 0 ||
-	    listen(listener, BACKLOG) < 0)
-		return fail(err, -errno, "listen on port %d: %m", NODE_PORT);
-	return 0;
 }

@@ -1,7 +1,4 @@
-/* The broker, the gateway, the keeper and kiln-net: their jails, and what they say to core. */
+/* The broker, the keeper and kiln-net: their jails, and what they say to core. */
 #pragma once
 
-#include "lib/error.h"
-
-/* Opens the node's port. Core keeps it, so clients wait through a restart of the gateway. */
-int services_init(struct error *err);
+void services_init(void);

@@ -30,10 +30,35 @@ static void set_idle(struct slot *slot, bool idle)
 	slot->idle = idle;
 }
 
+static uint64_t kept_bytes(const struct slot *slot)
+{
+	return slot->record_fd >= 0 ? slot->cost_bytes : 0;
+}
+
+void slot_rest(struct slot *slot)
+{
+	list_remove(&slot->node);
+	slot->roster->resting++;
+	slot->roster->resting_bytes += slot->cost_bytes;
+	slot->roster->resting_kept_bytes += kept_bytes(slot);
+}
+
+void slot_rouse(struct slot *slot)
+{
+	if (!list_empty(&slot->node))
+		return;
+	list_append(&slot->roster->astir, &slot->node);
+	slot->roster->resting--;
+	slot->roster->resting_bytes -= slot->cost_bytes;
+	slot->roster->resting_kept_bytes -= kept_bytes(slot);
+}
+
 void slot_end(struct slot *slot)
 {
 	if (slot->state == SLOT_ENDING)
 		return;
+	slot_rouse(slot);
+	slot->answer_due = false;
 	set_state(slot, SLOT_ENDING);
 	slot->leaving = true;
 	watch_stop(&slot->channel);
@@ -51,7 +76,8 @@ void slot_reaped(struct slot *slot)
 	if (slot->vmm.pid || slot->egress.child.pid)
 		return;
 	close_fd(&slot->cgroup);
-	slot->template = NULL;
+	list_remove(&slot->node);
+	slot->roster = NULL;
 }
 
 void slot_tell_gone(struct service *broker, uint64_t serial, const char *why)
@@ -63,12 +89,32 @@ void slot_tell_gone(struct service *broker, uint64_t serial, const char *why)
 	service_send(broker, &m, NULL);
 }
 
+void slot_tell_not_revived(struct service *broker, uint64_t token, const char *why)
+{
+	static struct core_msg m = { .type = CORE_REVIVED };
+
+	m.slot.token = token;
+	snprintf(m.slot.why, sizeof(m.slot.why), "%s", why);
+	service_send(broker, &m, NULL);
+}
+
+void slot_finish(struct slot *slot)
+{
+	static const struct vmm_msg finish = { .type = VMM_FINISH };
+
+	if (!slot->finishing)
+		channel_send(slot->door_fd, vmm_msg_fields, &finish, NULL);
+	slot->finishing = true;
+}
+
 /* The vmm has gone, or must, without our asking. */
 static void slot_lost(struct slot *slot, const char *otherwise)
 {
 	const char *why = slot->problem[0] ? slot->problem : otherwise;
 
-	if (slot->state == SLOT_WARMING || slot->state == SLOT_WARM)
+	if (slot->answer_due)
+		slot_tell_not_revived(slot->broker, slot->revival.token, why);
+	if (slot->template && (slot->state == SLOT_WARMING || slot->state == SLOT_WARM))
 		template_slot_done(slot->templates, slot->template, slot->mode, why);
 	else if (slot->state != SLOT_ENDING)
 		log_line("the sandbox %s ended: %s", slot->sandbox, why);
@@ -90,7 +136,8 @@ static bool hear_one(struct slot *slot)
 	if (warming && m.type == VMM_WARM && slot->mode != VMM_BAKE) {
 		set_state(slot, SLOT_WARM);
 		set_idle(slot, false);
-		template_slot_done(slot->templates, slot->template, slot->mode, NULL);
+		if (slot->template)
+			template_slot_done(slot->templates, slot->template, slot->mode, NULL);
 	} else if (warming && m.type == VMM_SAVED && slot->mode == VMM_BAKE) {
 		slot->saved = true;
 	} else if (r == 0 && m.type == VMM_FAILED) {
@@ -124,6 +171,12 @@ static void on_exit_of(struct child *child, int status)
 		template_slot_done(slot->templates, slot->template, slot->mode, NULL);
 		slot_end(slot);
 	}
+	/* That is how it answers VMM_FINISH. */
+	if (status == 0 && slot->state == SLOT_BUSY) {
+		if (slot->record_fd >= 0)
+			slot_tell_gone(slot->broker, slot->serial, "it was told to finish");
+		slot_end(slot);
+	}
 	slot_lost(slot, fate);
 	slot_reaped(slot);
 }
@@ -133,8 +186,9 @@ static int open_files(struct jail *jail, struct error *err)
 {
 	const struct slot *slot = jail->argument;
 	struct vmm_msg m = { .type = VMM_FAILED };
-	int r = files_open_for_vmm(jail->fds, slot->mode, slot->template->plan, slot->template->key,
-				   err);
+	const struct template *t = slot->template;
+	int r = t ? files_open_for_vmm(jail->fds, slot->mode, t->plan, t->key, err) :
+		    files_open_for_revival(jail->fds, &slot->revival, err);
 
 	if (r < 0) {
 		memcpy(m.problem, err->text, sizeof(m.problem));
@@ -148,6 +202,10 @@ static int name_sandbox(struct slot *slot, const char *node_name)
 	static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
 	char random[SANDBOX_ID_RANDOM];
 
+	if (slot->revival.sandbox[0]) {
+		memcpy(slot->sandbox, slot->revival.sandbox, sizeof(slot->sandbox));
+		return 0;
+	}
 	if (getrandom(random, sizeof(random), 0) < 0)
 		return -errno;
 	for (size_t i = 0; i < sizeof(random); i++)
@@ -157,7 +215,16 @@ static int name_sandbox(struct slot *slot, const char *node_name)
 	return 0;
 }
 
-/* Makes the channel, with the order in it, the stream, the door and the hatch. Theirs is the vmm's. */
+static struct sandbox_spec spec_of(const struct slot_order *order)
+{
+	if (order->template)
+		return order->template->plan->spec;
+	return (struct sandbox_spec){ .cpus = order->revival->cpus,
+				      .memory_bytes = order->revival->memory_bytes,
+				      .disk_bytes = order->revival->disk_bytes };
+}
+
+/* Makes the channel, with the order in it, the door, the hatch and the stream. Theirs is the vmm's. */
 static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		       struct channel_fds *theirs)
 {
@@ -165,7 +232,8 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		.type = VMM_START,
 		.start = { .mode = slot->mode,
 			   .rehearse = order->rehearse,
-			   .spec = order->template->plan->spec },
+			   .renamed = slot->revival.renamed,
+			   .spec = spec_of(order) },
 	};
 	int ends[2], r;
 
@@ -177,10 +245,6 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 	    (r = channel_send(slot->channel.fd, vmm_msg_fields, &m, NULL)) < 0 ||
 	    slot->mode == VMM_BAKE)
 		return r;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-		return -errno;
-	slot->stream_fd = ends[0];
-	theirs->fd[theirs->count++] = ends[1];
 	if ((r = channel_pair(ends)) < 0)
 		return r;
 	slot->door_fd = ends[0];
@@ -190,12 +254,17 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 	if ((r = egress_make_hatch(&slot->egress)) < 0)
 		return r;
 	theirs->fd[theirs->count++] = r;
+	if (!slot->template)
+		return 0;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	slot->stream_fd = ends[0];
+	theirs->fd[theirs->count++] = ends[1];
 	return 0;
 }
 
 static int start_vmm(struct slot *slot, const struct slot_order *order, struct error *err)
 {
-	const struct sandbox_spec *spec = &order->template->plan->spec;
 	cleanup_fds struct channel_fds theirs = { .fd = { -1, -1, -1, -1 } };
 	char path[32];
 
@@ -216,11 +285,11 @@ static int start_vmm(struct slot *slot, const struct slot_order *order, struct e
 	struct jail jail = jail_for(argv, USER_FIRST_VMM + order->index, slot->cgroup);
 
 	jail.memory_bytes = slot->cost_bytes;
-	jail.tasks = spec->cpus + EXTRA_TASKS;
+	jail.tasks = spec_of(order).cpus + EXTRA_TASKS;
 	jail.fds[VMM_FD_CORE] = theirs.fd[0];
-	jail.fds[VMM_FD_STREAM] = theirs.fd[1];
-	jail.fds[VMM_FD_DOOR] = theirs.fd[2];
-	jail.fds[VMM_FD_HATCH] = theirs.fd[3];
+	jail.fds[VMM_FD_DOOR] = theirs.fd[1];
+	jail.fds[VMM_FD_HATCH] = theirs.fd[2];
+	jail.fds[VMM_FD_STREAM] = theirs.fd[3];
 	jail.fds[VMM_FD_KVM] = order->kvm;
 	jail.open_files = open_files;
 	jail.argument = slot;
@@ -232,14 +301,15 @@ static int start_vmm(struct slot *slot, const struct slot_order *order, struct e
 
 void slot_start(struct slot *slot, const struct slot_order *order)
 {
+	const struct sandbox_spec spec = spec_of(order);
 	struct error err;
 
 	*slot = (struct slot){
+		.roster = order->roster,
 		.template = order->template,
 		.templates = order->templates,
-		.mode = template_next_mode(order->template),
 		.serial = order->serial,
-		.cost_bytes = slot_cost_bytes(&order->template->plan->spec),
+		.cost_bytes = slot_cost_bytes(&spec),
 		.idle = !order->urgent,
 		.hurried = !order->rehearse,
 		.cgroup = -1,
@@ -251,6 +321,14 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.lease.fd = -1,
 		.egress = EGRESS_INIT(order->index),
 	};
+	if (order->template) {
+		slot->mode = template_next_mode(order->template);
+	} else {
+		slot->revival = *order->revival;
+		slot->mode = slot->revival.from_disk ? VMM_REBOOT : VMM_RESUME;
+		slot->answer_due = true;
+	}
+	list_append(&slot->roster->astir, &slot->node);
 	set_state(slot, SLOT_WARMING);
 	if (start_vmm(slot, order, &err) < 0) {
 		slot_lost(slot, err.text);
@@ -269,17 +347,17 @@ int slot_lend(struct slot *slot, struct channel_fds *fds)
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -errno;
-	fds->fd[GRANT_FD_AGENT] = take_fd(&slot->stream_fd);
-	fds->fd[GRANT_FD_LEASE] = ends[1];
-	fds->count = GRANT_FDS;
+	slot->lent = true;
+	if (slot->template)
+		fds->fd[fds->count++] = take_fd(&slot->stream_fd);
+	fds->fd[fds->count++] = ends[1];
 
 	int r = watch_start(&slot->lease, ends[0], on_lease_closed);
 
 	if (r < 0)
 		return r;
-	fds->fd[OFFER_FD_DOOR] = fcntl(slot->door_fd, F_DUPFD_CLOEXEC, 0);
-	fds->count = OFFER_FDS;
-	return fds->fd[OFFER_FD_DOOR] < 0 ? -errno : 0;
+	r = fds->fd[fds->count++] = fcntl(slot->door_fd, F_DUPFD_CLOEXEC, 0);
+	return r < 0 ? -errno : 0;
 }
 
 void slot_mark_busy(struct slot *slot)
@@ -289,12 +367,14 @@ void slot_mark_busy(struct slot *slot)
 		set_state(slot, SLOT_BUSY);
 		slot->leaving = false;
 		/* Only a slot that lasted until it was used ends a run of failures. */
-		slot->template->slot_backoff.failures = 0;
+		if (slot->template)
+			slot->template->slot_backoff.failures = 0;
 	}
 }
 
 void slot_keep(struct slot *slot, int record_fd)
 {
+	slot_rouse(slot);
 	watch_stop(&slot->lease);
 	close_fd(&slot->record_fd);
 	slot->record_fd = record_fd;

@@ -6,8 +6,22 @@
 #include "supervisor/core/service.h"
 #include "supervisor/core/template.h"
 
+/*
+ * The slots in use. A BUSY one that has nothing due rests: it is then only a part of three sums, so
+ * that the work for an event does not grow with the number of idle sandboxes.
+ */
+struct roster {
+	struct list astir;
+	uint32_t resting;
+	uint64_t resting_bytes, resting_kept_bytes;
+};
+
 struct slot {
-	struct template *template; /* NULL while the slot is free */
+	struct roster *roster;	   /* NULL while the slot is free */
+	struct list node;	   /* unless it rests */
+	struct template *template; /* NULL if it is made from a save */
+	struct revival revival;
+	bool answer_due; /* a CORE_REVIVED */
 	struct templates *templates;
 	enum slot_state state;
 	enum vmm_mode mode;
@@ -20,6 +34,8 @@ struct slot {
 	bool offered; /* the broker has it, and has not been asked to give it up */
 	bool leaving; /* it will be ENDING soon */
 	bool saved;
+	bool lent;		  /* the broker has been given its lease */
+	bool finishing;		  /* it has been sent VMM_FINISH */
 	char problem[ERROR_SIZE]; /* what the vmm said of its failure */
 	int cgroup;
 	int stream_fd; /* until it is offered */
@@ -39,15 +55,19 @@ struct slot_order {
 	int kvm;
 	struct service *broker;
 	struct templates *templates;
-	struct template *template;
+	struct roster *roster;
+	struct template *template; /* one of these two is NULL */
+	const struct revival *revival;
 	bool urgent;
 	bool rehearse;
 };
 
-/* Leaves the slot WARMING, or free after a failure. Either way the template hears the outcome. */
+/* Leaves the slot WARMING, or free after a failure. Its template hears the outcome. Of a revival's
+ * failure, the broker does. */
 void slot_start(struct slot *slot, const struct slot_order *order);
 
-/* For a WARM slot: makes the descriptors that go to the broker. Closing the lease ends the slot. */
+/* For a WARM slot: adds the descriptors that go to the broker: its stream if it has one, its lease and
+ * its door. Closing the lease ends the slot. */
 int slot_lend(struct slot *slot, struct channel_fds *fds);
 void slot_mark_busy(struct slot *slot);
 /* For a BUSY slot: takes the record. From here on only slot_end() ends it, and not its lease. */
@@ -60,8 +80,17 @@ void slot_set_wish(struct slot *slot, int *wish_fd);
 void slot_end(struct slot *slot);
 /* Due after either is. */
 void slot_reaped(struct slot *slot);
+/* For a BUSY slot: has its guest write out its volumes, and its vmm then exit. */
+void slot_finish(struct slot *slot);
+/* Sends a CORE_REVIVED that says why not. */
+void slot_tell_not_revived(struct service *broker, uint64_t token, const char *why);
 /* Sends CORE_GONE. */
 void slot_tell_gone(struct service *broker, uint64_t serial, const char *why);
+
+/* For a BUSY slot with nothing due. */
+void slot_rest(struct slot *slot);
+/* Due before any change that the pool must act on. */
+void slot_rouse(struct slot *slot);
 
 /* A request waits: lets a WARMING or ENDING slot have its share of the CPU. */
 void slot_hurry(struct slot *slot, bool skip_rehearsal);

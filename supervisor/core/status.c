@@ -10,6 +10,11 @@
 #include "supervisor/core/core.h"
 
 #define FAILURES_MAX 5
+#define DISK_EVERY_MS 1000
+/* The broker is told of any change as large. */
+#define DISK_DRIFT_BYTES (16 * MIB)
+#define DISK_LOW \
+	"the state disk is nearly full, so new sandboxes, saves and volumes are refused; `kiln df` shows what takes the room"
 
 struct core core;
 
@@ -24,7 +29,7 @@ static uint32_t templates_in(enum template_state state)
 
 static const char *failing_service(void)
 {
-	const struct service *const needed[] = { &core.keeper, &core.broker, &core.gateway };
+	const struct service *const needed[] = { &core.keeper, &core.broker, core.gateways };
 	static struct error why;
 
 	for (size_t i = 0; !core.ready && i < ARRAY_LEN(needed); i++) {
@@ -52,14 +57,44 @@ static const char *obstacle(void)
 	return "";
 }
 
-static void measure_state(struct state_status *state)
+static bool disk_is_low(void)
 {
+	return core.state.bytes > 0 && core.state.free_bytes < STATE_LOW_BYTES;
+}
+
+/* btrfs answers from memory. */
+static void measure_disk(void)
+{
+	bool was_low = disk_is_low();
 	struct statvfs fs;
 
-	if (state->disks > 0 && statvfs(STATE_DIR, &fs) == 0) {
-		state->bytes = (uint64_t)fs.f_blocks * fs.f_frsize;
-		state->free_bytes = (uint64_t)fs.f_bavail * fs.f_frsize;
+	if (core.state.disks == 0 || statvfs(STATE_DIR, &fs) < 0)
+		return;
+	core.state.bytes = (uint64_t)fs.f_blocks * fs.f_frsize;
+	core.state.free_bytes = (uint64_t)fs.f_bavail * fs.f_frsize;
+	if (disk_is_low() != was_low) {
+		log_line("%s", was_low ? "the state disk has room again" : DISK_LOW);
+		core.changed = true;
 	}
+}
+
+uint64_t status_watch_disk(uint64_t now_ms)
+{
+	static uint64_t due_ms, told_bytes;
+
+	if (core.state.disks == 0)
+		return NEVER;
+	if (now_ms < due_ms)
+		return due_ms;
+	measure_disk();
+
+	uint64_t free_bytes = core.state.free_bytes;
+
+	if (MAX(free_bytes, told_bytes) - MIN(free_bytes, told_bytes) >= DISK_DRIFT_BYTES) {
+		told_bytes = free_bytes;
+		status_send(&core.broker, 0);
+	}
+	return due_ms = now_ms + DISK_EVERY_MS;
 }
 
 void status_send(struct service *to, uint64_t token)
@@ -80,8 +115,12 @@ void status_send(struct service *to, uint64_t token)
 		snprintf(node->identity.warning, sizeof(node->identity.warning), "%s",
 			 core.stale_pool.text[0] ? core.stale_pool.text : core.no_user_data.text);
 	node->network = core.network;
+	measure_disk();
 	node->state = core.state;
-	measure_state(&node->state);
+	if (disk_is_low())
+		snprintf(node->state.warning, sizeof(node->state.warning), DISK_LOW "%s%.*s",
+			 core.state.warning[0] ? "; " : "",
+			 (int)(ERROR_SIZE - sizeof(DISK_LOW "; ")), core.state.warning);
 	node->machine = core.machine;
 	snprintf(node->machine.watchdog, sizeof(node->machine.watchdog), "%s", watchdog_name());
 	service_send(to, &m, NULL);
@@ -100,7 +139,7 @@ void status_tend(void)
 	}
 	/* Every template has had its try, and a sandbox of one has run a command. */
 	if (!core.ready && !problem[0] && core.pool.plan && templates_in(TEMPLATE_BAKING) == 0 &&
-	    core.broker.serving && core.gateway.serving) {
+	    core.broker.serving && core.gateways[0].serving) {
 		core.ready = core.changed = true;
 		log_line("ready after %.1f s", (double)monotonic_ms() / 1000);
 	}

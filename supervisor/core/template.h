@@ -7,6 +7,7 @@
 #include "lib/vmm_msg.h"
 #include "supervisor/core/backoff.h"
 #include "supervisor/core/job.h"
+#include "supervisor/core/surge.h"
 
 enum template_stage {
 	STAGE_UNUSED,  /* nothing has this index, though busy slots may still point here */
@@ -28,6 +29,7 @@ struct template
 	bool bake_fresh;       /* made just now, so making it again will not help */
 	struct backoff slot_backoff;
 	struct backoff retry;
+	struct surge surge;
 	char problem[ERROR_SIZE];
 };
 

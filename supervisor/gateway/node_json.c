@@ -46,12 +46,13 @@ static json_t *template_json(const struct template_status *t)
 		[TEMPLATE_FAILED] = "failed",
 	};
 	json_t *error = t->state == TEMPLATE_FAILED ? text_json(t->problem) : NULL;
+	json_t *extra = t->warm_extra ? json_integer(t->warm_extra) : NULL;
 
-	return json_pack("{s:o,s:s,s:o*,s:I,s:I,s:I,s:i,s:o}", "name", text_json(t->name), "state",
-			 states[t->state], "error", error, "cpus", (json_int_t)t->cpus,
+	return json_pack("{s:o,s:s,s:o*,s:I,s:I,s:I,s:i,s:o*,s:o}", "name", text_json(t->name),
+			 "state", states[t->state], "error", error, "cpus", (json_int_t)t->cpus,
 			 "memory_bytes", (json_int_t)t->memory_bytes, "disk_bytes",
-			 (json_int_t)t->disk_bytes, "warm_target", t->warm_target, "slots",
-			 slots_json(t->slots));
+			 (json_int_t)t->disk_bytes, "warm_target", t->warm_target, "warm_extra",
+			 extra, "slots", slots_json(t->slots));
 }
 
 static json_t *identity_json(const struct identity_status *identity)
@@ -155,8 +156,10 @@ static json_t *warnings_json(const struct node_status *node, const char *more, u
 json_t *node_json(const struct node_status *node, const char *warning, uint64_t now_ms)
 {
 	cleanup_json json_t *templates = json_array();
-	uint32_t slots[SLOT_STATES] = { 0 };
+	uint32_t slots[SLOT_STATES], revived = 0;
 
+	for (int state = 0; state < SLOT_STATES; state++)
+		revived += slots[state] = node->revived[state];
 	for (const struct template_status *t = node->templates;
 	     t < node->templates + node->template_count; t++) {
 		if (t->state != TEMPLATE_UNUSED &&
@@ -166,7 +169,7 @@ json_t *node_json(const struct node_status *node, const char *warning, uint64_t 
 		for (int state = 0; state < SLOT_STATES; state++)
 			slots[state] += t->slots[state];
 	}
-	return json_pack("{s:s,s:o,s:b,s:o*,s:o,s:I,s:I,s:o,s:i,s:I,s:{s:I,s:I},s:o,s:O,"
+	return json_pack("{s:s,s:o,s:b,s:o*,s:o,s:I,s:I,s:o,s:i,s:I,s:{s:I,s:I},s:o,s:o*,s:O,"
 			 "s:o,s:o,s:o,s:o,s:o}",
 			 "version", KILN_VERSION, "name", text_json(node->name), "ready",
 			 node->ready, "problem", optional_json(node->problem), "warnings",
@@ -175,8 +178,9 @@ json_t *node_json(const struct node_status *node, const char *warning, uint64_t 
 			 text_json(node->default_template), "queued", node->queued,
 			 "queue_timeout_ms", (json_int_t)node->queue_timeout_ms, "pool",
 			 "memory_bytes", (json_int_t)node->pool_bytes, "reserved_bytes",
-			 (json_int_t)node->reserved_bytes, "slots", slots_json(slots), "templates",
-			 templates, "identity", identity_json(&node->identity), "config",
+			 (json_int_t)node->reserved_bytes, "slots", slots_json(slots), "from_saves",
+			 revived ? slots_json(node->revived) : NULL, "templates", templates,
+			 "identity", identity_json(&node->identity), "config",
 			 config_json(&node->identity), "network", network_json(&node->network),
 			 "state", state_json(&node->state), "machine",
 			 machine_json(&node->machine));

@@ -1,0 +1,84 @@
+#include "lib/config/storage.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "lib/secret_msg.h"
+
+#define UNLIMITED "unlimited"
+#define QUOTA_MAX (KIB * KIB * GIB)
+#define RETENTION_MIN_MS 1000
+#define RETENTION_MAX_MS (3650 * DAY_MS)
+
+/* Leaves *limit as it was if the value is absent or wrong. */
+static void read_limit(const struct config_value *value, enum units units, uint64_t min,
+		       uint64_t max, uint64_t none, uint64_t *limit)
+{
+	struct config_value quiet = *value;
+	struct setting number = { *limit, 0 };
+	const char *text = "";
+	struct error err;
+
+	quiet.mistakes = NULL;
+	if (config_text(&quiet, &text, &err) == 0 && strcasecmp(text, UNLIMITED) == 0)
+		number.value = none;
+	else if (config_number(&quiet, units, min, max, &number, &err) < 0 && value->mistakes) {
+		fail(&err, 0, "%s; for no limit, write " UNLIMITED, err.text);
+		config_note(value->mistakes, value->line, &err);
+	}
+	*limit = number.value;
+}
+
+static void read_tenants(const struct config_value *map, struct storage_rules *rules)
+{
+	struct error err;
+
+	if (config_map(map, NULL, &err) < 0)
+		return;
+	if (config_count(map) > QUOTAS_MAX) {
+		config_fail(map, &err, "there are over %d tenants; leave some to storage.quota",
+			    QUOTAS_MAX);
+		return;
+	}
+	rules->quota_count = config_count(map);
+	for (uint32_t i = 0; i < rules->quota_count; i++) {
+		const char *name;
+		struct config_value quota = config_member_at(map, i, &name);
+
+		if (!tenant_name_is_sound(name))
+			config_fail(&quota, &err,
+				    "a tenant's name is its certificates' O, of 1 to %d letters, "
+				    "digits, spaces, dots, dashes and underscores",
+				    TENANT_NAME_MAX);
+		snprintf(rules->quotas[i].tenant, sizeof(rules->quotas[i].tenant), "%s", name);
+		read_limit(&quota, UNITS_BYTES, 0, QUOTA_MAX, NO_QUOTA, &rules->quotas[i].bytes);
+	}
+}
+
+void storage_config_read(const struct config_value *map, struct storage_rules *rules)
+{
+	static const char *const keys[] = { "quota", "retention", "tenants", NULL };
+	struct error err;
+
+	if (config_map(map, keys, &err) < 0)
+		return;
+
+	struct config_value quota = config_member(map, "quota");
+	struct config_value retention = config_member(map, "retention");
+	struct config_value tenants = config_member(map, "tenants");
+
+	read_limit(&quota, UNITS_BYTES, 0, QUOTA_MAX, NO_QUOTA, &rules->quota_bytes);
+	read_limit(&retention, UNITS_MS, RETENTION_MIN_MS, RETENTION_MAX_MS, 0,
+		   &rules->retention_ms);
+	read_tenants(&tenants, rules);
+}
+
+static void rules_fields(struct wire *w, void *rules)
+{
+	storage_rules_fields(w, rules);
+}
+
+int storage_config_encode(const struct storage_rules *rules, struct buf *out)
+{
+	return wire_encode(rules_fields, rules, out);
+}
