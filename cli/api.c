@@ -11,7 +11,6 @@
 #define CHUNKED "Transfer-Encoding: chunked\r\n"
 #define STREAM_HEADERS \
 	"Content-Type: application/x-ndjson\r\nAccept: application/x-ndjson\r\n" CHUNKED
-#define UPLOAD_HEADERS "Content-Type: application/octet-stream\r\n" CHUNKED
 #define BODY_MAX (64 * MIB)
 #define PAUSE_MS 500
 
@@ -80,7 +79,16 @@ int api_download(struct api *api, const char *path, reply_bytes_fn *on_bytes, vo
 
 int api_upload(struct api *api, const char *path, struct error *err)
 {
-	return begin(api, "PUT", path, UPLOAD_HEADERS, API_WAIT_MS, err);
+	return api_upload_as(api, "PUT", path, "application/octet-stream", err);
+}
+
+int api_upload_as(struct api *api, const char *method, const char *path, const char *type,
+		  struct error *err)
+{
+	char headers[128];
+
+	snprintf(headers, sizeof(headers), "Content-Type: %s\r\n" CHUNKED, type);
+	return begin(api, method, path, headers, API_WAIT_MS, err);
 }
 
 int api_send(struct api *api, struct span bytes, struct error *err)

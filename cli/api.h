@@ -37,7 +37,7 @@ void api_done(struct api *api);
 int api_ask(struct api *api, const char *method, const char *path, const json_t *body, int wait_ms,
 	    struct error *err);
 
-/* These three only queue a request's head. api_step() does the rest. */
+/* These only queue a request's head. api_step() does the rest. */
 
 /* A POST whose body and reply are one JSON object a line. */
 int api_stream(struct api *api, const char *path, reply_event_fn *on_event, void *context,
@@ -47,6 +47,9 @@ int api_download(struct api *api, const char *path, reply_bytes_fn *on_bytes, vo
 		 struct error *err);
 /* A PUT whose body is plain bytes. */
 int api_upload(struct api *api, const char *path, struct error *err);
+/* The same, with another method and media type. */
+int api_upload_as(struct api *api, const char *method, const char *path, const char *type,
+		  struct error *err);
 
 /* Queues a piece of the body; or, given no bytes, the body's end. */
 int api_send(struct api *api, struct span bytes, struct error *err);

@@ -12,22 +12,6 @@
 /* Even if every byte is escaped, the line leaves in one write, which no signal can part. */
 #define NAME_SHOWN_BYTES 200
 
-struct amount {
-	char text[32];
-};
-
-static struct amount amount_of(double bytes)
-{
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
-	struct amount amount;
-	size_t unit = 0;
-
-	for (; bytes >= KIB && unit + 1 < ARRAY_LEN(units); unit++)
-		bytes /= KIB;
-	snprintf(amount.text, sizeof(amount.text), "%.*f %s", unit > 0, bytes, units[unit]);
-	return amount;
-}
-
 void progress_init(struct progress *progress, bool wanted)
 {
 	*progress = (struct progress){
@@ -43,7 +27,7 @@ static void put_totals(const struct progress *progress)
 	double seconds = (double)MAX(monotonic_ms() - progress->began_ms, 1) / 1000;
 
 	fprintf(stderr, "%llu file%s, %s, %s/s", progress->files, progress->files == 1 ? "" : "s",
-		amount_of(bytes).text, amount_of(bytes / seconds).text);
+		text_amount(bytes).text, text_amount(bytes / seconds).text);
 }
 
 static void draw(struct progress *progress)

@@ -105,6 +105,18 @@ struct date_text text_duration(long long seconds)
 	return out;
 }
 
+struct date_text text_amount(double bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	struct date_text out;
+	size_t unit = 0;
+
+	for (; bytes >= KIB && unit + 1 < ARRAY_LEN(units); unit++)
+		bytes /= KIB;
+	snprintf(out.text, sizeof(out.text), "%.*f %s", unit > 0, bytes, units[unit]);
+	return out;
+}
+
 __attribute__((format(printf, 3, 0))) static void put_line(FILE *out, const char *prefix,
 							   const char *format, va_list args)
 {

@@ -43,6 +43,9 @@ int text_parse_time(const char *text, time_t *when);
 /* Roughly: 45s, 4m59s, 2h05m or 6d23h. What is negative is 0s. */
 struct date_text text_duration(long long seconds);
 
+/* Roughly: 12 B or 1.5 MiB. */
+struct date_text text_amount(double bytes);
+
 /* The text as one word of a POSIX shell, for the caller to free; NULL if memory runs out. */
 char *text_shell_word(const char *text);
 
