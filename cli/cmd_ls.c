@@ -1,13 +1,12 @@
 #include "cli/api.h"
 #include "cli/argument.h"
+#include "cli/collection.h"
 #include "cli/command.h"
 #include "cli/route.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
 #include "lib/sandbox.h"
 
-/* A page holds 100, and a node far fewer than this. */
-#define PAGES_MAX 200
 #define METADATA_SHOWN_BYTES 200
 
 static int add_filter(struct route *route, const char *name, const char *value, struct error *err)
@@ -15,30 +14,6 @@ static int add_filter(struct route *route, const char *name, const char *value, 
 	int r = route_add(route, name, value);
 
 	return r < 0 ? fail(err, r, "the filters are over %llu KiB in a URL", ROUTE_SIZE / KIB) : 0;
-}
-
-static int fetch_all(const struct route *first, json_t *all, struct error *err)
-{
-	struct endpoint endpoint;
-	cleanup_api struct api api = API_INIT(&endpoint);
-	struct route route = *first;
-	int r = endpoint_find(&endpoint, NULL, err);
-
-	for (int page = 0; r == 0 && page < PAGES_MAX; page++) {
-		r = api_ask(&api, "GET", route.text, NULL, API_WAIT_MS, err);
-		if (r < 0)
-			return r;
-		if (json_array_extend(all, json_object_get(api.reply.document, "sandboxes")) < 0)
-			return fail(err, -EBADMSG, "the node sent no list of sandboxes");
-
-		const char *next = json_text(api.reply.document, "next");
-
-		if (!next[0])
-			return 0;
-		route = *first;
-		r = add_filter(&route, "after", next, err);
-	}
-	return r ?: fail(err, -EMSGSIZE, "the node's list has over %d pages", PAGES_MAX);
 }
 
 static int width_of(const json_t *all, const char *key, const char *title)
@@ -122,7 +97,7 @@ static int list(int argc, char **argv, struct error *err)
 	cleanup_json json_t *all = json_array();
 
 	r = r ?: add_filter(&route, "template", template, err);
-	r = r ?: fetch_all(&route, all, err);
+	r = r ?: collection_list(&route, "sandboxes", all, err);
 	if (r < 0)
 		return r;
 	if (as_json)

@@ -2,6 +2,7 @@
 
 #include "cli/api.h"
 #include "cli/argument.h"
+#include "cli/collection.h"
 #include "cli/command.h"
 #include "cli/route.h"
 #include "cli/secret_value.h"
@@ -12,8 +13,6 @@
 
 #define ROUTE_SECRETS "/v1/secrets"
 #define MISSING_NAME "give the secret's name"
-/* A page holds 100, and a tenant has far fewer than this. */
-#define PAGES_MAX 200
 #define HOSTS_SHOWN_SIZE 256
 
 #define TENANT_OPTION { "tenant", required_argument, NULL, 'T' }
@@ -130,29 +129,6 @@ static int set(int argc, char **argv, struct error *err)
 	return r;
 }
 
-static int fetch_all(const char *tenant, json_t *all, struct error *err)
-{
-	struct route route = route_to(NULL, tenant);
-	struct endpoint endpoint;
-	cleanup_api struct api api = API_INIT(&endpoint);
-	int r = endpoint_find(&endpoint, NULL, err);
-
-	for (int page = 0; r == 0 && page < PAGES_MAX; page++) {
-		if ((r = api_ask(&api, "GET", route.text, NULL, API_WAIT_MS, err)) < 0)
-			return r;
-
-		const char *next = json_text(api.reply.document, "next");
-
-		route = route_to(NULL, tenant);
-		if (json_array_extend(all, json_object_get(api.reply.document, "secrets")) < 0 ||
-		    route_add(&route, "after", next) < 0)
-			return fail(err, -EBADMSG, "the node sent no list of secrets");
-		if (!next[0])
-			return 0;
-	}
-	return r ?: fail(err, -EMSGSIZE, "the node's list has over %d pages", PAGES_MAX);
-}
-
 static struct date_text expiry_of(const json_t *secret)
 {
 	time_t when;
@@ -196,7 +172,8 @@ static int list(int argc, char **argv, struct error *err)
 		tenant = option == 'T' ? optarg : tenant;
 	}
 
-	int r = fetch_all(tenant, all, err);
+	struct route route = route_to(NULL, tenant);
+	int r = collection_list(&route, "secrets", all, err);
 
 	if (r < 0)
 		return r;
@@ -215,10 +192,7 @@ static int list(int argc, char **argv, struct error *err)
 
 static int remove_secrets(int argc, char **argv, struct error *err)
 {
-	struct endpoint endpoint;
-	cleanup_api struct api api = API_INIT(&endpoint);
 	const char *tenant = NULL;
-	bool failed = false;
 	size_t count;
 
 	while (option_next(argc, argv))
@@ -230,20 +204,9 @@ static int remove_secrets(int argc, char **argv, struct error *err)
 	for (size_t i = 0; i < count; i++)
 		route_to(names[i], tenant);
 
-	int r = endpoint_find(&endpoint, NULL, err);
+	struct route route = route_to(NULL, tenant);
 
-	if (r < 0)
-		return r;
-	for (size_t i = 0; i < count; i++) {
-		/* A node that cannot be reached is not waited for again, but each name is reported. */
-		if (r == 0 || r == -EREMOTEIO)
-			r = api_ask(&api, "DELETE", route_to(names[i], tenant).text, NULL,
-				    API_WAIT_MS, err);
-		if (r < 0)
-			say("cannot remove %s: %s", names[i], err->text);
-		failed |= r < 0;
-	}
-	return failed ? EXIT_FAILURE : 0;
+	return collection_remove(&route, names, err);
 }
 
 const struct command command_secret_set = {

@@ -1,0 +1,53 @@
+#include "cli/collection.h"
+
+#include "cli/api.h"
+#include "cli/text.h"
+
+/* A page holds 100, and a node fewer than this. */
+#define PAGES_MAX 400
+
+int collection_list(const struct route *first, const char *key, json_t *all, struct error *err)
+{
+	struct endpoint endpoint;
+	cleanup_api struct api api = API_INIT(&endpoint);
+	struct route route = *first;
+	int r = endpoint_find(&endpoint, NULL, err);
+
+	for (int page = 0; r == 0 && page < PAGES_MAX; page++) {
+		if ((r = api_ask(&api, "GET", route.text, NULL, API_WAIT_MS, err)) < 0)
+			return r;
+
+		const char *next = json_text(api.reply.document, "next");
+
+		route = *first;
+		if (json_array_extend(all, json_object_get(api.reply.document, key)) < 0 ||
+		    route_add(&route, "after", next) < 0)
+			return fail(err, -EBADMSG, "the node sent no list of %s", key);
+		if (!next[0])
+			return 0;
+	}
+	return r ?: fail(err, -EMSGSIZE, "the node's list has over %d pages", PAGES_MAX);
+}
+
+int collection_remove(const struct route *route, const char *const *names, struct error *err)
+{
+	struct endpoint endpoint;
+	cleanup_api struct api api = API_INIT(&endpoint);
+	int len = (int)strcspn(route->text, "?"), r = endpoint_find(&endpoint, NULL, err);
+	char path[2 * ROUTE_SIZE];
+	bool failed = false;
+
+	if (r < 0)
+		return r;
+	for (; *names; names++) {
+		snprintf(path, sizeof(path), "%.*s/%s%s", len, route->text, *names,
+			 route->text + len);
+		/* A node that cannot be reached is not waited for again, but each name is reported. */
+		if (r == 0 || r == -EREMOTEIO)
+			r = api_ask(&api, "DELETE", path, NULL, API_WAIT_MS, err);
+		if (r < 0)
+			say("cannot remove %s: %s", *names, err->text);
+		failed |= r < 0;
+	}
+	return failed ? EXIT_FAILURE : 0;
+}

@@ -1,0 +1,14 @@
+/* Listing and removing a node's named things, such as secrets and volumes. */
+#pragma once
+
+#include "cli/route.h"
+#include "lib/json_bytes.h"
+
+/* Appends the array called key of every page to all. */
+int collection_list(const struct route *first, const char *key, json_t *all, struct error *err);
+
+/*
+ * Deletes each PATH/NAME, with the route's query. The names have been checked, and NULL follows the
+ * last. It reports each failure and goes on. Returns the exit status, or an error.
+ */
+int collection_remove(const struct route *route, const char *const *names, struct error *err);
