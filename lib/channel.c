@@ -53,11 +53,12 @@ int channel_send(int channel, wire_fn *fields, const void *message, const struct
 	return 0;
 }
 
-int channel_receive(int channel, wire_fn *fields, void *message, struct channel_fds *fds)
+int channel_receive_in(uint8_t room[CHANNEL_MESSAGE_MAX], int channel, wire_fn *fields,
+		       void *message, struct channel_fds *fds)
 {
 	cleanup_fds struct channel_fds came = { .count = 0 };
 	union control control;
-	struct iovec iov = { .iov_base = received, .iov_len = sizeof(received) };
+	struct iovec iov = { .iov_base = room, .iov_len = CHANNEL_MESSAGE_MAX };
 	struct msghdr packet = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
@@ -71,7 +72,8 @@ int channel_receive(int channel, wire_fn *fields, void *message, struct channel_
 		len = recvmsg(channel, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (len < 0)
 		return -errno;
-	received_len = MAX(received_len, (size_t)len);
+	if (room == received)
+		received_len = MAX(received_len, (size_t)len);
 
 	struct cmsghdr *header = CMSG_FIRSTHDR(&packet);
 
@@ -86,13 +88,18 @@ int channel_receive(int channel, wire_fn *fields, void *message, struct channel_
 	if (came.count > 0 && !fds)
 		return -EBADMSG;
 
-	int r = wire_decode(fields, message, span_of(received, len));
+	int r = wire_decode(fields, message, span_of(room, len));
 
 	if (r == 0 && fds) {
 		*fds = came;
 		came.count = 0;
 	}
 	return r;
+}
+
+int channel_receive(int channel, wire_fn *fields, void *message, struct channel_fds *fds)
+{
+	return channel_receive_in(received, channel, fields, message, fds);
 }
 
 void channel_wipe(void)

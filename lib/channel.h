@@ -33,5 +33,8 @@ int channel_send(int channel, wire_fn *fields, const void *message, const struct
  * if none waits, -EPIPE if the peer is gone, or -EBADMSG or -EMSGSIZE with no descriptor kept.
  */
 int channel_receive(int channel, wire_fn *fields, void *message, struct channel_fds *fds);
+/* The same for one of several threads: spans in the message borrow room. */
+int channel_receive_in(uint8_t room[CHANNEL_MESSAGE_MAX], int channel, wire_fn *fields,
+		       void *message, struct channel_fds *fds);
 /* Wipes all that has been received, and so ends its spans. */
 void channel_wipe(void);

@@ -1,8 +1,10 @@
 #include "lib/file.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "lib/util.h"
 
@@ -28,6 +30,18 @@ int pwrite_all(int fd, const void *data, size_t len, off_t offset)
 
 		if (n < 0 && errno != EINTR)
 			return -errno;
+		done += MAX(n, 0);
+	}
+	return 0;
+}
+
+int pread_all(int fd, void *data, size_t len, off_t offset)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t n = pread(fd, (char *)data + done, len - done, offset + (off_t)done);
+
+		if (n == 0 || (n < 0 && errno != EINTR))
+			return n == 0 ? -ENODATA : -errno;
 		done += MAX(n, 0);
 	}
 	return 0;
@@ -94,4 +108,25 @@ int file_set(int dir, const char *path, const char *format, ...)
 	cleanup_close int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
 
 	return fd < 0 ? -errno : write_all(fd, value, len);
+}
+
+int file_clone(int from, int to)
+{
+	if (ioctl(to, FICLONE, from) == 0)
+		return 0;
+	if (errno != EOPNOTSUPP && errno != EXDEV)
+		return -errno;
+
+	off_t size = lseek(from, 0, SEEK_END), at = 0;
+
+	if (size < 0 || ftruncate(to, size) < 0)
+		return -errno;
+	while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+		off_t end = lseek(from, at, SEEK_HOLE), to_at = at;
+		ssize_t n = end < 0 ? -1 : copy_file_range(from, &at, to, &to_at, end - at, 0);
+
+		if (n <= 0)
+			return n < 0 ? -errno : -EIO;
+	}
+	return errno == ENXIO ? 0 : -errno;
 }

@@ -7,6 +7,8 @@
 
 int write_all(int fd, const void *data, size_t len);
 int pwrite_all(int fd, const void *data, size_t len, off_t offset);
+/* -ENODATA if the file ends first. */
+int pread_all(int fd, void *data, size_t len, off_t offset);
 /* Appends the rest of fd to out. -EMSGSIZE if that would pass out's bound. */
 int read_all(int fd, struct buf *out);
 
@@ -19,3 +21,8 @@ int file_write(int dir, const char *path, struct span contents, mode_t mode);
 /* Writes a formatted value to a file that exists, such as one in /proc or /sys. */
 int file_set(int dir, const char *path, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/*
+ * Gives an empty file the contents of another, holes and all. On btrfs that is one step, and the two
+ * share their blocks. Not synced.
+ */
+int file_clone(int from, int to);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "lib/file.h"
 #include "supervisor/store/digest.h"
 
 #define UNFINISHED "new"
@@ -49,23 +50,6 @@ static int remove_bake(const struct bakes *b, const char *name)
 	return unlinkat(b->bakes_dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT ? -errno : 0;
 }
 
-/* On btrfs a piece is shared, not copied. Holes stay holes. */
-static int copy_file(int from, int to)
-{
-	off_t size = lseek(from, 0, SEEK_END), at = 0;
-
-	if (size < 0 || ftruncate(to, size) < 0)
-		return -errno;
-	while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
-		off_t end = lseek(from, at, SEEK_HOLE), to_at = at;
-		ssize_t n = end < 0 ? -1 : copy_file_range(from, &at, to, &to_at, end - at, 0);
-
-		if (n <= 0)
-			return n < 0 ? -errno : -EIO;
-	}
-	return errno != ENXIO || fsync(to) < 0 ? -errno : 0;
-}
-
 /* What is hashed is the copy, to which no vmm ever had a descriptor. */
 static int copy_and_name(int dir, const int files[BAKE_FILES], char name[DIGEST_SIZE])
 {
@@ -75,7 +59,9 @@ static int copy_and_name(int dir, const int files[BAKE_FILES], char name[DIGEST_
 	for (int i = 0; r == 0 && i < BAKE_FILES; i++) {
 		copies[i] = openat(dir, bake_file_names[i], O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
 				   0400);
-		r = copies[i] < 0 ? -errno : copy_file(files[i], copies[i]);
+		r = copies[i] < 0 ? -errno : file_clone(files[i], copies[i]);
+		if (r == 0 && fsync(copies[i]) < 0)
+			r = -errno;
 	}
 	if (r == 0)
 		r = digest_files(copies, name);
