@@ -1,8 +1,8 @@
 # kiln's own C code: the programs, their unit tests and their fuzzers.
 
 # A component is a folder of tests/ and the folders of the code that it tests.
-components := lib core console disks net lease fetch settings store keeper report broker gateway vmm \
-	egress sts agent cli
+components := lib core console disks net lease fetch settings store depot keeper report broker \
+	gateway vmm egress sts agent cli
 dirs.lib := lib $(patsubst %/,%,$(wildcard lib/*/))
 dirs.core := init supervisor/core
 dirs.settings := init/settings
@@ -14,6 +14,7 @@ dirs.fetch := init/fetch
 dirs.keeper := supervisor/keeper
 dirs.report := supervisor/report
 dirs.store := supervisor/store
+dirs.depot := supervisor/depot
 dirs.broker := supervisor/broker
 dirs.gateway := supervisor/gateway
 dirs.vmm := supervisor/vmm
@@ -27,6 +28,7 @@ libs := -lseccomp -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc -lz
 libs.core := -lseccomp
 libs.vmm := -lseccomp
 libs.agent := -lseccomp
+libs.depot := -lseccomp -lz
 libs.disks := -lfdisk -lblkid -luuid -lyaml
 
 language := -std=gnu17 -D_GNU_SOURCE -I.

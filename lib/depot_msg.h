@@ -74,7 +74,7 @@ struct depot_msg {
 	uint64_t id;   /* the broker's, for a request and its answer */
 	struct item item;
 	char source[ITEM_ID_SIZE];
-	uint64_t bytes_max;
+	uint64_t bytes_max; /* the most that item_charge_bytes() may come to */
 	bool passing; /* it need not be synced, and the next depot removes it instead of listing it */
 	uint32_t access; /* enum depot_access */
 	uint32_t bay;

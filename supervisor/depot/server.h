@@ -1,0 +1,10 @@
+/* The depot's side of its link to the broker (lib/depot_msg.h). */
+#pragma once
+
+#include "supervisor/depot/depot.h"
+
+/*
+ * Lists the items, and serves until the link closes or core, which may be -1, stirs. Returns 0, or fails.
+ * Either way its threads may still be at work, so the process must then exit.
+ */
+int depot_serve(struct depot *d, int link, int core, struct error *err);
