@@ -90,6 +90,8 @@ enum agent_msg_type {
 	/* Host to agent: mount; before KEEP, a run or AGENT_VOLUME. Not answered, unless by FAILED. */
 	AGENT_MOUNT,
 	AGENT_VOLUME, /* both ways, with data: the family of lib/agent_volume_msg.h */
+	/* Host to agent: as FREEZE, for a guest that is about to end, so only its volumes count. */
+	AGENT_FINISH,
 	AGENT_MSG_TYPES,
 };
 

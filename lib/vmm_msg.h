@@ -61,10 +61,12 @@ enum vmm_msg_type {
 	/* Have the guest write out all that it holds for its volumes; then exit, with status 0. */
 	VMM_FINISH,
 	/*
-	 * with_memory, and two sockets that lead to the depot: a channel and a stream. The vmm has the
-	 * agent freeze the guest, and stops it. On the channel it then sends a VMM_FILE or VMM_BYTES for
-	 * each of the save's files, and VMM_SAVED; or at any point VMM_FAILED. The guest goes on as if
-	 * nothing had happened once the channel closes, unless VMM_FINISH came through it first.
+	 * with_memory, and two sockets that lead to the depot: a channel and a stream. Once the depot has
+	 * room, it says VMM_SAVE on the channel. The vmm has the agent freeze the guest, and stops it. It
+	 * then sends a VMM_FILE or VMM_BYTES for each of the save's files, and VMM_SAVED; or at any point
+	 * VMM_FAILED. The guest goes on as if nothing had happened once the channel closes, unless
+	 * VMM_FINISH came through it first. A vmm whose depot is silent for a minute fails the save and
+	 * closes the channel: a disk is consistent only if it was cloned before that.
 	 */
 	VMM_SAVE,
 	VMM_FILE,  /* file.which, with the descriptor that the vmm has for it */

@@ -9,11 +9,12 @@
  */
 #define TSC_TOLERANCE_PERMILLE 10
 
-int cpu_state_save(int kvm, int vcpu, struct cpu_state *s, struct error *err)
+int cpu_state_save(int vcpu, const struct msrs *chosen, struct cpu_state *s, struct error *err)
 {
 	int r;
 
 	s->cpuid.count = CPUID_ENTRIES_MAX;
+	s->msrs = *chosen;
 	/* MP_STATE goes first and the events last, because reading the one can change the rest. */
 	if ((r = kvm_call(vcpu, KVM_GET_MP_STATE, &s->mp_state, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_GET_REGS, &s->regs, err)) < 0 ||
@@ -24,7 +25,7 @@ int cpu_state_save(int kvm, int vcpu, struct cpu_state *s, struct error *err)
 	    (r = msr_get(vcpu, MSR_TSC_DEADLINE, &s->tsc_deadline, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_GET_LAPIC, &s->lapic, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_GET_CPUID2, &s->cpuid, err)) < 0 ||
-	    (r = msrs_save(kvm, vcpu, &s->msrs, err)) < 0 ||
+	    (r = msrs_save(vcpu, &s->msrs, err)) < 0 ||
 	    (r = msr_get(vcpu, MSR_TSC, &s->tsc, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_GET_VCPU_EVENTS, &s->events, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_GET_TSC_KHZ, 0, err)) < 0)
@@ -33,7 +34,7 @@ int cpu_state_save(int kvm, int vcpu, struct cpu_state *s, struct error *err)
 	return 0;
 }
 
-static int restore_tsc_rate(int vcpu, uint32_t saved_khz, struct error *err)
+static int restore_tsc_rate(int vm, int vcpu, uint32_t saved_khz, struct error *err)
 {
 	int khz = kvm_call(vcpu, KVM_GET_TSC_KHZ, 0, err);
 
@@ -42,6 +43,9 @@ static int restore_tsc_rate(int vcpu, uint32_t saved_khz, struct error *err)
 	if (llabs((long long)khz - saved_khz) * 1000 <= (long long)khz * TSC_TOLERANCE_PERMILLE)
 		return 0;
 	/* Without scaling in hardware, KVM would imitate a faster rate by jumps. */
+	if (saved_khz > 0 && ioctl(vm, KVM_CHECK_EXTENSION, KVM_CAP_TSC_CONTROL) > 0 &&
+	    ioctl(vcpu, KVM_SET_TSC_KHZ, (unsigned long)saved_khz) == 0)
+		return 0;
 	return fail(err, -EINVAL, "the snapshot's TSC ran at %u kHz, and this machine's runs at %d",
 		    saved_khz, khz);
 }
@@ -63,14 +67,15 @@ static int restore_tsc(int vcpu, int first_vcpu, uint64_t tsc, struct error *err
 	return r < 0 ? r : kvm_call(vcpu, KVM_SET_DEVICE_ATTR, &attribute, err);
 }
 
-int cpu_state_restore(int vcpu, int first_vcpu, const struct cpu_state *s, struct error *err)
+int cpu_state_restore(int vm, int vcpu, int first_vcpu, const struct cpu_state *s,
+		      struct error *err)
 {
 	/* A timer that had fired reads as 0, and its interrupt may be lost: have it fire again. */
 	uint64_t deadline = s->tsc_deadline ? s->tsc_deadline : s->tsc;
 	int r;
 
 	/* CPUID says which of the rest may be set. The deadline needs the LAPIC and the TSC. */
-	if ((r = restore_tsc_rate(vcpu, s->tsc_khz, err)) < 0 ||
+	if ((r = restore_tsc_rate(vm, vcpu, s->tsc_khz, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_SET_CPUID2, &s->cpuid, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_SET_MP_STATE, &s->mp_state, err)) < 0 ||
 	    (r = kvm_call(vcpu, KVM_SET_REGS, &s->regs, err)) < 0 ||

@@ -21,8 +21,10 @@ struct cpu_state {
 	uint64_t tsc_deadline;
 };
 
-int cpu_state_save(int kvm, int vcpu, struct cpu_state *state, struct error *err);
+int cpu_state_save(int vcpu, const struct msrs *chosen, struct cpu_state *state, struct error *err);
 /* Restore the first vCPU first: the others are given its TSC. For the first, vcpu is first_vcpu. */
-int cpu_state_restore(int vcpu, int first_vcpu, const struct cpu_state *state, struct error *err);
+int cpu_state_restore(int vm, int vcpu, int first_vcpu, const struct cpu_state *state,
+		      struct error *err);
 
+/* Saved sandboxes hold this, so it never changes. */
 void cpu_state_fields(struct wire *w, struct cpu_state *state);

@@ -1,8 +1,6 @@
 #include "supervisor/vmm/door.h"
 
 #include "lib/agent_msg.h"
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
 
 static void refuse(int fd, int code)
 {
@@ -40,16 +38,18 @@ static bool open_stream(struct streams *all, int *fd, int epoll)
 	return false;
 }
 
-int door_answer(int door, struct streams *all, int epoll)
+int door_take(int door, struct vmm_msg *m, struct channel_fds *fds)
 {
-	cleanup_fds struct channel_fds fds = { .count = 0 };
-	struct vmm_msg m;
-	int r = channel_receive(door, vmm_msg_fields, &m, &fds);
+	int r = channel_receive(door, vmm_msg_fields, m, fds);
 
 	if (r == -EBADMSG || r == -EMSGSIZE)
 		return 0;
 	if (r < 0)
 		return r == -EAGAIN ? r : -EPIPE;
-	return m.type == VMM_OPEN && fds.count == 1 && holder_fits(fds.fd[0]) &&
-	       open_stream(all, &fds.fd[0], epoll);
+	return 1;
+}
+
+bool door_open(struct streams *all, struct channel_fds *fds, int epoll)
+{
+	return fds->count == 1 && holder_fits(fds->fd[0]) && open_stream(all, &fds->fd[0], epoll);
 }

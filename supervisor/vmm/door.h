@@ -1,10 +1,15 @@
 /* The channel by which the broker opens streams. What is wrong with a message costs only that one. */
 #pragma once
 
+#include "lib/channel.h"
+#include "lib/vmm_msg.h"
 #include "supervisor/vmm/streams.h"
 
+/* Returns 1 with a message, 0 if it took a bad one, -EAGAIN if none waits, or -EPIPE if none can come. */
+int door_take(int door, struct vmm_msg *m, struct channel_fds *fds);
+
 /*
- * Takes one message. A stream that it opens is watched in epoll, and one that it cannot is told why.
- * Returns 1 if it opened one, 0 if not, -EAGAIN if none waits, or -EPIPE if none can come.
+ * For a VMM_OPEN's descriptors. A stream that it opens is watched in epoll, and one that it cannot is
+ * told why. Returns whether it opened one.
  */
-int door_answer(int door, struct streams *all, int epoll);
+bool door_open(struct streams *all, struct channel_fds *fds, int epoll);

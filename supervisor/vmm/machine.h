@@ -9,7 +9,7 @@
 #include "supervisor/vmm/serial.h"
 #include "supervisor/vmm/vsock.h"
 
-/* A device's page and interrupt follow from its place here. */
+/* A device's page and interrupt follow from its place here. Saves last, so a new one goes at the end. */
 enum device {
 	DEVICE_VSOCK,
 	DEVICE_DISK,

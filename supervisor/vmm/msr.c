@@ -87,7 +87,7 @@ static int all_done(int done, uint32_t count, const struct kvm_msr_entry *entrie
 	return MIN(done, 0);
 }
 
-int msrs_save(int kvm, int vcpu, struct msrs *msrs, struct error *err)
+int msrs_list(int kvm, struct msrs *msrs, struct error *err)
 {
 	struct {
 		uint32_t count;
@@ -99,6 +99,11 @@ int msrs_save(int kvm, int vcpu, struct msrs *msrs, struct error *err)
 		return r;
 	if (msrs_choose(msrs, list.indices, list.count) < 0)
 		return fail(err, -E2BIG, "this CPU has more than %d MSRs to save", MSRS_MAX - 1);
+	return 0;
+}
+
+int msrs_save(int vcpu, struct msrs *msrs, struct error *err)
+{
 	return all_done(kvm_call(vcpu, KVM_GET_MSRS, msrs, err), msrs->count, msrs->entries, err);
 }
 

@@ -24,8 +24,10 @@ struct msrs {
  */
 int msrs_choose(struct msrs *msrs, const uint32_t *listed, uint32_t count);
 
-/* Chooses for this machine, and reads them. Any register that KVM refuses is an error. */
-int msrs_save(int kvm, int vcpu, struct msrs *msrs, struct error *err);
+/* Chooses for this machine. */
+int msrs_list(int kvm, struct msrs *msrs, struct error *err);
+/* Reads those that were chosen. Any register that KVM refuses is an error. */
+int msrs_save(int vcpu, struct msrs *msrs, struct error *err);
 int msrs_restore(int vcpu, const struct msrs *msrs, struct error *err);
 int msr_get(int vcpu, uint32_t index, uint64_t *value, struct error *err);
 int msr_set(int vcpu, uint32_t index, uint64_t value, struct error *err);

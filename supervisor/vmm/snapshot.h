@@ -28,6 +28,15 @@ struct snapshot {
 /* The state file. It must be read into a zeroed struct, and stops at a version that is not ours. */
 wire_fn snapshot_fields;
 
+/*
+ * What a bake and a saved sandbox (save.h) have in common: all of the above but the version and the
+ * memory. Applying returns -EINVAL for what this machine's KVM does not take.
+ */
+int snapshot_capture(struct machine *m, uint64_t clock_ns, const struct msrs *chosen,
+		     struct snapshot *s, struct error *err);
+int snapshot_check_size(const struct machine *m, const struct snapshot *s, struct error *err);
+int snapshot_apply(struct machine *m, struct snapshot *s, struct error *err);
+
 /* The vCPUs are paused, with the guest's clock at clock_ns, and the stream is open and quiet. */
 int snapshot_save(struct machine *m, uint64_t clock_ns, int state_fd, int memory_fd,
 		  struct error *err);

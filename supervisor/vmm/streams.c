@@ -72,11 +72,15 @@ void streams_queue_reset(struct streams *all, struct reset reset)
 	all->resets[all->reset_count++] = reset;
 }
 
+static struct reset reset_of(const struct stream *s)
+{
+	return (struct reset){ s->host_port, s->guest_port, s->credit.received };
+}
+
 static void pass_reset_on(struct streams *all, struct stream *s)
 {
 	if (s->reset_due)
-		streams_queue_reset(all, (struct reset){ s->host_port, s->guest_port,
-							 s->credit.received });
+		streams_queue_reset(all, reset_of(s));
 	s->reset_due = false;
 }
 
@@ -223,4 +227,46 @@ void streams_note(struct streams *all, uint32_t port, uint32_t events)
 		holder_note(&s->holder, events);
 		streams_settle(all, s);
 	}
+}
+
+void streams_drop_first(struct streams *all)
+{
+	if (all->places[0])
+		streams_drop(all, &all->first);
+}
+
+void streams_renew_first(struct streams *all)
+{
+	streams_drop_first(all);
+	stream_init(&all->first, STREAMS_FIRST_PORT + ++all->uses[0] * PORT_STEP,
+		    STREAM_WINDOW_MAX);
+	all->first.phase = STREAM_REQUEST_DUE;
+	all->places[0] = &all->first;
+	list_append(&all->line, &all->first.node);
+}
+
+void streams_save(const struct streams *all, struct streams_state *state)
+{
+	*state = (struct streams_state){ .first_port = all->first.port };
+	for (uint32_t i = 0; i < all->reset_count; i++)
+		state->resets[state->reset_count++] = all->resets[i];
+	for (uint32_t i = 0; i < STREAMS_PLACES; i++) {
+		state->uses = MAX(state->uses, all->uses[i]);
+		if (i > 0 && all->places[i] && stream_is_live(all->places[i])) {
+			assert(state->reset_count < ARRAY_LEN(state->resets));
+			state->resets[state->reset_count++] = reset_of(all->places[i]);
+		}
+	}
+}
+
+int streams_restore(struct streams *all, const struct streams_state *state)
+{
+	if (state->first_port % PORT_STEP)
+		return -EBADMSG;
+	all->first.port = all->first.host_port = state->first_port;
+	for (uint32_t i = 0; i < STREAMS_PLACES; i++)
+		all->uses[i] = state->uses;
+	for (uint32_t i = 0; i < state->reset_count; i++)
+		streams_queue_reset(all, state->resets[i]);
+	return 0;
 }

@@ -30,6 +30,14 @@ struct reset {
 	uint32_t received; /* of its stream, if it had one */
 };
 
+/* What outlasts a save, besides the first stream's credit. */
+struct streams_state {
+	uint32_t first_port;
+	uint32_t uses; /* of the place that has had the most */
+	uint32_t reset_count;
+	struct reset resets[STREAMS_RESETS_MAX + STREAMS_PLACES - 1]; /* the first is still live */
+};
+
 struct streams {
 	struct stream first; /* in place 0 */
 	struct stream *places[STREAMS_PLACES];
@@ -71,3 +79,13 @@ void streams_settle(struct streams *all, struct stream *s);
 /* Closes and frees it at once. */
 void streams_drop(struct streams *all, struct stream *s);
 void streams_queue_reset(struct streams *all, struct reset reset);
+
+/* Drops the first stream, if it has not gone yet. */
+void streams_drop_first(struct streams *all);
+/* The same, and makes another, on a new port, whose host end is its buffers. */
+void streams_renew_first(struct streams *all);
+
+/* Changes nothing. The first stream is open; the state has a reset for all else that the guest has. */
+void streams_save(const struct streams *all, struct streams_state *state);
+/* Into fresh streams. Returns 0 or -EBADMSG. */
+int streams_restore(struct streams *all, const struct streams_state *state);

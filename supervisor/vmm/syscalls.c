@@ -1,5 +1,6 @@
 #include "supervisor/vmm/syscalls.h"
 
+#include <linux/fs.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -32,30 +33,32 @@
 	ALLOW(futex), ALLOW(rt_sigprocmask), ALLOW(tkill), ALLOW_IOCTL(KVM_GET_CLOCK), \
 		ALLOW_IOCTL(KVM_SET_CLOCK)
 
-static const struct syscall_rule to_run[] = { TO_RUN, TO_SERVE_VOLUMES,
-					      ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX) };
+#define TO_READ_KVM                                                                                \
+	ALLOW_IOCTL(KVM_GET_CPUID2), ALLOW_IOCTL(KVM_GET_DEBUGREGS), ALLOW_IOCTL(KVM_GET_IRQCHIP), \
+		ALLOW_IOCTL(KVM_GET_LAPIC), ALLOW_IOCTL(KVM_GET_MP_STATE),                         \
+		ALLOW_IOCTL(KVM_GET_MSRS), ALLOW_IOCTL(KVM_GET_REGS), ALLOW_IOCTL(KVM_GET_SREGS),  \
+		ALLOW_IOCTL(KVM_GET_TSC_KHZ), ALLOW_IOCTL(KVM_GET_VCPU_EVENTS),                    \
+		ALLOW_IOCTL(KVM_GET_XCRS), ALLOW_IOCTL(KVM_GET_XSAVE)
 
-static const struct syscall_rule to_run_and_save[] = {
+static const struct syscall_rule to_serve[] = {
 	TO_RUN,
-	ALLOW(mincore),
-	ALLOW_IOCTL(KVM_GET_CPUID2),
-	ALLOW_IOCTL(KVM_GET_DEBUGREGS),
-	ALLOW_IOCTL(KVM_GET_IRQCHIP),
-	ALLOW_IOCTL(KVM_GET_LAPIC),
-	ALLOW_IOCTL(KVM_GET_MP_STATE),
-	ALLOW_IOCTL(KVM_GET_MSRS),
-	ALLOW_IOCTL(KVM_GET_MSR_INDEX_LIST),
-	ALLOW_IOCTL(KVM_GET_REGS),
-	ALLOW_IOCTL(KVM_GET_SREGS),
-	ALLOW_IOCTL(KVM_GET_TSC_KHZ),
-	ALLOW_IOCTL(KVM_GET_VCPU_EVENTS),
-	ALLOW_IOCTL(KVM_GET_XCRS),
-	ALLOW_IOCTL(KVM_GET_XSAVE),
+	TO_READ_KVM,
+	TO_SERVE_VOLUMES,
+	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX), /* for a call to egress */
+	ALLOW_IOCTL(PAGEMAP_SCAN),		      /* these two to save */
+	ALLOW(poll),
 };
 
-int syscalls_confine(bool saving, struct error *err)
+static const struct syscall_rule to_bake[] = {
+	TO_RUN,
+	TO_READ_KVM,
+	ALLOW(mincore),
+	ALLOW_IOCTL(KVM_GET_MSR_INDEX_LIST),
+};
+
+int syscalls_confine(bool baking, struct error *err)
 {
-	if (saving)
-		return confine_syscalls(to_run_and_save, ARRAY_LEN(to_run_and_save), err);
-	return confine_syscalls(to_run, ARRAY_LEN(to_run), err);
+	if (baking)
+		return confine_syscalls(to_bake, ARRAY_LEN(to_bake), err);
+	return confine_syscalls(to_serve, ARRAY_LEN(to_serve), err);
 }

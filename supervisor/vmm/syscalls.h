@@ -5,5 +5,5 @@
 
 #include "lib/error.h"
 
-/* To be called before the guest's first instruction. Only a vmm that bakes may read KVM's state. */
-int syscalls_confine(bool saving, struct error *err);
+/* To be called before the guest's first instruction. */
+int syscalls_confine(bool baking, struct error *err);

@@ -4,7 +4,8 @@
  *
  * At first there is one stream, and the vmm itself is its host end, through to_guest and from_guest.
  * Then a socket takes over. That stream is quiet when a snapshot is taken, and its counters are saved
- * with it, so a restored guest is connected already. The others are opened later, and never saved.
+ * with it, so a restored guest is connected already. To save a sandbox the vmm opens it anew. The
+ * others are never saved: a guest that is resumed finds them reset.
  */
 #pragma once
 

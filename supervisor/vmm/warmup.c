@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "lib/agent_msg.h"
 #include "lib/clock.h"
 
 void warmup_init(struct warmup *w, const struct vmm_msg *start)
@@ -27,14 +26,14 @@ int warmup_put_clock(struct buf *out)
 	return agent_put(out, &m);
 }
 
-static int put_seed(struct warmup *w, struct buf *out)
+int warmup_put_seed(struct buf *out, enum agent_msg_type type, const char *sandbox)
 {
-	struct agent_msg m = { .type = AGENT_SEED };
+	struct agent_msg m = { .type = type };
 
 	if (getrandom(m.seed.entropy, sizeof(m.seed.entropy), 0) < 0 ||
 	    getrandom(m.seed.machine_id, sizeof(m.seed.machine_id), 0) < 0)
 		return -errno;
-	snprintf(m.seed.hostname, sizeof(m.seed.hostname), "%s", w->sandbox);
+	snprintf(m.seed.hostname, sizeof(m.seed.hostname), "%s", sandbox);
 	return agent_put(out, &m);
 }
 
@@ -79,7 +78,7 @@ static int put_next(struct warmup *w, struct buf *out)
 
 	if (r < 0)
 		return r;
-	return w->step == WARMUP_SEED ? put_seed(w, out) :
+	return w->step == WARMUP_SEED ? warmup_put_seed(out, AGENT_SEED, w->sandbox) :
 					put_scripted(w, &w->scripts[w->step], out);
 }
 

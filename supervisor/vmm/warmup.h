@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/agent_msg.h"
 #include "lib/vmm_msg.h"
 
 enum warmup_step {
@@ -32,3 +33,5 @@ int warmup_advance(struct warmup *w, struct buf *in, struct buf *out, struct err
 
 /* Puts a frame that sets the guest's wall clock to ours. */
 int warmup_put_clock(struct buf *out);
+/* Puts a SEED or RESEED, with fresh bytes from the node's generator. */
+int warmup_put_seed(struct buf *out, enum agent_msg_type type, const char *sandbox);

@@ -83,7 +83,7 @@ int check_warmup(struct span answers)
 	const unsigned int requests[] = { [VMM_BAKE] = 3, [VMM_RESTORE] = 1, [VMM_BOOT] = 2 };
 	cleanup_buf struct buf in = TEST_BUF, out = TEST_BUF, heard = TEST_BUF;
 	struct cursor c = cursor_of(answers);
-	uint32_t choice = draw(&c, 1), mode = choice % VMM_MODES;
+	uint32_t choice = draw(&c, 1), mode = choice % ARRAY_LEN(requests);
 	bool rehearse = choice & 0x80;
 	struct vmm_msg start = sample_start(mode, rehearse);
 	struct tally host = { 0 }, agent = { 0 };

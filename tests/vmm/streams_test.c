@@ -150,12 +150,21 @@ static void say(struct pair *p, uint16_t op, uint32_t number)
 	run();
 }
 
+static int answer_door(void)
+{
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	struct vmm_msg m;
+	int r = door_take(door[1], &m, &fds);
+
+	return r > 0 ? m.type == VMM_OPEN && door_open(&v.streams, &fds, events) : r;
+}
+
 static int knock(uint32_t type, struct channel_fds fds)
 {
 	assert_int_equal(
 		channel_send(door[0], vmm_msg_fields, &(struct vmm_msg){ .type = type }, &fds), 0);
 	channel_fds_done(&fds);
-	return door_answer(door[1], &v.streams, events);
+	return answer_door();
 }
 
 /* The vmm's end blocks, which must not matter. The port is 0 if it was refused. */
@@ -246,9 +255,9 @@ static void bad_message_at_the_door_costs_only_itself(void **state)
 	int tube[2], packets[2], good[2];
 
 	(void)state;
-	assert_int_equal(door_answer(door[1], &v.streams, events), -EAGAIN);
+	assert_int_equal(answer_door(), -EAGAIN);
 	assert_int_equal(write(door[0], "\xff\xff", 2), 2);
-	assert_int_equal(door_answer(door[1], &v.streams, events), 0);
+	assert_int_equal(answer_door(), 0);
 	assert_true(pipe(tube) == 0 && channel_pair(packets) == 0);
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, good), 0);
 	assert_int_equal(knock(VMM_OPEN, (struct channel_fds){ .count = 0 }), 0);
@@ -265,7 +274,7 @@ static void bad_message_at_the_door_costs_only_itself(void **state)
 	struct pair *p = open_pair();
 
 	close_fd(&door[0]);
-	assert_int_equal(door_answer(door[1], &v.streams, events), -EPIPE);
+	assert_int_equal(answer_door(), -EPIPE);
 	download(p, 100);
 }
 

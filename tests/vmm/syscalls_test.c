@@ -2,6 +2,7 @@
 #include "tests/support/test.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <linux/sockios.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -21,7 +22,7 @@
 enum jail {
 	FREE,
 	RUNNING,
-	SAVING
+	BAKING
 };
 
 enum fate {
@@ -50,7 +51,7 @@ static enum fate try_call(enum jail jail, const long call[7])
 	if (child == 0) {
 		if (prctl(PR_SET_DUMPABLE, 0) < 0 ||
 		    (call[6] == DRY_RUN && allow_dry_run(call[0])) ||
-		    (jail != FREE && syscalls_confine(jail == SAVING, &err) < 0))
+		    (jail != FREE && syscalls_confine(jail == BAKING, &err) < 0))
 			syscall(SYS_exit_group, 99);
 		syscall(SYS_exit_group,
 			syscall(call[0], call[1], call[2], call[3], call[4], call[5], call[6]) < 0);
@@ -85,7 +86,7 @@ static void unlisted_calls_kill_only_a_confined_process(void **state)
 	for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
 		assert_int_equal(try_call(FREE, calls[i]), SUCCEEDED);
 		assert_int_equal(try_call(RUNNING, calls[i]), KILLED);
-		assert_int_equal(try_call(SAVING, calls[i]), KILLED);
+		assert_int_equal(try_call(BAKING, calls[i]), KILLED);
 	}
 	assert_int_equal(try_call(RUNNING, (long[7]){ SYS_write, pair[1], (long)"x", 1 }),
 			 SUCCEEDED);
@@ -94,18 +95,19 @@ static void unlisted_calls_kill_only_a_confined_process(void **state)
 }
 
 /* There is no descriptor, so a request that is let through fails. */
-static void only_a_saving_vmm_reads_kvm_and_none_changes_it(void **state)
+static void a_vmm_reads_kvm_and_never_changes_it(void **state)
 {
 	const struct {
 		long request;
-		enum fate running, saving;
+		enum fate running, baking;
 	} cases[] = {
 		{ KVM_IRQ_LINE, FAILED, FAILED },
 		{ SIOCOUTQ, FAILED, FAILED },
 		{ KVM_SET_CLOCK, FAILED, FAILED },
 		{ (int)KVM_GET_CLOCK, FAILED,
 		  FAILED }, /* as musl passes it, with its sign extended */
-		{ KVM_GET_REGS, KILLED, FAILED },
+		{ KVM_GET_REGS, FAILED, FAILED },
+		{ PAGEMAP_SCAN, FAILED, KILLED },
 		{ KVM_SET_REGS, KILLED, KILLED },
 		{ KVM_RUN, KILLED, KILLED },
 		{ KVM_CREATE_VM, KILLED, KILLED },
@@ -117,7 +119,7 @@ static void only_a_saving_vmm_reads_kvm_and_none_changes_it(void **state)
 		const long call[7] = { SYS_ioctl, -1, cases[i].request };
 
 		assert_int_equal(try_call(RUNNING, call), cases[i].running);
-		assert_int_equal(try_call(SAVING, call), cases[i].saving);
+		assert_int_equal(try_call(BAKING, call), cases[i].baking);
 	}
 }
 
@@ -129,7 +131,7 @@ static void only_a_running_vmm_makes_socket_pairs_and_only_local_ones(void **sta
 
 	(void)state;
 	assert_int_equal(try_call(RUNNING, local), SUCCEEDED);
-	assert_int_equal(try_call(SAVING, local), KILLED);
+	assert_int_equal(try_call(BAKING, local), KILLED);
 	assert_int_equal(try_call(FREE, other), FAILED);
 	assert_int_equal(try_call(RUNNING, other), KILLED);
 }
@@ -141,7 +143,7 @@ static void the_longer_list_allows_fewer_than_fifty_calls(void **state)
 	(void)state;
 	/* x86-64 has no ordinary calls between rseq and pidfd_send_signal. */
 	for (long n = 0; n < 480; n = n == SYS_rseq ? SYS_pidfd_send_signal : n + 1) {
-		enum fate fate = try_call(SAVING, (long[7]){ n, -1, KVM_IRQ_LINE, [6] = DRY_RUN });
+		enum fate fate = try_call(RUNNING, (long[7]){ n, -1, KVM_IRQ_LINE, [6] = DRY_RUN });
 
 		assert_int_not_equal(fate, SUCCEEDED);
 		if (n == SYS_ioctl || n == SYS_mmap || n == SYS_write)
@@ -156,7 +158,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(unlisted_calls_kill_only_a_confined_process),
-		cmocka_unit_test(only_a_saving_vmm_reads_kvm_and_none_changes_it),
+		cmocka_unit_test(a_vmm_reads_kvm_and_never_changes_it),
 		cmocka_unit_test(only_a_running_vmm_makes_socket_pairs_and_only_local_ones),
 		cmocka_unit_test(the_longer_list_allows_fewer_than_fifty_calls),
 	};

@@ -1,0 +1,25 @@
+/*
+ * What the vmm asks of the agent, on the first stream, once a guest is a tenant's. A call that asks
+ * only queues frames: serve the device afterwards. Nothing that the guest wrote is put in an error.
+ */
+#pragma once
+
+#include "lib/vmm_msg.h"
+#include "supervisor/vmm/streams.h"
+
+struct control {
+	struct streams *streams;
+	uint32_t answers_due;
+	uint64_t deadline_ms;
+	int error; /* a request could not be made */
+};
+
+/* After a boot with a used disk, which holds its own defaults. */
+void control_greet(struct control *c);
+/* On a new stream. A guest that is ending need only write out its volumes. */
+void control_freeze(struct control *c, bool ending);
+/* Sets the clock and lets the commands go on. A revived guest, with its start, is reseeded first. */
+void control_thaw(struct control *c, const struct vmm_msg *start);
+
+/* Returns 1 once all has been answered, 0 until then, or a negative errno. */
+int control_hear(struct control *c, uint64_t now_ms, struct error *err);
