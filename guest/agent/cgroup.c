@@ -1,10 +1,12 @@
 #include "guest/agent/cgroup.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/sandbox.h"
 
@@ -63,6 +65,28 @@ int cgroups_set_up(struct error *err)
 			      number_in(AT_FDCWD, "/proc/sys/kernel/threads-max", "")))) < 0)
 		return fail(err, r, "set the limits of commands: %s", strerror(-r));
 	return 0;
+}
+
+void cgroups_freeze(int wait_ms)
+{
+	cleanup_close int events = openat(parent, "cgroup.events", O_RDONLY | O_CLOEXEC);
+	uint64_t deadline_ms = monotonic_ms() + wait_ms, now_ms;
+	char text[64];
+	ssize_t len;
+
+	if (file_set(parent, "cgroup.freeze", "1") < 0)
+		return;
+	/* Each read arms the descriptor for the next change. */
+	while ((len = pread(events, text, sizeof(text), 0)) > 0 &&
+	       !memmem(text, len, "frozen 1", strlen("frozen 1")) &&
+	       (now_ms = monotonic_ms()) < deadline_ms)
+		poll(&(struct pollfd){ .fd = events, .events = POLLPRI }, 1,
+		     (int)(deadline_ms - now_ms));
+}
+
+void cgroups_thaw(void)
+{
+	file_set(parent, "cgroup.freeze", "0");
 }
 
 static const char *name_of(const struct cgroup *g, char name[NAME_SIZE])

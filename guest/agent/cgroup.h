@@ -13,6 +13,9 @@ struct cgroup {
 };
 
 int cgroups_set_up(struct error *err);
+/* Stops all commands where they are, and waits at most so long for the last of them. */
+void cgroups_freeze(int wait_ms);
+void cgroups_thaw(void);
 
 /* Makes none, and succeeds, unless the above has been called. */
 int cgroup_make(struct cgroup *g, uint64_t number, struct error *err);

@@ -162,6 +162,50 @@ static int put_last_of_each(struct span all, struct buf *out)
 	return r;
 }
 
+static int take_env(struct context *c, struct buf *env, int r)
+{
+	struct buf old = c->env;
+
+	if (r == 0) {
+		c->env = *env;
+		*env = old;
+	}
+	return r;
+}
+
+int context_add_env(struct context *c, struct span env)
+{
+	cleanup_buf struct buf all = BUF_INIT(CONTEXT_ENV_MAX);
+
+	return take_env(c, &all,
+			put_last_of_each(buf_span(&c->env), &all) ?:
+								    buf_put(&all, env.data, env.len));
+}
+
+static int put_renamed(struct buf *out, const char *variable, const char *old_id,
+		       const char *new_id)
+{
+	static const char *const names[] = { "KILN_SANDBOX_ID=", "E2B_SANDBOX_ID=" };
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (strncmp(variable, names[i], strlen(names[i])) == 0 &&
+		    strcmp(variable + strlen(names[i]), old_id) == 0)
+			return put_variable(out, names[i], new_id);
+	return buf_put_string(out, variable);
+}
+
+int context_rename(struct context *c, const char *old_id, const char *new_id)
+{
+	cleanup_buf struct buf all = BUF_INIT(CONTEXT_ENV_MAX);
+	struct cursor rest = cursor_of(buf_span(&c->env));
+	const char *variable;
+	int r = 0;
+
+	while (r == 0 && cursor_string(&rest, &variable) == 0)
+		r = put_renamed(&all, variable, old_id, new_id);
+	return take_env(c, &all, r);
+}
+
 int context_environment(const struct context *c, const char *extra, struct buf *out)
 {
 	cleanup_buf struct buf all = BUF_INIT(CONTEXT_ENV_MAX);

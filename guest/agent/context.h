@@ -33,6 +33,10 @@ struct context {
 int context_set(struct context *c, const struct agent_msg *m, const struct context *defaults,
 		struct error *err);
 void context_done(struct context *c);
+/* Adds variables. Those that were replaced already are dropped first. Returns 0 or -errno. */
+int context_add_env(struct context *c, struct span env);
+/* Where the variables that name the sandbox still have the old id, gives them the new. 0 or -errno. */
+int context_rename(struct context *c, const char *old_id, const char *new_id);
 /* Changes to a directory that exists. "~" is the account's home. */
 int context_enter(struct context *c, const char *cwd, struct error *err);
 

@@ -103,6 +103,20 @@ static void accept_session(struct agent *a)
 		a->sessions[a->session_count++] = s;
 }
 
+/* Another session might write to a frozen disk, and so keep us from ever thawing it. */
+static int serve_while_frozen(struct session *s)
+{
+	struct pollfd events;
+	int r = 0;
+
+	while (r == 0 && s->frozen) {
+		session_poll(s, &events);
+		if (poll(&events, 1, -1) > 0)
+			r = session_advance(s, &events);
+	}
+	return r;
+}
+
 static void turn(struct agent *a)
 {
 	static struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX + PROCESS_POLLS_MAX];
@@ -121,7 +135,8 @@ static void turn(struct agent *a)
 		reap(a);
 	processes_advance();
 	for (int i = a->session_count - 1; i >= 0; i--) {
-		if (session_advance(a->sessions[i], &of_session[i]) < 0) {
+		if (session_advance(a->sessions[i], &of_session[i]) < 0 ||
+		    serve_while_frozen(a->sessions[i]) < 0) {
 			session_free(a->sessions[i]);
 			a->sessions[i] = a->sessions[--a->session_count];
 		}

@@ -3,8 +3,18 @@
 #include "guest/agent/journal.h"
 #include "guest/agent/usage.h"
 
+static bool begun;
+
+bool report_has_begun(void)
+{
+	return begun;
+}
+
 int report_begin(struct error *err)
 {
+	if (begun)
+		return 0;
+	begun = true;
 	journal_open();
 	journal_say(LOG_EVENT, 0, "the sandbox started");
 	return usage_start(err);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "guest/agent/boot_record.h"
 #include "guest/agent/ext4.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -69,10 +70,10 @@ static int mount_disk(struct error *err)
 	if (r < 0)
 		return r;
 	disk_dir = open(disk.target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (disk_dir < 0 || mkdirat(disk_dir, "upper", 0755) < 0 ||
-	    mkdirat(disk_dir, "work", 0755) < 0)
+	if (disk_dir < 0 || (mkdirat(disk_dir, "upper", 0755) < 0 && errno != EEXIST) ||
+	    (mkdirat(disk_dir, "work", 0755) < 0 && errno != EEXIST))
 		return fail(err, -errno, "prepare the disk: %m");
-	return 0;
+	return boot_record_open(disk_dir, err);
 }
 
 int root_disk(void)
@@ -120,5 +121,6 @@ int root_set_up(struct error *err)
 	    (r = mount_disk(err)) < 0 || (r = enter_overlay(err)) < 0 ||
 	    (r = mount_all(standard, ARRAY_LEN(standard), err)) < 0)
 		return r;
+	boot_record_reserve();
 	return furnish(err);
 }

@@ -1,5 +1,6 @@
 #include "guest/agent/session.h"
 
+#include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
@@ -46,6 +47,8 @@ void session_free(struct session *s)
 {
 	if (!s)
 		return;
+	if (s->frozen)
+		freeze_end();
 	attachment_done(&s->attachment);
 	end_request(s);
 	context_done(&s->own);
@@ -116,28 +119,71 @@ static int take_process_request(struct session *s, struct span request, struct e
 	}
 }
 
+static int answer(struct session *s, int r, struct error *err)
+{
+	return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
+}
+
+static int set_up(struct session *s, const struct agent_msg *m, struct error *err)
+{
+	int r = context_set(s->defaults, m, NULL, err) ?: freeze_recall(s->defaults, err);
+	struct agent_msg hello;
+
+	hello.type = AGENT_HELLO;
+	hello.version = AGENT_VERSION;
+	s->frozen = r > 0;
+	return r < 0 ? r : queued(agent_put(&s->out, &hello), err);
+}
+
+/* Whatever the host says next, it has taken what it wanted of the disks. */
+static int take_while_frozen(struct session *s, const struct agent_msg *m, struct error *err)
+{
+	freeze_release_disks();
+	switch (m->type) {
+	case AGENT_CLOCK:
+		return identity_set_clock(m->realtime_ns, err);
+	case AGENT_TRUST:
+		return trust_install("/", m->data, err);
+	case AGENT_SEED:
+		return answer(s, freeze_rename(m, s->defaults, err), err);
+	case AGENT_RESEED:
+		return answer(s, identity_reseed(m, err), err);
+	case AGENT_THAW:
+		freeze_end();
+		s->frozen = false;
+		return answer(s, 0, err);
+	default:
+		return fail(err, -EPROTO, "the agent is frozen, and takes no frame of type %u",
+			    m->type);
+	}
+}
+
 static int take_request(struct session *s, const struct agent_msg *m, struct error *err)
 {
-	struct agent_msg hello;
 	int r;
 
 	switch (m->type) {
 	case AGENT_SETUP:
-		hello.type = AGENT_HELLO;
-		hello.version = AGENT_VERSION;
-		r = context_set(s->defaults, m, NULL, err);
-		return r < 0 ? r : queued(agent_put(&s->out, &hello), err);
+		return set_up(s, m, err);
+	case AGENT_FREEZE:
+	case AGENT_FINISH:
+		r = freeze_begin(s->defaults, m->type == AGENT_FINISH, err);
+		s->frozen = r == 0;
+		return answer(s, r, err);
+	case AGENT_RESEED:
+		return answer(s, identity_reseed(m, err), err);
+	case AGENT_THAW:
+		return answer(s, 0, err);
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
 		r = identity_seed(m, err) ?: interface_make_unique(m->seed.machine_id, err);
-		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
+		return answer(s, r, err);
 	case AGENT_KEEP:
-		r = queued(buf_put(&s->defaults->env, m->context.env.data, m->context.env.len),
-			   err);
+		r = queued(context_add_env(s->defaults, m->context.env), err);
 		if (r == 0)
 			r = report_begin(err);
-		return r < 0 ? r : queued(agent_put_mark(&s->out, AGENT_DONE), err);
+		return answer(s, r, err);
 	case AGENT_CLOCK:
 		return identity_set_clock(m->realtime_ns, err);
 	case AGENT_MOUNT:
@@ -198,6 +244,8 @@ static int step_in(struct session *s, struct error *err)
 			return 0;
 		if (s->expected == FRAMES_INPUT && m.type == AGENT_END)
 			s->expected = FRAMES_REQUESTS;
+	} else if (s->frozen) {
+		r = take_while_frozen(s, &m, err);
 	} else if (s->upload.fd >= 0) {
 		r = take_contents(s, &m, err);
 	} else if (errand_for(m.type)) {
@@ -306,6 +354,16 @@ static void take_last_words(struct session *s)
 			return;
 }
 
+/* A TRUST has no answer to wait for, so it may come together with the hang-up. */
+static void take_last_trust(struct session *s)
+{
+	struct agent_msg m;
+
+	buf_read(&s->in, s->fd, 2 * AGENT_TRUST_MAX);
+	if (agent_take(buf_span(&s->in), &m) > 0 && m.type == AGENT_TRUST)
+		trust_install("/", m.data, &(struct error){ "" });
+}
+
 /* Frames gather before they are sent, since each write costs the guest an exit. */
 static int work(struct session *s)
 {
@@ -330,7 +388,9 @@ int session_advance(struct session *s, const struct pollfd *poll)
 		r = buf_flush(&s->out, s->fd);
 		again = was_full && s->out.len < OUT_FULL_BYTES;
 	}
-	if (r < 0 && s->expected == FRAMES_CONTROL)
+	if (r < 0 && (s->expected == FRAMES_CONTROL || s->frozen))
 		take_last_words(s);
+	else if (r < 0 && s->fd >= 0 && s->state == SESSION_IDLE)
+		take_last_trust(s);
 	return r;
 }

@@ -23,6 +23,7 @@ struct session {
 		FRAMES_INPUT,  /* of a run's command, up to its END */
 		FRAMES_CONTROL /* of a process, to the connection's end */
 	} expected;
+	bool frozen;	 /* it has frozen the guest, and no other may be advanced */
 	bool blocked;	 /* the first frame of in has to wait */
 	uint64_t listed; /* the number of the last process that was */
 

@@ -35,7 +35,7 @@ static const char *const bundle_variables[] = {
 	"HTTPLIB2_CA_CERTS",
 };
 
-static char variables[512];
+static char variables[TRUST_VARIABLES_MAX];
 static size_t variables_len;
 
 /* An image that has nothing there, or something else, is left as it is. */
@@ -129,7 +129,27 @@ int trust_install(const char *root, struct span certificate, struct error *err)
 {
 	cleanup_close int dir = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	return dir < 0 ? fail(err, -errno, "open %s: %m", root) : install(dir, certificate, err);
+	if (dir < 0)
+		return fail(err, -errno, "open %s: %m", root);
+
+	/* A second time, a bundle that we made would pass for the image's own. */
+	bool again = variables_len > 0 && faccessat(dir, OWN_COPY, F_OK, 0) == 0;
+	char first[sizeof(variables)];
+	size_t first_len = variables_len;
+
+	memcpy(first, variables, first_len);
+
+	int r = install(dir, certificate, err);
+
+	if (again)
+		trust_recall(span_of(first, first_len));
+	return r;
+}
+
+void trust_recall(struct span saved)
+{
+	variables_len = MIN(saved.len, sizeof(variables));
+	memcpy(variables, saved.data, variables_len);
 }
 
 struct span trust_variables(void)

@@ -13,7 +13,7 @@ struct cpu_ticks {
 static struct {
 	pthread_mutex_t lock;
 	struct usage_sample samples[SAMPLES_MAX];
-	uint64_t count;		/* ever taken */
+	uint64_t count;		/* ever taken of this sandbox */
 	struct cpu_ticks ticks; /* at the last of them */
 } usage = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -105,6 +105,13 @@ int usage_start(struct error *err)
 	int r = pthread_create(&thread, NULL, sample_forever, NULL);
 
 	return r ? fail(err, -r, "start a thread: %s", strerror(r)) : 0;
+}
+
+void usage_forget(void)
+{
+	pthread_mutex_lock(&usage.lock);
+	usage.count = 0;
+	pthread_mutex_unlock(&usage.lock);
 }
 
 static int put_sample(struct buf *out, struct usage_sample sample)

@@ -5,5 +5,7 @@
 
 /* Starts a thread that takes a sample every SAMPLE_GAP_MS. */
 int usage_start(struct error *err);
+/* Drops the samples so far, which were of another sandbox. */
+void usage_forget(void);
 /* Appends a frame for each sample that is kept, and one for this moment. 0 or -errno. */
 int usage_read(struct buf *out);

@@ -4,6 +4,7 @@
 #include <net/if.h>
 #include <stdio.h>
 
+#include "guest/agent/boot_record.h"
 #include "lib/file.h"
 #include "lib/ip.h"
 #include "lib/netlink.h"
@@ -92,6 +93,9 @@ static int add_default_route(int fd, const char *gateway)
 
 static int name_resolver(struct error *err)
 {
+	/* A disk that has been used has ours, or what its owner put there. */
+	if (boot_record_found())
+		return 0;
 	/* An image may have a link here, to a file that its own resolver would have made. */
 	remove(RESOLV_CONF);
 
