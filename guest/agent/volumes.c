@@ -142,6 +142,8 @@ static int mount_volume(uint32_t bay, const struct volume_mount *volume, struct 
 
 int volumes_mount(uint32_t bay, const struct volume_mount *volume, struct error *err)
 {
+	if (bay < mounted.count && strcmp(mounted.at[bay].id, volume->id) == 0)
+		return 0;
 	if (bay != mounted.count || bay >= BAYS)
 		return fail(err, -EPROTO, "the agent did not expect a volume in bay %u", bay);
 

@@ -7,7 +7,10 @@
 #include "lib/error.h"
 #include "lib/volume.h"
 
-/* Blocks. Bays are filled in order. A layered one finds its layer again after a boot from disk. */
+/*
+ * Blocks. Bays are filled in order, and to repeat one does nothing. A layered one finds its layer
+ * again after a boot from disk.
+ */
 int volumes_mount(uint32_t bay, const struct volume_mount *volume, struct error *err);
 const struct volume_mounts *volumes_mounted(void);
 

@@ -47,6 +47,12 @@ struct broker {
 		uint32_t count;
 		uint64_t last_id;
 	} depot;
+	struct {
+		struct list claims, tenures; /* as in claims.h and tenures.h */
+		int epoll;		     /* of the tenures */
+		bool stirred;		     /* a claim that waits may now go on */
+		uint64_t due_ms;	     /* or then */
+	} volumes;
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;

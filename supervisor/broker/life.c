@@ -5,6 +5,7 @@
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/tenures.h"
 
 void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
 {
@@ -25,7 +26,8 @@ static void end_slot(struct broker *b, uint64_t serial)
 
 void life_end(struct broker *b, struct sandbox *s)
 {
-	end_slot(b, s->serial);
+	if (!tenure_finish_kept(b, s, 0))
+		end_slot(b, s->serial);
 	sandbox_free(s);
 }
 

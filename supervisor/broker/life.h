@@ -21,7 +21,7 @@ void life_drop_gateway(struct broker *b);
  */
 bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id,
 	      const struct operation *op);
-/* Destroys and frees one whose end is on record. */
+/* Frees one whose end is on record. Its slot ends once its writable volumes are safe. */
 void life_end(struct broker *b, struct sandbox *s);
 /* Ends those whose time has come, and brings b->due_ms up to date. */
 void life_tend(struct broker *b);

@@ -13,6 +13,7 @@
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/secrets.h"
+#include "supervisor/broker/tenures.h"
 #include "supervisor/broker/vault.h"
 
 static const struct syscall_rule broker_syscalls[] = {
@@ -112,6 +113,7 @@ enum {
 	POLL_CORE,
 	POLL_LINKS,
 	POLL_DEPOT,
+	POLL_TENURES,
 	POLL_GATEWAYS
 };
 
@@ -124,6 +126,7 @@ static void serve(struct broker *b, int wait_ms)
 		[POLL_CORE] = { .fd = b->core_fd, .events = POLLIN },
 		[POLL_LINKS] = { .fd = b->links.epoll, .events = POLLIN },
 		[POLL_DEPOT] = { .fd = b->depot.fd, .events = POLLIN },
+		[POLL_TENURES] = { .fd = b->volumes.epoll, .events = POLLIN },
 	};
 
 	for (uint32_t i = 0; i < count; i++)
@@ -145,6 +148,8 @@ static void serve(struct broker *b, int wait_ms)
 		links_hear(b);
 	if (polls[POLL_DEPOT].revents)
 		depot_link_hear(b);
+	if (polls[POLL_TENURES].revents)
+		tenures_hear(b);
 }
 
 int main(int argc, char **argv)

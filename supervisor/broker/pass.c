@@ -12,8 +12,7 @@ bool refuse_missing(struct refusal *obstacle, const char *id)
 	return refuse(obstacle, REFUSED_NO_SANDBOX, "the sandbox %s was not found", id);
 }
 
-/* Only the lengths, which are no secret, can be told from the time that it takes. */
-static bool same_secret(const char *shown, const char *secret)
+bool same_secret(const char *shown, const char *secret)
 {
 	return strlen(shown) == strlen(secret) &&
 	       mbedtls_ct_memcmp(shown, secret, strlen(secret)) == 0;

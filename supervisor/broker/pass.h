@@ -15,3 +15,5 @@ enum admission pass_judge(struct list *table, const char *tenant, const struct s
 
 /* As for one that never was. Returns false. */
 bool refuse_missing(struct refusal *obstacle, const char *id);
+/* Only the lengths, which are no secret, can be told from the time that it takes. */
+bool same_secret(const char *shown, const char *secret);

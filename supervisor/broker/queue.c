@@ -4,10 +4,11 @@
 
 #include "lib/clock.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/claims.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/quota.h"
 #include "supervisor/broker/tell.h"
-#include "supervisor/broker/volumes.h"
 
 #define REVIEW_AGAIN_MS 1000
 
@@ -235,12 +236,17 @@ void queue_release(struct broker *b, struct request *held)
 /* One that has been admitted. */
 static void place(struct broker *b, const struct broker_msg *m, struct request *request)
 {
-	if (m->mounts.count == 0) {
-		grant_or_queue(b, request);
-		return;
-	}
+	struct refusal obstacle;
+
 	request->mounts = m->mounts;
-	volumes_claim(b, m, request);
+	if (!disk_has_room(b, &obstacle)) {
+		refuse_run(b, request, &obstacle);
+		request_done(b, request);
+	} else if (m->mounts.count > 0) {
+		claims_add(b, m, request);
+	} else {
+		grant_or_queue(b, request);
+	}
 }
 
 void queue_ask_run(struct broker *b, const struct broker_msg *m)

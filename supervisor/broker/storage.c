@@ -50,8 +50,11 @@ uint64_t storage_tend(struct broker *b)
 
 		b->stored_due_ms = MIN(b->stored_due_ms, due_ms);
 	}
+
+	uint64_t volumes_ms = volumes_tend(b);
+
 	record_wipe();
-	return b->stirred ? 0 : b->stored_due_ms;
+	return b->stirred ? 0 : MIN(b->stored_due_ms, volumes_ms);
 }
 
 void storage_init(struct broker *b)
@@ -64,9 +67,11 @@ void storage_init(struct broker *b)
 	list_init(&b->paused);
 	list_init(&b->pending);
 	list_init(&b->later.list);
+	volumes_init(b);
 }
 
 void storage_done(struct broker *b)
 {
 	depot_link_replace(b, -1);
+	volumes_done(b);
 }

@@ -9,12 +9,12 @@
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/tenures.h"
 
 /* Fewer of a token's digits may be there by chance, and give nothing away. */
 #define TOKEN_START_MIN 12
 
-/* Nothing is done through the stream unless the gateway gets its end, which is put in ours. */
-static bool open_stream(const struct sandbox *s, struct channel_fds *ours, struct refusal *obstacle)
+bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct refusal *obstacle)
 {
 	static const struct vmm_msg m = { .type = VMM_OPEN };
 	int ends[2];
@@ -24,11 +24,11 @@ static bool open_stream(const struct sandbox *s, struct channel_fds *ours, struc
 	*ours = (struct channel_fds){ { ends[0] }, 1 };
 
 	cleanup_fds struct channel_fds theirs = { { ends[1] }, 1 };
-	int r = channel_send(s->door, vmm_msg_fields, &m, &theirs);
+	int r = channel_send(door, vmm_msg_fields, &m, &theirs);
 
 	/* Its vmm has died, and core's word of that is on its way. */
 	if (r == -EPIPE)
-		return refuse_missing(obstacle, s->record.id);
+		return refuse_missing(obstacle, id);
 	if (r == -EAGAIN)
 		return refuse(obstacle, REFUSED_SANDBOX_BUSY,
 			      "the sandbox has yet to take up the operations before this one");
@@ -90,7 +90,9 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 		return;
 	}
 	/* Core hears first, so that no broker after us finds one alive that was said to be dead. */
-	if (use->action == USE_KILL) {
+	if (use->action == USE_KILL && tenure_finish_kept(b, s, id)) {
+		sandbox_free(s);
+	} else if (use->action == USE_KILL) {
 		struct sandbox was = *s;
 
 		life_end(b, s);
@@ -125,8 +127,9 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		*(use->action == USE_EXEC ? &op.command : &op.detail) = detail[0] ? detail : NULL;
 	}
 	if (!s || admission == NOT_ADMITTED ||
-	    !(action_has_stream(use->action) ? open_stream(s, &stream, &obstacle) :
-					       is_alive(s, &obstacle))) {
+	    !(action_has_stream(use->action) ?
+		      use_open_stream(s->door, s->record.id, &stream, &obstacle) :
+		      is_alive(s, &obstacle))) {
 		op.obstacle = &obstacle;
 		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
 		permit(b, m->id, &op);
