@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include "guest/agent/contents.h"
 #include "guest/agent/files.h"
 #include "guest/agent/port.h"
 #include "guest/agent/report.h"
@@ -16,6 +17,7 @@ static errand_fn *const servers[AGENT_MSG_TYPES] = {
 	[AGENT_FILES] = files_serve,
 	[AGENT_PORT_MSG] = port_serve,
 	[AGENT_REPORT] = report_serve,
+	[AGENT_VOLUME] = contents_serve,
 };
 
 errand_fn *errand_for(enum agent_msg_type type)

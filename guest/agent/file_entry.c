@@ -78,7 +78,7 @@ static void read_link(struct entry_reader *reader, const char *path, struct file
 	}
 }
 
-static uint64_t time_ms(struct timespec time)
+uint64_t entry_time_ms(struct timespec time)
 {
 	if (time.tv_sec < 0)
 		return 0;
@@ -95,7 +95,7 @@ int entry_read(struct entry_reader *reader, const char *path, bool follow, struc
 		.path = span_text(path),
 		.mode = st.st_mode,
 		.size = st.st_size,
-		.modified_ms = time_ms(st.st_mtim),
+		.modified_ms = entry_time_ms(st.st_mtim),
 		.metadata = read_metadata(reader, path),
 	};
 	find_names(reader, &st);

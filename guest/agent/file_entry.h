@@ -1,6 +1,8 @@
 /* Describes a file to the host. */
 #pragma once
 
+#include <time.h>
+
 #include "lib/agent_files_msg.h"
 
 /* Holds what the latest entry borrows, and remembers the last owner and group. */
@@ -16,6 +18,9 @@ struct entry_reader {
 /* The entry also borrows path. Returns 0 or a negative errno. */
 int entry_read(struct entry_reader *reader, const char *path, bool follow,
 	       struct file_entry *entry);
+
+/* Cut to the range that an entry can have. */
+uint64_t entry_time_ms(struct timespec time);
 
 static inline bool is_metadata(const char *attribute)
 {

@@ -147,9 +147,13 @@ static int remove_at(struct removal *rm, int parent, const char *name, int level
 	return r;
 }
 
+int files_remove_at(struct errand *e, int parent, const char *name, struct error *err)
+{
+	return remove_at(&(struct removal){ .errand = e, .root = name }, parent, name, 1, err);
+}
+
 int files_remove(struct errand *e, const struct files_ask *ask, struct error *err)
 {
-	struct removal rm = { .errand = e, .root = ask->path };
 	struct stat st;
 
 	if (!ask->path[1])
@@ -159,5 +163,5 @@ int files_remove(struct errand *e, const struct files_ask *ask, struct error *er
 
 		return r == -ENOENT && !ask->strict ? 0 : path_fail(err, r, "remove", ask->path);
 	}
-	return remove_at(&rm, AT_FDCWD, ask->path, 1, err);
+	return files_remove_at(e, AT_FDCWD, ask->path, err);
 }

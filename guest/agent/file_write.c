@@ -54,7 +54,7 @@ static int open_nameless(const char *path)
 }
 
 /* Frames are often small, and a write costs much the same whatever its size. */
-static int receive(struct errand *e, int fd, const char *path, struct error *err)
+int files_receive(struct errand *e, int fd, const char *path, struct error *err)
 {
 	cleanup_buf struct buf block = BUF_INIT(3 * AGENT_DATA_MAX);
 	struct agent_msg m;
@@ -228,7 +228,7 @@ static int write_stored(struct errand *e, const struct files_ask *ask, struct er
 	/* First, so that no upload is in vain, and no file is copied over before this is known. */
 	if ((r = set_metadata(fd, ask->metadata)) < 0)
 		return refuse_metadata(fd, r, path, err);
-	if ((r = receive(e, fd, path, err)) < 0 ||
+	if ((r = files_receive(e, fd, path, err)) < 0 ||
 	    (r = path_make_parents(&e->context, path, err)) < 0)
 		return r;
 	r = install(fd, path, ask, &e->context.account);
@@ -244,7 +244,7 @@ static int write_virtual(struct errand *e, const struct files_ask *ask, struct e
 
 	cleanup_close int fd = open(ask->path, O_WRONLY | OPEN_FLAGS);
 
-	return fd < 0 ? path_fail(err, -errno, "write", ask->path) : receive(e, fd, ask->path, err);
+	return fd < 0 ? path_fail(err, -errno, "write", ask->path) : files_receive(e, fd, ask->path, err);
 }
 
 int files_write(struct errand *e, const struct files_ask *ask, struct error *err)

@@ -1,0 +1,190 @@
+/* Changing one path of a volume. A file has no name until all of it has come and is on the disk. */
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "guest/agent/contents.h"
+#include "guest/agent/contents_path.h"
+#include "guest/agent/files.h"
+
+#define LINKS_MAX 40
+#define SELF_SIZE 32
+
+/* A descriptor of O_PATH or O_TMPFILE has no other name for chmod() and link(). */
+static const char *self_path(int fd, char path[SELF_SIZE])
+{
+	snprintf(path, SELF_SIZE, "/proc/self/fd/%d", fd);
+	return path;
+}
+
+/* What the request leaves out is taken from usual. */
+static int set_attributes(int fd, const struct volume_ask *ask, const struct stat *usual)
+{
+	uid_t uid = ask->uid == OWNER_UNSPECIFIED ? usual->st_uid : ask->uid;
+	gid_t gid = ask->gid == OWNER_UNSPECIFIED ? usual->st_gid : ask->gid;
+	mode_t mode = ask->mode == MODE_UNSPECIFIED ? usual->st_mode & 07777 : ask->mode;
+	char self[SELF_SIZE];
+
+	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 || chmod(self_path(fd, self), mode) < 0)
+		return -errno;
+	return 0;
+}
+
+static struct stat fresh(const struct errand *e, mode_t mode)
+{
+	const struct account *a = &e->context.account;
+
+	return (struct stat){ .st_uid = a->uid, .st_gid = a->gid, .st_mode = mode };
+}
+
+static int open_parent(const struct errand *e, int root, const struct volume_ask *ask,
+		       const char *path)
+{
+	struct account owner = {
+		.uid = ask->uid == OWNER_UNSPECIFIED ? e->context.account.uid : ask->uid,
+		.gid = ask->gid == OWNER_UNSPECIFIED ? e->context.account.gid : ask->gid,
+	};
+
+	return inside_open_parent(root, path, LINKS_INSIDE, ask->force ? &owner : NULL);
+}
+
+static int check_parent(int root, const char *path)
+{
+	cleanup_close int fd = inside_open_parent(root, path, LINKS_INSIDE, NULL);
+
+	return MIN(fd, 0);
+}
+
+/*
+ * Changes path to where a write goes: to where a link leads, even if nothing is there yet. Returns 1
+ * with *old if a file is there, 0 if nothing is, or a negative errno.
+ */
+static int find_place(int root, bool force, char path[PATH_MAX], struct stat *old)
+{
+	char target[PATH_MAX];
+
+	for (int i = 0; i < LINKS_MAX; i++) {
+		cleanup_close int fd = inside_open(root, path, O_PATH | O_NOFOLLOW, LINKS_INSIDE);
+		struct stat st;
+
+		if (path_names_directory(path))
+			return -EISDIR;
+		if (fd == -ENOENT && !force)
+			return check_parent(root, path);
+		if (fd < 0)
+			return fd == -ENOENT ? 0 : fd;
+		if (!force)
+			return -EEXIST;
+		if (fstat(fd, &st) < 0)
+			return -errno;
+		if (!S_ISLNK(st.st_mode)) {
+			*old = st;
+			return S_ISREG(st.st_mode) ? 1 : S_ISDIR(st.st_mode) ? -EISDIR : -EINVAL;
+		}
+
+		ssize_t len = readlinkat(fd, "", target, sizeof(target));
+		size_t kept = len > 0 && target[0] == '/' ? 0 : last_name(path) - path;
+
+		if (len < 0 || kept + len >= PATH_MAX)
+			return len < 0 ? -errno : -ENAMETOOLONG;
+		snprintf(path + kept, PATH_MAX - kept, "%.*s", (int)len, target);
+	}
+	return -ELOOP;
+}
+
+/* A link cannot replace a file, but a rename can. */
+static int give_name(int fd, int parent, const char *name, bool force)
+{
+	char self[SELF_SIZE], passing[64];
+	uint64_t random = 0;
+
+	if (linkat(AT_FDCWD, self_path(fd, self), parent, name, AT_SYMLINK_FOLLOW) == 0)
+		return 0;
+	if (errno != EEXIST || !force || getrandom(&random, sizeof(random), 0) < 0)
+		return -errno;
+	snprintf(passing, sizeof(passing), UPLOAD_NAME_PREFIX "%llx", (unsigned long long)random);
+	if (linkat(AT_FDCWD, self, parent, passing, AT_SYMLINK_FOLLOW) < 0)
+		return -errno;
+
+	int r = renameat(parent, passing, parent, name) < 0 ? -errno : 0;
+
+	if (r < 0)
+		unlinkat(parent, passing, 0);
+	return r;
+}
+
+int contents_write(struct errand *e, int root, const struct volume_ask *ask, struct error *err)
+{
+	struct stat usual = fresh(e, 0644);
+	char path[PATH_MAX];
+	int r;
+
+	memcpy(path, ask->path, sizeof(path));
+	if ((r = find_place(root, ask->force, path, &usual)) == -EEXIST)
+		return fail(err, r, PATH_FORMAT " exists; force replaces it", ask->path);
+	if (r < 0)
+		return inside_fail(err, r, "write", ask->path);
+
+	cleanup_close int fd = openat(root, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return inside_fail(err, -errno, "write", ask->path);
+	if ((r = files_receive(e, fd, ask->path, err)) < 0)
+		return r;
+	/* New contents do not inherit the right to run as somebody else. */
+	usual.st_mode &= 0777;
+	if ((r = set_attributes(fd, ask, &usual)) < 0 || fsync(fd) < 0)
+		return inside_fail(err, r ?: -errno, "write", ask->path);
+
+	cleanup_close int parent = open_parent(e, root, ask, path);
+
+	if ((r = parent < 0 ? parent : give_name(fd, parent, last_name(path), ask->force)) < 0)
+		return inside_fail(err, r, "write", ask->path);
+	return contents_tell_found(e, fd, "", ask->path, err);
+}
+
+int contents_mkdir(struct errand *e, int root, const struct volume_ask *ask, struct error *err)
+{
+	const char *name = last_name(ask->path);
+	cleanup_close int parent = open_parent(e, root, ask, ask->path);
+	int r = parent < 0 ? parent : mkdirat(parent, name[0] ? name : ".", 0700) < 0 ? -errno : 0;
+	struct stat usual = fresh(e, 0755);
+
+	if (r < 0 && (r != -EEXIST || !ask->force))
+		return inside_fail(err, r, "make the directory", ask->path);
+
+	cleanup_close int fd = inside_open(root, ask->path, O_DIRECTORY, LINKS_INSIDE);
+
+	if (fd < 0 || (r == 0 && (r = set_attributes(fd, ask, &usual)) < 0))
+		return inside_fail(err, r ?: fd, "make the directory", ask->path);
+	return contents_tell_found(e, fd, "", ask->path, err);
+}
+
+int contents_change(struct errand *e, int root, const struct volume_ask *ask, struct error *err)
+{
+	cleanup_close int fd = inside_open(root, ask->path, O_PATH, LINKS_INSIDE);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return inside_fail(err, fd < 0 ? fd : -errno, "change", ask->path);
+	/* As chown(2) has it. */
+	if (S_ISREG(st.st_mode) && (ask->uid != OWNER_UNSPECIFIED || ask->gid != OWNER_UNSPECIFIED))
+		st.st_mode &= ~(S_ISUID | S_ISGID);
+
+	int r = set_attributes(fd, ask, &st);
+
+	return r < 0 ? inside_fail(err, r, "change", ask->path) :
+		       contents_tell_found(e, fd, "", ask->path, err);
+}
+
+int contents_remove(struct errand *e, int root, const struct volume_ask *ask, struct error *err)
+{
+	cleanup_close int parent = inside_open_parent(root, ask->path, LINKS_INSIDE, NULL);
+	const char *name = last_name(ask->path);
+	struct stat st;
+
+	if (path_names_directory(name))
+		return fail(err, -EINVAL, "the volume's root cannot be removed");
+	if (parent < 0 || fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return inside_fail(err, parent < 0 ? parent : -errno, "remove", ask->path);
+	return files_remove_at(e, parent, name, err);
+}
