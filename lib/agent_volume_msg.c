@@ -3,7 +3,6 @@
 static void ask_fields(struct wire *w, struct volume_ask *ask)
 {
 	wire_count(w, &ask->bay, BAYS - 1);
-	wire_bool(w, &ask->last);
 	WIRE_TEXT(w, ask->path);
 	wire_check(w, w->error || ask->path[0] == '/');
 	wire_bool(w, &ask->contents);

@@ -40,7 +40,6 @@ enum volume_msg_type {
 
 struct volume_ask {
 	uint32_t bay;
-	bool last;	     /* the sandbox is only for this, so a change also closes the journal */
 	char path[PATH_MAX]; /* "/" is the volume's root */
 	bool contents;	     /* PULL */
 	uint32_t depth;	     /* LIST */

@@ -23,6 +23,9 @@
 /* In the guest, followed by a layered volume's bay, and then "/lower" or "/upper". */
 #define LAYERS_DIR "/run/kiln-layers/"
 
+/* E2B's routes for a volume's contents, which take its token in place of an API key. */
+#define VOLUME_CONTENT_PATH "/volumecontent/"
+
 enum volume_mode {
 	VOLUME_READ_ONLY,
 	VOLUME_LAYERED, /* read-only, under a writable layer on the sandbox's own disk */

@@ -296,9 +296,7 @@ UNSUPPORTED = {
     "fork": lambda sandbox: sandbox.fork(),
     "snapshot": lambda sandbox: sandbox.create_snapshot(),
     "pause at the end": lambda _: Sandbox.create("tiny", lifecycle={"on_timeout": "pause"}),
-    "volume mount": lambda _: Sandbox.create("tiny", volume_mounts={"/data": "mine"}),
     "another size": lambda _: Sandbox.create("tiny", memory_mb=256),
-    "volume": lambda _: e2b.Volume.create("mine"),
     "template build": lambda _: e2b.Template.build(e2b.Template().from_template("base"), "mine"),
 }
 
@@ -306,7 +304,7 @@ UNSUPPORTED = {
 @pytest.mark.parametrize("name", UNSUPPORTED)
 def test_what_is_not_supported_says_so_and_does_nothing(sandbox, name):
     before = listed()
-    kinds = (e2b.SandboxException, e2b.VolumeException, e2b.BuildException)
+    kinds = (e2b.SandboxException, e2b.BuildException)
     with pytest.raises(kinds, match="not supported"):
         UNSUPPORTED[name](sandbox)
     assert listed() == before

@@ -168,9 +168,20 @@ static enum wording envd_wording(const struct message *request)
 	return is_stream(request) ? WORDING_STREAM : WORDING_UNARY;
 }
 
+/* The SDKs send a volume's token alone. The node judges it. */
+static bool shows_volume_token(const struct message *request)
+{
+	const char *target = message_line(request);
+
+	return starts_with(target, VOLUME_CONTENT_PATH) && !climbs(target) &&
+	       message_header(request, "Authorization");
+}
+
 static int judge_control(const struct message *request, const struct verdict *v,
 			 struct refusal *refusal)
 {
+	if (shows_volume_token(request))
+		return 0;
 	if (v->caller != CALLER_HOLDER && message_header(request, API_KEY_HEADER))
 		return refuse(refusal, 401, "bad_token",
 			      "the API key is not this tunnel's; set E2B_API_KEY to the key that "

@@ -29,7 +29,7 @@ int contents_serve(struct errand *e, struct span request, struct error *err)
 	int r = root < 0 ? root : contents_operate(e, root, &m, err);
 
 	if (r == 0 && volume_msg_changes(m.type))
-		r = (m.ask.last ? volumes_conclude : volumes_sync)(m.ask.bay, err);
+		r = (m.type == VOLUME_PUSH ? volumes_conclude : volumes_sync)(m.ask.bay, err);
 	if (r == 0 && (r = agent_put_mark(&e->out, AGENT_DONE)) < 0)
 		return fail(err, r, "make a reply: %s", strerror(-r));
 	return r;

@@ -90,7 +90,8 @@ static int set_attributes(struct push *p, int fd, const struct tree_entry *entry
 				   AT_SYMLINK_NOFOLLOW) < 0;
 	else
 		failed = fchown(fd, a->uid, a->gid) < 0 || fchmod(fd, entry->mode) < 0 ||
-			 (entry->type == TREE_FILE && futimens(fd, times.accessed_and_modified) < 0);
+			 (entry->type == TREE_FILE &&
+			  futimens(fd, times.accessed_and_modified) < 0);
 	if (failed)
 		return -errno;
 	if (entry->type != TREE_DIRECTORY)

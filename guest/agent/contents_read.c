@@ -252,7 +252,8 @@ static int visit_pulled(struct walk *w, int dir, const char *name, struct stat *
 	bool with_bytes = S_ISREG(st->st_mode) && w->ask->contents;
 	cleanup_close int fd = with_bytes ? open_file(dir, name, LINKS_REFUSED, &w->block, st) : -1;
 	struct volume_msg m;
-	ssize_t len = S_ISLNK(st->st_mode) ? readlinkat(dir, name, m.entry.target, PATH_MAX - 1) : 0;
+	ssize_t len = S_ISLNK(st->st_mode) ? readlinkat(dir, name, m.entry.target, PATH_MAX - 1) :
+					     0;
 	int r = len < 0 ? -errno : with_bytes ? fd : 0;
 
 	if (r < 0)

@@ -244,7 +244,8 @@ static int write_virtual(struct errand *e, const struct files_ask *ask, struct e
 
 	cleanup_close int fd = open(ask->path, O_WRONLY | OPEN_FLAGS);
 
-	return fd < 0 ? path_fail(err, -errno, "write", ask->path) : files_receive(e, fd, ask->path, err);
+	return fd < 0 ? path_fail(err, -errno, "write", ask->path) :
+			files_receive(e, fd, ask->path, err);
 }
 
 int files_write(struct errand *e, const struct files_ask *ask, struct error *err)

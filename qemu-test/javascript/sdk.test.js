@@ -190,7 +190,6 @@ test("what is not supported says so", async () => {
     () => sandbox.pause(),
     () => sandbox.createSnapshot(),
     () => Sandbox.create("tiny", { lifecycle: { onTimeout: "pause" } }),
-    () => Volume.create("mine"),
     () => Template.build(Template().fromTemplate("base"), "mine"),
   ]) {
     await assert.rejects(call, /not supported/, String(call));

@@ -63,9 +63,10 @@ int addressee_in_headers(struct visit *v, struct problem *problem)
 		v->pass.caller = strcmp(caller, "preview") == 0 ? CALLER_PREVIEW : CALLER_ANONYMOUS;
 	if (!is_for_a_sandbox(v, id, port)) {
 		v->dialect = caller ? DIALECT_E2B : DIALECT_V1;
-		return caller ? problem_set(problem, PROBLEM_BAD_TOKEN,
-					    "this request needs an API key") :
-				0;
+		/* For a volume's contents the broker asks for its token instead. */
+		if (!caller || is_under(v->request->path, VOLUME_CONTENT_PATH))
+			return 0;
+		return problem_set(problem, PROBLEM_BAD_TOKEN, "this request needs an API key");
 	}
 	v->dialect = DIALECT_ENVD;
 	v->number = ENVD_PORT;

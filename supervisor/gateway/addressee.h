@@ -5,7 +5,7 @@
 
 /*
  * Sets the dialect to DIALECT_ENVD if the request is for E2B's data plane, and then fills in the pass
- * and the port. Refuses any other request from a caller that a tunnel has not vouched for.
+ * and the port. A caller that a tunnel has not vouched for gets only that, and a volume's contents.
  */
 int addressee_in_headers(struct visit *v, struct problem *problem);
 

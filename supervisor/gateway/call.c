@@ -138,6 +138,14 @@ static void settle(struct call *c)
 	conn_pause_body(c->visit.conn, c->body_held || c->to_agent.len >= CALL_BACKLOG_BYTES);
 }
 
+static void hear_failure(struct call *c, const struct agent_msg *m)
+{
+	struct problem problem;
+
+	problem_set(&problem, problem_of_cause(m->problem.cause), "%s", m->problem.text);
+	(c->kind->faulted ?: call_fail)(c, &problem);
+}
+
 /* A frame of one byte may cost a TLS record and a system call. The rest wait for on_room(). */
 static void hear_frames(struct call *c)
 {
@@ -152,7 +160,7 @@ static void hear_frames(struct call *c)
 		}
 		buf_drop(&c->from_agent, len);
 		if (m.type == AGENT_FAILED)
-			call_refuse(c, problem_of_cause(m.problem.cause), "%s", m.problem.text);
+			hear_failure(c, &m);
 		else if (c->kind->heard)
 			c->kind->heard(c, &m);
 		else
@@ -222,7 +230,7 @@ static void on_answered(struct ask *ask, const struct broker_msg *answer, struct
 {
 	struct call *c = container_of(ask, struct call, ask);
 
-	if (answer->type == BROKER_SANDBOX && fds->count == 1)
+	if ((answer->type == BROKER_SANDBOX || answer->type == BROKER_GRANT) && fds->count > 0)
 		open_stream(c, take_fd(&fds->fd[0]));
 	if (!c->ended && c->kind->granted)
 		c->kind->granted(c, answer, fds);

@@ -31,12 +31,14 @@ struct call_kind {
 	 */
 	void (*begin)(struct call *c, json_t *body);
 	void (*body)(struct call *c, struct span bytes, bool last);
-	/* The broker has said yes. For BROKER_SANDBOX its stream is the call's by now. */
+	/* The broker has said yes. A stream to an agent is the call's by now. */
 	void (*granted)(struct call *c, const struct broker_msg *answer, struct channel_fds *fds);
 	/* It has said no, and this ends the call in place of call_fail(). */
 	void (*refused)(struct call *c, const struct problem *problem);
 	/* Any frame of the agent's but FAILED, which ends the call with its problem. Trust none. */
 	void (*heard)(struct call *c, const struct agent_msg *m);
+	/* The agent has said FAILED, and this ends the call in place of call_fail(). */
+	void (*faulted)(struct call *c, const struct problem *problem);
 	/* Some of to_agent has left, and less than CALL_BACKLOG_BYTES waits. */
 	void (*room)(struct call *c);
 	/* After call_set_timer(). A kind without it fails after limits.agent_ms with no progress. */

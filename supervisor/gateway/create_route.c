@@ -2,6 +2,7 @@
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/life_request.h"
+#include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/query.h"
 
 struct create {
@@ -24,6 +25,7 @@ static void begin(struct call *c, json_t *body)
 	c->kind_bytes = request->env.capacity + request->metadata.capacity + request->wish.capacity;
 	c->ask.type = BROKER_ASK_CREATE;
 	c->ask.order = &request->order;
+	c->ask.mounts = &request->mounts;
 	c->ask.wish = buf_span(&request->wish);
 	call_ask(c);
 }
@@ -40,7 +42,8 @@ static void tell_keep(struct create *create, const struct broker_msg *answer)
 	cleanup_buf struct buf env = BUF_INIT(AGENT_STRINGS_MAX);
 	struct agent_msg m = { .type = AGENT_KEEP };
 
-	if (put_variable(&env, "E2B_SANDBOX=", "true") < 0 ||
+	if (mounts_put(&create->call.to_agent, &answer->mounts) < 0 ||
+	    put_variable(&env, "E2B_SANDBOX=", "true") < 0 ||
 	    put_variable(&env, "E2B_SANDBOX_ID=", record->id) < 0 ||
 	    put_variable(&env, "E2B_TEMPLATE_ID=", record->template) < 0 ||
 	    put_variable(&env, "KILN_SANDBOX_ID=", record->id) < 0 ||

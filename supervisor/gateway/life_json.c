@@ -2,6 +2,7 @@
 #include "supervisor/gateway/life_json.h"
 
 #include "supervisor/gateway/json_time.h"
+#include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/network_json.h"
 #include "supervisor/gateway/save_request.h"
 
@@ -67,6 +68,7 @@ json_t *sandbox_json(const struct sandbox_record *r)
 				   "access_token", unless_empty(r->access_token), "traffic_token",
 				   unless_empty(r->traffic_token));
 
+	object = joined(object, json_pack("{s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1)));
 	return joined(object, lifecycle_json(r));
 }
 
@@ -89,12 +91,12 @@ json_t *e2b_sandbox_json(const struct sandbox_record *r)
 json_t *e2b_listed_json(const struct sandbox_record *r)
 {
 	return joined(e2b_common(r),
-		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:[],s:o,s:o}", "state", state_of(r),
+		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:o,s:o,s:o}", "state", state_of(r),
 				"startedAt", json_time(r->started_ms), "endAt",
 				json_time(r->ends_ms), "diskSizeMB", r->disk_bytes / MIB,
 				"metadata", metadata_json(r->metadata), "volumeMounts",
-				"pausedRetentionSeconds", retention_json(r, 1000), "expiresAt",
-				expiry_json(r)));
+				mounts_json(&r->mounts, DIALECT_E2B), "pausedRetentionSeconds",
+				retention_json(r, 1000), "expiresAt", expiry_json(r)));
 }
 
 json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)

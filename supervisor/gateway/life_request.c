@@ -6,6 +6,7 @@
 #include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/save_request.h"
 #include "supervisor/gateway/wish_request.h"
 
@@ -114,9 +115,10 @@ static int read_env(json_t *body, const char *field, struct buf *env, struct pro
 
 static int read_v1(struct create_request *request, json_t *body, struct problem *problem)
 {
-	static const char *const names[] = { "template", "timeout_ms",	      "env",
-					     "metadata", "private",	      "network",
-					     "secrets",	 LIFECYCLE_V1_FIELDS, NULL };
+	static const char *const names[] = { "template", "timeout_ms", "env",
+					     "metadata", "private",    "network",
+					     "secrets",	 "volumes",    LIFECYCLE_V1_FIELDS,
+					     NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -179,7 +181,6 @@ static int read_network(struct sandbox_order *order, json_t *body, struct proble
 static int check_e2b_features(json_t *body, struct problem *problem)
 {
 	static const struct fixed_field fixed[] = {
-		{ "volumeMounts", ONLY_EMPTY, "there are no volumes" },
 		{ "mcp", ONLY_ABSENT, "there is no MCP gateway" },
 		{ 0 },
 	};
@@ -276,6 +277,8 @@ int create_request_read(struct create_request *request, enum create_api api, jso
 					    .env = BUF_INIT(SIZE_MAX / 2) };
 	if ((api == CREATE_V1 ? read_v1(request, body, problem) :
 				read_e2b(request, life_s, body, problem)) < 0 ||
+	    mounts_read(body, api == CREATE_V1 ? DIALECT_V1 : DIALECT_E2B, &request->mounts,
+			problem) < 0 ||
 	    metadata_read(field_of(body, "metadata"), &request->metadata, problem) < 0)
 		return -EINVAL;
 	request->order.metadata = buf_span(&request->metadata);

@@ -15,6 +15,7 @@ enum create_api {
 
 struct create_request {
 	struct sandbox_order order; /* borrows the metadata */
+	struct volume_mounts mounts;
 	struct buf metadata;
 	struct buf env;	 /* strings, NAME=value */
 	struct buf wish; /* as in wish_request.h */

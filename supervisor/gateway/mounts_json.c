@@ -30,7 +30,8 @@ static int read_mount(json_t *object, enum dialect dialect, const char *where,
 
 	*mount = (struct volume_mount){ .generation = 0 };
 	if (!json_is_object(object))
-		return problem_invalid(problem, "%s must be an object with a name and a path", where);
+		return problem_invalid(problem, "%s must be an object with a name and a path",
+				       where);
 	snprintf(label, sizeof(label), "%s.name", where);
 	if (json_check_members(object, names, where, problem) < 0 ||
 	    field_copy(field_string(field_of(object, "name")), label, mount->name,
@@ -41,7 +42,8 @@ static int read_mount(json_t *object, enum dialect dialect, const char *where,
 		       sizeof(mount->path), problem) < 0)
 		return -EINVAL;
 	if (mount->path[0] != '/' || !path_tidy(mount->path) || !mount->path[1])
-		return problem_invalid(problem, "%s must be absolute, have no .., and not be /", label);
+		return problem_invalid(problem, "%s must be absolute, have no .., and not be /",
+				       label);
 	return read_mode(field_of(object, "mode"), &mount->mode, problem);
 }
 
@@ -66,13 +68,14 @@ int mounts_read(const json_t *body, enum dialect dialect, struct volume_mounts *
 		const char *path = mounts->at[i].path;
 
 		snprintf(where, sizeof(where), "%s[%u]", field, i);
-		if (read_mount(json_array_get(list, i), dialect, where, &mounts->at[i], problem) < 0)
+		if (read_mount(json_array_get(list, i), dialect, where, &mounts->at[i], problem) <
+		    0)
 			return -EINVAL;
 		for (const struct volume_mount *other = mounts->at; other < &mounts->at[i]; other++)
 			if (is_within(path, other->path) || is_within(other->path, path))
-				return problem_invalid(problem,
-						       "the volumes at %s and %s would hide each other",
-						       other->path, path);
+				return problem_invalid(
+					problem, "the volumes at %s and %s would hide each other",
+					other->path, path);
 	}
 	return 0;
 }
@@ -83,8 +86,8 @@ static json_t *mount_json(const struct volume_mount *m, enum dialect dialect)
 
 	if (dialect != DIALECT_V1)
 		return json_pack("{s:s,s:o}", "name", m->name, "path", path);
-	return json_pack("{s:s,s:s,s:o,s:s,s:I}", "name", m->name, "id", m->id, "path", path, "mode",
-			 mode_names[m->mode], "generation", m->generation);
+	return json_pack("{s:s,s:s,s:o,s:s,s:I}", "name", m->name, "id", m->id, "path", path,
+			 "mode", mode_names[m->mode], "generation", m->generation);
 }
 
 json_t *mounts_json(const struct volume_mounts *mounts, enum dialect dialect)

@@ -39,6 +39,7 @@ extern const struct route network_routes[];
 extern const struct route secret_routes[];
 extern const struct route process_routes[];
 extern const struct route save_routes[];
+extern const struct route volume_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 
 /* Each is in a file of its own. The variant of an operator's route is its enum admin_action. */

@@ -4,6 +4,7 @@
 
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/process_field.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/wish_request.h"
@@ -287,8 +288,8 @@ static int put_exec(const json_t *root, struct run_request *request, struct span
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem)
 {
-	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network", "secrets",
-						  NULL };
+	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network",
+						  "secrets",	 "volumes",  NULL };
 	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
 						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);
@@ -299,6 +300,7 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 	if (!root ||
 	    json_check_members(root, once ? run_fields : exec_fields, "the request", problem) < 0 ||
 	    take_options(root, request, problem) < 0 ||
+	    mounts_read(root, DIALECT_V1, &request->mounts, problem) < 0 ||
 	    wish_read_v1(root, &request->wish, problem) < 0 ||
 	    field_env(field_of(root, "env"), "env", &env, problem) < 0 ||
 	    put_context(root, once ? buf_span(&env) : span_of(NULL, 0), frames, problem) < 0 ||
@@ -329,6 +331,21 @@ int run_request_add_variables(struct run_request *request, struct span variables
 	m.context.env = buf_span(&env);
 	if (agent_put(&fresh, &m) < 0 ||
 	    buf_put(&fresh, frames->data + len, frames->len - len) < 0) {
+		buf_done(&fresh);
+		return problem_no_memory(problem);
+	}
+	request->exec_end += fresh.len - frames->len;
+	buf_done(frames);
+	*frames = fresh;
+	return 0;
+}
+
+int run_request_add_mounts(struct run_request *request, const struct volume_mounts *mounts,
+			   struct buf *frames, struct problem *problem)
+{
+	struct buf fresh = BUF_INIT(frames->max);
+
+	if (mounts_put(&fresh, mounts) < 0 || buf_put(&fresh, frames->data, frames->len) < 0) {
 		buf_done(&fresh);
 		return problem_no_memory(problem);
 	}

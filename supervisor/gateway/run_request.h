@@ -30,6 +30,7 @@ struct run_request {
 	bool base64; /* the encoding of the output */
 	bool collects;
 	bool background;
+	struct volume_mounts mounts;
 	size_t exec_end; /* how many bytes of the frames there are up to the end of EXEC */
 	struct buf wish; /* as in wish_request.h; the caller's to wipe, after a failure too */
 };
@@ -43,6 +44,9 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 /* Puts the strings, NAME=value, ahead of the run's own variables. No frame may have left yet. */
 int run_request_add_variables(struct run_request *request, struct span variables,
 			      struct buf *frames, struct problem *problem);
+/* Puts the broker's mounts ahead of all frames, of which none may have left yet. */
+int run_request_add_mounts(struct run_request *request, const struct volume_mounts *mounts,
+			   struct buf *frames, struct problem *problem);
 /* A later line of a streaming request. */
 int run_request_parse_line(struct span line, const struct run_request *request, struct buf *frames,
 			   struct problem *problem);

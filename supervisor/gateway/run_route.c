@@ -330,6 +330,18 @@ static void on_deadline(uv_timer_t *timer)
 	settle(run);
 }
 
+static int add_granted(struct run *run, const struct broker_msg *grant, struct problem *problem)
+{
+	struct run_input *in = &run->input;
+
+	if (grant->variables.len > 0 &&
+	    run_request_add_variables(&in->request, grant->variables, &in->frames, problem) < 0)
+		return -EINVAL;
+	if (run->kind != RUN_ONCE || grant->mounts.count == 0)
+		return 0;
+	return run_request_add_mounts(&in->request, &grant->mounts, &in->frames, problem);
+}
+
 static void on_granted(struct ask *ask, const struct broker_msg *grant, struct channel_fds *fds)
 {
 	struct run *run = container_of(ask, struct run, ask);
@@ -342,9 +354,7 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 		streams_open += run->agent >= 0;
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
-	if (grant->variables.len > 0 &&
-	    run_request_add_variables(&run->input.request, grant->variables, &run->input.frames,
-				      &problem) < 0) {
+	if (add_granted(run, grant, &problem) < 0) {
 		end_with(run, &problem);
 		settle(run);
 		return;
@@ -484,6 +494,7 @@ void route_run(const struct visit *v)
 			 .peer = v->peer,
 			 .template = run->input.request.template,
 			 .command = run->input.request.command,
+			 .mounts = &run->input.request.mounts,
 			 .answered = on_granted,
 			 .refused = on_refused },
 		.conn = c,

@@ -19,5 +19,5 @@ bool stored_take(struct call *c, const struct broker_msg *answer, struct stored 
 /* Decodes the path's {name}. Returns 0, or a negative errno with the problem. */
 int stored_path_name(const struct visit *v, char *name, size_t size, struct problem *problem);
 
-/* A list of the route's variant, an enum item_kind: /v1's of checkpoints or volumes, or E2B's snapshots. */
+/* A list of the route's variant, an enum item_kind: checkpoints or volumes, in either API. */
 route_fn route_stored_list;

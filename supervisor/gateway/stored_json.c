@@ -38,6 +38,11 @@ json_t *e2b_snapshot_json(const struct stored *s)
 	return json_pack("{s:s,s:[s*]}", "snapshotID", s->id, "names", s->name[0] ? s->name : NULL);
 }
 
+json_t *e2b_volume_json(const struct stored *s)
+{
+	return json_pack("{s:s,s:s}", "volumeID", s->id, "name", s->name);
+}
+
 static json_t *share_json(const struct storage_usage *u, enum item_kind kind)
 {
 	return json_pack("{s:I,s:I}", "count", (json_int_t)u->kinds[kind].count, "stored_bytes",

@@ -8,4 +8,6 @@
 json_t *stored_json(const struct stored *stored);
 /* E2B's, of a checkpoint. */
 json_t *e2b_snapshot_json(const struct stored *stored);
+/* E2B's, of a volume. */
+json_t *e2b_volume_json(const struct stored *stored);
 json_t *usage_json(const struct storage_usage *usage);

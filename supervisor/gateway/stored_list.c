@@ -21,7 +21,9 @@ static int read_query(struct storage_request *q, const struct visit *v, struct p
 	static const char *const e2b[] = { "sandboxID", "nextToken", "name", "limit", NULL };
 	const char *const *names = v->dialect == DIALECT_V1 ? v1 : e2b;
 	struct span query = v->request->query;
-	uint64_t limit = LIST_LIMIT_DEFAULT;
+	/* E2B's list of volumes has no pages. */
+	bool whole = v->dialect != DIALECT_V1 && v->variant == ITEM_VOLUME;
+	uint64_t limit = whole ? ITEMS_MAX : LIST_LIMIT_DEFAULT;
 
 	if (query_check(query, names, problem) < 0 ||
 	    query_text(query, names[0], q->sandbox, sizeof(q->sandbox), problem) < 0 ||
@@ -46,6 +48,13 @@ static void begin(struct call *c, json_t *body)
 	stored_ask(&l->stored, STORAGE_LIST);
 }
 
+static json_t *item_json(enum dialect dialect, const struct stored *stored)
+{
+	if (dialect == DIALECT_V1)
+		return stored_json(stored);
+	return stored->kind == ITEM_VOLUME ? e2b_volume_json(stored) : e2b_snapshot_json(stored);
+}
+
 static bool take_page(struct stored_list *l, struct span records)
 {
 	struct storage_request *q = &l->stored.request;
@@ -55,9 +64,7 @@ static bool take_page(struct stored_list *l, struct span records)
 	for (struct wire page = { .in = cursor_of(records) }; page.in.left > 0; q->limit--) {
 		stored_fields(&page, &stored);
 		if (page.error || q->limit == 0 ||
-		    json_array_append_new(l->found, c->visit.dialect == DIALECT_V1 ?
-							    stored_json(&stored) :
-							    e2b_snapshot_json(&stored)) < 0)
+		    json_array_append_new(l->found, item_json(c->visit.dialect, &stored)) < 0)
 			return false;
 		memcpy(q->after, stored.place, sizeof(q->after));
 		c->kind_bytes += ITEM_JSON_BYTES;

@@ -5,7 +5,6 @@
 #include "supervisor/gateway/routes.h"
 
 enum lack {
-	VOLUMES,
 	TEMPLATES,
 	ALL_METRICS,
 	OLD_LOGS,
@@ -14,7 +13,6 @@ enum lack {
 };
 
 static const char *const messages[] = {
-	[VOLUMES] = "volumes are not supported",
 	[TEMPLATES] = "building and managing templates is not supported",
 	[ALL_METRICS] = "metrics of several sandboxes at once are not supported",
 	[OLD_LOGS] = "this form of the log is not supported: use /v2/sandboxes/{id}/logs",
@@ -34,8 +32,6 @@ const struct route unsupported_routes[] = {
 	{ NULL, "/sandboxes/metrics", refuse, DIALECT_E2B, ALL_METRICS },
 	{ NULL, "/sandboxes/{id}/logs", refuse, DIALECT_E2B, OLD_LOGS },
 	{ NULL, "/unstable/*", refuse, DIALECT_E2B, HISTORY },
-	{ NULL, "/volumes*", refuse, DIALECT_E2B, VOLUMES },
-	{ NULL, "/volumecontent/*", refuse, DIALECT_E2B, VOLUMES },
 	/* DELETE /templates/{name} is left, for snapshots. */
 	{ NULL, "/templates", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/templates/tags", refuse, DIALECT_E2B, TEMPLATES },

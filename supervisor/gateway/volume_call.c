@@ -67,7 +67,6 @@ void volume_call_granted(struct call *c, const struct broker_msg *answer, struct
 	if (fds->count == GRANT_FDS)
 		v->lease = take_fd(&fds->fd[GRANT_FD_LEASE]);
 	v->question.ask.bay = answer->grant.bay;
-	v->question.ask.last = v->lease >= 0;
 	c->to_agent = BUF_INIT(queued.max);
 	if (mounts_put(&c->to_agent, &answer->mounts) < 0 ||
 	    agent_put_family(&c->to_agent, AGENT_VOLUME, volume_msg_fields, &v->question) < 0 ||

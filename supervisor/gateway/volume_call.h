@@ -7,7 +7,7 @@
 struct volume_call {
 	struct stored_call stored;
 	struct volume_msg question;
-	int lease; /* -1 unless the sandbox is only for this call */
+	int lease; /* -1 if the sandbox is a long-lived one */
 	uint32_t progress_count;
 	/* The reply, which leaves in large pieces however small its parts are. */
 	struct http_reply head;

@@ -51,8 +51,8 @@ static json_t *found_json(const struct volume_found *f)
 					      "unknown";
 
 	return json_pack("{s:o,s:o,s:s,s:I,s:i,s:I,s:I,s:o,s:o,s:o,s:o*}", "name",
-			 json_from_lossy(name), "path", json_from_lossy(f->path), "type", type, "size",
-			 f->size, "mode", f->mode & 07777, "uid", (json_int_t)f->uid, "gid",
+			 json_from_lossy(name), "path", json_from_lossy(f->path), "type", type,
+			 "size", f->size, "mode", f->mode & 07777, "uid", (json_int_t)f->uid, "gid",
 			 (json_int_t)f->gid, "atime", json_time(f->accessed_ms), "mtime",
 			 json_time(f->modified_ms), "ctime", json_time(f->changed_ms), "target",
 			 S_ISLNK(f->mode) ? json_from_lossy(f->target) : NULL);

@@ -52,7 +52,8 @@ int volume_push_read(struct span query, struct storage_request *request, struct 
 
 	if (query_check(query, NAMES("generation", "size_bytes"), problem) < 0 ||
 	    query_number(query, "generation", 1, INT64_MAX, &request->generation, problem) < 0 ||
-	    query_number(query, "size_bytes", VOLUME_BYTES_MIN, VOLUME_BYTES_MAX, &size, problem) < 0)
+	    query_number(query, "size_bytes", VOLUME_BYTES_MIN, VOLUME_BYTES_MAX, &size, problem) <
+		    0)
 		return -EINVAL;
 	request->size_bytes = ALIGN_UP(size, VOLUME_BYTES_UNIT);
 	return 0;
@@ -62,7 +63,8 @@ int volume_body_check(const struct http_request *request, struct problem *proble
 {
 	if (strcasecmp(http_header(request, "Content-Encoding") ?: "identity", "identity") != 0 ||
 	    http_header(request, "Content-Range"))
-		return problem_invalid(problem, "Content-Encoding and Content-Range are not supported "
+		return problem_invalid(problem,
+				       "Content-Encoding and Content-Range are not supported "
 				       "here: send all of the plain bytes");
 	return 0;
 }
@@ -110,7 +112,8 @@ int volume_content_read(struct span query, json_t *body, struct volume_msg *ques
 	const char *const *parameters = type == VOLUME_WRITE || type == VOLUME_MKDIR ?
 						NAMES("path", "uid", "gid", "mode", "force") :
 						NAMES("path", type == VOLUME_LIST ? "depth" : NULL);
-	const char *const *members = type == VOLUME_CHANGE ? NAMES("uid", "gid", "mode") : NAMES(NULL);
+	const char *const *members = type == VOLUME_CHANGE ? NAMES("uid", "gid", "mode") :
+							     NAMES(NULL);
 	struct volume_ask *ask = &question->ask;
 	uint64_t depth = 1;
 

@@ -121,7 +121,8 @@ static void push_body(struct call *c, struct span bytes, bool last)
 		if (r == TREE_GOT_ENTRY) {
 			m.entry = p->reader.entry;
 			call_tell_family(c, AGENT_VOLUME, volume_msg_fields, &m);
-		} else if (r == TREE_GOT_DATA && agent_put_data(&c->to_agent, AGENT_DATA, data) < 0) {
+		} else if (r == TREE_GOT_DATA &&
+			   agent_put_data(&c->to_agent, AGENT_DATA, data) < 0) {
 			call_no_memory(c);
 		}
 	}

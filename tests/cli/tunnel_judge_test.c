@@ -8,6 +8,7 @@
 #define LOCAL "Host: 127.0.0.1:1\r\n"
 #define PREVIEW "Host: 3000-Box1.SB.example.:8443\r\n"
 #define BOX "E2b-Sandbox-Id: box2\r\n"
+#define BEARER "Authorization: Bearer a\r\n"
 #define ROUNDS 5000
 
 static struct rules rules;
@@ -47,6 +48,17 @@ static void expect(int status, const char *start, const char *headers)
 
 	if (got != status)
 		fail_msg("%s with %s: %d, not %d", start, headers, got, status);
+}
+
+static void a_volumes_token_is_carried_only_to_its_contents(void **state)
+{
+	(void)state;
+	expect(0, "PUT /volumecontent/a/file?path=../b", LOCAL BEARER);
+	assert_contains(sent, "Kiln-Caller: anonymous\r\n");
+	assert_contains(sent, BEARER);
+	expect(401, "PUT /volumecontent/a/file", LOCAL);
+	expect(401, "GET /volumecontent/%2e%2e/volumes", LOCAL BEARER);
+	expect(401, "GET /volumes/a", LOCAL BEARER);
 }
 
 static void the_control_plane_needs_the_key(void **state)
@@ -315,6 +327,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(the_control_plane_needs_the_key, reset_rules),
+		cmocka_unit_test_setup(a_volumes_token_is_carried_only_to_its_contents,
+				       reset_rules),
 		cmocka_unit_test_setup(the_key_never_opens_the_operators_routes, reset_rules),
 		cmocka_unit_test_setup(the_data_plane_is_marked_whatever_the_client_says,
 				       reset_rules),

@@ -53,6 +53,8 @@ static void check_authority(const struct message *asked, const struct message *s
 	assert(message_count(sent, "E2b-Sandbox-Id") == message_count(sent, "E2b-Sandbox-Port"));
 	assert(message_count(sent, "E2b-Sandbox-Id") <= 1 && (!id || id[0]));
 	assert(holder || id || signed_url ||
+	       (strncmp(target, "/volumecontent/", 15) == 0 &&
+		message_header(asked, "Authorization")) ||
 	       ((health || rpc) && message_header(asked, "X-Access-Token")));
 	assert(id || strncmp(target, "/v1/node", strlen("/v1/node")) != 0);
 	assert(!strcasestr(message_header(sent, "X-API-Key") ?: "", LAWS_KEY));

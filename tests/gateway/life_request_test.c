@@ -82,7 +82,7 @@ static void what_cannot_is_refused_by_name(void **state)
 	} cases[] = {
 		{ "{'mcp':{}}", "mcp", PROBLEM_NOT_SUPPORTED },
 		{ "{'iam':{'tokens':{'a':{}}}}", "iam.tokens", PROBLEM_NOT_SUPPORTED },
-		{ "{'volumeMounts':[{}]}", "volumeMounts", PROBLEM_NOT_SUPPORTED },
+		{ "{'volumeMounts':[{}]}", "volumeMounts[0].name", PROBLEM_INVALID_REQUEST },
 		{ "{'network':{'httpsPorts':[1]}}", "httpsPorts", PROBLEM_NOT_SUPPORTED },
 		{ "{'network':{'exposeLocalhostPorts':false}}", "expose", PROBLEM_NOT_SUPPORTED },
 		{ "{'template':'a'}", "\"template\"", PROBLEM_UNKNOWN_FIELD },

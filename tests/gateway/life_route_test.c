@@ -123,8 +123,7 @@ static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 	static const char *const lines[] = {
 		"GET /sandboxes/metrics",	 "GET /templates/a",
 		"DELETE /templates/tags",	 "POST /v3/templates",
-		"POST /v2/templates/a/builds/b", "DELETE /volumes/a",
-		"GET /volumecontent/a/file",	 "GET /templates/aliases/a",
+		"POST /v2/templates/a/builds/b", "GET /templates/aliases/a",
 	};
 	cleanup_client struct client c = { 0 };
 

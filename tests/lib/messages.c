@@ -8,6 +8,7 @@
 #include "lib/agent_port_msg.h"
 #include "lib/agent_process_msg.h"
 #include "lib/agent_report_msg.h"
+#include "lib/agent_volume_msg.h"
 #include "lib/aws/role_msg.h"
 #include "lib/broker_msg.h"
 #include "lib/core_msg.h"
@@ -31,6 +32,7 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_PORT] = { port_msg_fields, sizeof(struct port_msg) },
 	[FAMILY_SURVEY] = { survey_fields, sizeof(struct survey) },
 	[FAMILY_FILES] = { files_msg_fields, sizeof(struct files_msg) },
+	[FAMILY_VOLUME] = { volume_msg_fields, sizeof(struct volume_msg) },
 	[FAMILY_REPORT] = { report_msg_fields, sizeof(struct report_msg) },
 	[FAMILY_PROCESS] = { process_msg_fields, sizeof(struct process_msg) },
 	[FAMILY_STATE] = { state_answer_fields, sizeof(struct state_answer) },
