@@ -140,17 +140,17 @@ static void on_opened(struct broker *b, struct depot_ask *ask, const struct item
 }
 
 /* A reader waits only for writes that are on their way to the disk. */
-static enum hold hold_on(struct broker *b, const struct volume_mount *mount,
+static enum hold hold_on(struct broker *b, const struct claim *c, const struct volume_mount *mount,
 			 struct refusal *obstacle)
 {
-	if (mount->mode == VOLUME_WRITABLE)
-		return volumes_hold(b, mount->id, mount->name, obstacle);
+	struct tenure *t = tenures_find(b, mount->id);
 
-	const struct tenure *t = tenures_find(b, mount->id);
-
-	return t && t->finishing && t->kind != TENURE_HELPER ?
-		       volumes_hold(b, mount->id, mount->name, obstacle) :
-		       HOLD_NONE;
+	if (mount->mode != VOLUME_WRITABLE && !(t && t->finishing && t->kind != TENURE_HELPER))
+		return HOLD_NONE;
+	/* A write is waiting for a place in the helper, and anything else for its end. */
+	if (t && (!c->is_helper || is_push(c)))
+		t->wanted = true;
+	return volumes_hold(b, mount->id, mount->name, obstacle);
 }
 
 static void advance(struct broker *b, struct claim *c)
@@ -164,7 +164,7 @@ static void advance(struct broker *b, struct claim *c)
 	if (c->is_helper && !is_push(c) && contents_lead_to_writer(b, c->request, &c->storage))
 		return;
 	for (uint32_t bay = 0; bay < c->mounts.count; bay++) {
-		enum hold hold = hold_on(b, &c->mounts.at[bay], &obstacle);
+		enum hold hold = hold_on(b, c, &c->mounts.at[bay], &obstacle);
 
 		if (hold != HOLD_NONE &&
 		    monotonic_ms() - c->request->arrived_ms >= patience_ms[hold]) {

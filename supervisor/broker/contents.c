@@ -28,6 +28,7 @@ void contents_describe(const struct storage_request *storage, const struct volum
 {
 	*op = (struct operation){ .kind = OPERATION_STORAGE,
 				  .peer = op->peer,
+				  .template = op->template,
 				  .storage = storage,
 				  .item = volume->id,
 				  .item_name = volume->name,

@@ -46,10 +46,11 @@ static bool is_changing(const struct broker *b, const char *id)
 	return false;
 }
 
-enum hold volumes_hold(struct broker *b, const char *id, const char *name, struct refusal *obstacle)
+enum hold volumes_hold(const struct broker *b, const char *id, const char *name,
+		       struct refusal *obstacle)
 {
 	const struct sandbox *s = writer_of(b, id);
-	struct tenure *t = tenures_find(b, id);
+	const struct tenure *t = tenures_find(b, id);
 
 	if (s) {
 		refuse(obstacle, REFUSED_CONFLICT,
@@ -63,8 +64,6 @@ enum hold volumes_hold(struct broker *b, const char *id, const char *name, struc
 		       name, t->record.id);
 		return HOLD_RUN;
 	}
-	if (t)
-		t->wanted = true;
 	if (!t && !claims_hold(b, id) && !is_changing(b, id))
 		return HOLD_NONE;
 	refuse(obstacle, REFUSED_CONFLICT,
@@ -160,7 +159,10 @@ static void remove_volume(struct broker *b, const struct broker_msg *m, const st
 	tenures_hear(b);
 
 	enum hold hold = volumes_hold(b, e->item.id, e->name, &obstacle);
+	struct tenure *t = tenures_find(b, e->item.id);
 
+	if (t)
+		t->wanted = true;
 	memcpy(order.item.id, e->item.id, sizeof(order.item.id));
 	if (hold == HOLD_NONE)
 		change(b, m, e, &order, NULL);

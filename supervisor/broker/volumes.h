@@ -27,6 +27,6 @@ enum hold {
 	HOLD_FIRM, /* by a long-lived sandbox */
 };
 
-/* What keeps a new writer from the volume; the obstacle names it. A helper is hurried along. */
-enum hold volumes_hold(struct broker *b, const char *id, const char *name,
+/* What keeps a new writer from the volume; the obstacle names it. */
+enum hold volumes_hold(const struct broker *b, const char *id, const char *name,
 		       struct refusal *obstacle);

@@ -150,7 +150,9 @@ static inline void link_gateway(void)
 
 static inline void offer(uint64_t serial, uint32_t template, bool booted)
 {
-	struct core_msg m = { CORE_OFFER, .slot = { serial, template, booted, "", "" } };
+	struct core_msg m = {
+		CORE_OFFER, .slot = { .serial = serial, .template = template, .booted = booted }
+	};
 	int stream[2], lease[2], door[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);

@@ -1,0 +1,158 @@
+"""Volumes that are mounted in runs and in long-lived sandboxes."""
+
+import json
+import secrets
+
+import pytest
+
+from harness.base import GIB, MIB, wait_for
+from harness.sandbox import Sandbox, call
+
+# Root does all that it can to change the volume on /v, and says which ways worked.
+TAMPER = """
+device=$(awk '$2 == "/v" { print $1 }' /proc/mounts)
+set +e
+exec 2>/dev/null
+blockdev --setrw $device
+mount -o remount,rw /v
+echo changed >/v/file && sync /v/file && echo file
+dd if=/dev/urandom of=$device bs=4096 seek=30000 count=1 conv=fsync && echo device
+true
+"""
+
+
+@pytest.fixture
+def make(node):
+    """Makes volumes, which are gone after the test."""
+    names = []
+    with node.client() as client:
+
+        def make(size_bytes=128 * MIB):
+            fields = {"name": f"v-{secrets.token_hex(4)}", "size_bytes": size_bytes}
+            names.append(call(client, "POST", "/v1/volumes", fields).ok(201)["name"])
+            return names[-1]
+
+        yield make
+        for name in names:
+            call(client, "DELETE", f"/v1/volumes/{name}").ok(204)
+
+
+def on(name, mode="writable", path="/v"):
+    return [{"name": name, "path": path, "mode": mode}]
+
+
+def push(client, name, text):
+    entry = {"path": "file", "type": "file", "size": len(text)}
+    stream = f"{json.dumps(entry)}\n{text}{json.dumps({'type': 'end', 'entries': 1})}\n"
+    return call(client, "PATCH", f"/v1/volumes/{name}/tree", stream.encode())
+
+
+def test_writes_are_kept_after_a_run_and_a_kill_and_there_is_one_writer(node, client, make):
+    name = make()
+    client.settle()
+    first = client.sh("ls -A /v; echo run >/v/log", volumes=on(name), user="user")
+    assert (first["exit_code"], first["stdout"], first["start"]) == (0, "", "warm")
+
+    with Sandbox(node, volumes=on(name)) as box:
+        refused = client.post(argv=["true"], volumes=on(name))
+        assert refused.error == (409, "conflict")
+        assert box.id in refused.message
+        assert call(client, "DELETE", f"/v1/volumes/{name}").error == (409, "conflict")
+        # With no write-back, only the kill can bring this to the disk.
+        box.output("echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo box >>/v/log", user="root")
+    assert client.output("cat /v/log", volumes=on(name, "read-only")) == "run\nbox\n"
+
+
+def test_reader_keeps_its_generation_and_root_cannot_change_it(node, client, make):
+    name = make()
+    generation = push(client, name, "one").ok()["generation"]
+    volumes = on(name, "read-only") + on(name, "layered", "/home/user/a/b")
+    with Sandbox(node, volumes=volumes) as box:
+        assert box.info["volumes"][0]["generation"] == generation
+        push(client, name, "two").ok()
+        assert box.output(TAMPER, user="root") == ""
+        script = "cd /home/user/a; : >own; echo +layer >>b/file; cat /v/file b/file; ls $0/upper"
+        layered = box.exec(argv=["sh", "-ec", script, "/run/kiln-layers/1"], user="user")
+        assert (layered["stdout"], layered["stderr"]) == ("oneone+layer\nfile\n", "")
+    control = client.sh(f"cat /v/file; {TAMPER}", volumes=on(name), user="root")
+    assert control["stdout"] == "twofile\ndevice\n"
+
+
+def test_bad_mounts_are_refused(client, make):
+    name = make()
+    assert client.post(argv=["true"], volumes=on("missing")).error == (404, "volume_not_found")
+    for volumes, words in [
+        (on(name, path="/proc/v"), "needs /proc"),
+        (on(name) + on(name, "read-only", "/w"), "only once"),
+        (on(name, path="/etc/passwd/v"), "/etc/passwd is not a directory"),
+    ]:
+        refused = client.post(argv=["true"], volumes=volumes)
+        assert refused.status == 400
+        assert words in refused.message
+
+
+@pytest.mark.slow
+def test_reader_of_a_live_volume_sees_what_was_synced_and_cannot_change_it(node, client, make):
+    name = make()
+    with Sandbox(node, volumes=on(name)) as writer:
+        writer.output("printf one >/v/file; sync /v/file; exec 3>/v/orphan; rm /v/orphan; sync")
+        seen = client.sh(f"cat /v/file; {TAMPER}", volumes=on(name, "read-only"), user="root")
+        assert seen["stdout"] == "one"
+
+
+@pytest.mark.slow
+def test_writes_of_a_run_that_times_out_and_of_a_sandbox_that_expires_are_kept(node, client, make):
+    name = make()
+    lazy = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
+    script = lazy + "echo run >/v/log; sleep 100"
+    assert client.sh(script, volumes=on(name), user="root", timeout_ms=5000)["timed_out"]
+    with Sandbox(node, volumes=on(name)) as box:
+        box.output(lazy + "echo box >>/v/log", user="root")
+        box.call("POST", "/timeout", {"timeout_ms": 1000})
+        wait_for(lambda: box.call("GET").status == 404, "the sandbox to expire")
+    assert client.output("cat /v/log", volumes=on(name)) == "run\nbox\n"
+
+
+@pytest.mark.slow
+def test_all_bays_work_and_volumes_have_their_size(client, make):
+    sizes = [129 * MIB, 10 * GIB, 1024 * GIB] + [128 * MIB] * 5
+    volumes = [on(make(size), path=f"/v/{i}")[0] for i, size in enumerate(sizes)]
+    script = "for v in /v/*; do echo $v >$v/name; stat -fc %b $v; done"
+    blocks = client.output(script, volumes=volumes, timeout_ms=60_000).split()
+    for size, count in zip(sizes, blocks, strict=True):
+        assert 0.95 * size - 24 * MIB < int(count) * 4096 < size
+    assert client.output("cat /v/*/name", volumes=volumes).split() == [v["path"] for v in volumes]
+
+
+@pytest.mark.slow
+def test_deleting_files_gives_the_node_its_space_back(client, make):
+    name = make()
+
+    def stored_after(script):
+        client.output(script, volumes=on(name))
+        client.output("true", volumes=on(name))
+        return call(client, "GET", f"/v1/volumes/{name}").ok()["stored_bytes"]
+
+    assert stored_after("head -c 32000000 /dev/zero >/v/big") > 30 * MIB
+    assert stored_after("rm /v/big; sync") < 10 * MIB
+
+
+@pytest.mark.slow
+def test_account_user_can_use_all_modes_in_base(client, make):
+    project, state = make(), make()
+    push(client, project, "text").ok()
+    volumes = on(project, "read-only", "/r") + on(project, "layered", "/l") + on(state)
+    script = "id -un; cp /r/file /v/copy; mv /l/file /l/moved; cat /v/copy /l/moved"
+    assert client.output(script, template="base", volumes=volumes) == "user\ntexttext"
+
+
+@pytest.mark.slow
+def test_memory_that_a_guest_frees_goes_back_to_the_node(node, client):
+    client.settle()
+    before = node.probe.pids("kiln-vmm")
+    with Sandbox(node, template="ondemand") as box:
+        (vmm,) = node.probe.pids("kiln-vmm") - before
+        box.output("head -c 24000000 /dev/zero >/dev/shm/big")
+        full = node.probe.private_bytes(vmm)[1]
+        box.output("rm /dev/shm/big")
+        wait_for(lambda: node.probe.private_bytes(vmm)[1] < full - 8 * MIB, "free pages to go")
