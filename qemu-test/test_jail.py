@@ -83,6 +83,27 @@ def test_vmms_root_is_empty_and_read_only(probe, vmms):
     assert "Read-only" in probe.sh(f"! touch /proc/{vmms[-1]}/root/file")
 
 
+def test_next_vmm_inherits_the_last_ones_empty_namespaces(node, client, probe, vmms):
+    def namespaces(pid):
+        return probe.links(f"/proc/{pid}/ns")
+
+    client.settle(busy=1)
+    shell, first = shell_with_vmm(node, client, "ondemand")
+    left = namespaces(first)
+    shell.finish()
+    client.settle(busy=1)
+    assert {left["mnt"], left["net"]} <= set(probe.links("/proc/1/fd").values())
+    shell, second = shell_with_vmm(node, client, "ondemand")
+    assert [namespaces(second)[name] for name in ("mnt", "net")] == [left["mnt"], left["net"]]
+    assert probe.sh(f"ls -A /proc/{second}/root/; ls -A /proc/{second}/cwd/../") == ""
+    (mount,) = probe.sh(f"cat /proc/{second}/mounts").splitlines()
+    assert "ro" in mount.split()[3].split(",")
+    assert re.findall(r"(\w+):", probe.sh(f"cat /proc/{second}/net/dev")) == ["lo"]
+    links = [namespaces(pid) for pid in [1, second, *vmms]]
+    assert all(len({each[name] for each in links}) == len(links) for name in NAMESPACES)
+    shell.finish()
+
+
 def test_every_thread_of_a_vmm_is_confined(probe, vmms):
     assert len(probe.sh(f"ls /proc/{vmms[-1]}/task").split()) >= 3
     for pid in (vmms[0], vmms[-1]):

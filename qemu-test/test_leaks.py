@@ -43,6 +43,14 @@ def use_sandboxes(node, count, at_once):
         list(threads.map(work, range(at_once)))
 
 
+def count_descriptors(probe, pid):
+    """Core keeps the namespaces of a few vmms for later ones. How many depends on timing."""
+    links = probe.links(f"/proc/{pid}/fd").values()
+    namespaces = sum(link.startswith(("mnt:", "net:")) for link in links)
+    assert namespaces <= 16
+    return len(links) - namespaces
+
+
 def counts(client, probe):
     status = client.status()
     processes = probe.processes()
@@ -52,7 +60,7 @@ def counts(client, probe):
         "pool": status["pool"],
         "services": services,
         "processes": Counter(process.name for process in processes),
-        "descriptors": {n: len(probe.links(f"/proc/{pid}/fd")) for n, pid in services.items()},
+        "descriptors": {name: count_descriptors(probe, pid) for name, pid in services.items()},
         "files": probe.sh("find /state | grep -v ^/state/log/ | sort"),
         "mounts": probe.sh("cat /proc/1/mounts"),
     }

@@ -21,7 +21,7 @@
 
 struct jail jail_for(const char *const *argv, uid_t user, int cgroup)
 {
-	struct jail jail = { .argv = argv, .user = user, .cgroup = cgroup };
+	struct jail jail = { .argv = argv, .user = user, .cgroup = cgroup, .shell = NO_SHELL };
 
 	for (int i = 0; i < JAIL_FDS; i++)
 		jail.fds[i] = -1;
@@ -68,6 +68,15 @@ static int enter_root(const struct jail *jail, struct error *err)
 	return 0;
 }
 
+/* This also moves the root and the working directory. */
+static int enter_shell(const struct shell *shell, struct error *err)
+{
+	if (syscall(SYS_setns, shell->network, CLONE_NEWNET) < 0 ||
+	    syscall(SYS_setns, shell->mounts, CLONE_NEWNS) < 0)
+		return fail(err, -errno, "enter namespaces: %m");
+	return 0;
+}
+
 /* Raw calls: the C library does not know that this is a new process, and would ask other threads. */
 static int drop_privileges(const struct jail *jail, struct error *err)
 {
@@ -108,12 +117,15 @@ static int place_fds(struct jail *jail, int *program, struct error *err)
 static int confine(const struct jail *jail, struct error *err)
 {
 	/* These are made here and not by the clone, so that their cost falls on the child's cgroup. */
-	int namespaces = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
-			 (jail->node_network ? 0 : CLONE_NEWNET);
+	int namespaces = CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+	bool has_shell = jail->shell.mounts >= 0;
 
+	if (!has_shell)
+		namespaces |= CLONE_NEWNS | (jail->node_network ? 0 : CLONE_NEWNET);
 	if (syscall(SYS_unshare, namespaces) < 0)
 		return fail(err, -errno, "make namespaces: %m");
-	return enter_root(jail, err) ?: drop_privileges(jail, err);
+	return (has_shell ? enter_shell(&jail->shell, err) : enter_root(jail, err)) ?:
+		       drop_privileges(jail, err);
 }
 
 /* Returns only on failure. What it opens goes with the process. */

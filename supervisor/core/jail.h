@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "lib/error.h"
+#include "supervisor/core/shell.h"
 
 #define JAIL_FDS 20
 
@@ -45,7 +46,8 @@ struct jail {
 	bool root_writable;
 	const struct jail_bind *binds; /* in place of root; ends with an empty one */
 	bool unconfined; /* root, among core's mounts: only its cgroup and descriptors are its own */
-	bool node_network;     /* else it has a network namespace with nothing in it */
+	bool node_network;  /* else it has a network namespace with nothing in it */
+	struct shell shell; /* if there is one, in place of an empty root and network; borrowed */
 	uint32_t capabilities; /* a mask */
 	int fds[JAIL_FDS];     /* what the program finds at each number, or -1; borrowed */
 	/*

@@ -59,6 +59,9 @@ void slot_end(struct slot *slot)
 		return;
 	slot_rouse(slot);
 	slot->answer_due = false;
+	/* One that is still WARMING may not have left core's namespaces yet. */
+	if (slot->state != SLOT_WARMING && slot->vmm.pid)
+		slot->shell = shell_claim(slot->vmm.pid);
 	set_state(slot, SLOT_ENDING);
 	slot->leaving = true;
 	watch_stop(&slot->channel);
@@ -76,6 +79,7 @@ void slot_reaped(struct slot *slot)
 	if (slot->vmm.pid || slot->egress.child.pid)
 		return;
 	close_fd(&slot->cgroup);
+	shell_put(&slot->shell);
 	list_remove(&slot->node);
 	slot->roster = NULL;
 }
@@ -293,7 +297,9 @@ static int start_vmm(struct slot *slot, const struct slot_order *order, struct e
 	jail.fds[VMM_FD_KVM] = order->kvm;
 	jail.open_files = open_files;
 	jail.argument = slot;
+	jail.shell = shell_take();
 	r = jail_start(&jail, err);
+	shell_done(&jail.shell);
 	if (r > 0)
 		child_adopt(&slot->vmm, r, on_exit_of);
 	return MIN(r, 0);
@@ -313,6 +319,7 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.idle = !order->urgent,
 		.hurried = !order->rehearse,
 		.cgroup = -1,
+		.shell = NO_SHELL,
 		.stream_fd = -1,
 		.door_fd = -1,
 		.record_fd = -1,

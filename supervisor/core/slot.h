@@ -38,7 +38,8 @@ struct slot {
 	bool finishing;		  /* it has been sent VMM_FINISH */
 	char problem[ERROR_SIZE]; /* what the vmm said of its failure */
 	int cgroup;
-	int stream_fd; /* until it is offered */
+	struct shell shell; /* its vmm's, while it is ENDING */
+	int stream_fd;	    /* until it is offered */
 	int door_fd;
 	int record_fd; /* the broker's, if it keeps the sandbox; see CORE_KEEP */
 	struct service *broker;
