@@ -6,6 +6,7 @@
 #include "supervisor/gateway/complaints.h"
 #include "supervisor/gateway/conn_state.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/spread.h"
 
 /* The one that has been in its state for longest comes first. */
 static struct list conns = { &conns, &conns };
@@ -50,7 +51,7 @@ static void close_now(struct conn *c)
 	if (c->x.handler)
 		c->x.handler->abort(c->x.handler, NULL);
 	list_remove(&c->node);
-	conn_count--;
+	spread_note(--conn_count);
 	memory_hold(&c->memory, 0);
 	uv_close((uv_handle_t *)&c->watch.poll, on_closed);
 	uv_close((uv_handle_t *)&c->timer, on_closed);
@@ -217,7 +218,7 @@ static int conn_init(struct conn *c, uv_loop_t *loop, struct error *err)
 	c->in = BUF_INIT(2 * (size_t)TLS_RECORD_BYTES);
 	http_parser_init(&c->parser);
 	list_init(&c->node);
-	conn_count++;
+	spread_note(++conn_count);
 	conn_enter(c, CONN_HANDSHAKE);
 	return 0;
 }

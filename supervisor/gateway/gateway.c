@@ -8,9 +8,11 @@
 #include "supervisor/gateway/broker_link.h"
 #include "supervisor/gateway/identity.h"
 #include "supervisor/gateway/routes.h"
+#include "supervisor/gateway/spread.h"
 #include "supervisor/gateway/worker.h"
 
 #define ACCEPT_PAUSE_MS 1000
+#define YIELD_MS 5
 
 static struct {
 	uv_loop_t loop;
@@ -40,18 +42,34 @@ static void resume_accepting(uv_timer_t *timer)
 	uv_poll_start(&gateway.listener_poll, UV_READABLE, on_listener);
 }
 
-static void on_listener(uv_poll_t *poll, int status, int events)
+static void accept_one(int status)
 {
 	int fd = accept4(gateway.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-	(void)events;
 	if (fd >= 0) {
 		conn_open(&gateway.loop, fd, route_request);
 	} else if (status < 0 || (errno != EAGAIN && errno != ECONNABORTED)) {
 		/* The socket stays readable, so trying again at once would spin. */
 		log_line("accept a connection: %m");
-		uv_poll_stop(poll);
+		uv_poll_stop(&gateway.listener_poll);
 		uv_timer_start(&gateway.pause, resume_accepting, ACCEPT_PAUSE_MS, 0);
+	}
+}
+
+static void on_yielded(uv_timer_t *timer)
+{
+	resume_accepting(timer);
+	accept_one(0);
+}
+
+static void on_listener(uv_poll_t *poll, int status, int events)
+{
+	(void)events;
+	if (status == 0 && spread_should_yield()) {
+		uv_poll_stop(poll);
+		uv_timer_start(&gateway.pause, on_yielded, YIELD_MS, 0);
+	} else {
+		accept_one(status);
 	}
 }
 
@@ -68,6 +86,12 @@ static void take_trust(const struct channel_fds *fds)
 	resume_accepting(&gateway.pause);
 }
 
+static void take_link(int fd, uint32_t number)
+{
+	broker_link_replace(fd, number);
+	spread_join(number % GATEWAYS_MAX);
+}
+
 static void on_core(uv_poll_t *poll, int status, int events)
 {
 	cleanup_fds struct channel_fds fds = { .count = 0 };
@@ -78,7 +102,7 @@ static void on_core(uv_poll_t *poll, int status, int events)
 	if (r == -EPIPE || status < 0)
 		uv_stop(poll->loop);
 	else if (r == 0 && m.type == CORE_LINK && fds.count == 1)
-		broker_link_replace(take_fd(&fds.fd[0]), m.link);
+		take_link(take_fd(&fds.fd[0]), m.link);
 	else if (r == 0 && m.type == CORE_TRUST && fds.count == 2)
 		take_trust(&fds);
 	else if (r != -EAGAIN)

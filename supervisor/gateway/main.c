@@ -11,6 +11,7 @@
 #include "lib/log.h"
 #include "lib/util.h"
 #include "supervisor/gateway/gateway.h"
+#include "supervisor/gateway/spread.h"
 
 #define PINNED_SIZE_MAX (32 * KIB)
 #define PINNED_GROUP_BLOCKS 32
@@ -95,6 +96,7 @@ int main(void)
 	log_init("kiln-gateway");
 	pin_heap();
 	if (raise_descriptor_limit(&err) < 0 || hide_io_uring(&err) < 0 ||
+	    spread_init(GATEWAY_FD_TALLY, &err) < 0 ||
 	    gateway_init(SERVICE_FD_CORE, GATEWAY_FD_LISTEN, &err) < 0 ||
 	    confine_all_threads(syscalls, ARRAY_LEN(syscalls), &err) < 0 ||
 	    gateway_serve(&err) < 0) {
