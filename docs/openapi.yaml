@@ -966,6 +966,7 @@ components:
         queue_timeout_ms: *count
         pool: {type: object, properties: {memory_bytes: *count, reserved_bytes: *count}}
         slots: &slots {$ref: "#/components/schemas/Slots"}
+        from_saves: *slots
         templates:
           type: array
           items:
@@ -979,6 +980,7 @@ components:
               memory_bytes: *count
               disk_bytes: *count
               warm_target: *count
+              warm_extra: *count
               slots: *slots
         identity:
           type: object

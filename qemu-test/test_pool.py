@@ -11,7 +11,7 @@ from harness.node import Node
 QUEUE_TIMEOUT_MS = 8000
 CONFIG = f"""\
 default_template: tiny
-pool: {{memory: 170M, queue_timeout: {QUEUE_TIMEOUT_MS}ms}}
+pool: {{memory: 170M, extra_warm: 0, queue_timeout: {QUEUE_TIMEOUT_MS}ms}}
 templates:
   rival: {{from: tiny}}
 """

@@ -10,7 +10,7 @@ from harness.machine import Machine, with_ca
 FIRST = """\
 name: first
 default_template: tiny
-pool: {memory: 500M}
+pool: {memory: 500M, extra_warm: 0}
 templates:
   tiny: {warm: 1}
   gone: {from: tiny}
@@ -51,7 +51,7 @@ def test_pool_changes_under_a_running_sandbox(node, client, other):
     assert shell.ask("word=kept; echo before") == "before"
     apply(
         node,
-        "name: second\ndefault_template: new\npool: {memory: 400M}\n"
+        "name: second\ndefault_template: new\npool: {memory: 400M, extra_warm: 0}\n"
         "templates:\n  tiny: {warm: 2}\n  new: {from: tiny, memory: 96M}\n",
     )
     assert other.post(template="gone", argv=["true"]).error == (404, "template_not_found")

@@ -4,6 +4,6 @@
 #include "lib/config/value.h"
 #include "lib/item.h"
 
-/* Notes its mistakes. Without a quota in the file, rules stays as it was. */
+/* Notes its mistakes. What the file leaves out stays as it was. */
 void storage_config_read(const struct config_value *map, struct storage_rules *rules);
 int storage_config_encode(const struct storage_rules *rules, struct buf *out);

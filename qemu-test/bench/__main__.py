@@ -20,6 +20,7 @@ PARTS = "starts steady sustained burst footprint counts base egress density powe
 ROUNDS_PER_SLOW_SAMPLE = 7
 CONFIG = """\
 default_template: tiny
+pool: {extra_warm: 0}
 templates:
   tiny: {warm: 2}
   ondemand: {from: tiny, warm: 0}

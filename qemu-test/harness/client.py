@@ -107,10 +107,14 @@ class Client:
             nonlocal status
             status = self.status()
             at_rest = all(
-                t["slots"] == t["slots"] | {"warming": 0, "warm": t["warm_target"], "ending": 0}
+                0 <= t["slots"]["warm"] - t["warm_target"] <= t.get("warm_extra", 0)
                 for t in status["templates"]
             )
-            at_rest &= sum(t["slots"]["busy"] for t in status["templates"]) == busy
+            at_rest &= status["slots"] == status["slots"] | {
+                "warming": 0,
+                "busy": busy,
+                "ending": 0,
+            }
             return status if at_rest and status["queued"] == 0 else None
 
         try:

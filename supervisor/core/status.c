@@ -144,8 +144,8 @@ void status_tend(void)
 		log_line("ready after %.1f s", (double)monotonic_ms() / 1000);
 	}
 	if (core.changed || core.pool.templates.changed) {
+		core.changed = core.pool.templates.changed = false;
 		status_send(&core.broker, 0);
 		status_send(&console, 0);
 	}
-	core.changed = core.pool.templates.changed = false;
 }

@@ -12,6 +12,11 @@
 #define BAKE_AHEAD                          \
 	DEMANDS(1, 0), .template_count = 2, \
 		.templates = { { 1, 0, 0, .can_start = true }, { 4, 0, 0, true, .baking = true } }
+/* The same, where the first has earned two extra slots. */
+#define SURGING(small, small_warm, large, large_warm)                                        \
+	.template_count = 2, .templates = { { 1, small, small_warm, true, .warm_extra = 2 }, \
+					    { 4, large, large_warm, .can_start = true } }
+#define SAVE(bytes, turn) .revival_bytes = (bytes), .revival_turn = (turn)
 #define ROOM(bytes, leaving) \
 	.free_bytes = (bytes), .leaving_bytes = (leaving), .free_slots = 9, .cpus = 2
 
@@ -64,6 +69,39 @@ static const struct example {
 	{ "but is passed while long-lived sandboxes leave it no room",
 	  { DO_START_NOW, 0 },
 	  { ROOM(3, 0), BAKE_AHEAD, .unkept_bytes = 3 } },
+	{ "a save goes before a refill",
+	  { DO_REVIVE, 0 },
+	  { ROOM(7, 0), HAVE(0, 2, 0, 0), SAVE(7, 0) } },
+	{ "after an older request",
+	  { DO_START_NOW, 0 },
+	  { ROOM(9, 0), HAVE(0, 0, 0, 0), DEMANDS(0), SAVE(7, 1) } },
+	{ "once that has a slot coming",
+	  { DO_REVIVE, 0 },
+	  { ROOM(9, 0), HAVE(1, 0, 0, 0), DEMANDS(0), SAVE(7, 1) } },
+	{ "a later request does not pass it",
+	  { DO_NOTHING, 0 },
+	  { ROOM(6, 0), HAVE(0, 0, 0, 0), DEMANDS(0), SAVE(7, 0) } },
+	{ "it evicts for room", { DO_EVICT, 1 }, { ROOM(3, 0), HAVE(0, 0, 1, 1), SAVE(7, 0) } },
+	{ "several start at once",
+	  { DO_REVIVE, 0 },
+	  { ROOM(9, 0), HAVE(0, 0, 0, 0), SAVE(1, 0), .warming = 3 } },
+	{ "up to two a CPU",
+	  { DO_NOTHING, 0 },
+	  { ROOM(9, 0), HAVE(0, 0, 0, 0), SAVE(1, 0), .warming = 4 } },
+	{ "extra slots are filled", { DO_REFILL, 0 }, { ROOM(1, 0), SURGING(2, 1, 1, 1) } },
+	{ "and kept", { DO_NOTHING, 0 }, { ROOM(9, 0), SURGING(3, 1, 1, 1) } },
+	{ "but no more", { DO_EVICT, 0 }, { ROOM(9, 0), SURGING(4, 1, 1, 1) } },
+	{ "not while another's count is unmet",
+	  { DO_NOTHING, 0 },
+	  { ROOM(2, 0), SURGING(1, 1, 0, 1) } },
+	{ "to which they give way", { DO_EVICT, 0 }, { ROOM(2, 0), SURGING(3, 1, 0, 1) } },
+	{ "unless that is in vain", { DO_NOTHING, 0 }, { ROOM(1, 0), SURGING(3, 1, 0, 1) } },
+	{ "they go first for a request",
+	  { DO_EVICT, 0 },
+	  { ROOM(0, 0), SURGING(2, 1, 3, 3), SAVE(1, 0) } },
+	{ "where else the most would",
+	  { DO_EVICT, 1 },
+	  { ROOM(0, 0), SURGING(2, 2, 3, 3), SAVE(1, 0) } },
 };
 
 static void examples_get_their_decisions(void **state)
@@ -208,7 +246,8 @@ static void make_world(void)
 		struct policy_template *t = &w.in.templates[i];
 
 		*t = (struct policy_template){ (1 + random_below(1 + 5 * i)) * GIB, 0,
-					       random_below(3), .can_start = true };
+					       random_below(3), .can_start = true,
+					       .warm_extra = random_below(2) * random_below(4) };
 		warm_bytes += t->cost_bytes * t->warm_target;
 		largest = MAX(largest, t->cost_bytes);
 	}
@@ -228,8 +267,8 @@ static void pool_keeps_its_budget_starves_nobody_and_comes_to_rest(void **state)
 			assert_int_equal(tick(0), 0);
 		assert_int_equal(w.in.demand_count + w.in.warming + w.in.leaving_bytes, 0);
 		for (int t = 0; t < KINDS; t++)
-			assert_int_equal(w.in.templates[t].available,
-					 w.in.templates[t].warm_target);
+			assert_in_range(w.in.templates[t].available - w.in.templates[t].warm_target,
+					0, w.in.templates[t].warm_extra);
 	}
 }
 

@@ -27,6 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		"templates:\n a:\n  ",
 		"egress:\n allow: ['*.a', '*:80']\n default:\n - ",
 		"egress:\n aws:\n  sts: https://",
+		"storage:\n retention: ",
+		"storage:\n tenants:\n  ",
 		"format: 1\nmemory: 64M\ncpus: 1\ndisk: 1G\nuser: root\nrehearse:\n- ",
 	};
 

@@ -272,9 +272,29 @@ static void every_setup_starts_with_the_egress_ca(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void gateways_follow_the_machine_unless_they_are_stated(void **state)
+{
+	static const uint32_t cases[][3] = {
+		{ 2, 512, 1 }, { 15, 512, 1 }, { 16, 64, 2 }, { 64, 32, 2 }, { 256, 1024, 16 }
+	};
+	static struct node_config config;
+
+	(void)state;
+	assert_int_equal(make(4096, "gateways: 3"), 0);
+	assert_int_equal(plan.gateways, 3);
+	assert_int_equal(node_config_parse(span_text(""), &config, &err), 0);
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct machine machine = { cases[i][1] * GIB, cases[i][0] };
+
+		assert_int_equal(plan_make(&plan, &config, &catalog, &machine, &err), 0);
+		assert_int_equal(plan.gateways, cases[i][2]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		TEST(gateways_follow_the_machine_unless_they_are_stated),
 		TEST(every_setup_starts_with_the_egress_ca),
 		TEST(no_configuration_gives_the_documented_defaults),
 		TEST(derived_template_takes_the_adjusted_sizes_but_not_warm),
