@@ -2,26 +2,16 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "tests/gateway/rig.h"
+#include "tests/gateway/stored_play.h"
 
 static const struct sandbox_record record = { "n1x", "tiny", .access_token = "a",
 					      .traffic_token = "t" };
 static struct buf frames = { .max = GIB };
 
-static void send_request(struct client *c, const char *line, const char *body)
-{
-	char head[256];
-
-	snprintf(head, sizeof(head), "%s HTTP/1.1\r\nContent-Length: %zu\r\n\r\n", line,
-		 strlen(body));
-	client_send(c, head);
-	client_send(c, quoted(body));
-}
-
 /* Returns the id of its question. */
 static uint64_t begin_create(struct client *c, struct sandbox *s)
 {
-	send_request(c, "POST /v2/sandboxes", "{'envVars':{'A':'b'}}");
+	client_ask(c, "POST /v2/sandboxes", "{'envVars':{'A':'b'}}");
 
 	uint64_t id = broker_expect(BROKER_ASK_CREATE)->id;
 
@@ -108,7 +98,7 @@ static void list_is_filled_from_as_many_pages_as_it_takes(void **state)
 	(void)state;
 	rig_start();
 	client_open(&c, NULL);
-	send_request(&c, "GET /v1/sandboxes?limit=2", "");
+	client_ask(&c, "GET /v1/sandboxes?limit=2", "");
 	give_page(2, "", "b");
 	give_page(1, "b", "a");
 
@@ -131,7 +121,7 @@ static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 	rig_start();
 	client_open(&c, NULL);
 	for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
-		send_request(&c, lines[i], "");
+		client_ask(&c, lines[i], "");
 
 		json_t *error = client_expect(&c, 501, "{'code':501}");
 

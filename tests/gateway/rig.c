@@ -500,6 +500,20 @@ void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s)
 	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, &fds), 0);
 }
 
+void broker_open_archive(uint64_t id, struct sandbox *s)
+{
+	const struct broker_msg m = { .type = BROKER_STORED, .id = id };
+	int stream[2], outcome[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);
+	assert_int_equal(channel_pair(outcome), 0);
+
+	cleanup_fds struct channel_fds fds = { .fd = { stream[1], outcome[1] }, .count = 2 };
+
+	*s = (struct sandbox){ .agent = stream[0], .lease = outcome[0], .in = TEST_BUF };
+	assert_int_equal(channel_send(rig.broker, broker_msg_fields, &m, &fds), 0);
+}
+
 void broker_grant(uint64_t id, struct sandbox *s)
 {
 	broker_send_with_stream(&(struct broker_msg){ BROKER_GRANT, id,

@@ -84,6 +84,8 @@ const struct broker_msg *broker_expect(enum broker_msg_type type);
 bool broker_has_news(int within_ms);
 void broker_send(const struct broker_msg *m);
 void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s);
+/* Answers an export or an import. The "agent" is the depot's stream, and the "lease" the outcome's. */
+void broker_open_archive(uint64_t id, struct sandbox *s);
 void broker_grant(uint64_t id, struct sandbox *s);
 /* Expects an operator's request and allows it. The stream's far end is the "agent". */
 const struct broker_msg *broker_admit(struct sandbox *s);
