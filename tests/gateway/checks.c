@@ -200,7 +200,7 @@ static json_t *load_lines(struct span text)
 json_t *reply_to(struct span agent, size_t step, const struct run_request *request, bool by_lines,
 		 struct problem *problem)
 {
-	static const struct broker_msg grant = { .grant = { "dev1", "tiny", START_RESTORE } };
+	static const struct broker_msg grant = { .grant = { "dev1", "tiny", START_RESTORE, 0 } };
 	cleanup_buf struct buf text = TEST_BUF;
 	struct cursor rest = cursor_of(agent);
 	struct run_reply reply;

@@ -517,7 +517,7 @@ void broker_open_archive(uint64_t id, struct sandbox *s)
 void broker_grant(uint64_t id, struct sandbox *s)
 {
 	broker_send_with_stream(&(struct broker_msg){ BROKER_GRANT, id,
-						      .grant = { "dev1", "tiny", START_WARM } },
+						      .grant = { "dev1", "tiny", START_WARM, 0 } },
 				s);
 }
 
