@@ -10,16 +10,16 @@ static const struct {
 	request_fn *finish; /* once later requests have been let at the item */
 	size_t fds;
 } types[DEPOT_MSG_TYPES] = {
-	[DEPOT_SAVE] = { serve_save, .fds = 2 },
-	[DEPOT_CHECK] = { serve_check },
-	[DEPOT_COPY] = { serve_copy },
-	[DEPOT_AMEND] = { serve_amend },
-	[DEPOT_REMOVE] = { serve_remove },
-	[DEPOT_MAKE_VOLUME] = { serve_make_volume },
-	[DEPOT_OPEN] = { serve_open },
-	[DEPOT_COMMIT] = { serve_commit, .fds = 1 },
-	[DEPOT_EXPORT] = { serve_export, finish_export, .fds = 1 },
-	[DEPOT_IMPORT] = { serve_import, .fds = 1 },
+	[DEPOT_SAVE] = { .serve = serve_save, .fds = 2 },
+	[DEPOT_CHECK] = { .serve = serve_check },
+	[DEPOT_COPY] = { .serve = serve_copy },
+	[DEPOT_AMEND] = { .serve = serve_amend },
+	[DEPOT_REMOVE] = { .serve = serve_remove },
+	[DEPOT_MAKE_VOLUME] = { .serve = serve_make_volume },
+	[DEPOT_OPEN] = { .serve = serve_open },
+	[DEPOT_COMMIT] = { .serve = serve_commit, .fds = 1 },
+	[DEPOT_EXPORT] = { .serve = serve_export, .finish = finish_export, .fds = 1 },
+	[DEPOT_IMPORT] = { .serve = serve_import, .fds = 1 },
 };
 
 static const int cause_codes[DEPOT_CAUSES] = {
