@@ -28,6 +28,7 @@ struct bench {
 	struct driver *driver;
 	struct virtio *dev;
 	struct block block;
+	struct balloon balloon;
 	struct virtio pmem;
 	struct vsock vsock;
 	struct end ends[ENDS];
@@ -262,13 +263,17 @@ static int move(struct bench *b)
 void check_devices(struct span moves)
 {
 	struct bench b = { .moves = cursor_of(moves) };
-	struct virtio *devices[] = { &b.vsock.dev, &b.block.dev, &b.vsock.dev, &b.pmem };
+	struct virtio *devices[] = { &b.vsock.dev, &b.block.dev, &b.vsock.dev, &b.pmem,
+				     &b.balloon.dev };
 	uint32_t choice = draw(&b.moves, 1);
 	cleanup_close int disk = scratch_file(DISK_BYTES);
 	int hatch[2];
 
 	b.driver = driver_new(RAM_BYTES, DRIVER_SPLIT_MAX, choice);
 	block_init(&b.block, &b.driver->mem, disk, DISK_BYTES);
+	b.block.use = BLOCK_SCRATCH + (choice >> 4) % (BLOCK_USES - BLOCK_SCRATCH);
+	balloon_init(&b.balloon, &b.driver->mem);
+	b.balloon.heeded = true;
 	pmem_init(&b.pmem, &b.driver->mem, HIGH_RAM_GPA, 2 * MIB);
 	vsock_init(&b.vsock, &b.driver->mem);
 	assert(channel_pair(hatch) == 0);
