@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "cli/route.h"
+#include "cli/text.h"
 #include "lib/clock.h"
 #include "lib/util.h"
 #include "lib/version.h"
@@ -189,6 +191,35 @@ int api_ask(struct api *api, const char *method, const char *path, const json_t 
 		r = api_step(api, NULL, 0, (int)(end_ms - now_ms), err);
 	}
 	return r;
+}
+
+int api_change(struct api *api, const char *method, const char *path, json_t *taken,
+	       struct error *err)
+{
+	cleanup_json json_t *body = taken;
+
+	if (!body)
+		return fail(err, -ENOMEM, "out of memory");
+
+	int r = api_ask(api, method, path, body, API_STORAGE_MS, err);
+
+	if (r < 0 && r != -EKEYREJECTED && api->sent && !api->reply.complete)
+		return fail(err, r, "%s. The node may have done it all the same", err->text);
+	return r;
+}
+
+int api_show_id(const json_t *made, bool as_json, struct error *err)
+{
+	const char *id = json_text(made, "id");
+
+	/* Scripts put it into commands. */
+	if (!route_is_id(span_text(id)))
+		return fail(err, -EBADMSG, "the node gave \"%s\", which is not an id", id);
+	if (as_json)
+		show_json(made, false);
+	else
+		show("%s", id);
+	return 0;
 }
 
 static void describe_node(const struct api *api, struct pki_info *info)

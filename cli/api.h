@@ -14,6 +14,8 @@
 #define API_TRY_MS 10000
 /* For what a sandbox must answer. The node gives up sooner, and says why. */
 #define API_SANDBOX_MS (3 * 60 * 1000)
+/* Likewise, for what may wait for a save or a resume. */
+#define API_STORAGE_MS (16 * 60 * 1000)
 #define API_WATCHED_MAX 3
 
 struct api {
@@ -36,6 +38,9 @@ void api_done(struct api *api);
 /* A whole request, whose body may be NULL. The next one replaces api->reply.document. */
 int api_ask(struct api *api, const char *method, const char *path, const json_t *body, int wait_ms,
 	    struct error *err);
+/* The same for a change to what is stored, which may take long. It takes the reference to its body. */
+int api_change(struct api *api, const char *method, const char *path, json_t *taken,
+	       struct error *err);
 
 /* These only queue a request's head. api_step() does the rest. */
 
@@ -64,6 +69,9 @@ bool api_wants_more(const struct api *api);
  * api->reply.complete.
  */
 int api_step(struct api *api, struct pollfd *watched, size_t count, int wait_ms, struct error *err);
+
+/* Prints the id of what a node has made, or with as_json all that it said of it. */
+int api_show_id(const json_t *made, bool as_json, struct error *err);
 
 /* What came of a request, also of one that failed. */
 struct answer {

@@ -1,15 +1,30 @@
 #include "cli/argument.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "cli/command.h"
 #include "cli/route.h"
 #include "lib/config/units.h"
+#include "lib/volume.h"
 
 const char *argument_id(const char *text)
 {
 	if (!route_is_id(span_text(text)))
 		usage_error("\"%s\" is not a sandbox's id; `kiln ls` lists them", text);
+	return text;
+}
+
+const char *argument_name(const char *text)
+{
+	size_t len = 0;
+
+	while (isalnum((uint8_t)text[len]) || (text[len] && strchr("-._", text[len])))
+		len++;
+	if (text[len] || len >= ITEM_NAME_SIZE)
+		usage_error(
+			"a name is up to %d letters, digits, dots, dashes and underscores, not \"%.100s\"",
+			ITEM_NAME_SIZE - 1, text);
 	return text;
 }
 

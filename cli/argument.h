@@ -11,6 +11,9 @@
 /* Returns the text, which has the form of a sandbox's id. */
 const char *argument_id(const char *text);
 
+/* Likewise, for the name or id of something stored. */
+const char *argument_name(const char *text);
+
 /* A new string, or NULL if memory runs out. */
 json_t *argument_text(const char *text);
 

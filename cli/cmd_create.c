@@ -9,8 +9,19 @@
 
 enum {
 	OPTION_TIMEOUT = 256,
+	OPTION_ON_TIMEOUT,
+	OPTION_AUTO_RESUME,
 	OPTION_PRIVATE
 };
+
+static json_t *on_timeout_of(const char *word)
+{
+	if (strcmp(word, "pause-disk") == 0)
+		return json_string("pause_disk");
+	if (strcmp(word, "kill") != 0 && strcmp(word, "pause") != 0)
+		usage_error("--on-timeout takes kill, pause or pause-disk, not \"%s\"", word);
+	return json_string(word);
+}
 
 static int create(int argc, char **argv, struct error *err)
 {
@@ -31,6 +42,10 @@ static int create(int argc, char **argv, struct error *err)
 			lost |= network_option(request, option);
 		else if (option == OPTION_PRIVATE)
 			lost |= json_object_set_new(request, "private", json_true());
+		else if (option == OPTION_ON_TIMEOUT)
+			lost |= json_object_set_new(request, "on_timeout", on_timeout_of(optarg));
+		else if (option == OPTION_AUTO_RESUME)
+			lost |= json_object_set_new(request, "auto_resume", json_true());
 		else if (option == OPTION_TIMEOUT)
 			lost |= json_object_set_new(
 				request, "timeout_ms",
@@ -55,7 +70,8 @@ static int create(int argc, char **argv, struct error *err)
 		show_json(api.reply.document, false);
 	else
 		show("%s", id);
-	if (!json_object_get(request, "timeout_ms") && isatty(STDOUT_FILENO))
+	if (!json_object_get(request, "timeout_ms") && !json_object_get(request, "on_timeout") &&
+	    isatty(STDOUT_FILENO))
 		say("it ends in %s; `kiln timeout %s 1h` keeps it longer",
 		    units_text(UNITS_MS, SANDBOX_LIFE_DEFAULT_MS).text, id);
 	return 0;
@@ -65,8 +81,10 @@ const struct command command_create = {
 	.name = "create",
 	.summary = "make a sandbox that lasts, and print its id",
 	.help = "[OPTION]...\n\n"
-		"  -t, --template T           what it is made from (default: the node's)\n"
+		"  -t, --template T           a template or a checkpoint (default: the node's template)\n"
 		"  --timeout S                it ends after S seconds, or a time such as 2h (default: 5m)\n"
+		"  --on-timeout ACTION        kill (the default), pause, or pause-disk, which keeps only files\n"
+		"  --auto-resume              asking for a command, a file or a port resumes it\n"
 		"  -e, --env NAME=VALUE       set a variable for all its commands\n"
 		"  -m, --metadata NAME=VALUE  label it, for `kiln ls`\n"
 		"  --allow RULE               let it reach this, in place of the node's default grant\n"
@@ -82,6 +100,8 @@ const struct command command_create = {
 		(const struct option[]){
 			{ "template", required_argument, NULL, 't' },
 			{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+			{ "on-timeout", required_argument, NULL, OPTION_ON_TIMEOUT },
+			{ "auto-resume", no_argument, NULL, OPTION_AUTO_RESUME },
 			{ "env", required_argument, NULL, 'e' },
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "private", no_argument, NULL, OPTION_PRIVATE },

@@ -3,9 +3,8 @@
 #include "cli/collection.h"
 #include "cli/command.h"
 #include "cli/route.h"
-#include "cli/text.h"
+#include "cli/table.h"
 #include "lib/config/units.h"
-#include "lib/sandbox.h"
 
 #define METADATA_SHOWN_BYTES 200
 
@@ -14,26 +13,6 @@ static int add_filter(struct route *route, const char *name, const char *value, 
 	int r = route_add(route, name, value);
 
 	return r < 0 ? fail(err, r, "the filters are over %llu KiB in a URL", ROUTE_SIZE / KIB) : 0;
-}
-
-static int width_of(const json_t *all, const char *key, const char *title)
-{
-	size_t width = strlen(title);
-
-	for (size_t i = 0; i < json_array_size(all); i++)
-		width = MAX(width,
-			    strnlen(json_text(json_array_get(all, i), key), SANDBOX_ID_SIZE));
-	return (int)width;
-}
-
-/* sign is 1 for the time until it, and -1 for the time since. */
-static struct date_text distance(const json_t *sandbox, const char *key, int sign)
-{
-	time_t when;
-
-	if (text_parse_time(json_text(sandbox, key), &when) < 0)
-		return (struct date_text){ "?" };
-	return text_duration(sign * (when - time(NULL)));
 }
 
 struct labels {
@@ -58,19 +37,29 @@ static struct labels labels_of(const json_t *sandbox)
 	return labels;
 }
 
+/* A paused one ends only if it has a retention. */
+static struct date_text time_left(const json_t *sandbox)
+{
+	if (strcmp(json_text(sandbox, "state"), "paused") != 0)
+		return table_distance(sandbox, "ends_at", 1);
+	return json_text(sandbox, "expires_at")[0] ? table_distance(sandbox, "expires_at", 1) :
+						     (struct date_text){ "-" };
+}
+
 static void print_table(const json_t *all)
 {
-	int id_width = width_of(all, "id", "ID"), width = width_of(all, "template", "TEMPLATE");
+	int id_width = table_width(all, "id", "ID"),
+	    width = table_width(all, "template", "TEMPLATE");
 
-	show("%-*s  %-*s  CPUS  MEMORY     AGE  ENDS IN  METADATA", id_width, "ID", width,
+	show("%-*s  %-*s  STATE    CPUS  MEMORY     AGE  ENDS IN  METADATA", id_width, "ID", width,
 	     "TEMPLATE");
 	for (size_t i = 0; i < json_array_size(all); i++) {
 		const json_t *s = json_array_get(all, i);
 
-		show("%-*s  %-*s  %4llu  %6s  %6s  %7s%s", id_width, json_text(s, "id"), width,
-		     json_text(s, "template"), json_count(s, "cpus"),
+		show("%-*s  %-*s  %-7s  %4llu  %6s  %6s  %7s%s", id_width, json_text(s, "id"),
+		     width, json_text(s, "template"), json_text(s, "state"), json_count(s, "cpus"),
 		     units_text(UNITS_BYTES, json_count(s, "memory_bytes")).text,
-		     distance(s, "started_at", -1).text, distance(s, "ends_at", 1).text,
+		     table_distance(s, "started_at", -1).text, time_left(s).text,
 		     labels_of(s).text);
 	}
 }
@@ -78,7 +67,7 @@ static void print_table(const json_t *all)
 static int list(int argc, char **argv, struct error *err)
 {
 	struct route route = { ROUTE_SANDBOXES };
-	const char *template = NULL;
+	const char *template = NULL, *state = NULL;
 	bool as_json = false, quiet = false;
 	int r = 0;
 
@@ -86,6 +75,7 @@ static int list(int argc, char **argv, struct error *err)
 		as_json |= option == 'j';
 		quiet |= option == 'q';
 		template = option == 't' ? optarg : template;
+		state = option == 's' ? optarg : state;
 		if (option == 'm' && (optarg[0] == '=' || !strchr(optarg, '=')))
 			usage_error("-m takes NAME=VALUE, not \"%s\"", optarg);
 		if (option == 'm')
@@ -97,6 +87,7 @@ static int list(int argc, char **argv, struct error *err)
 	cleanup_json json_t *all = json_array();
 
 	r = r ?: add_filter(&route, "template", template, err);
+	r = r ?: add_filter(&route, "state", state, err);
 	r = r ?: collection_list(&route, "sandboxes", all, err);
 	if (r < 0)
 		return r;
@@ -115,6 +106,7 @@ const struct command command_ls = {
 	.help = "[OPTION]...\n\n"
 		"  -t, --template T           only those of this template\n"
 		"  -m, --metadata NAME=VALUE  only those with this label; if repeated, with all\n"
+		"  --state STATE              only those that are running, or paused\n"
 		"  -q, --quiet                print only their ids\n"
 		"  --json                     print an array with all that the node says of each\n\n"
 		"  kiln ls -m job=42\n" ENDPOINT_HELP,
@@ -123,6 +115,7 @@ const struct command command_ls = {
 		(const struct option[]){
 			{ "template", required_argument, NULL, 't' },
 			{ "metadata", required_argument, NULL, 'm' },
+			{ "state", required_argument, NULL, 's' },
 			{ "quiet", no_argument, NULL, 'q' },
 			JSON_OPTION,
 			OPTIONS_END,

@@ -6,8 +6,9 @@
 /* A page holds 100, and a node fewer than this. */
 #define PAGES_MAX 400
 
-int collection_list(const struct route *first, const char *key, json_t *all, struct error *err)
+int collection_fetch(const struct route *first, const char *key, json_t **reply, struct error *err)
 {
+	cleanup_json json_t *all = json_array();
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);
 	struct route route = *first;
@@ -23,10 +24,23 @@ int collection_list(const struct route *first, const char *key, json_t *all, str
 		if (json_array_extend(all, json_object_get(api.reply.document, key)) < 0 ||
 		    route_add(&route, "after", next) < 0)
 			return fail(err, -EBADMSG, "the node sent no list of %s", key);
-		if (!next[0])
-			return 0;
+		if (next[0])
+			continue;
+		json_object_set(api.reply.document, key, all);
+		*reply = json_incref(api.reply.document);
+		return 0;
 	}
 	return r ?: fail(err, -EMSGSIZE, "the node's list has over %d pages", PAGES_MAX);
+}
+
+int collection_list(const struct route *first, const char *key, json_t *all, struct error *err)
+{
+	cleanup_json json_t *reply = NULL;
+	int r = collection_fetch(first, key, &reply, err);
+
+	if (r == 0 && json_array_extend(all, json_object_get(reply, key)) < 0)
+		return fail(err, -ENOMEM, "out of memory");
+	return r;
 }
 
 int collection_remove(const struct route *route, const char *const *names, struct error *err)
@@ -44,7 +58,7 @@ int collection_remove(const struct route *route, const char *const *names, struc
 			 route->text + len);
 		/* A node that cannot be reached is not waited for again, but each name is reported. */
 		if (r == 0 || r == -EREMOTEIO)
-			r = api_ask(&api, "DELETE", path, NULL, API_WAIT_MS, err);
+			r = api_ask(&api, "DELETE", path, NULL, API_STORAGE_MS, err);
 		if (r < 0)
 			say("cannot remove %s: %s", *names, err->text);
 		failed |= r < 0;

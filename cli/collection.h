@@ -6,6 +6,8 @@
 
 /* Appends the array called key of every page to all. */
 int collection_list(const struct route *first, const char *key, json_t *all, struct error *err);
+/* Gives the caller the last page, with all of them in that array. */
+int collection_fetch(const struct route *first, const char *key, json_t **reply, struct error *err);
 
 /*
  * Deletes each PATH/NAME, with the route's query. The names have been checked, and NULL follows the

@@ -38,6 +38,10 @@ extern const struct command command_config_apply, command_config_check, command_
 extern const struct command command_cp, command_create, command_exec, command_forward, command_kill,
 	command_logs, command_ls, command_network, command_shell, command_timeout, command_tunnel;
 
+extern const struct command command_checkpoint, command_checkpoint_ls, command_checkpoint_rm,
+	command_df, command_erase, command_export, command_fork, command_import, command_pause,
+	command_resume, command_rollback;
+
 extern const struct command command_secret_ls, command_secret_rm, command_secret_set;
 
 extern const struct command command_bench;

@@ -18,6 +18,7 @@ struct copy {
 	struct api api;
 	const char *id;
 	const char *user; /* or NULL */
+	int wait_ms;	  /* for the node to make progress with a body; 0 for API_SANDBOX_MS */
 	bool follow;	  /* a source that is a link */
 	bool failed;	  /* for something that has been reported */
 	struct progress progress;
@@ -35,6 +36,11 @@ int copy_in(struct copy *copy, const struct place *source, const char *target, b
 	    struct error *err);
 int copy_out(struct copy *copy, const struct place *source, const struct place *target,
 	     bool several, struct error *err);
+
+/* Sends all that fd has as the body of the request in hand, until the node answers. */
+int copy_send(struct copy *copy, int fd, bool is_ready, struct error *err);
+/* Writes what a GET of copy->route gives. */
+int copy_receive(struct copy *copy, int fd, struct error *err);
 
 int copy_path_set(struct copy_path *path, const char *text, struct error *err);
 /* An empty name adds nothing. To go back, cut the text at its earlier length. */

@@ -21,7 +21,7 @@ static int send_more(struct copy *copy, int fd, struct error *err)
 	return api_send(&copy->api, span_of(data, n), err);
 }
 
-static int send_body(struct copy *copy, int fd, bool is_ready, struct error *err)
+int copy_send(struct copy *copy, int fd, bool is_ready, struct error *err)
 {
 	struct api *api = &copy->api;
 	int r = 0;
@@ -32,13 +32,15 @@ static int send_body(struct copy *copy, int fd, bool is_ready, struct error *err
 
 		/* So a short file leaves with its head and its end, in one write. */
 		if (!has_room || !is_ready)
-			r = api_step(api, &readable, 1, has_room ? -1 : API_SANDBOX_MS, err);
+			r = api_step(api, &readable, 1,
+				     has_room	   ? -1 :
+				     copy->wait_ms ?:
+						     API_SANDBOX_MS,
+				     err);
 		if (r == 0 && has_room && (is_ready || readable.revents))
 			r = send_more(copy, fd, err);
 	}
-	return r == 0 && api->body_open ?
-		       fail(err, -EBADMSG, "the node answered before it had all of the file") :
-		       r;
+	return r;
 }
 
 /* Unless it keeps_mode, the file has the mode that it had in the sandbox, or the usual one. */
@@ -56,7 +58,9 @@ static int send_file(struct copy *copy, int fd, bool keeps_mode, struct error *e
 	int r = copy_route(copy, "/files", "mode", keeps_mode ? mode : NULL, err);
 
 	r = r ?: api_upload(&copy->api, copy->route.text, err);
-	r = r ?: send_body(copy, fd, S_ISREG(st.st_mode), err);
+	r = r ?: copy_send(copy, fd, S_ISREG(st.st_mode), err);
+	if (r == 0 && copy->api.body_open)
+		r = fail(err, -EBADMSG, "the node answered before it had all of the file");
 	progress_end_file(&copy->progress, r == 0);
 	return r;
 }

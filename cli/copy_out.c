@@ -37,13 +37,17 @@ static int on_bytes(void *context, struct span bytes, struct error *err)
 
 static int download(struct copy *copy, int fd, unsigned long long size, struct error *err)
 {
-	struct sink sink = { copy, fd };
-	int r = copy_route(copy, "/files", NULL, NULL, err);
-
 	progress_begin_file(&copy->progress, copy->remote.text, size);
-	r = r ?: api_download(&copy->api, copy->route.text, on_bytes, &sink, err);
+	return copy_route(copy, "/files", NULL, NULL, err) ?: copy_receive(copy, fd, err);
+}
+
+int copy_receive(struct copy *copy, int fd, struct error *err)
+{
+	struct sink sink = { copy, fd };
+	int r = api_download(&copy->api, copy->route.text, on_bytes, &sink, err);
+
 	while (r == 0 && !copy->api.reply.complete)
-		r = api_step(&copy->api, NULL, 0, API_SANDBOX_MS, err);
+		r = api_step(&copy->api, NULL, 0, copy->wait_ms ?: API_SANDBOX_MS, err);
 	return r == -ECONNRESET ?
 		       fail(err, r, "%.200s was cut short: %s", copy->remote.text, err->text) :
 		       r;

@@ -18,6 +18,17 @@ static const struct command *const commands[] = {
 	&command_timeout,
 	&command_network,
 	&command_kill,
+	&command_pause,
+	&command_resume,
+	&command_checkpoint,
+	&command_checkpoint_ls,
+	&command_checkpoint_rm,
+	&command_rollback,
+	&command_fork,
+	&command_export,
+	&command_import,
+	&command_df,
+	&command_erase,
 	&command_secret_set,
 	&command_secret_ls,
 	&command_secret_rm,
@@ -87,6 +98,7 @@ static bool fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
 	static char stderr_buffer[BUFSIZ];
+	const struct command *plain = NULL;
 	const char *group = NULL;
 
 	if (!fill_standard_descriptors())
@@ -103,11 +115,14 @@ int main(int argc, char **argv)
 		if (!rest)
 			continue;
 		if (!rest[0])
-			return command_main(commands[i], argc - 1, argv + 1);
-		if (argc > 2 && strcmp(rest, argv[2]) == 0)
+			plain = commands[i];
+		else if (argc > 2 && strcmp(rest, argv[2]) == 0)
 			return command_main(commands[i], argc - 2, argv + 2);
 		group = argv[1];
 	}
+	/* A group may be a command too, which takes whatever is not one of the group's. */
+	if (plain)
+		return command_main(plain, argc - 1, argv + 1);
 
 	const char *word = argv[group ? 2 : MIN(argc, 1)];
 

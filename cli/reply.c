@@ -7,10 +7,31 @@
 /* A collected file comes on one line, and JSON spells a control character with six bytes. */
 #define EVENT_MAX (6 * COLLECT_BYTES_MAX + MIB)
 
+static const char *advice_for(const char *code)
+{
+	static const char *const advice[][2] = {
+		{ "sandbox_paused", "; `kiln resume ID` goes on with it" },
+		{ "checkpoint_not_found", "; `kiln checkpoint ls` lists them" },
+		{ "volume_not_found", "; `kiln volume ls` lists them" },
+		{ "other_cpu",
+		  "; `kiln resume --from-disk ID` boots a paused sandbox from its files" },
+		{ "damaged", "; try `kiln resume --from-disk ID`, or `kiln import` a backup" },
+		{ "disk_full", "; `kiln df` shows what could be removed" },
+		{ "over_quota", "; `kiln df` shows what could be removed" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(advice); i++)
+		if (strcmp(code, advice[i][0]) == 0)
+			return advice[i][1];
+	return "";
+}
+
 int reply_refusal(const json_t *problem, struct error *err)
 {
-	return fail(err, -EREMOTEIO, "%s (%s)", json_text(problem, "message"),
-		    json_text(problem, "code"));
+	const char *code = json_text(problem, "code");
+
+	return fail(err, -EREMOTEIO, "%s (%s)%s", json_text(problem, "message"), code,
+		    advice_for(code));
 }
 
 static bool streams(const struct reply *reply)

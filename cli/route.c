@@ -23,6 +23,19 @@ struct route route_of(const char *id, const char *rest)
 	return route;
 }
 
+struct route route_named(const char *collection, const char *name, const char *rest)
+{
+	struct route route;
+	size_t len = snprintf(route.text, sizeof(route.text), "%s/", collection);
+
+	for (; *name; name++)
+		len += snprintf(route.text + len, sizeof(route.text) - len,
+				isalnum((uint8_t)*name) || strchr("-._", *name) ? "%c" : "%%%02X",
+				(uint8_t)*name);
+	snprintf(route.text + len, sizeof(route.text) - len, "%s", rest);
+	return route;
+}
+
 int route_add(struct route *route, const char *name, const char *value)
 {
 	size_t len = strlen(route->text);

@@ -7,6 +7,8 @@
 #include "lib/util.h"
 
 #define ROUTE_SANDBOXES "/v1/sandboxes"
+#define ROUTE_CHECKPOINTS "/v1/checkpoints"
+#define ROUTE_VOLUMES "/v1/volumes"
 /* Holds any file's path with each byte escaped, and fits in a request's head. */
 #define ROUTE_SIZE (28 * KIB)
 
@@ -19,6 +21,9 @@ bool route_is_id(struct span text);
 
 /* The sandbox's own path, and rest. */
 struct route route_of(const char *id, const char *rest);
+
+/* The same in any collection, for a name of at most TENANT_NAME_MAX bytes. */
+struct route route_named(const char *collection, const char *name, const char *rest);
 
 /* Adds a parameter, unless value is NULL. Returns 0, or -EMSGSIZE or -ENOMEM with no change. */
 int route_add(struct route *route, const char *name, const char *value);

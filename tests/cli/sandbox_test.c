@@ -83,7 +83,7 @@ static void ls_reads_all_pages_and_shows_them_harmlessly(void **state)
 
 	static const char *const forms[][2] = {
 		{ "-ttiny",
-		  "a   tiny         1     64M       ?       0s  k\\x0a=\\x1b[2J\\xc2\\x9b\nb\\x07 " },
+		  "a   tiny      running     1     64M       ?       0s  k\\x0a=\\x1b[2J\\xc2\\x9b\nb\\x07 " },
 		{ "-q", "a\nb\\x07\n" },
 		{ "--json", "\"k\\n\": \"\\u001B[2J\\u009B\"" },
 	};
@@ -95,6 +95,7 @@ static void ls_reads_all_pages_and_shows_them_harmlessly(void **state)
 		mock_answer(
 			"GET /v1/sandboxes?metadata=a%20b%3D%26&metadata=c%3D&template=tiny", 200,
 			"{\"next\":\"1&\",\"sandboxes\":[{\"id\":\"a\",\"template\":\"tiny\",\"cpus\":1,"
+			"\"state\":\"running\","
 			"\"memory_bytes\":67108864,\"ends_at\":\"2001-01-01T00:00:00.5Z\","
 			"\"metadata\":{\"k\\n\":\"\\u001b[2J\\u009b\"}}]}");
 		mock_answer_next(
