@@ -1,13 +1,12 @@
 #include "supervisor/core/status.h"
 
 #include <stdio.h>
-#include <sys/statvfs.h>
 
 #include "init/watchdog.h"
-#include "lib/disks_msg.h"
 #include "lib/log.h"
 #include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
+#include "supervisor/core/disk_space.h"
 
 #define FAILURES_MAX 5
 #define DISK_EVERY_MS 1000
@@ -62,16 +61,12 @@ static bool disk_is_low(void)
 	return core.state.bytes > 0 && core.state.free_bytes < STATE_LOW_BYTES;
 }
 
-/* btrfs answers from memory. */
 static void measure_disk(void)
 {
 	bool was_low = disk_is_low();
-	struct statvfs fs;
 
-	if (core.state.disks == 0 || statvfs(STATE_DIR, &fs) < 0)
-		return;
-	core.state.bytes = (uint64_t)fs.f_blocks * fs.f_frsize;
-	core.state.free_bytes = (uint64_t)fs.f_bavail * fs.f_frsize;
+	if (core.state.disks > 0)
+		disk_space_measure(&core.state);
 	if (disk_is_low() != was_low) {
 		log_line("%s", was_low ? "the state disk has room again" : DISK_LOW);
 		core.changed = true;
