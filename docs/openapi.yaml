@@ -58,6 +58,7 @@ paths:
                 env: &strings {type: object, additionalProperties: {type: string}}
                 metadata: *strings
                 private: {type: boolean, default: false}
+                cwd: {type: string, description: Where its commands start}
                 network: &network {$ref: "#/components/schemas/NetworkRequest"}
                 secrets: &secrets {$ref: "#/components/schemas/SecretsRequest"}
       responses:

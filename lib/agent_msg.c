@@ -63,6 +63,7 @@ void agent_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->problem.cause, AGENT_CAUSES - 1);
 		break;
 	case AGENT_KEEP:
+		WIRE_TEXT(w, m->context.cwd);
 		wire_strings(w, &m->context.env, AGENT_STRINGS_MAX);
 		break;
 	case AGENT_PROCESS:

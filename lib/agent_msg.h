@@ -68,7 +68,7 @@ enum agent_msg_type {
 	AGENT_DONE,
 	AGENT_FAILED, /* problem, with its cause and no path */
 	/* Host to agent. */
-	AGENT_KEEP, /* context.env: it is long-lived, and adds these to its defaults; answered by DONE */
+	AGENT_KEEP, /* context.env and cwd: it is long-lived, with these among its defaults; then DONE */
 	/* Both ways, with data. */
 	AGENT_PROCESS,
 	AGENT_FILES,

@@ -65,7 +65,7 @@ int context_make_dirs(const struct context *c, const char *path, struct error *e
 	return 0;
 }
 
-static int set_cwd(struct context *c, const char *cwd, struct error *err)
+int context_set_cwd(struct context *c, const char *cwd, struct error *err)
 {
 	char full[PATH_MAX];
 	int r;
@@ -114,7 +114,7 @@ int context_set(struct context *c, const struct agent_msg *m, const struct conte
 	const char *start = inherit ? defaults->cwd : c->account.home;
 
 	snprintf(c->cwd, sizeof(c->cwd), "%s", inherit || access(start, F_OK) == 0 ? start : "/");
-	return cwd[0] ? set_cwd(c, cwd, err) : 0;
+	return cwd[0] ? context_set_cwd(c, cwd, err) : 0;
 }
 
 void context_done(struct context *c)

@@ -32,6 +32,8 @@ struct context {
  */
 int context_set(struct context *c, const struct agent_msg *m, const struct context *defaults,
 		struct error *err);
+/* Moves to that directory, and makes it if it is missing. */
+int context_set_cwd(struct context *c, const char *cwd, struct error *err);
 void context_done(struct context *c);
 /* Adds variables. Those that were replaced already are dropped first. Returns 0 or -errno. */
 int context_add_env(struct context *c, struct span env);

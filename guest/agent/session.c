@@ -181,6 +181,8 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		return answer(s, r, err);
 	case AGENT_KEEP:
 		r = queued(context_add_env(s->defaults, m->context.env), err);
+		if (r == 0 && m->context.cwd[0])
+			r = context_set_cwd(s->defaults, m->context.cwd, err);
 		if (r == 0)
 			r = report_begin(err);
 		return answer(s, r, err);

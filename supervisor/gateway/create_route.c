@@ -53,6 +53,7 @@ static void tell_keep(struct create *create, const struct broker_msg *answer)
 		return;
 	}
 	m.context.env = buf_span(&env);
+	memcpy(m.context.cwd, create->request.cwd, sizeof(m.context.cwd));
 	call_tell(&create->call, &m);
 }
 

@@ -118,7 +118,7 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	static const char *const names[] = { "template", "timeout_ms", "env",
 					     "metadata", "private",    "network",
 					     "secrets",	 "volumes",    LIFECYCLE_V1_FIELDS,
-					     NULL };
+					     "cwd",	 NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -126,6 +126,7 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	    field_name(body, "template", order->template, sizeof(order->template), problem) < 0 ||
 	    field_number(field_of(body, "timeout_ms"), "timeout_ms", 1, SANDBOX_LIFE_MAX_MS,
 			 &order->life_ms, problem) < 0 ||
+	    field_name(body, "cwd", request->cwd, sizeof(request->cwd), problem) < 0 ||
 	    field_flag(body, "private", &order->private_ports, problem) < 0 ||
 	    lifecycle_read_v1(body, &order->lifecycle, problem) < 0 ||
 	    wish_read_v1(body, &request->wish, problem) < 0)

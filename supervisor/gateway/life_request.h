@@ -1,6 +1,8 @@
 /* Reading a create, and the other requests that set a sandbox's life, in both APIs. No I/O. */
 #pragma once
 
+#include <limits.h>
+
 #include "lib/sandbox.h"
 #include "supervisor/gateway/problem.h"
 
@@ -17,8 +19,9 @@ struct create_request {
 	struct sandbox_order order; /* borrows the metadata */
 	struct volume_mounts mounts;
 	struct buf metadata;
-	struct buf env;	 /* strings, NAME=value */
-	struct buf wish; /* as in wish_request.h */
+	struct buf env;	    /* strings, NAME=value */
+	struct buf wish;    /* as in wish_request.h */
+	char cwd[PATH_MAX]; /* or empty */
 };
 
 /* Each returns 0, or a negative errno with the problem. */

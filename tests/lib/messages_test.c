@@ -106,7 +106,7 @@ static const struct sample {
 	{ AGENT(AGENT_EXIT, .exit = { 255, 64 }) },
 	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why", 0 }) },
 	{ AGENT(AGENT_FAILED, .problem = { "", "why", CAUSE_BROKEN }) },
-	{ AGENT(AGENT_KEEP, .context.env = TEXT("A=1")) },
+	{ AGENT(AGENT_KEEP, .context = { .cwd = "/a", .env = TEXT("A=1") }) },
 	{ AGENT(AGENT_PROCESS, .data = TEXT("process")) },
 	{ AGENT(AGENT_FILES, .data = TEXT("files")) },
 	{ AGENT(AGENT_PORT_MSG, .data = TEXT("port")) },
