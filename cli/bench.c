@@ -149,17 +149,6 @@ static int measure_file(struct bench *bench, const char *id, struct error *err)
 	return record(bench, STEP_DOWNLOAD, BENCH_DOWNLOAD, lane, r, err);
 }
 
-static int take_id(const json_t *sandbox, char id[SANDBOX_ID_SIZE], struct error *err)
-{
-	const char *text = json_text(sandbox, "id");
-
-	if (!route_is_id(span_text(text)))
-		return fail(err, -EBADMSG, "the node gave \"%s\", which is not a sandbox's id",
-			    text);
-	snprintf(id, SANDBOX_ID_SIZE, "%s", text);
-	return 0;
-}
-
 static int destroy(struct bench *bench, const char *id, struct error *err)
 {
 	int r = ask(bench, "DELETE", route_of(id, "").text, err);
@@ -178,7 +167,7 @@ static int measure_sandbox(struct bench *bench, bool with_file, struct error *er
 	int r = api_ask(&lane->api, "POST", ROUTE_SANDBOXES, bench->create, API_SANDBOX_MS, err);
 
 	bench->unaccounted++;
-	r = r ?: take_id(answer(bench), id, err);
+	r = r ?: route_take_id(answer(bench), id, err);
 	if (r < 0)
 		return note(bench, STEP_CREATE_EXEC, lane, r, err);
 
@@ -279,7 +268,7 @@ static int sweep(struct bench *bench, struct error *err)
 	cleanup_json json_t *found = json_incref(json_object_get(answer(bench), "sandboxes"));
 
 	for (size_t i = 0; r == 0 && i < json_array_size(found); i++)
-		r = take_id(json_array_get(found, i), id, err) ?: destroy(bench, id, err);
+		r = route_take_id(json_array_get(found, i), id, err) ?: destroy(bench, id, err);
 	return r;
 }
 

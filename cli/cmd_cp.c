@@ -1,7 +1,6 @@
 #include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/copy.h"
-#include "cli/text.h"
 
 static void check_source(const char *word, const struct place *target, bool several, bool as_json)
 {
@@ -57,15 +56,6 @@ static int copy_all(struct copy *copy, const char *const *sources, size_t count,
 	return r;
 }
 
-static void print_totals(const struct progress *progress)
-{
-	cleanup_json json_t *totals = json_pack("{s:I,s:I,s:I,s:I}", "files", progress->files,
-						"directories", progress->directories, "links",
-						progress->links, "bytes", progress->bytes);
-
-	show_json(totals, false);
-}
-
 static int copy_command(int argc, char **argv, struct error *err)
 {
 	struct endpoint endpoint;
@@ -98,14 +88,7 @@ static int copy_command(int argc, char **argv, struct error *err)
 	int r = endpoint_find(&endpoint, NULL, err) ?: copy_all(&copy, words, count, &target, err);
 
 	api_done(&copy.api);
-	progress_clear(&copy.progress);
-	if (r < 0)
-		return r;
-	if (!copy.failed || copy.progress.files > 0)
-		progress_finish(&copy.progress);
-	if (as_json)
-		print_totals(&copy.progress);
-	return copy.failed ? EXIT_FAILURE : 0;
+	return copy_conclude(&copy, r, as_json);
 }
 
 const struct command command_cp = {

@@ -1,6 +1,7 @@
 #include "cli/api.h"
 #include "cli/argument.h"
 #include "cli/command.h"
+#include "cli/mount_option.h"
 #include "cli/network_option.h"
 #include "cli/route.h"
 #include "cli/text.h"
@@ -28,10 +29,13 @@ static int create(int argc, char **argv, struct error *err)
 	cleanup_json json_t *request = json_pack("{s:{},s:{}}", "env", "metadata");
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);
+	struct mount_options mounts = {};
 	bool as_json = false;
 	int lost = !request; /* not 0 once jansson has run out of memory */
 
 	for (int option; (option = option_next(argc, argv));) {
+		if (mount_option(&mounts, option))
+			continue;
 		if (option == 't')
 			lost |= json_object_set_new(request, "template", argument_text(optarg));
 		else if (option == 'e')
@@ -57,6 +61,7 @@ static int create(int argc, char **argv, struct error *err)
 
 	int r = lost ? fail(err, -ENOMEM, "out of memory") : endpoint_find(&endpoint, NULL, err);
 
+	r = r ?: mount_options_apply(&mounts, request, err);
 	r = r ?: api_ask(&api, "POST", ROUTE_SANDBOXES, request, API_SANDBOX_MS, err);
 	if (r < 0)
 		return r;
@@ -90,8 +95,8 @@ const struct command command_create = {
 		"  --allow RULE               let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VARIABLE]   give it a stored secret's placeholder (default: in NAME)\n"
 		"  --private                  its ports need a token, also through a preview host\n"
-		"  --json                     print all that the node says of it, with its tokens\n\n" RULE_HELP
-		"-e, -m, --allow and --secret may be repeated.\n\n"
+		"  --json                     print all that the node says of it, with its tokens\n\n" MOUNT_HELP
+		"\n" RULE_HELP "-e, -m, --allow and --secret may be repeated.\n\n"
 		"  id=$(kiln create --timeout 1h -m job=42)\n"
 		"  kiln exec \"$id\" -- uname -a\n"
 		"  kiln kill \"$id\"\n" ENDPOINT_HELP,
@@ -106,6 +111,7 @@ const struct command command_create = {
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "private", no_argument, NULL, OPTION_PRIVATE },
 			NETWORK_OPTIONS,
+			MOUNT_OPTIONS,
 			JSON_OPTION,
 			OPTIONS_END,
 		},

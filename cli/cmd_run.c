@@ -1,15 +1,23 @@
 #include "cli/argument.h"
 #include "cli/endpoint.h"
+#include "cli/mount_option.h"
 #include "cli/network_option.h"
 #include "cli/run.h"
+#include "cli/run_diff.h"
 
 static int run_command(int argc, char **argv, struct error *err)
 {
 	cleanup_run_order struct run_order order = run_order_new();
+	struct mount_options mounts = {};
+	const char *patch_path = NULL;
 
 	order.timeout_ms = RUN_TIMEOUT_DEFAULT_MS;
 	for (int option; (option = option_next(argc, argv));) {
-		if (option == 't')
+		if (mount_option(&mounts, option))
+			continue;
+		if (option == 'D')
+			patch_path = optarg;
+		else if (option == 't')
 			run_order_set(&order, "template", argument_text(optarg));
 		else if (option == 'j')
 			order.as_json = true;
@@ -20,8 +28,15 @@ static int run_command(int argc, char **argv, struct error *err)
 	}
 	if (optind == argc)
 		usage_error("name a command to run, as in `kiln run -- echo hello`");
-	return run_order_finish(&order, (const char *const *)argv + optind, err) ?:
-		       run_attended(&order, err);
+	if (patch_path && !mounts.project)
+		usage_error("--diff goes with --project");
+	mounts.layer |= patch_path != NULL;
+
+	int r = run_order_finish(&order, (const char *const *)argv + optind, err);
+
+	r = r ?: patch_path ? run_diff_check(err) : 0;
+	r = r ?: mount_options_apply(&mounts, order.request, err);
+	return r ?: patch_path ? run_diff(&order, patch_path, err) : run_attended(&order, err);
 }
 
 const struct command command_run = {
@@ -33,12 +48,16 @@ const struct command command_run = {
 		"  --allow RULE          let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
 		"  --json                print the result and the output as one JSON object\n"
+		"\n" MOUNT_HELP
+		"  --diff FILE           as --layer, and afterwards write the changes to FILE, as a patch\n"
 		"\n" RULE_HELP
 		"--allow and --secret may be repeated.\n\n" RUN_STATUS_HELP ENDPOINT_HELP,
 	.short_options = "t:e:",
 	.options = (const struct option[]){ { "template", required_argument, NULL, 't' },
 					    RUN_OPTIONS,
 					    NETWORK_OPTIONS,
+					    MOUNT_OPTIONS,
+					    { "diff", required_argument, NULL, 'D' },
 					    JSON_OPTION,
 					    OPTIONS_END },
 	.takes_words = true,

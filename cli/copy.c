@@ -91,6 +91,20 @@ int copy_go_on(struct copy *copy, int code, struct error *err)
 	return 0;
 }
 
+int copy_conclude(struct copy *copy, int result, bool as_json)
+{
+	cleanup_json json_t *totals = progress_json(&copy->progress);
+
+	progress_clear(&copy->progress);
+	if (result < 0)
+		return result;
+	if (!copy->failed || copy->progress.files > 0)
+		progress_finish(&copy->progress);
+	if (as_json)
+		show_json(totals, false);
+	return copy->failed ? EXIT_FAILURE : 0;
+}
+
 void copy_note_special(struct copy *copy, const char *path)
 {
 	progress_clear(&copy->progress);

@@ -24,7 +24,8 @@ struct copy {
 	struct progress progress;
 	/* The entry in hand. The local path is for messages, and is never opened. */
 	struct copy_path remote, local;
-	size_t listed_bytes; /* of the listings that are held */
+	size_t listed_bytes;	      /* of the listings that are held */
+	unsigned long long bytes_max; /* of all that is fetched; 0 for no limit */
 	struct route route;
 };
 
@@ -58,6 +59,9 @@ int copy_stat(struct copy *copy, bool follow, struct guest_entry *entry, struct 
 int copy_fail(const struct copy *copy, int code, const char *verb, struct error *err);
 /* Reports what concerns one file only, and then returns 0. Passes any other result on. */
 int copy_go_on(struct copy *copy, int code, struct error *err);
+
+/* Shows the totals, unless result is an error. Returns that, or the exit status. */
+int copy_conclude(struct copy *copy, int result, bool as_json);
 
 void copy_note_special(struct copy *copy, const char *path);
 void copy_note_link(struct copy *copy, const char *path);

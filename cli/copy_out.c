@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 
-#include "cli/copy.h"
+#include "cli/copy_out.h"
 #include "cli/draft.h"
 
 /* For a directory and all above it together. */
@@ -20,22 +20,27 @@ struct sink {
 static int on_bytes(void *context, struct span bytes, struct error *err)
 {
 	const struct sink *sink = context;
+	struct copy *copy = sink->copy;
 	struct pollfd writable = { .fd = sink->fd, .events = POLLOUT };
 
+	if (copy->bytes_max &&
+	    copy->progress.bytes + copy->progress.moved + bytes.len > copy->bytes_max)
+		return fail(err, -EFBIG, "the files come to over %llu MiB, with %s",
+			    copy->bytes_max / MIB, copy->remote.text);
 	for (size_t at = 0; at < bytes.len;) {
 		ssize_t n = write(sink->fd, bytes.data + at, bytes.len - at);
 
 		if (n < 0 && errno != EAGAIN)
-			return copy_fail(sink->copy, -errno, "write", err);
+			return copy_fail(copy, -errno, "write", err);
 		if (n < 0)
 			poll(&writable, 1, -1);
 		at += MAX(n, 0);
 	}
-	progress_add(&sink->copy->progress, bytes.len);
+	progress_add(&copy->progress, bytes.len);
 	return 0;
 }
 
-static int download(struct copy *copy, int fd, unsigned long long size, struct error *err)
+int copy_download(struct copy *copy, int fd, unsigned long long size, struct error *err)
 {
 	progress_begin_file(&copy->progress, copy->remote.text, size);
 	return copy_route(copy, "/files", NULL, NULL, err) ?: copy_receive(copy, fd, err);
@@ -57,7 +62,7 @@ static int stream_file(struct copy *copy, int fd, const struct guest_entry *entr
 		       struct error *err)
 {
 	int r = fd < 0 ? copy_fail(copy, -errno, "write", err) :
-			 download(copy, fd, entry->size, err);
+			 copy_download(copy, fd, entry->size, err);
 
 	progress_end_file(&copy->progress, r == 0);
 	return r;
@@ -69,15 +74,16 @@ static int fetch_file(struct copy *copy, const struct guest_entry *entry, int di
 	cleanup_draft struct draft draft = DRAFT_INIT;
 	int r = draft_file(&draft, dir, entry->mode & 0777);
 
-	r = r < 0 ? copy_fail(copy, r, "write", err) : download(copy, draft.fd, entry->size, err);
+	r = r < 0 ? copy_fail(copy, r, "write", err) :
+		    copy_download(copy, draft.fd, entry->size, err);
 	if (r == 0 && (r = draft_publish(&draft, name)) < 0)
 		copy_fail(copy, r, "write", err);
 	progress_end_file(&copy->progress, r == 0);
 	return r;
 }
 
-static int fetch_link(struct copy *copy, const char *target, int dir, const char *name,
-		      struct error *err)
+int copy_make_link(struct copy *copy, const char *target, int dir, const char *name,
+		   struct error *err)
 {
 	cleanup_draft struct draft draft = DRAFT_INIT;
 	int r = draft_link(&draft, dir, target) ?: draft_publish(&draft, name);
@@ -109,8 +115,7 @@ static int fetch_child(struct copy *copy, const json_t *item, int dir, int depth
 	return r;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): COPY_DEPTH_MAX bounds it
-static int fetch_children(struct copy *copy, int dir, int depth, struct error *err)
+int copy_list(struct copy *copy, json_t **items, struct error *err)
 {
 	int r = copy_route(copy, "/files/list", NULL, NULL, err);
 
@@ -118,20 +123,30 @@ static int fetch_children(struct copy *copy, int dir, int depth, struct error *e
 	if (r < 0)
 		return r;
 
-	cleanup_json json_t *items =
-		json_incref(json_object_get(copy->api.reply.document, "entries"));
+	json_t *entries = json_object_get(copy->api.reply.document, "entries");
 	size_t bytes = copy->api.reply.document_bytes;
 
-	if (!json_is_array(items))
+	if (!json_is_array(entries))
 		return fail(err, -EBADMSG, "the node sent no listing of %s", copy->remote.text);
 	if (bytes > LISTED_BYTES_MAX - copy->listed_bytes)
 		return fail(err, -EMSGSIZE, "the listings are over %llu MiB, down to %s",
 			    LISTED_BYTES_MAX / MIB, copy->remote.text);
 	copy->listed_bytes += bytes;
+	*items = json_incref(entries);
+	return 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): COPY_DEPTH_MAX bounds it
+static int fetch_children(struct copy *copy, int dir, int depth, struct error *err)
+{
+	cleanup_json json_t *items = NULL;
+	size_t listed_bytes = copy->listed_bytes;
+	int r = copy_list(copy, &items, err);
+
 	for (size_t i = 0; r == 0 && i < json_array_size(items); i++)
 		r = copy_go_on(copy, fetch_child(copy, json_array_get(items, i), dir, depth, err),
 			       err);
-	copy->listed_bytes -= bytes;
+	copy->listed_bytes = listed_bytes;
 	return r;
 }
 
@@ -175,24 +190,32 @@ static const char *kind_of(mode_t mode)
 			       "special file";
 }
 
+int copy_check_place(const struct copy *copy, mode_t mode, int dir, const char *name,
+		     struct error *err)
+{
+	struct stat old;
+
+	if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    (S_ISDIR(mode) ? !S_ISDIR(old.st_mode) :
+			     !S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode)))
+		return fail(err, -EEXIST, "not replacing the %s %s with a %s", kind_of(old.st_mode),
+			    copy->local.text, kind_of(mode));
+	return 0;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): COPY_DEPTH_MAX bounds it
 static int fetch_entry(struct copy *copy, const struct guest_entry *entry, int dir,
 		       const char *name, int depth, struct error *err)
 {
-	struct stat old;
-
 	if (!(entry->mode & S_IFMT)) {
 		copy_note_special(copy, copy->remote.text);
 		return 0;
 	}
-	if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    (S_ISDIR(entry->mode) ? !S_ISDIR(old.st_mode) :
-				    !S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode)))
-		return fail(err, -EEXIST, "not replacing the %s %s with a %s", kind_of(old.st_mode),
-			    copy->local.text, kind_of(entry->mode));
+	if (copy_check_place(copy, entry->mode, dir, name, err) < 0)
+		return -EEXIST;
 	if (S_ISDIR(entry->mode))
 		return fetch_directory(copy, entry->mode, dir, name, depth, err);
-	return S_ISLNK(entry->mode) ? fetch_link(copy, entry->target, dir, name, err) :
+	return S_ISLNK(entry->mode) ? copy_make_link(copy, entry->target, dir, name, err) :
 				      fetch_file(copy, entry, dir, name, err);
 }
 
@@ -209,6 +232,17 @@ static int fetch_into(struct copy *copy, const struct guest_entry *entry, const 
 	return fetch_children(copy, dir, 0, err);
 }
 
+int copy_check_target(const char *target, struct stat *st, struct error *err)
+{
+	/* An earlier copy may have put it there, and then the guest chose where it leads. */
+	if (lstat(target, st) == 0 && S_ISLNK(st->st_mode))
+		return fail(
+			err, -EDESTADDRREQ,
+			"%.200s is a link; if it leads to the directory that you mean, end it with \"/\"",
+			target);
+	return 0;
+}
+
 static int fetch_to_path(struct copy *copy, const struct place *source,
 			 const struct guest_entry *entry, bool several, struct error *err)
 {
@@ -218,12 +252,8 @@ static int fetch_to_path(struct copy *copy, const struct place *source,
 	char name[NAME_MAX + 1];
 	struct stat st = {};
 
-	/* An earlier copy may have put it there, and then the guest chose where it leads. */
-	if (lstat(target, &st) == 0 && S_ISLNK(st.st_mode))
-		return fail(
-			err, -EDESTADDRREQ,
-			"%.200s is a link; if it leads to the directory that you mean, end it with \"/\"",
-			target);
+	if (copy_check_target(target, &st, err) < 0)
+		return -EDESTADDRREQ;
 	if (S_ISDIR(st.st_mode)) {
 		if (place_name(source, name) < 0)
 			return copy_fail(copy, -ENAMETOOLONG, "write in", err);

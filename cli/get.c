@@ -1,8 +1,6 @@
 #include "cli/get.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
+#include "cli/below.h"
 #include "cli/draft.h"
 #include "cli/get_name.h"
 #include "cli/text.h"
@@ -27,45 +25,12 @@ void get_done(struct get *get)
 	json_decref(get->hidden);
 }
 
-static int refuse_special(int dir, const char *name, struct error *err)
-{
-	struct stat st;
-
-	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || S_ISREG(st.st_mode) ||
-	    S_ISDIR(st.st_mode))
-		return 0;
-	return fail(err, -ELOOP, "%s here is a link or a special file", name);
-}
-
-/* Returns the directory that holds *path, making it if need be, and leaves the last component. */
-static int open_parent(int top, char **path, struct error *err)
-{
-	cleanup_close int dir = openat(top, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-	for (char *slash; dir >= 0 && (slash = strchr(*path, '/')); *path = slash + 1) {
-		*slash = '\0';
-		if (mkdirat(dir, *path, 0777) < 0 && errno != EEXIST)
-			return fail(err, -errno, "%m");
-		if (refuse_special(dir, *path, err) < 0)
-			return -ELOOP;
-
-		int inner = openat(dir, *path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-		close_fd(&dir);
-		dir = inner;
-	}
-	return dir < 0 ? fail(err, -errno, "%m") : take_fd(&dir);
-}
-
 static int write_below(int top, const char *local, mode_t mode, struct span bytes,
 		       struct error *err)
 {
-	char path[PATH_MAX], *name = path;
-
-	snprintf(path, sizeof(path), "%s", local);
-
-	cleanup_close int dir = open_parent(top, &name, err);
-	int r = dir < 0 ? dir : refuse_special(dir, name, err);
+	const char *name;
+	cleanup_close int dir = below_open_parent(top, local, true, &name, err);
+	int r = dir < 0 ? dir : below_refuse_special(dir, name, err);
 
 	if (r < 0)
 		return r;

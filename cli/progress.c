@@ -87,3 +87,9 @@ void progress_finish(struct progress *progress)
 	put_totals(progress);
 	fputc('\n', stderr);
 }
+
+json_t *progress_json(const struct progress *progress)
+{
+	return json_pack("{s:I,s:I,s:I,s:I}", "files", progress->files, "directories",
+			 progress->directories, "links", progress->links, "bytes", progress->bytes);
+}

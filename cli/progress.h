@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <jansson.h>
+
 struct progress {
 	bool wanted;
 	bool drawn;
@@ -26,3 +28,5 @@ void progress_end_file(struct progress *progress, bool copied);
 void progress_clear(struct progress *progress);
 /* Leaves a line with the totals. */
 void progress_finish(struct progress *progress);
+/* The totals, as a new object. */
+json_t *progress_json(const struct progress *progress);

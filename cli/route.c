@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "lib/node.h"
+#include "cli/reply.h"
 #include "lib/url.h"
 
 bool route_is_id(struct span text)
@@ -13,6 +13,17 @@ bool route_is_id(struct span text)
 			return false;
 	}
 	return text.len > 0 && text.len < SANDBOX_ID_SIZE;
+}
+
+int route_take_id(const json_t *sandbox, char id[SANDBOX_ID_SIZE], struct error *err)
+{
+	const char *text = json_text(sandbox, "id");
+
+	if (!route_is_id(span_text(text)))
+		return fail(err, -EBADMSG, "the node gave \"%s\", which is not a sandbox's id",
+			    text);
+	snprintf(id, SANDBOX_ID_SIZE, "%s", text);
+	return 0;
 }
 
 struct route route_of(const char *id, const char *rest)

@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-#include "lib/cursor.h"
+#include "lib/json_bytes.h"
+#include "lib/node.h"
 #include "lib/util.h"
 
 #define ROUTE_SANDBOXES "/v1/sandboxes"
@@ -18,6 +19,9 @@ struct route {
 
 /* Whether it has the form of a sandbox's id, and so can stand in a path as it is. */
 bool route_is_id(struct span text);
+
+/* Copies the "id" of what the node says of a sandbox, if it has that form. */
+int route_take_id(const json_t *sandbox, char id[SANDBOX_ID_SIZE], struct error *err);
 
 /* The sandbox's own path, and rest. */
 struct route route_of(const char *id, const char *rest);

@@ -7,6 +7,7 @@
 #include "cli/escape.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
+#include "cli/mount_option.h"
 #include "cli/route.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
@@ -200,6 +201,21 @@ static void end_command(struct run *run)
 		say("%s has not answered, and may yet run the command", id);
 }
 
+/* The command, or a --put, has failed, and has spoken of a read-only file system. */
+static void advise_layer(struct run *run)
+{
+	const char *id = run->order->sandbox;
+	struct error unused;
+
+	if (id)
+		api_ask(&run->control, "GET", route_of(id, "").text, NULL, API_TRY_MS, &unused);
+	if (mount_has_read_only_project(id ? run->control.reply.document : run->order->request))
+		say(PROJECT_PATH
+		    " is read-only; `kiln %s --project DIR --layer` lets commands write "
+		    "there, and `kiln %s` gives back their changes",
+		    id ? "create" : "run", id ? "diff" : "run --diff FILE");
+}
+
 static int conclude(struct run *run, int r, struct error *err)
 {
 	const struct run_order *order = run->order;
@@ -215,10 +231,13 @@ static int conclude(struct run *run, int r, struct error *err)
 	else if (lost)
 		return fail(err, r, "%s; process %llu may still be running", err->text,
 			    run->events.pid);
-	if (interrupt_signal())
+	if (interrupt_signal() && !order->outlives_signal)
 		raise(interrupt_signal());
 	if (run->events.reader_gone)
 		return RUN_SIGNALLED + SIGPIPE;
+	if (r < 0 ? r == -EREMOTEIO && strstr(err->text, READ_ONLY_WORDS) :
+		    run->events.status != 0 && run->events.met_read_only)
+		advise_layer(run);
 	if (r < 0)
 		return r;
 	if (run->events.timed_out)

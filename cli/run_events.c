@@ -69,6 +69,8 @@ static int on_output(struct run_events *run, bool is_error, const json_t *event,
 	if ((run->captures ? json_to_bytes(data, &run->captured[is_error]) :
 			     json_to_base64(data, &bytes)) < 0)
 		return malformed(json_text(event, "type"), err);
+	run->met_read_only |= bytes.len > 0 && memmem(bytes.data, bytes.len, READ_ONLY_WORDS,
+						      strlen(READ_ONLY_WORDS));
 
 	int r = write_output(run, is_error ? run->stderr_fd : run->stdout_fd, &bytes);
 

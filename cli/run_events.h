@@ -8,6 +8,8 @@
 #define RUN_TIMED_OUT 124
 #define RUN_FAILED 125
 #define RUN_SIGNALLED 128 /* plus the signal's number */
+/* Of EROFS. Its first letter is in either case. */
+#define READ_ONLY_WORDS "ead-only file system"
 
 struct run_events {
 	int stdout_fd, stderr_fd;
@@ -22,10 +24,11 @@ struct run_events {
 	bool finished;
 	bool timed_out;
 	bool oom_killed;
-	bool muted;	   /* a signal came while output was held up, so the rest is dropped */
-	bool write_failed; /* of our output; so does the event */
-	bool reader_gone;  /* that was why */
-	int status;	   /* once finished */
+	bool met_read_only; /* its output has had READ_ONLY_WORDS */
+	bool muted;	    /* a signal came while output was held up, so the rest is dropped */
+	bool write_failed;  /* of our output; so does the event */
+	bool reader_gone;   /* that was why */
+	int status;	    /* once finished */
 };
 
 void run_events_done(struct run_events *run);

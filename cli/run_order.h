@@ -50,7 +50,8 @@ struct run_order {
 	struct terminal_size size; /* as the request gives it */
 	bool as_json;		   /* output is kept, and printed with the result */
 	bool hangs_up; /* when we are ended, the command is not: it only loses its terminal */
-	int lost;      /* not 0 once jansson has run out of memory */
+	bool outlives_signal; /* run_attended() returns, and its caller dies of the signal */
+	int lost;	      /* not 0 once jansson has run out of memory */
 };
 
 #define cleanup_run_order __attribute__((cleanup(run_order_done)))

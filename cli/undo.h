@@ -4,6 +4,7 @@
 enum undo_kind {
 	UNDO_DRAFT,
 	UNDO_TERMINAL,
+	UNDO_TEMP_TREE,
 	UNDO_KINDS
 };
 

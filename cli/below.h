@@ -1,0 +1,16 @@
+/* Reaches a path below a directory one name at a time, so that no link is followed. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/error.h"
+
+/*
+ * The path is relative, with no empty, "." or ".." part. Returns the directory that holds it, for the
+ * caller to close, and points *name at its last part. If makes, missing directories are made. The
+ * message gives only the cause.
+ */
+int below_open_parent(int top, const char *path, bool makes, const char **name, struct error *err);
+
+/* -ELOOP if something is there that is neither a file nor a directory. */
+int below_refuse_special(int dir, const char *name, struct error *err);
