@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.base import KIB, MIB, wait_for
+from harness.sandbox import Sandbox
 from harness.vmm import shell_with_vmm
 
 NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
@@ -54,7 +55,7 @@ def test_core_is_pid_1_and_shows_what_unconfined_looks_like(probe):
 
 def test_nothing_else_runs_on_the_node(probe, vmms):
     names = Counter(process.name for process in probe.processes())
-    programs = ["core", "console", "keeper", "net", "broker", "gateway"]
+    programs = ["core", "console", "keeper", "net", "broker", "gateway", "depot"]
     services = dict.fromkeys([*(f"kiln-{name}" for name in programs), "udhcpc"], 1)
     assert names == services | {"kiln-vmm": len(vmms)}
 
@@ -183,6 +184,33 @@ def test_services_are_confined(probe, name, user):
     assert_confined(probe, pid)
     assert not {"state", "dev", "proc", "sbin"} & set(probe.sh(f"ls /proc/{pid}/root/").split())
     assert not [link for link in probe.links(f"/proc/{pid}/fd").values() if "kvm" in link]
+
+
+def test_depot_is_confined_to_the_state_disk(probe):
+    pid = probe.pid("kiln-depot")
+    assert (only_id(probe.table(f"/proc/{pid}/status")), cgroup(probe, pid)) == (104, "/depot")
+    assert_confined(probe, pid)
+    assert probe.sh(f"ls /proc/{pid}/root/") == probe.sh("ls /state/")
+
+
+def test_resumed_vmm_is_jailed_and_counted_like_any_other(node, client, probe, vmms):
+    before = client.settle(busy=1)
+    with Sandbox(node, template="ondemand") as box:
+        box.pause()
+        assert client.settle(busy=1)["pool"] == before["pool"]
+        others = probe.pids("kiln-vmm")
+        box.resume()
+        status = client.settle(busy=2)
+        (pid,) = probe.pids("kiln-vmm") - others
+        assert (status["from_saves"]["busy"], status["templates"]) == (1, before["templates"])
+        reserved = status["pool"]["reserved_bytes"] - before["pool"]["reserved_bytes"]
+        limit = probe.sh(f"cat /sys/fs/cgroup{cgroup(probe, pid)}/memory.max")
+        assert reserved == int(limit) == 81 * MIB + MIB // 2
+        assert_confined(probe, pid)
+        assert probe.sh(f"ls -A /proc/{pid}/root/") == ""
+        assert f"/proc/{pid}" not in probe.links(f"/proc/{pid}/fd").values()
+    assert "from_saves" not in client.settle(busy=1)
+    assert box.id not in node.console()
 
 
 @pytest.mark.parametrize(

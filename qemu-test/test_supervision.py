@@ -6,6 +6,7 @@ import pytest
 
 from harness.base import wait_for
 from harness.node import Node
+from harness.sandbox import call
 from harness.vmm import shell_with_vmm
 
 
@@ -35,6 +36,17 @@ def test_run_in_progress_survives_the_broker(client, other, probe):
     await_service(other)
     assert other.sh("echo after")["start"] == "warm"
     assert probe.sh("cut -d, -f2 /state/audit/log | sort | uniq -d") == "", "a number was reused"
+
+
+@pytest.mark.parametrize("name", ["kiln-depot", "kiln-broker"])
+def test_new_depot_is_linked_after_either_end_dies(node, client, probe, name):
+    call(client, "POST", "/v1/volumes", {"name": name}).ok(201)
+    old, complaints = probe.pid("kiln-depot"), node.console().count("kiln: the depot")
+    kill_and_await(probe, name)
+    wait_for(lambda: probe.pids("kiln-depot") - {old}, "a new depot")
+    wait_for(lambda: call(client, "DELETE", f"/v1/volumes/{name}").status == 204, "its link")
+    assert node.console().count("kiln: the depot") - complaints == (name == "kiln-depot")
+    await_service(client)
 
 
 def test_gateway_comes_back_and_its_runs_end(node, client, probe):

@@ -19,7 +19,8 @@ static void node_status_comes_from_the_broker_with_the_peer_named(void **state)
 					   64,
 					   5 * GIB,
 					   2,
-					   { 1, 2, 3, 4 } },
+					   { 1, 2, 3, 4 },
+					   0 },
 					 { "b",
 					   TEMPLATE_FAILED,
 					   "why",
@@ -27,7 +28,8 @@ static void node_status_comes_from_the_broker_with_the_peer_named(void **state)
 					   32,
 					   1,
 					   0,
-					   { 0, 1, 0, 0 } } } },
+					   { 0, 1, 0, 0 },
+					   0 } } },
 	};
 	cleanup_client struct client c = { 0 };
 
