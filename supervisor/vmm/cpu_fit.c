@@ -32,8 +32,7 @@ static const struct {
 
 static struct kvm_cpuid_entry2 leaf_of(struct cpuid *cpuid, uint32_t function, uint32_t index)
 {
-	const struct kvm_cpuid_entry2 *e = cpuid_find(cpuid, function,
-						      index == ANY_INDEX ? 0 : index);
+	const struct kvm_cpuid_entry2 *e = cpuid_find(cpuid, function, index);
 
 	return e ? *e : (struct kvm_cpuid_entry2){ 0 };
 }
@@ -51,7 +50,8 @@ static int fit_features(const struct kvm_cpuid_entry2 *e, struct cpuid *offered,
 		if (!answers(e, features[i].function, features[i].index))
 			continue;
 
-		struct kvm_cpuid_entry2 o = leaf_of(offered, e->function, features[i].index);
+		uint32_t index = features[i].index == ANY_INDEX ? 0 : features[i].index;
+		struct kvm_cpuid_entry2 o = leaf_of(offered, e->function, index);
 		const uint32_t lacking[] = { e->eax & ~o.eax, e->ebx & ~o.ebx, e->ecx & ~o.ecx,
 					     e->edx & ~o.edx };
 
@@ -60,7 +60,7 @@ static int fit_features(const struct kvm_cpuid_entry2 *e, struct cpuid *offered,
 				return fail(err, -EINVAL,
 					    "this one lacks the features %#x of CPUID %#x.%u E%cX",
 					    lacking[reg] & features[i].masks[reg], e->function,
-					    o.index, 'A' + reg);
+					    index, 'A' + reg);
 	}
 	return 0;
 }

@@ -82,6 +82,20 @@ static void a_root_with_other_things_in_those_places_keeps_them(void **state)
 	assert_int_equal(trust_variables().len, 0);
 }
 
+static void another_nodes_is_added_and_the_variables_stay(void **state)
+{
+	struct error err;
+
+	(void)state;
+	install();
+	for (int i = 0; i < 2; i++)
+		assert_int_equal(trust_install(".", span_text("theirs\n"), &err), 0);
+	assert_string_equal(text_of(DEBIAN), CA "theirs\n");
+	assert_string_equal(text_of(OWN), "theirs\n");
+	assert_string_equal(variable("SSL_CERT_FILE=", "A=b"), "");
+	assert_string_equal(variable("NODE_EXTRA_CA_CERTS=", "A=b"), "/" OWN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -89,6 +103,7 @@ int main(void)
 		temp_dir_test(red_hat_gets_it_through_its_links_and_as_an_anchor),
 		temp_dir_test(a_root_with_no_bundle_gets_one_that_replaces_no_clients_own),
 		temp_dir_test(a_root_with_other_things_in_those_places_keeps_them),
+		temp_dir_test(another_nodes_is_added_and_the_variables_stay),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,8 @@
 #include <assert.h>
 #include <sys/mman.h>
 
+#include "supervisor/vmm/cpu_fit.h"
+#include "supervisor/vmm/diff.h"
 #include "supervisor/vmm/pmem.h"
 #include "tests/vmm/checks.h"
 #include "tests/vmm/driver.h"
@@ -143,4 +145,97 @@ int check_snapshot(struct span edits)
 	assert(again.len == file.len && memcmp(again.data, file.data, file.len) == 0);
 	check_restore(&s);
 	return 0;
+}
+
+void sample_save(struct buf *file)
+{
+	static struct page_group groups[] = { { 0, 0xff0f }, { 4, 1 } };
+	static const struct save_state sample = {
+		.version = 1,
+		.agent_version = 5,
+		.device_count = 3,
+		.streams = { STREAMS_FIRST_PORT + 1024, 7, 2, { { 1, 2, 3 }, { 4, 5, 6 } } },
+		.changed = { groups, 2, 2 },
+		.machine = {
+			.cpu_count = 1,
+			.memory_bytes = SAMPLE_RAM_BYTES,
+			.disk_bytes = 11,
+			.root_bytes = 12,
+			.clock_ns = 13,
+			.irqchips = { { .chip_id = 0 }, { .chip_id = 1 }, { .chip_id = 2 } },
+			.serial = { 1, 2, 3, 4, { 5, 6 }, true },
+			.devices[DEVICE_ROOT] = {
+				.registers = { VIRTIO_CONFIG_S_DRIVER_OK, 21, 22, 23, 24, 25 },
+				.queues[0] = { 16, 0, PAGE_BYTES, 2 * PAGE_BYTES, true, 26, 27 },
+			},
+			.credit = { 31, 32, 33, 34, 35 },
+			.extents = { 2, { { 0, PAGE_BYTES }, { MIB, PAGE_BYTES } } },
+			.cpus = { {
+				.cpuid = { 2, 0, { { .function = 7 }, { .function = 0xd } } },
+				.mp_state.mp_state = 41,
+				.regs.rax = 42,
+				.sregs.cr0 = 43,
+				.xsave = { 44 },
+				.xcrs.nr_xcrs = 45,
+				.debugregs.dr6 = 46,
+				.lapic.regs = { 47 },
+				.msrs = { 2, 0, { { 48, 0, 49 } } },
+				.events.flags = 50,
+				.tsc_khz = 51,
+				.tsc = 52,
+				.tsc_deadline = 53,
+			} },
+		},
+	};
+
+	assert(wire_encode(save_state_fields, &sample, file) == 0);
+}
+
+static void check_resume(struct save_state *s)
+{
+	static struct streams streams;
+	static struct cpuid offered;
+	static const struct msrs chosen = { 1, 0, { { .index = 48 } } };
+	cleanup_close int fd = scratch_file(pages_bytes(&s->changed));
+	struct memory mem;
+	struct extent run;
+	struct error err;
+
+	check_restore(&s->machine);
+	assert(memory_init(&mem, SAMPLE_RAM_BYTES, &err) == 0);
+	for (uint64_t place = 0; pages_next(&s->changed, &place, &run);)
+		assert(run.offset + run.bytes <= mem.bytes);
+	assert(diff_apply(&mem, fd, &s->changed, &err) == 0);
+	pages_done(&mem.carried);
+	munmap(mem.host, mem.bytes);
+
+	streams_init(&streams);
+	streams.first.phase = STREAM_OPEN;
+	if (streams_restore(&streams, &s->streams) == 0)
+		assert(streams_find(&streams, s->streams.first_port) == &streams.first);
+	streams_drop_first(&streams);
+	for (uint32_t i = 0; i < s->machine.cpu_count; i++) {
+		cpuid_fit(&s->machine.cpus[i].cpuid, &offered, &err);
+		if (msrs_fit(&s->machine.cpus[i].msrs, &chosen, &err) == 0)
+			for (uint32_t k = 0; k < s->machine.cpus[i].msrs.count; k++)
+				assert(s->machine.cpus[i].msrs.entries[k].index == 48);
+	}
+}
+
+int check_save(struct span edits)
+{
+	cleanup_save_state struct save_state *s = save_state_new();
+	cleanup_buf struct buf file = TEST_BUF;
+	struct error err = { "" };
+
+	sample_save(&file);
+	edit(&file, edits);
+
+	cleanup_free void *bytes = exact_copy(&file);
+	int r = save_state_parse(s, span_of(bytes, file.len), &err);
+
+	assert(r == 0 || ((r == -EBADMSG || r == -EMSGSIZE) && err.text[0]));
+	if (r == 0 && s->machine.memory_bytes == SAMPLE_RAM_BYTES)
+		check_resume(s);
+	return r;
 }

@@ -5,7 +5,7 @@
 
 #include "lib/agent_msg.h"
 #include "supervisor/vmm/kernel.h"
-#include "supervisor/vmm/snapshot.h"
+#include "supervisor/vmm/save_state.h"
 #include "supervisor/vmm/warmup.h"
 
 #define TEST_BUF BUF_INIT(GIB)
@@ -41,6 +41,10 @@ int check_kernel(struct span edits);
 void sample_snapshot(struct buf *file);
 /* The input is edits to the sample. What is read is written back the same. Returns the code. */
 int check_snapshot(struct span edits);
+
+/* The same for a saved sandbox's state. */
+void sample_save(struct buf *file);
+int check_save(struct span edits);
 
 /* A start with a setup, one command to prepare ("prep") and two to rehearse ("one", "two"). */
 struct vmm_msg sample_start(enum vmm_mode mode, bool rehearse);
