@@ -47,13 +47,6 @@ static int read_mount(json_t *object, enum dialect dialect, const char *where,
 	return read_mode(field_of(object, "mode"), &mount->mode, problem);
 }
 
-static bool is_within(const char *path, const char *directory)
-{
-	size_t len = strlen(directory);
-
-	return strncmp(path, directory, len) == 0 && (!path[len] || path[len] == '/');
-}
-
 int mounts_read(const json_t *body, enum dialect dialect, struct volume_mounts *mounts,
 		struct problem *problem)
 {
@@ -65,17 +58,10 @@ int mounts_read(const json_t *body, enum dialect dialect, struct volume_mounts *
 		return problem_invalid(problem, "%s must be a list of at most %d", field, BAYS);
 	mounts->count = json_array_size(list);
 	for (uint32_t i = 0; i < mounts->count; i++) {
-		const char *path = mounts->at[i].path;
-
 		snprintf(where, sizeof(where), "%s[%u]", field, i);
 		if (read_mount(json_array_get(list, i), dialect, where, &mounts->at[i], problem) <
 		    0)
 			return -EINVAL;
-		for (const struct volume_mount *other = mounts->at; other < &mounts->at[i]; other++)
-			if (is_within(path, other->path) || is_within(other->path, path))
-				return problem_invalid(
-					problem, "the volumes at %s and %s would hide each other",
-					other->path, path);
 	}
 	return 0;
 }

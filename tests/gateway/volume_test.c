@@ -169,8 +169,6 @@ static void a_bad_request_never_reaches_the_broker(void **state)
 		{ "POST /v1/run", "{'volumes':[{'name':'v','path':'/.'}]}", "not be /" },
 		{ "POST /v1/run", "{'volumes':[{'name':'v','path':'/a/../b'}]}", "no .." },
 		{ "POST /v1/run", "{'volumes':[{'name':'v','path':'/v','mode':'rw'}]}", "layered" },
-		{ "POST /v1/sandboxes",
-		  "{'volumes':[{'name':'v','path':'/a/b'},{'name':'w','path':'//a/'}]}", "hide" },
 		{ "POST /sandboxes", "{'volumeMounts':[{'name':'v','path':'/v','mode':1}]}",
 		  "mode" },
 	};
