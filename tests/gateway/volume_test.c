@@ -267,7 +267,7 @@ static void start_pull(void)
 	request("GET /v1/volumes/v/tree", "", "");
 	lend(STORAGE_READ);
 	assert_string_equal(agent_hears(AGENT_VOLUME), "MV");
-	say_volume(ENTRY(TREE_FILE, 0600, 5, 2, "f"));
+	say_volume(ENTRY(TREE_FILE, 0600, 5, 2, .path = "f"));
 }
 
 static void a_pull_holds_the_agent_to_its_sizes_and_to_plain_paths(void **state)
