@@ -61,6 +61,7 @@ paths:
                 cwd: {type: string, description: Where its commands start}
                 network: &network {$ref: "#/components/schemas/NetworkRequest"}
                 secrets: &secrets {$ref: "#/components/schemas/SecretsRequest"}
+                volumes: &volumes {$ref: "#/components/schemas/MountsRequest"}
       responses:
         "201": &sandbox {$ref: "#/components/responses/Sandbox"}
         default: *error
@@ -379,6 +380,72 @@ paths:
         "101": {description: The connection now carries plain bytes}
         default: *error
 
+  /v1/volumes:
+    post:
+      operationId: createVolume
+      summary: Make an empty volume
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, pattern: "^[A-Za-z0-9_-]{1,63}$"}
+                size_bytes: &volumeSize {type: integer, minimum: 134217728, maximum: 1099511627776}
+      responses:
+        "201": &volume {description: The volume, content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}}
+        default: *error
+    get:
+      operationId: listVolumes
+      summary: The tenant's volumes, newest first
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: after, in: query, description: The next of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [volumes, next]
+                properties:
+                  volumes: {type: array, items: {$ref: "#/components/schemas/Volume"}}
+                  next: {type: [string, "null"]}
+        default: *error
+
+  /v1/volumes/{name}:
+    parameters: [&volumeName {name: name, in: path, required: true, description: Or its id, schema: {type: string}}]
+    get:
+      operationId: getVolume
+      summary: Describe a volume
+      responses: {"200": *volume, default: *error}
+    delete:
+      operationId: deleteVolume
+      summary: Delete a volume that has no writer
+      responses: *done
+
+  /v1/volumes/{name}/tree:
+    parameters: [*volumeName]
+    get:
+      operationId: pullVolume
+      summary: All that is in a volume
+      parameters:
+        - {name: contents, in: query, description: Whether the files' bytes come too, schema: {type: boolean, default: true}}
+      responses:
+        "200": {description: "A tree stream, as in volumes.md", content: &tree {application/x-kiln-tree: {}}}
+        default: *error
+    patch:
+      operationId: pushVolume
+      summary: Apply a tree stream as a new generation, whole or not at all
+      parameters:
+        - {name: generation, in: query, description: The one that it must be at, schema: {type: integer, minimum: 1}}
+        - {name: size_bytes, in: query, description: A smaller volume grows to this, schema: *volumeSize}
+      requestBody: {required: true, content: *tree}
+      responses: {"200": *volume, default: *error}
+
   /v1/secrets:
     get:
       operationId: listSecrets
@@ -667,6 +734,29 @@ components:
         managed: *flag
         damaged: *flag
 
+    Volume:
+      type: object
+      required: [kind, id, name, created_at, size_bytes, stored_bytes, generation, writer, problem]
+      properties:
+        kind: {const: volume}
+        id: *text
+        name: {type: [string, "null"]}
+        created_at: {type: string, format: date-time}
+        size_bytes: *count
+        stored_bytes: *count
+        generation: *count
+        writer: {type: [string, "null"]}
+        problem: {type: [string, "null"]}
+        token: {type: string, description: Only from a create and a get}
+
+    MountsRequest:
+      type: array
+      maxItems: 8
+      items:
+        type: object
+        required: [name, path]
+        properties: {name: *text, path: *text, mode: &mountMode {enum: [writable, read-only, layered]}}
+
     Limits:
       description: In a request, one that is left out is the node's. In a reply, null is no limit.
       type: object
@@ -747,6 +837,7 @@ components:
         cwd: *text
         network: *network
         secrets: *secrets
+        volumes: *volumes
 
     ExecRequest:
       description: Give either argv, or code and language.
@@ -881,6 +972,12 @@ components:
         disk_bytes: *count
         metadata: *strings
         private: *flag
+        volumes:
+          type: array
+          items:
+            type: object
+            required: [name, id, path, mode, generation]
+            properties: {name: *text, id: *text, path: *text, mode: *mountMode, generation: *count}
         access_token: {type: string, description: Not in lists}
         traffic_token: {type: string, description: Not in lists}
 

@@ -6,11 +6,12 @@ import pytest
 from jsonschema import ValidationError
 from openapi_spec_validator import validate
 
-from harness.base import wait_for
+from harness.base import MIB, wait_for
 from harness.client import NDJSON, packed
 from harness.node import BUILD
 from harness.openapi import DESCRIPTION, OPERATIONS, DescribedClient, check, parameters_in
 from harness.sandbox import Sandbox, call
+from harness.tree import stream
 
 LINES = {"Accept": NDJSON}
 # Their success would disturb the shared node, and has tests of its own.
@@ -46,7 +47,7 @@ def test_each_path_takes_the_described_methods(client):
     for operation in OPERATIONS.values():
         if operation["operationId"] != "reachPort":
             described = {o["method"] for o in OPERATIONS.values() if o["path"] == operation["path"]}
-            allowed = call(client, "PATCH", path_of(operation)).headers["Allow"]
+            allowed = call(client, "OPTIONS", path_of(operation)).headers["Allow"]
             assert set(allowed.split(", ")) == described
 
 
@@ -117,6 +118,15 @@ def use_secrets(api):
     api("deleteSecret", name="described")
 
 
+def use_volumes(api):
+    api("createVolume", {"name": "described", "size_bytes": 128 * MIB})
+    pushed = api("pushVolume", stream(), name="described")
+    assert api("getVolume", name="described")["id"] == pushed["id"]
+    assert pushed["id"] in [volume["id"] for volume in api("listVolumes", limit=100)["volumes"]]
+    assert b'"end"' in api("pullVolume", name="described", contents="false")
+    api("deleteVolume", name="described")
+
+
 def use_the_node(api):
     for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
         api(name)
@@ -129,6 +139,7 @@ def test_every_operation_answers_as_described(node, client, other):
     api, watcher = DescribedClient(client), DescribedClient(other)
     use_the_node(api)
     use_secrets(api)
+    use_volumes(api)
     with Sandbox(node) as sandbox:
         box = {"id": sandbox.id}
         forwarder = DescribedClient(sandbox.client)

@@ -197,6 +197,15 @@ test("what is not supported says so", async () => {
   assert.equal(await sandbox.isRunning(), true);
 });
 
+test("a volume is written, listed, read and destroyed", async () => {
+  const volume = await Volume.create("js");
+  const written = await volume.writeFile("/d/a b+é", "one", { force: true, mode: 0o600 });
+  assert.deepEqual([written.type, written.size, written.mode], ["file", 3, 0o600]);
+  assert.deepEqual(await volume.list("/d"), [written]);
+  assert.equal(await volume.readFile(written.path), "one");
+  assert.equal(await Volume.destroy(volume.volumeId), true);
+});
+
 test("secrets are stored, listed and destroyed", async () => {
   const made = await Secret.create("JS-key", "one", { metadata: { a: "b" } });
   assert.equal((await Secret.update(made.secretId, "two")).version, 2);
