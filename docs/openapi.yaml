@@ -53,11 +53,14 @@ paths:
             schema:
               type: object
               properties:
-                template: {type: string}
-                timeout_ms: {type: integer, minimum: 1, maximum: 604800000, default: 300000}
+                template: {type: string, description: "Or a checkpoint's name or id"}
+                timeout_ms: &life {type: integer, minimum: 1, maximum: 604800000, default: 300000}
                 env: &strings {type: object, additionalProperties: {type: string}}
                 metadata: *strings
                 private: {type: boolean, default: false}
+                on_timeout: &onTimeout {enum: [kill, pause, pause_disk], default: kill}
+                auto_resume: &off {type: boolean, default: false}
+                retention_ms: {type: integer, minimum: 1, description: How long it may stay paused}
                 cwd: {type: string, description: Where its commands start}
                 network: &network {$ref: "#/components/schemas/NetworkRequest"}
                 secrets: &secrets {$ref: "#/components/schemas/SecretsRequest"}
@@ -70,6 +73,7 @@ paths:
       summary: The tenant's sandboxes, newest first
       parameters:
         - {name: template, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: &state {enum: [running, paused]}}
         - {name: metadata, in: query, description: NAME=VALUE; all must match, schema: {type: array, items: {type: string}}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
         - {name: after, in: query, description: The next of the page before, schema: {type: string}}
@@ -111,6 +115,165 @@ paths:
               required: [timeout_ms]
               properties: {timeout_ms: {type: integer, maximum: 604800000}}
       responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/pause:
+    parameters: [*id]
+    post:
+      operationId: pauseSandbox
+      summary: Save it to the node's disk, and free its slot
+      requestBody: {content: {application/json: {schema: {type: object, properties: {disk_only: *off}}}}}
+      responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/resume:
+    parameters: [*id]
+    post:
+      operationId: resumeSandbox
+      summary: Go on with it if it is paused, and give it at least so long to live
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {timeout_ms: *life, from_disk: *off}}}}
+      responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/checkpoints:
+    parameters: [*id]
+    post:
+      operationId: createCheckpoint
+      summary: Save it as it is now, while it runs on
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {name: {type: string}, disk_only: *off}}}}
+      responses:
+        "201": &checkpoint
+          description: The checkpoint
+          content: {application/json: {schema: &save {$ref: "#/components/schemas/Save"}}}
+        default: *error
+
+  /v1/sandboxes/{id}/rollback:
+    parameters: [*id]
+    post:
+      operationId: rollBack
+      summary: Put it back to one of its checkpoints
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [checkpoint], properties: {checkpoint: {type: string}}}}
+      responses: {"200": *sandbox, default: *error}
+
+  /v1/sandboxes/{id}/fork:
+    parameters: [*id]
+    post:
+      operationId: forkSandbox
+      summary: Start running copies of it
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {count: {type: integer, minimum: 1, maximum: 64, default: 1}, timeout_ms: *life}
+      responses:
+        "201":
+          description: For each copy, either it or why it did not start
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        sandbox: {$ref: "#/components/schemas/Sandbox"}
+                        error: {$ref: "#/components/schemas/Error"}
+        default: *error
+
+  /v1/sandboxes/{id}/export:
+    parameters: [*id]
+    get:
+      operationId: exportSandbox
+      summary: A paused sandbox, as an archive
+      responses: &archive
+        "200": {description: The archive. One that fails midway is cut short, content: {application/octet-stream: {}}}
+        default: *error
+
+  /v1/checkpoints:
+    get:
+      operationId: listCheckpoints
+      summary: The tenant's checkpoints, newest first
+      parameters:
+        - {name: sandbox, in: query, schema: {type: string}}
+        - {name: name, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - &afterPage {name: after, in: query, description: The next of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoints, next]
+                properties: {checkpoints: {type: array, items: *save}, next: &maybeText {type: [string, "null"]}}
+        default: *error
+
+  /v1/checkpoints/{name}:
+    parameters: [&nameOrId {name: name, in: path, required: true, description: Or its id, schema: {type: string}}]
+    get:
+      operationId: getCheckpoint
+      summary: Describe a checkpoint
+      responses: {"200": *checkpoint, default: *error}
+    delete:
+      operationId: deleteCheckpoint
+      summary: Remove a checkpoint
+      responses: *done
+
+  /v1/checkpoints/{name}/export:
+    parameters: [*nameOrId]
+    get: {operationId: exportCheckpoint, summary: "A checkpoint, as an archive", responses: *archive}
+
+  /v1/volumes/{name}/export:
+    parameters: [*nameOrId]
+    get: {operationId: exportVolume, summary: "A volume, as an archive", responses: *archive}
+
+  /v1/import:
+    post:
+      operationId: importArchive
+      summary: Store what an export gave
+      parameters:
+        - {name: name, in: query, description: In place of a checkpoint's or a volume's own, schema: {type: string}}
+        - {name: new_id, in: query, description: For a copy beside the original, schema: *off}
+      requestBody: {required: true, content: {application/octet-stream: {}}}
+      responses:
+        "201":
+          description: What was stored
+          content: {application/json: {schema: {anyOf: [*save, {$ref: "#/components/schemas/Volume"}]}}}
+        default: *error
+
+  /v1/storage:
+    get:
+      operationId: getStorage
+      summary: What the tenant has stored; for an operator, every tenant
+      parameters: [*afterPage]
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [disk_bytes, disk_free_bytes, tenants, next]
+                properties:
+                  disk_bytes: {type: integer}
+                  disk_free_bytes: {type: integer}
+                  tenants: {type: array, items: &usage {$ref: "#/components/schemas/Usage"}}
+                  next: *maybeText
+        default: *error
+
+  /v1/tenants/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: eraseTenant
+      summary: Destroy all that a tenant has. Another than one's own needs an operator
+      responses: {"200": {description: What it had, content: {application/json: {schema: *usage}}}, default: *error}
 
   /v1/sandboxes/{id}/network:
     parameters: [*id]
@@ -964,7 +1127,7 @@ components:
       properties:
         id: *text
         template: *text
-        state: {enum: [running]}
+        state: *state
         started_at: *time
         ends_at: *time
         cpus: *count
@@ -978,8 +1141,39 @@ components:
             type: object
             required: [name, id, path, mode, generation]
             properties: {name: *text, id: *text, path: *text, mode: *mountMode, generation: *count}
+        on_timeout: *onTimeout
+        auto_resume: *flag
+        retention_ms: *maybe
+        expires_at: {type: [string, "null"], format: date-time, description: When a paused one will be removed}
+        resumed: {type: boolean, description: Only in the reply to a resume}
         access_token: {type: string, description: Not in lists}
         traffic_token: {type: string, description: Not in lists}
+
+    Save:
+      description: A checkpoint, or a paused sandbox that has been imported
+      type: object
+      required: [kind, id, name, sandbox, template, disk_only, created_at, stored_bytes, problem]
+      properties:
+        kind: {enum: [checkpoint, sandbox]}
+        id: *text
+        name: *maybeText
+        sandbox: *maybeText
+        template: *maybeText
+        disk_only: *flag
+        created_at: *time
+        stored_bytes: *count
+        problem: *maybeText
+
+    Usage:
+      type: object
+      required: [tenant, quota_bytes, charged_bytes, paused, checkpoints, volumes]
+      properties:
+        tenant: *text
+        quota_bytes: *maybe
+        charged_bytes: *count
+        paused: &share {type: object, required: [count, stored_bytes], properties: {count: *count, stored_bytes: *count}}
+        checkpoints: *share
+        volumes: *share
 
     Sample:
       type: object

@@ -16,6 +16,8 @@ from harness.tree import stream
 LINES = {"Accept": NDJSON}
 # Their success would disturb the shared node, and has tests of its own.
 DISTURBING = {"setCertificate", "revoke", "reboot", "powerOff", "beginSelftest"}
+# These carry a whole root, and answer just as exportVolume does.
+BULKY = {"exportSandbox", "exportCheckpoint"}
 
 
 def path_of(operation, sandbox_id="none"):
@@ -127,6 +129,24 @@ def use_volumes(api):
     api("deleteVolume", name="described")
 
 
+def use_saves(api, box):
+    saved = {"name": api("createCheckpoint", {"name": "described", "disk_only": False}, **box)["id"]}
+    assert api("listCheckpoints", sandbox=box["id"])["checkpoints"] == [api("getCheckpoint", **saved)]
+    (copy,) = api("forkSandbox", {"count": 1, "timeout_ms": 60000}, **box)["results"]
+    api("killSandbox", id=copy["sandbox"]["id"])
+    api("rollBack", {"checkpoint": "described"}, **box)
+    api("pauseSandbox", {"disk_only": False}, **box)
+    assert api("getStorage")["tenants"]
+    assert api("resumeSandbox", {"from_disk": False}, **box)["resumed"]
+    api("deleteCheckpoint", **saved)
+
+    volume = api("createVolume", {"name": "archived", "size_bytes": 128 * MIB})
+    archive = api("exportVolume", name=volume["id"])
+    api("deleteVolume", name=volume["id"])
+    api("deleteVolume", name=api("importArchive", archive, name="imported")["id"])
+    assert api("eraseTenant", name="nobody")["charged_bytes"] == 0
+
+
 def use_the_node(api):
     for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
         api(name)
@@ -154,6 +174,7 @@ def test_every_operation_answers_as_described(node, client, other):
     api("getSandbox", **box)
     api("setTimeout", {"timeout_ms": 60000}, **box)
     assert len(api("listSandboxes", metadata="k=v", limit=5)["sandboxes"]) == 1
+    use_saves(api, box)
     api("killSandbox", **box)
     assert api("getSandbox", **box)["code"] == "sandbox_not_found"
-    assert api.succeeded | watcher.succeeded | forwarder.succeeded == OPERATIONS.keys() - DISTURBING
+    assert api.succeeded | watcher.succeeded | forwarder.succeeded == OPERATIONS.keys() - DISTURBING - BULKY
