@@ -64,8 +64,8 @@ class TestOnTheSharedNode:
             assert (info.sandbox_id, info.template_id) == (sandbox.sandbox_id, "tiny")
             await sandbox.set_timeout(LIFE_S)
             assert (await sandbox.get_info()).end_at > info.end_at
-            with pytest.raises(e2b.SandboxException, match="not supported"):
-                await sandbox.pause()
+            assert await sandbox.pause()
+            await sandbox.connect()
             assert await sandbox.is_running()
             running = await sandbox.commands.run("sleep 1000", True, shell=["/bin/sh", "-c"])
         with pytest.raises(e2b.SandboxNotRunningException, match="end of life before"):

@@ -292,10 +292,6 @@ def test_older_releases_address_a_sandbox_in_their_own_ways(tunnel):
 
 
 UNSUPPORTED = {
-    "pause": lambda sandbox: sandbox.pause(),
-    "fork": lambda sandbox: sandbox.fork(),
-    "snapshot": lambda sandbox: sandbox.create_snapshot(),
-    "pause at the end": lambda _: Sandbox.create("tiny", lifecycle={"on_timeout": "pause"}),
     "another size": lambda _: Sandbox.create("tiny", memory_mb=256),
     "template build": lambda _: e2b.Template.build(e2b.Template().from_template("base"), "mine"),
 }

@@ -105,7 +105,7 @@ def test_e2b_sandbox_from_create_to_kill(client, probe):
         assert call(client, "GET", path).ok()["endAt"] == before["endAt"]
         call(client, "POST", f"{path}/timeout", {"timeout": 300}).ok(204)
         assert call(client, "GET", path).ok()["endAt"] < before["endAt"]
-        assert call(client, "POST", f"{path}/pause").error == (501, 501)
+        assert call(client, "POST", f"{path}/resume").error == (409, 409)
         assert call(client, "GET", "/health", b"", health).status == 204
         assert call(client, "GET", "/health", b"", health | {"X-Access-Token": "x"}).status == 401
         assert call(client, "DELETE", path, b"", ANONYMOUS).status == 401

@@ -12,6 +12,7 @@ import {
   FileNotFoundError,
   Sandbox,
   SandboxNotFoundError,
+  SandboxNotRunningError,
   Secret,
   Template,
   TimeoutError,
@@ -185,11 +186,32 @@ test("a network is changed and shown, within the node's ceiling", async () => {
   assert.equal(network.rules["a.test"][0].transform.headers["X-Key"], "<hidden>");
 });
 
+test("a sandbox is paused, resumed, forked and made from a snapshot", async (t) => {
+  const lifecycle = { onTimeout: "pause" };
+  const source = await Sandbox.create("tiny", { timeoutMs: LIFE_MS, lifecycle });
+  t.after(() => source.kill());
+  await source.files.write("/note", "kept");
+  assert.deepEqual([await source.pause(), await source.pause()], [true, false]);
+  const info = await source.getInfo();
+  assert.deepEqual([info.state, info.lifecycle.onTimeout], ["paused", "pause"]);
+  assert.equal(await source.isRunning(), false);
+  await assert.rejects(source.files.read("/note"), SandboxNotRunningError);
+  await source.connect({ timeoutMs: LIFE_MS });
+
+  const { snapshotId } = await source.createSnapshot();
+  assert.equal((await source.listSnapshots().nextItems())[0].snapshotId, snapshotId);
+  const copies = [...(await source.fork()), await Sandbox.create(snapshotId)];
+  t.after(() => Promise.all(copies.map((each) => each.kill())));
+  assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
+  assert.equal(await Sandbox.deleteSnapshot(snapshotId), false);
+  for (const copy of copies) {
+    assert.equal(await copy.files.read("/note"), "kept");
+  }
+});
+
 test("what is not supported says so", async () => {
   for (const call of [
-    () => sandbox.pause(),
-    () => sandbox.createSnapshot(),
-    () => Sandbox.create("tiny", { lifecycle: { onTimeout: "pause" } }),
+    () => Sandbox.create("tiny", { memoryMB: 256 }),
     () => Template.build(Template().fromTemplate("base"), "mine"),
   ]) {
     await assert.rejects(call, /not supported/, String(call));
