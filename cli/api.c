@@ -210,11 +210,11 @@ int api_change(struct api *api, const char *method, const char *path, json_t *ta
 
 int api_show_id(const json_t *made, bool as_json, struct error *err)
 {
-	const char *id = json_text(made, "id");
+	char id[SANDBOX_ID_SIZE];
 
 	/* Scripts put it into commands. */
-	if (!route_is_id(span_text(id)))
-		return fail(err, -EBADMSG, "the node gave \"%s\", which is not an id", id);
+	if (route_take_id(made, id, err) < 0)
+		return -EBADMSG;
 	if (as_json)
 		show_json(made, false);
 	else

@@ -62,7 +62,7 @@ static int create(int argc, char **argv, struct error *err)
 	int r = lost ? fail(err, -ENOMEM, "out of memory") : endpoint_find(&endpoint, NULL, err);
 
 	r = r ?: mount_options_apply(&mounts, request, err);
-	r = r ?: api_ask(&api, "POST", ROUTE_SANDBOXES, request, API_SANDBOX_MS, err);
+	r = r ?: api_ask(&api, "POST", ROUTE_SANDBOXES, request, API_STORAGE_MS, err);
 	if (r < 0)
 		return r;
 

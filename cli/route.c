@@ -20,8 +20,7 @@ int route_take_id(const json_t *sandbox, char id[SANDBOX_ID_SIZE], struct error 
 	const char *text = json_text(sandbox, "id");
 
 	if (!route_is_id(span_text(text)))
-		return fail(err, -EBADMSG, "the node gave \"%s\", which is not a sandbox's id",
-			    text);
+		return fail(err, -EBADMSG, "the node gave \"%s\", which is not an id", text);
 	snprintf(id, SANDBOX_ID_SIZE, "%s", text);
 	return 0;
 }

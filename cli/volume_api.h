@@ -5,7 +5,6 @@
 #include "cli/route.h"
 #include "lib/tree_stream.h"
 
-#define ROUTE_VOLUMES "/v1/volumes"
 #define VOLUME_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
 /* Returns the word, which has the form of a volume's name. Exits if it has not. */

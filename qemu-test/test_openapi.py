@@ -130,8 +130,12 @@ def use_volumes(api):
 
 
 def use_saves(api, box):
-    saved = {"name": api("createCheckpoint", {"name": "described", "disk_only": False}, **box)["id"]}
-    assert api("listCheckpoints", sandbox=box["id"])["checkpoints"] == [api("getCheckpoint", **saved)]
+    saved = {
+        "name": api("createCheckpoint", {"name": "described", "disk_only": False}, **box)["id"]
+    }
+    assert api("listCheckpoints", sandbox=box["id"])["checkpoints"] == [
+        api("getCheckpoint", **saved)
+    ]
     (copy,) = api("forkSandbox", {"count": 1, "timeout_ms": 60000}, **box)["results"]
     api("killSandbox", id=copy["sandbox"]["id"])
     api("rollBack", {"checkpoint": "described"}, **box)
@@ -177,4 +181,7 @@ def test_every_operation_answers_as_described(node, client, other):
     use_saves(api, box)
     api("killSandbox", **box)
     assert api("getSandbox", **box)["code"] == "sandbox_not_found"
-    assert api.succeeded | watcher.succeeded | forwarder.succeeded == OPERATIONS.keys() - DISTURBING - BULKY
+    assert (
+        api.succeeded | watcher.succeeded | forwarder.succeeded
+        == OPERATIONS.keys() - DISTURBING - BULKY
+    )
