@@ -14,6 +14,7 @@ void storage_request_fields(struct wire *w, struct storage_request *request)
 	wire_bool(w, &request->disk_only);
 	wire_bool(w, &request->passing);
 	wire_bool(w, &request->new_id);
+	wire_bool(w, &request->replace);
 	wire_bounded(w, &request->life_ms, SANDBOX_LIFE_MAX_MS);
 	wire_bounded(w, &request->retention_ms, SANDBOX_RETENTION_MAX_MS);
 	wire_bounded(w, &request->size_bytes, VOLUME_BYTES_MAX);

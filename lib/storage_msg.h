@@ -32,7 +32,7 @@ enum storage_action {
 	 */
 	STORAGE_READ,
 	STORAGE_WRITE,
-	STORAGE_PUSH,	/* also size_bytes, to which it grows; generation, which it must have, or 0 */
+	STORAGE_PUSH, /* also size_bytes, to which it grows; generation, which it must have, or 0 */
 	STORAGE_COMMIT, /* push_id; BROKER_STORED. A push that is cancelled instead changes nothing */
 	/*
 	 * kind, name (for ITEM_PAUSED, sandbox). BROKER_STORED at once, with two descriptors: a stream
@@ -40,8 +40,8 @@ enum storage_action {
 	 */
 	STORAGE_EXPORT,
 	STORAGE_IMPORT, /* name, to use instead; new_id. As STORAGE_EXPORT, with an empty first page */
-	STORAGE_USAGE,	/* after; BROKER_STORED, of struct storage_usage. An operator sees all tenants */
-	STORAGE_ERASE,	/* tenant; as STORAGE_USAGE, with what it had */
+	STORAGE_USAGE, /* after; BROKER_STORED, of struct storage_usage. An operator sees all tenants */
+	STORAGE_ERASE, /* tenant; as STORAGE_USAGE, with what it had */
 	STORAGE_RETAIN, /* sandbox, running or paused; retention_ms, for its lifecycle. BROKER_SANDBOX */
 	STORAGE_ACTIONS
 };
@@ -57,6 +57,7 @@ struct storage_request {
 	char after[TENANT_NAME_MAX + 1]; /* the last page's last place */
 	uint32_t limit;
 	bool disk_only, passing, new_id;
+	bool replace; /* a checkpoint takes the place and the id of any that has its name */
 	uint64_t life_ms, retention_ms, size_bytes, generation, push_id;
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: a path, cut to fit */
 };

@@ -18,8 +18,7 @@
 /* As long as a real one. Egress does not look at what it signs. */
 #define DUMMY_KEY "kiln0signs0these0requests0on0the0host000"
 
-/* Whatever reads a list passes over a string that is no rule, but the audit log would not. */
-static bool is_printable(struct span strings)
+bool is_printable(struct span strings)
 {
 	for (size_t i = 0; i < strings.len; i++)
 		if (strings.data[i] && !isprint(strings.data[i]))
@@ -71,6 +70,16 @@ static bool choose_placeholder(struct credential *c, struct refusal *obstacle)
 		*at++ = BASE32[random[i] % strlen(BASE32)];
 	*at = '\0';
 	return true;
+}
+
+bool placeholder_is_sound(const struct credential *c)
+{
+	bool is_role = c->kind == CREDENTIAL_AWS;
+	const char *start = is_role ? KEY_ID_START : TOKEN_START;
+	size_t len = strlen(start), random = is_role ? KEY_ID_RANDOM : TOKEN_RANDOM;
+
+	return strncmp(c->placeholder, start, len) == 0 && strlen(c->placeholder) == len + random &&
+	       strspn(c->placeholder + len, BASE32) == random;
 }
 
 static bool choose_variable(const struct broker *b, struct credential *c, struct refusal *obstacle)
@@ -241,6 +250,55 @@ bool admit_change(struct broker *b, const struct broker_msg *m, const struct wis
 	wish_close(&asked);
 	wish_close(&w);
 	return admitted;
+}
+
+/* The guest has its placeholder already, so only what it stands for is looked up. */
+static bool readmit_secret(struct broker *b, const char *tenant, struct credential *c,
+			   struct refusal *obstacle)
+{
+	struct credential whole = *c;
+	struct error why;
+
+	if (!secrets_fill(b, tenant, &whole, &why))
+		return refuse(obstacle, REFUSED_CONFLICT, "%s", why.text);
+	if (whole.kind != c->kind)
+		return refuse(obstacle, REFUSED_CONFLICT, "the secret %s must %sbe an AWS role",
+			      c->name, c->kind == CREDENTIAL_AWS ? "" : "not ");
+	c->hosts = whole.hosts;
+	c->expires_ms = 0;
+	memcpy(c->header, whole.header, sizeof(c->header));
+	return true;
+}
+
+bool admit_import(struct broker *b, struct sandbox *s, struct refusal *obstacle)
+{
+	const char *tenant = s->record.tenant;
+	static struct egress_wish w;
+	struct wish *admitted;
+	struct refusal why;
+
+	if (!s->wish)
+		return true;
+	wish_open(s->wish, &w);
+	if (!fits_ceiling(&b->ceiling, &w, &why))
+		return refuse(
+			obstacle, REFUSED_FORBIDDEN,
+			"the sandbox's network is wider than this node allows; narrow it before the "
+			"export (kiln network), or have this node allow it: %s",
+			why.message);
+	for (struct credential *c = w.credentials; c < w.credentials + w.credential_count; c++)
+		if (!(c->kind == CREDENTIAL_SET ? admit_header : readmit_secret)(b, tenant, c,
+										 &why))
+			return refuse(
+				obstacle, REFUSED_CONFLICT,
+				"the sandbox uses secrets, whose values no archive holds; store them "
+				"here (kiln secret set), and import it again: %s",
+				why.message);
+	if (!keep(tenant, &w, &admitted, obstacle))
+		return false;
+	wish_drop(&s->wish);
+	s->wish = admitted;
+	return true;
 }
 
 static char *put_variable(char *at, const char *name, const char *value)

@@ -1,6 +1,5 @@
 #include "supervisor/broker/ask_secret.h"
 
-#include <strings.h>
 #include <sys/random.h>
 
 #include "lib/aws/keys.h"
@@ -243,7 +242,7 @@ void ask_secret(struct broker *b, const struct broker_msg *m)
 	const struct secret_request *q = &m->secret;
 	struct errand e = { .request = q,
 			    .tenant = q->tenant[0] ? q->tenant : m->peer.tenant,
-			    .by_operator = strcasecmp(m->peer.role, "operator") == 0 };
+			    .by_operator = peer_is_operator(&m->peer) };
 	struct operation op = { .kind = OPERATION_SECRET, .peer = &m->peer, .secret = q };
 	char name[SECRET_NAME_SIZE], detail[USE_DETAIL_SIZE];
 

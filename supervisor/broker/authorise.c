@@ -76,6 +76,7 @@ static const struct {
 	[STORAGE_CHECKPOINT] = { .name = "checkpoint" },
 	[STORAGE_ROLLBACK] = { .name = "rollback" },
 	[STORAGE_FORK] = { .name = "fork" },
+	[STORAGE_RETAIN] = { .name = "retention" },
 	[STORAGE_LIST] = { "storage.list", .plain = true, .has_kind = true },
 	[STORAGE_SHOW] = { "storage.get", .plain = true, .has_kind = true },
 	[STORAGE_REMOVE] = { "storage.delete", .removes = true, .has_kind = true },
@@ -145,9 +146,14 @@ bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct 
 	return true;
 }
 
+bool peer_is_operator(const struct peer *peer)
+{
+	return strcasecmp(peer->role, "operator") == 0;
+}
+
 static bool role_suffices(const struct operation *op, struct refusal *refusal)
 {
-	return op->kind != OPERATION_ADMIN || strcasecmp(op->peer->role, "operator") == 0 ||
+	return op->kind != OPERATION_ADMIN || peer_is_operator(op->peer) ||
 	       refuse(refusal, REFUSED_FORBIDDEN,
 		      "this needs the role operator, and the client certificate's OU is %s",
 		      op->peer->role);
@@ -254,6 +260,7 @@ static bool add_storage(json_t *record, const struct storage_request *q)
 	return add(record, "caller", callers[q->caller]) &&
 	       add(record, "kind",
 		   storage_actions[q->action].has_kind ? item_kinds[q->kind] : NULL) &&
+	       add_number(record, "retention_ms", q->retention_ms) &&
 	       add(record, "for_tenant", q->tenant[0] ? q->tenant : NULL);
 }
 
@@ -288,9 +295,10 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		(!op->secret || add_secret(r, op)) && add(r, "template", op->template) &&
 		(!op->use || add_use(r, op->use)) && add_number(r, "timeout_ms", op->life_ms) &&
 		add(r, "command", op->command) && add(r, "detail", op->detail) &&
-		(!op->storage || add_storage(r, op->storage)) && add(r, "item", op->item) &&
-		add(r, "item_name", op->item_name) && add_mounts(r, op->mounts) &&
-		add(r, "host", op->host) && add_number(r, "port", op->port) &&
+		(!op->storage || add_storage(r, op->storage)) && add(r, "source", op->source) &&
+		add(r, "item", op->item) && add(r, "item_name", op->item_name) &&
+		add_mounts(r, op->mounts) && add(r, "host", op->host) &&
+		add_number(r, "port", op->port) &&
 		(refusal || !op->wish || wish_describe(op->wish, r)) &&
 		add(r, "reason", refusal ? refusal->message : NULL) &&
 		add_number(r, "omitted", op->ration ? op->ration->omitted : 0);
@@ -313,7 +321,7 @@ static void report_unrecorded(const struct operation *op, bool goes_ahead, const
 			return;
 		next_ms = monotonic_ms() + TROUBLE_GAP_MS;
 	}
-	if (goes_ahead && ends_sandbox(op))
+	if (goes_ahead && (ends_sandbox(op) || op->kind == OPERATION_PAUSE))
 		log_line("%s; the sandbox %s ends unrecorded (%s)", err->text, op->sandbox,
 			 name_of(op));
 	else if (goes_ahead)
@@ -329,7 +337,8 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 {
 	bool allowed = is_own(op) ||
 		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
-	bool recovers = ends_sandbox(op) || (op->secret && op->secret->action == SECRET_DELETE) ||
+	bool recovers = ends_sandbox(op) || op->kind == OPERATION_PAUSE ||
+			(op->secret && op->secret->action == SECRET_DELETE) ||
 			(op->storage && storage_actions[op->storage->action].removes) ||
 			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;

@@ -57,9 +57,10 @@ struct operation {
 	struct ration *ration;		    /* or NULL */
 	const struct wish *wish;	    /* of a run, a create or a change of network; or NULL */
 	const struct volume_mounts *mounts; /* of a run or a create; or NULL */
-	/* For stored things. The last two are of the checkpoint or volume, where they are known. */
+	/* For stored things. The item is a checkpoint or a volume, where it is known. */
 	const struct storage_request *storage;
 	const char *item, *item_name;
+	const char *source; /* the sandbox that a fork is of */
 	/* What an egress has refused. */
 	const char *host;
 	uint16_t port;
@@ -76,6 +77,7 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 
 /* Whether the certificate's holder may do anything now: for not queueing one who will be refused. */
 bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct refusal *refusal);
+bool peer_is_operator(const struct peer *peer);
 
 /* Fills in the refusal, and returns false. */
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)

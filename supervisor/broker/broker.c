@@ -5,6 +5,7 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/ask_secret.h"
 #include "supervisor/broker/depot_link.h"
+#include "supervisor/broker/erase.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
@@ -12,6 +13,8 @@
 #include "supervisor/broker/questions.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/quota.h"
+#include "supervisor/broker/revival.h"
+#include "supervisor/broker/secrets.h"
 #include "supervisor/broker/storage.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/use.h"
@@ -59,7 +62,8 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 
 void broker_answer(struct broker *b, const struct broker_msg *m)
 {
-	handlers[m->type](b, m);
+	if (!erase_holds_up(b, m))
+		handlers[m->type](b, m);
 }
 
 void broker_hear_gateway(struct broker *b, struct gateway_link *from)
@@ -95,6 +99,7 @@ static void take_status(struct broker *b, const struct core_msg *m)
 	if (!orders_hold)
 		links_refresh(b, NULL);
 	questions_answer(b, m->status.token);
+	b->stirred |= b->changes.count > 0;
 	queue_review(b);
 }
 
@@ -139,6 +144,8 @@ void broker_hear_core(struct broker *b)
 		life_gone(b, m.slot.serial, m.slot.why);
 	} else if (r == 0 && m.type == CORE_DEPOT && fds.count == 1) {
 		depot_link_replace(b, take_fd(&fds.fd[0]));
+	} else if (r == 0 && m.type == CORE_REVIVED) {
+		revival_heard(b, &m, &fds);
 	} else if (r == 0 && m.type == CORE_STORAGE && fds.count == 1) {
 		quota_take_rules(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_LINK && fds.count == 1) {
@@ -161,7 +168,7 @@ int broker_tend(struct broker *b)
 	life_tend(b);
 	links_tend(b);
 	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, MIN(b->due_ms, b->links.due_ms));
-	next_ms = MIN(next_ms, stored_ms);
+	next_ms = b->stirred ? 0 : MIN(next_ms, stored_ms);
 	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
@@ -170,6 +177,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	*b = (struct broker){ .core_fd = core_fd, .audit = audit, .due_ms = NEVER };
 	for (size_t i = 0; i < GATEWAYS_MAX; i++)
 		b->gateways.at[i].fd = -1;
+	b->secrets_dir = SECRETS_DIR;
 	list_init(&b->starting);
 	list_init(&b->sandboxes);
 	list_init(&b->shelf);

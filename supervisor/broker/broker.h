@@ -18,6 +18,7 @@ struct broker {
 	bool broken; /* a message was lost, so only a fresh start puts things right */
 	struct audit *audit;
 	struct vault *vault;	 /* NULL without a state disk */
+	const char *secrets_dir; /* which also has the egress CA */
 	struct trust *trust;	 /* NULL until core has sent it; without its CAs */
 	struct node_status node; /* as core last told it */
 	uint64_t asked; /* tokens: the last question to core, and the last that it answered */
@@ -53,6 +54,11 @@ struct broker {
 		bool stirred;		     /* a claim that waits may now go on */
 		uint64_t due_ms;	     /* or then */
 	} volumes;
+	struct {
+		struct list list; /* as in change.h */
+		uint32_t count;
+		uint64_t last_token; /* of a revival */
+	} changes;
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;

@@ -81,10 +81,19 @@ bool entry_is_whole(const struct entry *e, struct refusal *obstacle)
 		      name[0] ? name : e->item.id, e->item.problem);
 }
 
+bool entry_read(const struct entry *e, struct record *record, struct refusal *obstacle)
+{
+	struct error err;
+	int r = record_parse(e->item.record, e->item.tenant, record, &err);
+
+	return r == 0 ||
+	       refuse(obstacle, r == -ENOMEM ? REFUSED_BUSY : REFUSED_DAMAGED, "%s", err.text);
+}
+
 bool item_begin(struct item *item, enum item_kind kind, const char *tenant,
 		struct refusal *obstacle)
 {
-	static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
+	static const char alphabet[] = ITEM_ID_ALPHABET;
 	uint8_t random[SANDBOX_ID_RANDOM];
 
 	*item = (struct item){ .kind = kind, .created_ms = realtime_ms() };
@@ -134,13 +143,31 @@ static int read_record(struct entry *e)
 		return 0;
 	memcpy(e->sandbox, record.sandbox->record.id, sizeof(e->sandbox));
 	memcpy(e->template, record.sandbox->record.template, sizeof(e->template));
-	if (e->item.kind == ITEM_PAUSED && entry_is_shown(e)) {
+	if (e->item.kind == ITEM_PAUSED && !e->passing) {
 		e->paused = record.sandbox;
 		e->paused->entry = e;
 		e->paused->record.paused = true;
 		record.sandbox = NULL;
 	}
 	return 0;
+}
+
+static void set_expiry(struct broker *b, struct entry *e)
+{
+	struct sandbox_record *r = &e->paused->record;
+	uint64_t own_ms = r->lifecycle.retention_ms, node_ms = b->rules.retention_ms;
+	uint64_t retention_ms = MIN(own_ms ?: node_ms, node_ms ?: own_ms);
+
+	r->expires_ms = retention_ms ? e->item.created_ms + retention_ms : 0;
+	if (retention_ms)
+		b->catalog.due_ms = 0;
+}
+
+void catalog_review_expiry(struct broker *b)
+{
+	list_for_each(struct entry, e, &b->catalog.entries)
+		if (e->paused)
+			set_expiry(b, e);
 }
 
 void catalog_put(struct broker *b, const struct item *item, bool passing)
@@ -152,8 +179,7 @@ void catalog_put(struct broker *b, const struct item *item, bool passing)
 	if (e) {
 		*e = (struct entry){ .item = *item,
 				     .passing = passing,
-				     .doomed = old && old->doomed,
-				     .removing = old && old->removing };
+				     .doomed = old && old->doomed };
 		if (item->record.len > 0)
 			memcpy(e->record, item->record.data, item->record.len);
 		e->item.record.data = e->record;
@@ -166,6 +192,8 @@ void catalog_put(struct broker *b, const struct item *item, bool passing)
 	}
 	if (old)
 		catalog_drop(b, old);
+	if (e->paused)
+		set_expiry(b, e);
 	c->count++;
 	c->bytes += entry_cost_bytes(item);
 	if (c->listed) {
@@ -197,6 +225,7 @@ void catalog_listed(struct broker *b)
 			list_append(&b->paused, &e->paused->node);
 	list_sort(&b->paused, sandboxes_compare);
 	b->catalog.listed = true;
+	b->catalog.due_ms = 0;
 }
 
 void catalog_clear(struct broker *b)

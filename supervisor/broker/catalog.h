@@ -12,7 +12,10 @@
 #define TENANT_ITEMS_MAX 10000
 #define TENANT_CATALOG_BYTES_MAX (64 * MIB)
 
+#define ITEM_ID_ALPHABET "0123456789abcdefghjkmnpqrstvwxyz"
+
 struct broker;
+struct record;
 
 struct entry {
 	struct list node;
@@ -22,12 +25,11 @@ struct entry {
 	char token[TOKEN_SIZE];
 	char sandbox[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
-	struct sandbox *paused; /* in the broker's table of those, unless the entry is doomed */
+	struct sandbox *paused; /* in the broker's table of those, even if the entry is doomed */
 
-	bool passing; /* only catalog_get() finds it */
-	bool doomed;  /* likewise; it is removed once no change needs it */
-	bool removing;
-	uint64_t retry_ms; /* unless 0, its removal has failed */
+	bool passing;	/* only catalog_get() finds it */
+	bool doomed;	/* likewise: it is about to be removed */
+	bool for_forks; /* a passing checkpoint that a gateway has been told of */
 	uint8_t record[];
 };
 
@@ -36,6 +38,7 @@ struct catalog {
 	bool listed;
 	uint32_t count;
 	size_t bytes;
+	uint64_t due_ms; /* no paused sandbox expires sooner */
 };
 
 /* Nothing may be concluded from the catalog unless this is true. */
@@ -53,11 +56,16 @@ struct entry *catalog_need(const struct broker *b, const char *tenant, enum item
 			   const char *name, struct refusal *obstacle);
 /* Refuses one that is damaged, by name. */
 bool entry_is_whole(const struct entry *e, struct refusal *obstacle);
+/* Its record, for record_done(). */
+bool entry_read(const struct entry *e, struct record *record, struct refusal *obstacle);
 
 /* Begins an item that is to be made: its kind, tenant, a fresh id and the time. */
 bool item_begin(struct item *item, enum item_kind kind, const char *tenant,
 		struct refusal *obstacle);
 bool item_name_is_sound(const char *name, struct refusal *obstacle);
+
+/* After the node's retention has changed. */
+void catalog_review_expiry(struct broker *b);
 
 /* For depot_link.c. One that cannot be kept leaves the broker broken. */
 void catalog_put(struct broker *b, const struct item *item, bool passing);

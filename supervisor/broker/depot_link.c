@@ -3,6 +3,7 @@
 #include "lib/log.h"
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/record.h"
+#include "supervisor/broker/settle.h"
 
 #define TURN_MESSAGES 64
 
@@ -189,6 +190,7 @@ static bool hear_one(struct broker *b)
 	}
 	if (listing && m.type == DEPOT_LISTED) {
 		catalog_listed(b);
+		settle_listed(b);
 		b->stirred = true;
 	} else if (r != -EAGAIN && !(r == 0 && (m.type == DEPOT_DONE || m.type == DEPOT_FAILED) &&
 				     take_answer(b, &m, &fds))) {

@@ -71,14 +71,23 @@ static void forget(struct broker *b, struct pending *pending)
 	free(p);
 }
 
+/* Anybody can ask these, so they get only half of the room. */
+static bool shows_nothing(const struct broker_msg *m)
+{
+	return m->type == BROKER_ASK_USE && m->use.pass.caller != CALLER_HOLDER &&
+	       !m->use.pass.access_token[0];
+}
+
 static struct parked *park(struct broker *b, const struct broker_msg *m)
 {
 	cleanup_wipe struct buf bytes = BUF_INIT(CHANNEL_MESSAGE_MAX);
+	uint32_t share = shows_nothing(m) ? 2 : 1;
 	struct parked *p;
 
-	if (b->later.count == LATER_MAX || buf_reserve(&bytes, bytes.max) < 0 ||
+	if (b->later.count >= LATER_MAX / share || buf_reserve(&bytes, bytes.max) < 0 ||
 	    wire_encode(broker_msg_fields, m, &bytes) < 0 ||
-	    bytes.len > LATER_BYTES_MAX - b->later.bytes || !(p = malloc(sizeof(*p) + bytes.len)))
+	    b->later.bytes + bytes.len > LATER_BYTES_MAX / share ||
+	    !(p = malloc(sizeof(*p) + bytes.len)))
 		return NULL;
 	*p = (struct parked){ .until_ms = monotonic_ms() + LATER_MAX_MS, .len = bytes.len };
 	memcpy(p->bytes, bytes.data, bytes.len);
@@ -90,14 +99,21 @@ static struct parked *park(struct broker *b, const struct broker_msg *m)
 	return p;
 }
 
+bool later_is_over(const struct broker *b, struct refusal *obstacle)
+{
+	const struct parked *p = b->later.replayed;
+
+	if (p && p->failure)
+		*obstacle = *p->failure;
+	return p && monotonic_ms() >= p->until_ms;
+}
+
 bool later_ask(struct broker *b, const struct broker_msg *m, const char *subject,
 	       struct refusal *obstacle)
 {
 	struct parked *p = b->later.replayed ?: park(b, m);
 
-	if (p && p->failure)
-		*obstacle = *p->failure;
-	if (!p || p->failure || monotonic_ms() >= p->until_ms)
+	if (!p || later_is_over(b, obstacle))
 		return false;
 	snprintf(p->subject, sizeof(p->subject), "%s", subject);
 	p->again = true;

@@ -13,6 +13,7 @@ struct pending {
 	struct list node;
 	uint64_t id;
 	char tenant[TENANT_NAME_MAX + 1];
+	bool spared; /* by an erasure */
 	/* It was cancelled, its gateway has gone, or its tenant is being erased. It is removed by then. */
 	void (*cancelled)(struct broker *b, struct pending *p);
 };
@@ -34,6 +35,8 @@ void pending_drop_gateway(struct broker *b);
  */
 bool later_ask(struct broker *b, const struct broker_msg *m, const char *subject,
 	       struct refusal *obstacle);
+/* Whether the question in hand has been asked before, and later_ask() would return false. */
+bool later_is_over(const struct broker *b, struct refusal *obstacle);
 /* Those that wait for the subject wait no more. */
 void later_fail(struct broker *b, const char *subject, const struct refusal *failure);
 bool later_awaits(const struct broker *b, const char *subject);

@@ -3,7 +3,10 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/pause.h"
 #include "supervisor/broker/queue.h"
+#include "supervisor/broker/removal.h"
+#include "supervisor/broker/settle.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/tenures.h"
 
@@ -31,8 +34,13 @@ void life_end(struct broker *b, struct sandbox *s)
 	sandbox_free(s);
 }
 
-/* For an end that nobody asked for. With no reason, its time has come. */
-static void end_unasked(struct broker *b, struct sandbox *s, const char *why)
+void life_drop(struct broker *b, struct sandbox *s)
+{
+	end_slot(b, s->serial);
+	sandbox_free(s);
+}
+
+void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 {
 	struct peer owner = { .not_after_s = 0 };
 	const struct operation op = { .kind = why ? OPERATION_END : OPERATION_EXPIRE,
@@ -44,7 +52,10 @@ static void end_unasked(struct broker *b, struct sandbox *s, const char *why)
 
 	memcpy(owner.tenant, s->record.tenant, sizeof(s->record.tenant));
 	authorise(b->audit, b->trust, &op, &never);
-	life_end(b, s);
+	if (s->save[0])
+		removal_kill(b, s, NULL);
+	else
+		life_end(b, s);
 }
 
 static bool bears_key(const struct sandbox *s, const struct broker_msg *create)
@@ -67,6 +78,9 @@ static struct sandbox *find_by_key(struct broker *b, const struct broker_msg *cr
 	list_for_each(struct sandbox, s, &b->sandboxes)
 		if (bears_key(s, create))
 			return s;
+	list_for_each(struct sandbox, s, &b->paused)
+		if (bears_key(s, create) && !s->entry->doomed)
+			return s;
 	return NULL;
 }
 
@@ -88,7 +102,7 @@ bool life_repeat(struct broker *b, const struct broker_msg *create)
 	if (strcmp(s->idempotency.digest, create->order.idempotency.digest) != 0)
 		refuse(&obstacle, REFUSED_CONFLICT,
 		       "this Idempotency-Key was used for a different request");
-	else if (s->door < 0 || s->lease >= 0)
+	else if (!s->record.paused && (s->door < 0 || s->lease >= 0))
 		refuse(&obstacle, REFUSED_CONFLICT,
 		       "the create with this Idempotency-Key is still in progress");
 	else
@@ -121,10 +135,43 @@ void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
 	shelf_drop(slot);
 }
 
+static void tell_keep(struct broker *b, struct sandbox *s, int sealed)
+{
+	static struct core_msg m = { .type = CORE_KEEP };
+
+	m.slot.serial = s->serial;
+	tell_core(b, &m, &(struct channel_fds){ { sealed, s->lease }, s->lease >= 0 ? 2 : 1 });
+	close_fd(&s->lease);
+	b->due_ms = MIN(b->due_ms, s->deadline_ms);
+}
+
+static bool refuse_unsealed(struct refusal *obstacle, int code)
+{
+	return refuse(obstacle, REFUSED_BUSY, "store the sandbox's record: %s", strerror(-code));
+}
+
+bool life_store(struct broker *b, struct sandbox *s, struct refusal *obstacle)
+{
+	cleanup_close int sealed = sandbox_seal(s);
+
+	if (sealed < 0)
+		return refuse_unsealed(obstacle, sealed);
+	tell_keep(b, s, sealed);
+	return true;
+}
+
+bool life_note_save(struct broker *b, struct sandbox *s, const char *item, struct refusal *obstacle)
+{
+	memcpy(s->save, item, sizeof(s->save));
+	if (life_store(b, s, obstacle))
+		return true;
+	s->save[0] = '\0';
+	return false;
+}
+
 bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id,
 	      const struct operation *op)
 {
-	static struct core_msg m = { .type = CORE_KEEP };
 	struct sandbox changed = *s;
 	struct refusal obstacle;
 
@@ -134,8 +181,7 @@ bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id
 	cleanup_close int sealed = sandbox_seal(&changed);
 
 	if (sealed < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's record: %s",
-		       strerror(-sealed));
+		refuse_unsealed(&obstacle, sealed);
 		if (op) {
 			struct operation refused = *op;
 
@@ -147,12 +193,10 @@ bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id
 	}
 	if (op && !permit(b, id, op))
 		return false;
-	m.slot.serial = s->serial;
-	tell_core(b, &m, &(struct channel_fds){ { sealed, s->lease }, s->lease >= 0 ? 2 : 1 });
-	close_fd(&s->lease);
 	s->deadline_ms = changed.deadline_ms;
 	s->record.ends_ms = changed.record.ends_ms;
-	b->due_ms = MIN(b->due_ms, s->deadline_ms);
+	s->retry_ms = s->pause_faults = 0;
+	tell_keep(b, s, sealed);
 	return true;
 }
 
@@ -178,7 +222,7 @@ void life_keep(struct broker *b, const struct broker_msg *m)
 	}
 	s->record.started_ms = realtime_ms();
 	if (!life_set(b, s, s->life_ms, m->id, NULL)) {
-		end_unasked(b, s, "its record could not be stored");
+		life_end_unasked(b, s, "its record could not be stored");
 		return;
 	}
 	s->ask_id = m->id;
@@ -191,27 +235,43 @@ void life_cancel(struct broker *b, uint64_t id)
 	struct sandbox *s = find_asked(&b->starting, id) ?: find_asked(&b->sandboxes, id);
 
 	if (s)
-		end_unasked(b, s, "its create was given up");
+		life_end_unasked(b, s, "its create was given up");
 }
 
 void life_drop_gateway(struct broker *b)
 {
 	list_for_each(struct sandbox, s, &b->starting)
 		if (!gateway_is_there(b, s->ask_id))
-			end_unasked(b, s, "the gateway went away during its create");
+			life_end_unasked(b, s, "the gateway went away during its create");
 	/* In the end, a link's number comes round again. */
 	list_for_each(struct sandbox, s, &b->sandboxes)
 		if (!gateway_is_there(b, s->ask_id))
 			s->ask_id = 0;
 }
 
+/* A change that holds it brings this round again when it ends. */
+static void time_is_up(struct broker *b, struct sandbox *s)
+{
+	const struct change *c = change_of(b, s->record.id);
+	bool pauses = s->record.lifecycle.on_timeout != TIMEOUT_KILL;
+
+	if (pauses && !c)
+		pause_overdue(b, s);
+	else if (!pauses && !(c && c->blocks))
+		life_end_unasked(b, s, NULL);
+}
+
 static void end_overdue(struct broker *b, struct list *sandboxes, uint64_t now_ms, const char *why)
 {
 	list_for_each(struct sandbox, s, sandboxes) {
-		if (s->deadline_ms <= now_ms)
-			end_unasked(b, s, why);
+		uint64_t due_ms = MAX(s->deadline_ms, s->retry_ms);
+
+		if (due_ms > now_ms)
+			b->due_ms = MIN(b->due_ms, due_ms);
+		else if (why)
+			life_end_unasked(b, s, why);
 		else
-			b->due_ms = MIN(b->due_ms, s->deadline_ms);
+			time_is_up(b, s);
 	}
 }
 
@@ -244,11 +304,13 @@ void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door, int 
 	s->door = door;
 	b->due_ms = MIN(b->due_ms, s->deadline_ms);
 	sandboxes_add(&b->sandboxes, s);
+	if (s->save[0])
+		settle_adopted(b, s);
 }
 
 void life_gone(struct broker *b, uint64_t serial, const char *why)
 {
 	list_for_each(struct sandbox, s, &b->sandboxes)
-		if (s->serial == serial)
-			end_unasked(b, s, why);
+		if (s->serial == serial && !settle_takes_loss(b, s, why))
+			life_end_unasked(b, s, why);
 }

@@ -23,7 +23,15 @@ bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id
 	      const struct operation *op);
 /* Frees one whose end is on record. Its slot ends once its writable volumes are safe. */
 void life_end(struct broker *b, struct sandbox *s);
-/* Ends those whose time has come, and brings b->due_ms up to date. */
+/* The same, after recording an end that nobody asked for. With no reason, its time has come. */
+void life_end_unasked(struct broker *b, struct sandbox *s, const char *why);
+/* Ends the slot at once and frees it, when a save takes its place or its guest never ran. */
+void life_drop(struct broker *b, struct sandbox *s);
+/* Each has core keep its record as it now is; the second, with this as its save. */
+bool life_store(struct broker *b, struct sandbox *s, struct refusal *obstacle);
+bool life_note_save(struct broker *b, struct sandbox *s, const char *item,
+		    struct refusal *obstacle);
+/* Ends or pauses those whose time has come, and brings b->due_ms up to date. */
 void life_tend(struct broker *b);
 
 /* For CORE_KEPT, whose door it takes, and CORE_GONE. wish_fd is -1 if there is no wish. */

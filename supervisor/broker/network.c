@@ -2,7 +2,6 @@
 
 #include "lib/log.h"
 #include "lib/sealed.h"
-#include "lib/secret_msg.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/tell.h"
@@ -55,13 +54,6 @@ void network_tell_core(struct broker *b, uint64_t serial, int sealed)
 	tell_core(b, &m, &(struct channel_fds){ { sealed }, 1 });
 }
 
-/* A randomised reference is as good as a placeholder, so it is not shown either. */
-static bool is_shown(const struct credential *c)
-{
-	return header_holds(c, REFERENCE_START) &&
-	       !header_holds(c, REFERENCE_START REFERENCE_RANDOM);
-}
-
 static int encode_view(const struct broker *b, const struct sandbox *s, bool lists_default,
 		       struct buf *out)
 {
@@ -74,7 +66,7 @@ static int encode_view(const struct broker *b, const struct sandbox *s, bool lis
 	w->limits = network_limits(b, &w->limits);
 	for (struct credential *c = w->credentials; c < w->credentials + w->credential_count; c++) {
 		c->placeholder[0] = '\0';
-		if (!is_shown(c))
+		if (!header_is_shown(c))
 			c->value.len = 0;
 	}
 	view.has_default = b->ceiling.default_grant.len > 0;
@@ -85,19 +77,20 @@ static int encode_view(const struct broker *b, const struct sandbox *s, bool lis
 	return wire_encode(egress_view_fields, &view, out);
 }
 
-void network_show(struct broker *b, const struct broker_msg *m, const struct sandbox *s)
+void network_show(struct broker *b, uint64_t id, enum sandbox_action action,
+		  const struct sandbox *s)
 {
 	static struct broker_msg answer = { .type = BROKER_SANDBOX };
 	cleanup_buf struct buf view = BUF_INIT(VIEW_BYTES_MAX);
-	bool is_info = m->use.action == USE_INFO;
+	bool is_info = action == USE_INFO;
 	struct refusal refusal;
 
 	if (encode_view(b, s, !is_info, &view) < 0) {
 		refuse(&refusal, REFUSED_BUSY, "the broker is out of memory");
-		tell_refusal(b, m->id, &refusal);
+		tell_refusal(b, id, &refusal);
 		return;
 	}
-	answer.id = m->id;
+	answer.id = id;
 	answer.sandbox = s->record;
 	answer.view = buf_span(&view);
 	if (!is_info)
@@ -127,7 +120,7 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 	wish_drop(&s->wish);
 	s->wish = wish_hold(wish);
 	if (links_rewish(b, s->serial, wish)) {
-		network_show(b, m, s);
+		network_show(b, m->id, USE_NETWORK_SET, s);
 		return;
 	}
 	refuse(&obstacle, REFUSED_SANDBOX_BUSY,

@@ -15,7 +15,8 @@ struct egress_limits network_limits(const struct broker *b, const struct egress_
 void network_tell_core(struct broker *b, uint64_t serial, int sealed);
 
 /* Answers USE_INFO or USE_NETWORK, which is permitted, with the sandbox and its view. */
-void network_show(struct broker *b, const struct broker_msg *m, const struct sandbox *s);
+void network_show(struct broker *b, uint64_t id, enum sandbox_action action,
+		  const struct sandbox *s);
 /* Answers USE_NETWORK_SET, whose caller has been admitted. */
 void network_change(struct broker *b, const struct broker_msg *m, const struct operation *op,
 		    struct sandbox *s);

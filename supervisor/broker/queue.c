@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/claims.h"
+#include "supervisor/broker/clone.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/quota.h"
@@ -81,7 +82,7 @@ static void refuse_run(struct broker *b, const struct request *request,
 	permit(b, request->id, &op);
 }
 
-static void grant(struct broker *b, struct request *request, struct warm_slot *slot,
+static bool grant(struct broker *b, struct request *request, struct warm_slot *slot,
 		  enum sandbox_start start)
 {
 	static struct broker_msg m = { .type = BROKER_GRANT };
@@ -96,28 +97,30 @@ static void grant(struct broker *b, struct request *request, struct warm_slot *s
 		       strerror(-sealed));
 		op.obstacle = &obstacle;
 	}
-	if (!op.obstacle && request->cargo && !request->cargo->load(b, request, slot, &obstacle)) {
+	if (!op.obstacle && request->cargo && request->cargo->load &&
+	    !request->cargo->load(b, request, slot, &obstacle)) {
 		op.obstacle = &obstacle;
 		permit(b, request->id, &op);
 		shelf_drop(slot);
-		return;
+		return false;
 	}
 	if (!permit(b, request->id, &op)) {
 		if (request->cargo)
 			shelf_drop(slot);
-		return;
+		return false;
 	}
 	if (request->wish)
 		network_tell_core(b, slot->serial, sealed);
 	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
 	taken.slot.serial = slot->serial;
-	tell_core(b, &taken, NULL);
+	if (!slot->revived)
+		tell_core(b, &taken, NULL);
 	if (request->sandbox) {
 		request->sandbox->wish = wish_hold(request->wish);
 		request->sandbox->record.mounts = request->mounts;
 		life_begin(b, request->sandbox, slot);
 		request->sandbox = NULL;
-		return;
+		return true;
 	}
 	m.id = request->id;
 	m.grant.start = start;
@@ -131,6 +134,7 @@ static void grant(struct broker *b, struct request *request, struct warm_slot *s
 			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
 			     GRANT_FDS });
 	shelf_drop(slot);
+	return true;
 }
 
 static bool template_works(const struct node_status *node, const struct template_status *t,
@@ -214,6 +218,31 @@ void queue_refuse(struct broker *b, struct request *held, const struct refusal *
 	remove_request(b, &b->held, held);
 }
 
+bool queue_grant_revived(struct broker *b, struct request *held, struct warm_slot *slot)
+{
+	slot->revived = true;
+
+	bool granted = grant(b, held, slot, slot->booted ? START_BOOT : START_RESTORE);
+
+	remove_request(b, &b->held, held);
+	return granted;
+}
+
+void queue_refuse_tenant(struct broker *b, const char *tenant, const struct refusal *obstacle)
+{
+	struct requests *all[] = { &b->held, &b->runs };
+
+	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
+		list_for_each(struct request, request, &all[i]->list) {
+			if (strcmp(request->peer.tenant, tenant) == 0) {
+				refuse_run(b, request, obstacle);
+				remove_request(b, all[i], request);
+			}
+		}
+	}
+	queue_tell_core(b);
+}
+
 void queue_forget(struct broker *b, struct request *held)
 {
 	remove_request(b, &b->held, held);
@@ -249,6 +278,15 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	}
 }
 
+/* Whether it names no template, and has been seen to as one that may name a checkpoint. */
+static bool is_cloned(struct broker *b, const struct broker_msg *m, struct request *request)
+{
+	struct refusal obstacle;
+
+	return !find_template(b, request->template_name, &request->template, &obstacle) &&
+	       obstacle.reason == REFUSED_NO_TEMPLATE && clone_request(b, m, request);
+}
+
 void queue_ask_run(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->run.template);
@@ -259,7 +297,7 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 		refuse_run(b, &request, &obstacle);
 		return;
 	}
-	if (m->mounts.count > 0 && catalog_defers(b, m))
+	if ((m->mounts.count > 0 && catalog_defers(b, m)) || is_cloned(b, m, &request))
 		return;
 	if (find_template(b, request.template_name, &request.template, &obstacle) &&
 	    admit_first(b, m, &request.wish, &obstacle))
@@ -280,7 +318,7 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 
 	if (welcome && m->mounts.count > 0 && catalog_defers(b, m))
 		return;
-	if (welcome && life_repeat(b, m))
+	if (welcome && (life_repeat(b, m) || is_cloned(b, m, &request)))
 		return;
 	if (welcome && find_template(b, request.template_name, &request.template, &obstacle) &&
 	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)) &&

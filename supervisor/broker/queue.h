@@ -7,7 +7,7 @@ struct request;
 
 /* What a request brings along. It lives inside something of its maker's. */
 struct cargo {
-	/* Puts it in the slot, before the request is recorded. A slot that it fails on is ended. */
+	/* Unless NULL: puts it in the slot, before the request is recorded. A failure ends the slot. */
 	bool (*load)(struct broker *b, struct request *request, struct warm_slot *slot,
 		     struct refusal *obstacle);
 	/* Unless NULL: turns the operation of a run into the one that is to be recorded. */
@@ -48,6 +48,10 @@ struct request *queue_hold(struct broker *b, struct request *model);
 void queue_release(struct broker *b, struct request *held);
 void queue_refuse(struct broker *b, struct request *held, const struct refusal *obstacle);
 void queue_forget(struct broker *b, struct request *held);
+/* The same, with a slot that core made for it, which this frees. Returns whether it was granted. */
+bool queue_grant_revived(struct broker *b, struct request *held, struct warm_slot *slot);
+/* Refuses all of the tenant's, held or queued. */
+void queue_refuse_tenant(struct broker *b, const char *tenant, const struct refusal *obstacle);
 
 void queue_tell_core(struct broker *b);
 /* After a CORE_OFFER, a CORE_STATUS and a CORE_TRUST. */

@@ -19,6 +19,7 @@ void quota_take_rules(struct broker *b, int fd)
 		log_line("read the storage settings: %s", strerror(-r));
 	else
 		b->rules = rules;
+	catalog_review_expiry(b);
 	b->stirred = true;
 }
 

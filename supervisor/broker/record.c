@@ -75,6 +75,7 @@ static void sandbox_layout(struct wire *w, struct sandbox *s)
 	WIRE_TEXT(w, r->traffic_token);
 	wire_count(w, &r->lifecycle.on_timeout, TIMEOUT_PAUSE_DISK);
 	wire_bool(w, &r->lifecycle.auto_resume);
+	wire_bounded(w, &r->lifecycle.retention_ms, SANDBOX_RETENTION_MAX_MS);
 	wire_bool(w, &s->foreign);
 	WIRE_TEXT(w, s->idempotency.key);
 	WIRE_TEXT(w, s->idempotency.digest);

@@ -26,7 +26,7 @@ void record_done(struct record *r);
 bool record_encode(const struct record *r, struct span *bytes, struct refusal *obstacle);
 void record_wipe(void);
 /*
- * Returns 0, -EBADMSG or -ENOMEM. It checks the layout, and no more: import.c has what a record from
+ * Returns 0, -EBADMSG or -ENOMEM. It checks the layout, and no more: travel.h has what a record from
  * elsewhere must pass besides.
  */
 int record_parse(struct span bytes, const char *tenant, struct record *r, struct error *err);

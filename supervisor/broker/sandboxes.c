@@ -1,11 +1,13 @@
 #include "supervisor/broker/sandboxes.h"
 
+#include <poll.h>
 #include <strings.h>
 #include <sys/random.h>
 
 #include "lib/hex.h"
 #include "lib/list_sort.h"
 #include "lib/sealed.h"
+#include "supervisor/broker/catalog.h"
 
 _Static_assert(HEX_SIZE(TOKEN_BYTES) < TOKEN_SIZE, "a token that was cut to fit is none of ours");
 
@@ -19,11 +21,36 @@ struct sandbox *sandbox_copy(const struct sandbox *model)
 	*s = *model;
 	list_init(&s->node);
 	s->door = s->lease = -1;
+	s->entry = NULL;
+	s->save[0] = '\0';
+	s->asleep = s->record.paused = false;
+	s->retry_ms = s->pause_faults = s->record.expires_ms = 0;
 	wish_hold(s->wish);
 	if (metadata.len > 0)
 		memcpy(s->metadata, metadata.data, metadata.len);
 	s->record.metadata.data = s->metadata;
 	return s;
+}
+
+bool token_make(char token[TOKEN_SIZE], struct refusal *obstacle)
+{
+	uint8_t random[TOKEN_BYTES];
+
+	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+		return refuse(obstacle, REFUSED_BUSY, "make a token: %m");
+	hex_encode(token, random, sizeof(random));
+	return true;
+}
+
+bool sandbox_make_tokens(struct sandbox_record *record, struct refusal *obstacle)
+{
+	return token_make(record->access_token, obstacle) &&
+	       token_make(record->traffic_token, obstacle);
+}
+
+bool sandbox_is_alive(const struct sandbox *s)
+{
+	return poll(&(struct pollfd){ .fd = s->door }, 1, 0) == 0;
 }
 
 static bool size_fits(const struct sandbox_order *order, const struct template_status *t,
@@ -53,16 +80,9 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 			    .metadata = order->metadata },
 	};
 	struct sandbox_record *record = &model.record;
-	uint8_t random[2][TOKEN_BYTES];
 
-	if (!size_fits(order, template, obstacle))
+	if (!size_fits(order, template, obstacle) || !sandbox_make_tokens(record, obstacle))
 		return NULL;
-	if (getrandom(random, sizeof(random), 0) != sizeof(random)) {
-		refuse(obstacle, REFUSED_BUSY, "make the sandbox's tokens: %m");
-		return NULL;
-	}
-	hex_encode(record->access_token, random[0], TOKEN_BYTES);
-	hex_encode(record->traffic_token, random[1], TOKEN_BYTES);
 	memcpy(record->template, template->name, sizeof(record->template));
 	memcpy(record->tenant, create->peer.tenant, TENANT_NAME_MAX);
 	memcpy(record->host_mask, order->host_mask, sizeof(record->host_mask));
@@ -90,6 +110,10 @@ static void sealed_fields(struct wire *w, void *message)
 	struct sandbox *s = message;
 
 	wire_u64(w, &s->deadline_ms);
+	wire_u64(w, &s->life_ms);
+	WIRE_TEXT(w, s->save);
+	wire_bool(w, &s->asleep);
+	wire_bool(w, &s->foreign);
 	idempotency_fields(w, &s->idempotency);
 	sandbox_record_fields(w, &s->record);
 }
@@ -108,7 +132,14 @@ struct sandbox *sandbox_unseal(int fd)
 
 	if (sealed_read(fd, &bytes) < 0 || wire_decode(sealed_fields, &model, buf_span(&bytes)) < 0)
 		return NULL;
-	return sandbox_copy(&model);
+
+	struct sandbox *s = sandbox_copy(&model);
+
+	if (s) {
+		memcpy(s->save, model.save, sizeof(s->save));
+		s->asleep = model.asleep;
+	}
+	return s;
 }
 
 static const struct sandbox_record *record_at(const struct list *node)
@@ -163,7 +194,8 @@ static bool passes(const struct sandbox_record *record, const struct sandbox_fil
 {
 	int order = compare(record, filter->after.started_ms, filter->after.id);
 
-	return (!filter->after.id[0] || (filter->oldest_first ? order > 0 : order < 0)) &&
+	return !(record->paused ? filter->without_paused : filter->without_running) &&
+	       (!filter->after.id[0] || (filter->oldest_first ? order > 0 : order < 0)) &&
 	       record->started_ms >= filter->started_from_ms &&
 	       (!filter->template[0] || strcmp(record->template, filter->template) == 0) &&
 	       has_pairs(record->metadata, filter->metadata);
@@ -177,19 +209,50 @@ static void listed_fields(struct wire *w, void *message)
 	sandbox_record_fields(w, &record);
 }
 
-int sandboxes_page(const struct list *table, const char *tenant,
+struct walk {
+	const struct list *table, *at;
+};
+
+static void step(struct walk *walk, bool forwards)
+{
+	walk->at = forwards ? walk->at->next : walk->at->prev;
+}
+
+/* The next of the two tables' sandboxes, or NULL. One that is in both has the same place in each. */
+static const struct sandbox *next_of(struct walk *running, struct walk *paused, bool forwards)
+{
+	int order = running->at == running->table ?
+			    1 :
+		    paused->at == paused->table ?
+			    -1 :
+			    sandboxes_compare(running->at, paused->at) * (forwards ? 1 : -1);
+	struct walk *first = order <= 0 ? running : paused;
+
+	if (first->at == first->table)
+		return NULL;
+
+	const struct sandbox *s = container_of(first->at, struct sandbox, node);
+
+	step(first, forwards);
+	if (order == 0)
+		step(paused, forwards);
+	return s;
+}
+
+int sandboxes_page(const struct list *running, const struct list *paused, const char *tenant,
 		   const struct sandbox_filter *filter, struct buf *page)
 {
-	const struct list *node = table;
+	struct walk walks[] = { { running, running }, { paused, paused } };
 	uint32_t count = 0;
 
-	while ((node = filter->oldest_first ? node->next : node->prev) != table) {
-		const struct sandbox_record *record = record_at(node);
-
-		if (strcmp(record->tenant, tenant) != 0 || !passes(record, filter))
+	step(&walks[0], filter->oldest_first);
+	step(&walks[1], filter->oldest_first);
+	for (const struct sandbox *s; (s = next_of(&walks[0], &walks[1], filter->oldest_first));) {
+		if (!sandbox_belongs(s, tenant) || (s->entry && s->entry->doomed) ||
+		    !passes(&s->record, filter))
 			continue;
 
-		int r = count++ < filter->limit ? wire_encode(listed_fields, record, page) :
+		int r = count++ < filter->limit ? wire_encode(listed_fields, &s->record, page) :
 						  -EMSGSIZE;
 
 		if (r < 0)

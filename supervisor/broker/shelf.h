@@ -10,6 +10,7 @@ struct warm_slot {
 	uint64_t serial;
 	uint32_t template;
 	bool booted;
+	bool revived; /* made for one request, and taken already */
 	char sandbox[SANDBOX_ID_SIZE];
 	struct channel_fds fds;
 };

@@ -1,18 +1,48 @@
 #include "supervisor/broker/storage.h"
 
 #include "lib/clock.h"
-#include "supervisor/broker/depot_link.h"
-#include "supervisor/broker/later.h"
+#include "supervisor/broker/amend.h"
+#include "supervisor/broker/archive.h"
+#include "supervisor/broker/checkpoint.h"
+#include "supervisor/broker/clone.h"
+#include "supervisor/broker/erase.h"
+#include "supervisor/broker/pause.h"
 #include "supervisor/broker/record.h"
+#include "supervisor/broker/removal.h"
+#include "supervisor/broker/resume.h"
 #include "supervisor/broker/stored.h"
+#include "supervisor/broker/usage.h"
 #include "supervisor/broker/volumes.h"
+
+static void show(struct broker *b, const struct broker_msg *m)
+{
+	(m->storage.kind == ITEM_VOLUME ? volumes_ask : checkpoint_show)(b, m);
+}
+
+static void remove_item(struct broker *b, const struct broker_msg *m)
+{
+	(m->storage.kind == ITEM_VOLUME ? volumes_ask : removal_ask)(b, m);
+}
 
 /* Each is called for a welcome peer, with the catalog ready. */
 static void (*const handlers[STORAGE_ACTIONS])(struct broker *b, const struct broker_msg *m) = {
-	[STORAGE_LIST] = stored_list, [STORAGE_MAKE_VOLUME] = volumes_ask,
-	[STORAGE_READ] = volumes_ask, [STORAGE_WRITE] = volumes_ask,
-	[STORAGE_PUSH] = volumes_ask, [STORAGE_COMMIT] = volumes_ask,
-	[STORAGE_SHOW] = volumes_ask, [STORAGE_REMOVE] = volumes_ask,
+	[STORAGE_PAUSE] = pause_ask,
+	[STORAGE_CHECKPOINT] = checkpoint_ask,
+	[STORAGE_ROLLBACK] = resume_rollback,
+	[STORAGE_FORK] = clone_fork,
+	[STORAGE_RETAIN] = amend_retention,
+	[STORAGE_LIST] = stored_list,
+	[STORAGE_SHOW] = show,
+	[STORAGE_REMOVE] = remove_item,
+	[STORAGE_MAKE_VOLUME] = volumes_ask,
+	[STORAGE_READ] = volumes_ask,
+	[STORAGE_WRITE] = volumes_ask,
+	[STORAGE_PUSH] = volumes_ask,
+	[STORAGE_COMMIT] = volumes_ask,
+	[STORAGE_EXPORT] = archive_export,
+	[STORAGE_IMPORT] = archive_import,
+	[STORAGE_USAGE] = usage_ask,
+	[STORAGE_ERASE] = erase_ask,
 };
 
 static bool caller_suffices(const struct storage_request *q, struct refusal *obstacle)
@@ -30,9 +60,7 @@ void storage_ask(struct broker *b, const struct broker_msg *m)
 	    caller_suffices(&m->storage, &obstacle)) {
 		if (catalog_defers(b, m))
 			return;
-		if (catalog_is_ready(b, &obstacle) &&
-		    (handlers[m->storage.action] ||
-		     refuse(&obstacle, REFUSED_NOT_SUPPORTED, "this is not supported"))) {
+		if (catalog_is_ready(b, &obstacle)) {
 			handlers[m->storage.action](b, m);
 			return;
 		}
@@ -45,10 +73,9 @@ uint64_t storage_tend(struct broker *b)
 	if (b->stirred || (b->stored_due_ms != NEVER && monotonic_ms() >= b->stored_due_ms)) {
 		b->stirred = false;
 		b->stored_due_ms = NEVER;
-
-		uint64_t due_ms = later_replay(b);
-
-		b->stored_due_ms = MIN(b->stored_due_ms, due_ms);
+		changes_tend(b);
+		removal_tend(b);
+		change_due(b, later_replay(b));
 	}
 
 	uint64_t volumes_ms = volumes_tend(b);
@@ -65,6 +92,7 @@ void storage_init(struct broker *b)
 	list_init(&b->depot.asks);
 	list_init(&b->catalog.entries);
 	list_init(&b->paused);
+	list_init(&b->changes.list);
 	list_init(&b->pending);
 	list_init(&b->later.list);
 	volumes_init(b);
@@ -72,6 +100,6 @@ void storage_init(struct broker *b)
 
 void storage_done(struct broker *b)
 {
-	depot_link_replace(b, -1);
+	changes_done(b);
 	volumes_done(b);
 }

@@ -39,7 +39,7 @@ void tell_gateway(struct broker *b, const struct broker_msg *m, const struct cha
 	}
 }
 
-void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal)
+const struct broker_msg *refusal_message(uint64_t id, const struct refusal *refusal)
 {
 	static struct broker_msg m = { .type = BROKER_REFUSAL };
 
@@ -47,7 +47,12 @@ void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal)
 	m.refusal.reason = refusal->reason;
 	m.refusal.retry_after_s = retry_after_s[refusal->reason];
 	memcpy(m.refusal.message, refusal->message, sizeof(m.refusal.message));
-	tell_gateway(b, &m, NULL);
+	return &m;
+}
+
+void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal)
+{
+	tell_gateway(b, refusal_message(id, refusal), NULL);
 }
 
 bool permit(struct broker *b, uint64_t id, const struct operation *op)

@@ -1,13 +1,16 @@
 #include "supervisor/broker/use.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "lib/vmm_msg.h"
+#include "supervisor/broker/amend.h"
+#include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/pass.h"
+#include "supervisor/broker/removal.h"
+#include "supervisor/broker/resume.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/tenures.h"
 
@@ -33,13 +36,6 @@ bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct 
 		return refuse(obstacle, REFUSED_SANDBOX_BUSY,
 			      "the sandbox has yet to take up the operations before this one");
 	return r == 0 || refuse(obstacle, REFUSED_BUSY, "open a stream: %s", strerror(-r));
-}
-
-/* A client whose stream has just ended asks next whether the sandbox has, maybe before core knows. */
-static bool is_alive(const struct sandbox *s, struct refusal *obstacle)
-{
-	return poll(&(struct pollfd){ .fd = s->door }, 1, 0) == 0 ||
-	       refuse_missing(obstacle, s->record.id);
 }
 
 /* A command or a URL may well hold one, or its start if the text was cut to fit. */
@@ -82,7 +78,7 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 		return;
 	s->ask_id = 0;
 	if (use->action == USE_INFO || use->action == USE_NETWORK) {
-		network_show(b, m, s);
+		network_show(b, id, use->action, s);
 		return;
 	}
 	if (use->action == USE_CONNECT || use->action == USE_TIMEOUT) {
@@ -102,44 +98,122 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 	}
 }
 
-void use_sandbox(struct broker *b, const struct broker_msg *m)
+/* The paused ones are looked at only if none that runs fits. */
+static enum admission judge(struct broker *b, const struct broker_msg *m, struct sandbox **s,
+			    struct refusal *obstacle)
+{
+	const char *tenant = m->peer.tenant, *id = m->use.pass.sandbox;
+	uint64_t now_s = realtime_ms() / 1000;
+	enum admission admission = pass_judge(&b->sandboxes, tenant, &m->use, now_s, s, obstacle);
+
+	if (*s || !catalog_is_ready(b, obstacle))
+		return admission;
+	admission = pass_judge(&b->paused, tenant, &m->use, now_s, s, obstacle);
+	if (*s && (*s)->entry->doomed) {
+		refuse_missing(obstacle, (*s)->record.id);
+		*s = NULL;
+	} else if (!*s && id[0] && m->use.pass.caller == CALLER_HOLDER) {
+		find_refuse(b, tenant, id, obstacle);
+	}
+	return *s ? admission : NOT_ADMITTED;
+}
+
+static bool only_looks(enum sandbox_action action)
+{
+	return action == USE_INFO || action == USE_NETWORK || action == USE_HEALTH;
+}
+
+/* For a use that needs more than a running slot. Returns false if it is to be refused. */
+static bool use_stored(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		       struct sandbox *s, struct refusal *obstacle)
+{
+	enum sandbox_action action = m->use.action;
+
+	if (action == USE_KILL) {
+		if (permit(b, m->id, op))
+			removal_kill(b, s, m);
+	} else if (action == USE_HEALTH && s->record.paused) {
+		return refuse_paused(obstacle, s->record.id);
+	} else if (only_looks(action)) {
+		carry_out(b, m, op, s, NULL);
+	} else if (change_of(b, s->record.id)) {
+		refuse_held(obstacle, s->record.id);
+		return later_ask(b, m, s->record.id, obstacle);
+	} else if (action == USE_CONNECT) {
+		resume_connect(b, m, op, s);
+	} else if (action == USE_NETWORK_SET) {
+		amend_network(b, m, op, s);
+	} else {
+		return resume_for_use(b, m, s, obstacle);
+	}
+	return true;
+}
+
+/* Likewise. */
+static bool use_admitted(struct broker *b, const struct broker_msg *m, const struct operation *op,
+			 struct sandbox *s, struct refusal *obstacle)
 {
 	cleanup_fds struct channel_fds stream = { .count = 0 };
+	const struct change *c = change_of(b, s->record.id);
+
+	if (s->record.paused || (c && (c->blocks || m->use.action == USE_KILL)))
+		return use_stored(b, m, op, s, obstacle);
+	if (action_has_stream(m->use.action) ?
+		    !use_open_stream(s->door, s->record.id, &stream, obstacle) :
+		    !sandbox_is_alive(s) && !refuse_missing(obstacle, s->record.id))
+		return false;
+	carry_out(b, m, op, s, &stream);
+	return true;
+}
+
+/* Returns false if the use is not the kill of a paused one whose record cannot be read. */
+static bool kill_unreadable(struct broker *b, const struct broker_msg *m,
+			    const struct operation *op)
+{
+	struct entry *e = m->use.action == USE_KILL && m->use.pass.caller == CALLER_HOLDER ?
+				  find_unreadable(b, m->peer.tenant, m->use.pass.sandbox) :
+				  NULL;
+
+	if (e && permit(b, m->id, op))
+		removal_kill_unreadable(b, e, m);
+	return e;
+}
+
+void use_sandbox(struct broker *b, const struct broker_msg *m)
+{
 	const struct sandbox_use *use = &m->use;
 	enum admission admission = NOT_ADMITTED;
-	struct operation op = {
-		.kind = OPERATION_USE, .peer = &m->peer, .life_ms = use->life_ms, .use = use
-	};
+	struct operation op = { .kind = OPERATION_USE,
+				.peer = &m->peer,
+				.sandbox = use->pass.sandbox[0] ? use->pass.sandbox : NULL,
+				.life_ms = use->life_ms,
+				.use = use };
 	char detail[USE_DETAIL_SIZE];
 	struct sandbox *s = NULL;
 	struct refusal obstacle;
 
-	if (peer_is_welcome(b->trust, &m->peer, &obstacle))
-		admission = pass_judge(&b->sandboxes, m->peer.tenant, use, realtime_ms() / 1000, &s,
-				       &obstacle);
-	op.sandbox = use->pass.sandbox[0] ? use->pass.sandbox : NULL;
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle)) {
+		admission = judge(b, m, &s, &obstacle);
+		if (!s && (catalog_defers(b, m) || kill_unreadable(b, m, &op)))
+			return;
+	}
 	/* Without its sandbox, there is no telling what in the detail is a token. */
 	if (s) {
 		memcpy(detail, use->detail, sizeof(detail));
 		hide_token(detail, s->record.access_token);
 		hide_token(detail, s->record.traffic_token);
 		op.sandbox = s->record.id;
+		op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;
 		*(use->action == USE_EXEC ? &op.command : &op.detail) = detail[0] ? detail : NULL;
 	}
-	if (!s || admission == NOT_ADMITTED ||
-	    !(action_has_stream(use->action) ?
-		      use_open_stream(s->door, s->record.id, &stream, &obstacle) :
-		      is_alive(s, &obstacle))) {
-		op.obstacle = &obstacle;
-		op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
-		permit(b, m->id, &op);
-		/* Its vmm may have shut the door and be alive. */
-		if (s && admission == ADMITTED && use->action == USE_KILL)
-			life_gone(b, s->serial, "its vmm no longer took operations");
+	if (s && admission != NOT_ADMITTED && use_admitted(b, m, &op, s, &obstacle))
 		return;
-	}
-	op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;
-	carry_out(b, m, &op, s, &stream);
+	op.obstacle = &obstacle;
+	op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;
+	permit(b, m->id, &op);
+	/* Its vmm may have shut the door and be alive. */
+	if (s && admission == ADMITTED && use->action == USE_KILL)
+		life_gone(b, s->serial, "its vmm no longer took operations");
 }
 
 void use_list(struct broker *b, const struct broker_msg *m)
@@ -147,10 +221,17 @@ void use_list(struct broker *b, const struct broker_msg *m)
 	static struct broker_msg answer = { .type = BROKER_PAGE };
 	cleanup_buf struct buf page = BUF_INIT(SANDBOX_PAGE_BYTES);
 	struct operation op = { .kind = OPERATION_LIST, .peer = &m->peer };
-	int r = sandboxes_page(&b->sandboxes, m->peer.tenant, &m->filter, &page);
+	bool needs_catalog = !m->filter.without_paused;
 	struct refusal obstacle;
 
-	if (r < 0) {
+	if (needs_catalog && catalog_defers(b, m))
+		return;
+
+	int r = sandboxes_page(&b->sandboxes, &b->paused, m->peer.tenant, &m->filter, &page);
+
+	if (needs_catalog && !catalog_is_ready(b, &obstacle)) {
+		op.obstacle = &obstacle;
+	} else if (r < 0) {
 		refuse(&obstacle, REFUSED_BUSY, "the broker is out of memory");
 		op.obstacle = &obstacle;
 	}

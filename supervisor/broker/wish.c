@@ -108,6 +108,12 @@ bool header_holds(const struct credential *c, const char *text)
 	       memmem(c->value.data, c->value.len, text, strlen(text));
 }
 
+bool header_is_shown(const struct credential *c)
+{
+	return header_holds(c, REFERENCE_START) &&
+	       !header_holds(c, REFERENCE_START REFERENCE_RANDOM);
+}
+
 static bool append(json_t *record, const char *list, struct span text)
 {
 	if (!json_object_get(record, list))

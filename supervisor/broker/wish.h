@@ -32,6 +32,8 @@ struct wish *wish_unseal(int fd);
 
 /* Whether it is a CREDENTIAL_SET whose value has the text in it. */
 bool header_holds(const struct credential *c, const char *text);
+/* Whether its value refers to secrets by name. A randomised reference is as good as a placeholder. */
+bool header_is_shown(const struct credential *c);
 
 /* Adds what it asks for to an audit record, with no value. Returns false for lack of memory. */
 bool wish_describe(const struct wish *wish, json_t *record);

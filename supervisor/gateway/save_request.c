@@ -70,6 +70,7 @@ int save_request_read(enum save_api api, json_t *body, struct storage_request *q
 	if (api == SAVE_E2B_RETENTION && !json_object_get(body, E2B_RETENTION))
 		return problem_invalid(problem, E2B_RETENTION " is required, and may be null");
 	q->disk_only |= !with_memory;
+	q->replace = api == SAVE_E2B_SNAPSHOT;
 	q->limit = count;
 	return 0;
 }

@@ -70,6 +70,7 @@ static void restart_broker(void)
 
 	broker_done(&broker);
 	broker_init(&broker, core_fd, &logbook);
+	link_empty_depot();
 	send_status(0);
 	send_trust(NULL);
 	for (uint64_t serial = 0; serial < SERIALS; serial++)

@@ -488,6 +488,7 @@ static void newest_wish_outlasts_a_restart_and_a_late_word_from_core(void **stat
 
 	broker_done(&broker);
 	broker_init(&broker, core_fd, &logbook);
+	link_empty_depot();
 	send_status(0);
 	send_trust(NULL);
 	core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = 1 },

@@ -8,7 +8,7 @@
 #define PAIRS(text) span_of(text, sizeof(text))
 #define table_test(name) cmocka_unit_test_teardown(name, empty_table)
 
-static struct list table = { &table, &table };
+static struct list table = { &table, &table }, none = { &none, &none };
 
 static struct sandbox *add(const char *id, uint64_t started_ms, const char *template,
 			   struct span metadata)
@@ -39,7 +39,7 @@ static int empty_table(void **state)
 static const char *page_of(struct sandbox_filter *filter)
 {
 	cleanup_buf struct buf page = BUF_INIT(SANDBOX_PAGE_BYTES);
-	int more = sandboxes_page(&table, "acme", filter, &page);
+	int more = sandboxes_page(&table, &none, "acme", filter, &page);
 	struct wire w = { .in = cursor_of(buf_span(&page)) };
 	static char ids[SANDBOX_PAGE_BYTES];
 	struct sandbox_record record;

@@ -8,8 +8,10 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "lib/depot_msg.h"
 #include "lib/sealed.h"
 #include "supervisor/broker/broker.h"
+#include "supervisor/broker/depot_link.h"
 #include "tests/broker/logbook.h"
 
 #define broker_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -25,7 +27,7 @@ enum {
 static struct broker broker;
 static struct broker_msg answer;
 static struct channel_fds granted;
-static int gateway, fds_before;
+static int gateway, depot_end, fds_before;
 static uint64_t now_ms;
 static uint64_t wall_ahead_ms; /* of the monotonic clock */
 static struct peer caller;
@@ -41,6 +43,8 @@ static struct {
 	struct core_msg queue;
 	uint64_t taken, ended, token;
 	int questions;
+	struct revival revivals[SERIALS]; /* that wait, oldest first */
+	size_t revival_count;
 	struct core_msg admin;
 	struct channel_fds stream;
 } core;
@@ -51,6 +55,16 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 
 	*tp = (struct timespec){ (time_t)(ms / 1000), (long)(ms % 1000 * 1000000) };
 	return 0;
+}
+
+static inline void forget_revival(uint64_t token)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < core.revival_count; i++)
+		if (core.revivals[i].token != token)
+			core.revivals[kept++] = core.revivals[i];
+	core.revival_count = kept;
 }
 
 /* Ends the broker's turn, and has core read. Returns how long the broker would sleep. */
@@ -83,6 +97,11 @@ static inline int tend(void)
 			core.stream = fds;
 		} else if (m.type == CORE_QUEUE) {
 			core.queue = m;
+		} else if (m.type == CORE_REVIVE) {
+			assert_true(core.revival_count < SERIALS);
+			core.revivals[core.revival_count++] = m.revival;
+		} else if (m.type == CORE_GIVE_UP) {
+			forget_revival(m.slot.token);
 		} else if (m.type == CORE_TAKEN) {
 			core.taken = m.slot.serial;
 		} else if (m.type == CORE_END) {
@@ -146,6 +165,27 @@ static inline void link_gateway(void)
 	core_says(&(struct core_msg){ .type = CORE_LINK }, &ends);
 	close_fd(&gateway);
 	gateway = ends.fd[1];
+}
+
+/* It has yet to list anything. */
+static inline void link_depot(void)
+{
+	cleanup_fds struct channel_fds ends = { .count = 1 };
+
+	assert_int_equal(channel_pair(ends.fd), 0);
+	core_says(&(struct core_msg){ .type = CORE_DEPOT }, &ends);
+	close_fd(&depot_end);
+	depot_end = ends.fd[1];
+}
+
+static inline void link_empty_depot(void)
+{
+	static const struct depot_msg listed = { .type = DEPOT_LISTED };
+
+	link_depot();
+	assert_int_equal(channel_send(depot_end, depot_msg_fields, &listed, NULL), 0);
+	depot_link_hear(&broker);
+	tend();
 }
 
 static inline void offer(uint64_t serial, uint32_t template, bool booted)
@@ -238,7 +278,7 @@ static inline int start(void **state)
 		return -1;
 	now_ms = 1;
 	wall_ahead_ms = 0;
-	gateway = -1;
+	gateway = depot_end = -1;
 	caller = (struct peer){ "app", "acme", "client", "0a", EXPIRY_S, "c1" };
 	core = (typeof(core)){ .fd = ends[0] };
 	core.node = (struct node_status){
@@ -252,6 +292,7 @@ static inline int start(void **state)
 	broker_init(&broker, ends[1], &logbook);
 	send_status(0);
 	send_trust(NULL);
+	link_empty_depot();
 	link_gateway();
 	return 0;
 }
@@ -262,6 +303,7 @@ static inline int stop(void **state)
 	close_fd(&broker.core_fd);
 	close_fd(&core.fd);
 	close_fd(&gateway);
+	close_fd(&depot_end);
 	channel_fds_done(&granted);
 	channel_fds_done(&core.stream);
 	for (size_t i = 0; i < SERIALS; i++) {

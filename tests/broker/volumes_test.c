@@ -292,6 +292,7 @@ static void run_outlives_the_broker(void **state)
 	(void)state;
 	broker_done(&broker);
 	broker_init(&broker, core_fd, &logbook);
+	link_empty_depot();
 	assert_false(lease_is_closed(1));
 	close(lease);
 	assert_true(lease_is_closed(1));

@@ -1,0 +1,342 @@
+#include "supervisor/broker/archive.h"
+
+#include <stdio.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+#include "supervisor/broker/admit.h"
+#include "supervisor/broker/checkpoint.h"
+#include "supervisor/broker/find.h"
+#include "supervisor/broker/mount_rules.h"
+#include "supervisor/broker/quota.h"
+#include "supervisor/broker/removal.h"
+#include "supervisor/broker/save.h"
+#include "supervisor/broker/stored.h"
+#include "supervisor/broker/tell.h"
+#include "supervisor/broker/travel.h"
+#include "supervisor/broker/volumes.h"
+
+struct archive {
+	struct change change;
+	int stream;  /* the depot's end, by which it can be cut off */
+	int outcome; /* a channel to the gateway */
+	struct stored stored;
+	struct record record; /* an import's */
+};
+
+static void release(struct broker *b, struct change *c)
+{
+	struct archive *a = (struct archive *)c;
+
+	(void)b;
+	close_fd(&a->stream);
+	close_fd(&a->outcome);
+	record_done(&a->record);
+}
+
+static void interrupt(struct broker *b, struct change *c)
+{
+	(void)b;
+	shutdown(((struct archive *)c)->stream, SHUT_RDWR);
+}
+
+static void refused(struct broker *b, struct change *c, const struct refusal *why)
+{
+	c->refused = NULL;
+	change_refuse(b, c, why);
+	channel_send(((struct archive *)c)->outcome, broker_msg_fields,
+		     refusal_message(c->asker.id, why), NULL);
+}
+
+static void succeed(struct broker *b, struct archive *a)
+{
+	channel_send(a->outcome, broker_msg_fields, stored_message(a->change.asker.id, &a->stored),
+		     NULL);
+	change_end(b, &a->change);
+}
+
+static bool has_room(const struct broker *b, const char *tenant, struct refusal *obstacle)
+{
+	uint32_t all = 0, own = 0;
+
+	list_for_each(struct change, c, &b->changes.list) {
+		all += c->release == release;
+		own += c->release == release && strcmp(c->peer.tenant, tenant) == 0;
+	}
+	return (all < ARCHIVES_MAX && own < TENANT_ARCHIVES_MAX) ||
+	       refuse(obstacle, REFUSED_BUSY,
+		      "a tenant has at most %d exports and imports in progress, and a node %d",
+		      TENANT_ARCHIVES_MAX, ARCHIVES_MAX);
+}
+
+/* Records the request, asks the depot, and gives the gateway its two descriptors. */
+static void begin(struct broker *b, const struct broker_msg *m, struct depot_msg *order,
+		  const struct stored *stored, step_fn *next)
+{
+	cleanup_fds struct channel_fds theirs = { .count = 0 };
+	struct refusal obstacle;
+	struct change *c = has_room(b, m->peer.tenant, &obstacle) ?
+				   change_new(b, sizeof(struct archive), m->peer.tenant, m, next,
+					      &obstacle) :
+				   NULL;
+	struct archive *a = (struct archive *)c;
+	int ends[2];
+
+	if (!c) {
+		storage_refuse(b, m, NULL, &obstacle);
+		return;
+	}
+	a->stream = a->outcome = -1;
+	a->stored = *stored;
+	c->release = release;
+	c->interrupt = interrupt;
+	c->op.item = a->stored.id;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0) {
+		a->stream = ends[0];
+		theirs.fd[theirs.count++] = ends[1];
+	}
+	if (a->stream < 0 || channel_pair(ends) < 0) {
+		refuse(&obstacle, REFUSED_BUSY, "make a stream for the archive: %m");
+		change_fail(b, c, &obstacle);
+		return;
+	}
+	a->outcome = ends[0];
+	theirs.fd[theirs.count++] = ends[1];
+	if (!change_permit(b, c))
+		return;
+	if (!change_ask(b, c, order, &(struct channel_fds){ { a->stream }, 1 }, next)) {
+		change_fail(b, c, &c->failure);
+		return;
+	}
+	c->refused = refused;
+	change_take_asker(c);
+	tell_gateway(b, stored_message(m->id, order->type == DEPOT_EXPORT ? stored : NULL),
+		     &theirs);
+}
+
+static void exported(struct broker *b, struct change *c)
+{
+	if (c->failed)
+		change_fail(b, c, &c->failure);
+	else
+		succeed(b, (struct archive *)c);
+}
+
+static const struct entry *find_exported(struct broker *b, const struct broker_msg *m)
+{
+	const struct storage_request *q = &m->storage;
+	const struct sandbox *s = NULL;
+	struct refusal obstacle;
+	const struct entry *e;
+
+	if (q->kind == ITEM_PAUSED && !(s = find_idle(b, m)))
+		return NULL;
+	e = s ? s->entry : catalog_need(b, m->peer.tenant, q->kind, q->name, &obstacle);
+	if (s && !e)
+		refuse(&obstacle, REFUSED_CONFLICT,
+		       "the sandbox %s is running; pause it, or export a checkpoint of it",
+		       s->record.id);
+	if (!e)
+		storage_refuse(b, m, NULL, &obstacle);
+	return e;
+}
+
+void archive_export(struct broker *b, const struct broker_msg *m)
+{
+	cleanup_record struct record record = { .kind = 0 };
+	const struct entry *e = find_exported(b, m);
+	struct depot_msg order = { .type = DEPOT_EXPORT };
+	struct refusal obstacle;
+
+	if (!e)
+		return;
+	order.item = e->item;
+	if (!entry_is_whole(e, &obstacle) || !entry_read(e, &record, &obstacle) ||
+	    !travel_strip(&record, &obstacle) ||
+	    !record_encode(&record, &order.item.record, &obstacle)) {
+		storage_refuse(b, m, e, &obstacle);
+		return;
+	}
+
+	struct stored stored = stored_of(b, e);
+
+	begin(b, m, &order, &stored, exported);
+}
+
+static bool id_is_taken(const struct broker *b, const char *id)
+{
+	const struct list *tables[] = { &b->sandboxes, &b->starting, &b->paused };
+
+	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+		list_for_each(struct sandbox, s, tables[i])
+			if (strcasecmp(s->record.id, id) == 0)
+				return true;
+	list_for_each(struct change, c, &b->changes.list)
+		if (strcasecmp(c->sandbox, id) == 0)
+			return true;
+	return false;
+}
+
+/* A read-only volume came in the archive. A writable one is whichever has its name here. */
+static bool bind_volumes(struct broker *b, struct record *record, struct refusal *obstacle)
+{
+	struct sandbox_record *r = &record->sandbox->record;
+
+	for (struct volume_mount *v = r->mounts.at; v < r->mounts.at + r->mounts.count; v++) {
+		const struct entry *e = catalog_find(b, r->tenant, ITEM_VOLUME, v->name);
+		const struct sandbox *writer = e ? volumes_writer(b, e) : NULL;
+
+		v->id[0] = '\0';
+		v->generation = MIN(v->generation, (uint64_t)INT64_MAX);
+		if (v->mode != VOLUME_WRITABLE)
+			continue;
+		if (!e)
+			return refuse(obstacle, REFUSED_CONFLICT,
+				      "the sandbox has the writable volume %s, which is not in its "
+				      "archive; export and import that first",
+				      v->name);
+		if (writer)
+			return refuse(
+				obstacle, REFUSED_CONFLICT,
+				"the sandbox needs the volume %s, whose one writer is the sandbox %s",
+				v->name, writer->record.id);
+		memcpy(v->id, e->item.id, sizeof(v->id));
+		record->stale_memory = true;
+	}
+	return mounts_are_sound(&r->mounts, obstacle);
+}
+
+static bool adopt_paused(struct broker *b, struct archive *a, struct refusal *obstacle)
+{
+	struct sandbox *s = a->record.sandbox;
+	struct change *c = &a->change;
+
+	if (c->storage.name[0])
+		return refuse(obstacle, REFUSED_INVALID,
+			      "the archive holds a paused sandbox, which has no name");
+	if (!sandbox_make_tokens(&s->record, obstacle) || !admit_import(b, s, obstacle))
+		return false;
+	if (c->storage.new_id || id_is_taken(b, s->record.id)) {
+		snprintf(s->record.id, sizeof(s->record.id), "%s%s", b->node.name, a->stored.id);
+		a->record.renamed = true;
+	}
+	change_hold(c, s->record.id, true);
+	c->op.wish = s->wish;
+	return true;
+}
+
+static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obstacle)
+{
+	struct change *c = &a->change;
+	const char *tenant = c->peer.tenant;
+	char *name = a->record.name;
+	bool is_volume = a->record.kind == ITEM_VOLUME;
+
+	if (c->storage.name[0])
+		memcpy(name, c->storage.name, sizeof(a->record.name));
+	if (!name[0])
+		return true;
+	if (!(is_volume ? volume_name_is_sound(name, obstacle) :
+			  checkpoint_name_is_allowed(b, name, obstacle)))
+		return false;
+	c->op.item_name = name;
+	if (catalog_find(b, tenant, a->record.kind, name) ||
+	    (is_volume ? depot_is_naming : checkpoint_is_being_named)(b, tenant, name))
+		return refuse(
+			obstacle, REFUSED_CONFLICT,
+			"there is a %s %s already; import this one under another name (--name)",
+			is_volume ? "volume" : "checkpoint", name);
+	if (!is_volume)
+		memcpy(c->name, name, sizeof(c->name));
+	return !is_volume || token_make(a->record.token, obstacle);
+}
+
+/* Makes the archive's record the one that is to be stored. */
+static bool adopt(struct broker *b, struct archive *a, const struct entry *e,
+		  struct refusal *obstacle)
+{
+	struct record *record = &a->record;
+	struct error err;
+
+	if (record_parse(e->item.record, e->item.tenant, record, &err) < 0)
+		return refuse(obstacle, REFUSED_INVALID, "the archive cannot be used: %s",
+			      err.text);
+	if (record->kind != e->item.kind ||
+	    (record->sandbox && record->sandbox->record.disk_bytes != e->item.size_bytes))
+		return refuse(obstacle, REFUSED_INVALID,
+			      "the archive cannot be used: its record does not describe its files");
+	if (!travel_vet(record, obstacle) || !travel_strip(record, obstacle))
+		return false;
+	if (item_charge_bytes(&e->item) > quota_room_bytes(b, e->item.tenant, e->item.id))
+		return quota_refuse(b, e->item.tenant, obstacle);
+	if (record->sandbox) {
+		struct sandbox_record *r = &record->sandbox->record;
+
+		record->sandbox->foreign = true;
+		r->started_ms = MIN(r->started_ms, e->item.created_ms);
+		r->ends_ms = MIN(r->ends_ms, e->item.created_ms);
+		if (!bind_volumes(b, record, obstacle))
+			return false;
+	}
+	return (record->kind == ITEM_PAUSED ? adopt_paused : adopt_name)(b, a, obstacle);
+}
+
+static void discard(struct broker *b, struct change *c)
+{
+	const struct entry *e = catalog_get(b, ((struct archive *)c)->stored.id);
+
+	if (e)
+		removal_start(b, c->peer.tenant, e->item.id);
+	if (!change_stops(b, c))
+		change_fail(b, c, &c->failure);
+}
+
+static void amended(struct broker *b, struct change *c)
+{
+	struct archive *a = (struct archive *)c;
+	const struct entry *e = catalog_get(b, a->stored.id);
+
+	if (c->failed || c->aborted || !e) {
+		discard(b, c);
+		return;
+	}
+	a->stored = stored_of(b, e);
+	succeed(b, a);
+}
+
+static void imported(struct broker *b, struct change *c)
+{
+	struct archive *a = (struct archive *)c;
+	const struct entry *e = catalog_get(b, a->stored.id);
+
+	close_fd(&a->stream);
+	if (!c->failed && !e)
+		refuse(&c->failure, REFUSED_NOT_READY,
+		       "the node's depot restarted; nothing was stored");
+	if (c->failed || c->aborted || !e) {
+		discard(b, c);
+		return;
+	}
+	if (!change_has_turn(b, c, 0))
+		return;
+	/* A second record says what it turned out to be. */
+	c->op.detail = "it has arrived";
+	if (adopt(b, a, e, &c->failure) && authorise(b->audit, b->trust, &c->op, &c->failure))
+		save_amend(b, c, e, &a->record, amended);
+	else
+		discard(b, c);
+}
+
+void archive_import(struct broker *b, const struct broker_msg *m)
+{
+	struct depot_msg order = { .type = DEPOT_IMPORT };
+	struct stored stored = { .kind = ITEM_PAUSED };
+	struct refusal obstacle;
+
+	if (!item_begin(&order.item, ITEM_PAUSED, m->peer.tenant, &obstacle)) {
+		storage_refuse(b, m, NULL, &obstacle);
+		return;
+	}
+	memcpy(stored.id, order.item.id, sizeof(stored.id));
+	begin(b, m, &order, &stored, imported);
+}

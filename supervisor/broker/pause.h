@@ -1,0 +1,14 @@
+/* Pausing a sandbox, because a client asks or its time is up. */
+#pragma once
+
+#include "supervisor/broker/broker.h"
+
+/* After a pause at its timeout has failed. */
+#define PAUSE_AGAIN_MS 15000
+/* So many of those by its guest's own fault end it. */
+#define PAUSE_FAULTS_MAX 3
+
+/* For STORAGE_PAUSE. */
+void pause_ask(struct broker *b, const struct broker_msg *m);
+/* For one that no change holds. It pauses, or gets a retry_ms. */
+void pause_overdue(struct broker *b, struct sandbox *s);
