@@ -30,6 +30,7 @@ static int create(int argc, char **argv, struct error *err)
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);
 	struct mount_options mounts = {};
+	char id[SANDBOX_ID_SIZE];
 	bool as_json = false;
 	int lost = !request; /* not 0 once jansson has run out of memory */
 
@@ -63,14 +64,10 @@ static int create(int argc, char **argv, struct error *err)
 
 	r = r ?: mount_options_apply(&mounts, request, err);
 	r = r ?: api_ask(&api, "POST", ROUTE_SANDBOXES, request, API_STORAGE_MS, err);
+	/* Scripts put it into commands. */
+	r = r ?: route_take_id(api.reply.document, id, err);
 	if (r < 0)
 		return r;
-
-	const char *id = json_text(api.reply.document, "id");
-
-	/* Scripts put it into commands. */
-	if (!route_is_id(span_text(id)))
-		return fail(err, -EBADMSG, "the node gave \"%s\", which is not a sandbox's id", id);
 	if (as_json)
 		show_json(api.reply.document, false);
 	else

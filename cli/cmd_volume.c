@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/pull.h"
 #include "cli/push.h"
-#include "cli/text.h"
+#include "cli/table.h"
 #include "lib/config/units.h"
 #include "lib/volume.h"
 
@@ -63,19 +63,15 @@ static int create(int argc, char **argv, struct error *err)
 
 static void print_table(const json_t *all)
 {
-	size_t width = strlen("NAME");
+	int width = table_width(all, "name", "NAME");
 
-	for (size_t i = 0; i < json_array_size(all); i++)
-		width = MAX(width,
-			    strnlen(json_text(json_array_get(all, i), "name"), ITEM_NAME_SIZE));
-	show("%-*s        SIZE      STORED  GENERATION  WRITER", (int)width, "NAME");
+	show("%-*s        SIZE      STORED  GENERATION  WRITER", width, "NAME");
 	for (size_t i = 0; i < json_array_size(all); i++) {
 		const json_t *v = json_array_get(all, i);
 		const char *writer = json_text(v, "writer"), *problem = json_text(v, "problem");
 
-		show("%-*s  %10s  %10s  %10llu  %s%s%s", (int)width, json_text(v, "name"),
-		     text_amount((double)json_count(v, "size_bytes")).text,
-		     text_amount((double)json_count(v, "stored_bytes")).text,
+		show("%-*s  %10s  %10s  %10llu  %s%s%s", width, json_text(v, "name"),
+		     table_amount(v, "size_bytes").text, table_amount(v, "stored_bytes").text,
 		     json_count(v, "generation"), writer[0] ? writer : "-",
 		     problem[0] ? "  damaged: " : "", problem);
 	}

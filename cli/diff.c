@@ -161,6 +161,7 @@ static int compare_entry(struct diff *d, const char *name, const json_t *old, co
 		new = NULL;
 		is = r = 0;
 	}
+	d->patch.kind_changed |= was && is && was != is;
 	r = r ?: add_version(d, VIEW_LOWER, old, err);
 	r = r ?: add_version(d, VIEW_MOUNT, new, err);
 	if (r == 0 && (S_ISDIR(was) || S_ISDIR(is)))

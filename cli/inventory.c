@@ -5,7 +5,7 @@
 #include "lib/volume.h"
 
 /* A volume has an inode for every so many bytes, which also pays for a file's last block. */
-#define ENTRY_BYTES (16 * KIB)
+#define ENTRY_BYTES (8 * KIB)
 /* For the journal and the tables. */
 #define OVERHEAD_BYTES (64 * MIB)
 

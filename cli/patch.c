@@ -146,7 +146,8 @@ int patch_write(struct patch *patch, FILE *out, struct error *err)
 	}
 	r = r	  ?:
 		    git_start(&git, &place,
-			      GIT_WORDS("diff-tree", "--patch", "--binary", "--find-renames",
+			      GIT_WORDS("diff-tree", "--patch", "--binary",
+					patch->kind_changed ? "--no-renames" : "--find-renames",
 					branches[PATCH_OLD], branches[PATCH_NEW], "--"),
 			      -1, err);
 	if (r < 0)

@@ -16,6 +16,8 @@ enum patch_side {
 struct patch {
 	struct temp_tree repository;
 	int streams[PATCH_SIDES];
+	/* A path is of another kind than it was. `git apply` can then fail on a rename. */
+	bool kind_changed;
 	off_t contents_at; /* of the file in hand */
 };
 

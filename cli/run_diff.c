@@ -38,7 +38,7 @@ static int create(struct api *api, struct run_order *order, char id[SANDBOX_ID_S
 		json_object_del(order->request, names[i]);
 	}
 
-	int r = api_ask(api, "POST", ROUTE_SANDBOXES, body, API_SANDBOX_MS, err);
+	int r = api_ask(api, "POST", ROUTE_SANDBOXES, body, API_STORAGE_MS, err);
 
 	return r ?: route_take_id(api->reply.document, id, err);
 }

@@ -31,7 +31,7 @@ enum {
 #define RUN_CONTEXT_HELP                                                    \
 	"  -e, --env NAME=VALUE  set a variable\n"                          \
 	"  --user U              run as U (default: the template's user)\n" \
-	"  --cwd DIR             run in DIR (default: the home of the account that it runs as)\n"
+	"  --cwd DIR             run in DIR (default: the project, or the account's home)\n"
 #define RUN_HELP                                                                          \
 	"  --put LOCAL:PATH      first copy a file or directory to PATH in the sandbox\n" \
 	"  --get PATH            afterwards copy a file, directory or glob to this directory\n" RUN_CONTEXT_HELP

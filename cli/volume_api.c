@@ -1,7 +1,5 @@
 #include "cli/volume_api.h"
 
-#include <stdio.h>
-
 #include "cli/command.h"
 #include "lib/volume.h"
 
@@ -23,10 +21,7 @@ const char *volume_name_argument(const char *word)
 
 struct route volume_route(const char *name, const char *rest)
 {
-	struct route route;
-
-	snprintf(route.text, sizeof(route.text), ROUTE_VOLUMES "/%s%s", name, rest);
-	return route;
+	return route_named(ROUTE_VOLUMES, name, rest);
 }
 
 int volume_create(struct api *api, const char *name, uint64_t size_bytes, struct error *err)
@@ -39,20 +34,26 @@ int volume_create(struct api *api, const char *name, uint64_t size_bytes, struct
 		      fail(err, -ENOMEM, "out of memory");
 }
 
+int volume_feed_tree(struct tree_reader *reader, struct span bytes, volume_tree_fn *take,
+		     void *context, struct error *err)
+{
+	int r = 0;
+
+	for (struct cursor in = cursor_of(bytes); r >= 0 && in.left > 0;) {
+		struct span data = {};
+
+		r = tree_read(reader, &in, &data, err);
+		if (r == TREE_GOT_ENTRY || r == TREE_GOT_DATA)
+			r = take(context, reader, data, err);
+	}
+	return MIN(r, 0);
+}
+
 static int on_bytes(void *context, struct span bytes, struct error *err)
 {
 	const struct reading *reading = context;
-	struct cursor in = cursor_of(bytes);
-	int r = 0;
 
-	while (r >= 0 && in.left > 0) {
-		struct span data = {};
-
-		r = tree_read(reading->reader, &in, &data, err);
-		if (r == TREE_GOT_ENTRY || r == TREE_GOT_DATA)
-			r = reading->take(reading->context, reading->reader, data, err);
-	}
-	return MIN(r, 0);
+	return volume_feed_tree(reading->reader, bytes, reading->take, reading->context, err);
 }
 
 int volume_read_tree(struct api *api, const char *name, struct tree_reader *reader,

@@ -19,6 +19,9 @@ int volume_create(struct api *api, const char *name, uint64_t size_bytes, struct
 typedef int volume_tree_fn(void *context, const struct tree_reader *reader, struct span data,
 			   struct error *err);
 
+/* Passes the next bytes of a tree stream through the reader. */
+int volume_feed_tree(struct tree_reader *reader, struct span bytes, volume_tree_fn *take,
+		     void *context, struct error *err);
 /* Reads all of a volume's tree, which is not trusted, in the reader's form. */
 int volume_read_tree(struct api *api, const char *name, struct tree_reader *reader,
 		     volume_tree_fn *take, void *context, struct error *err);

@@ -169,6 +169,16 @@ const json_t *mock_next(const char *start)
 	return take_request(take_until("\r\n\r\n"), start);
 }
 
+const char *mock_next_head(void)
+{
+	char first;
+
+	if (tls_read(session, &first, 1, &err) <= 0)
+		return NULL;
+	assert_int_equal(buf_put(&in, &first, 1), 0);
+	return take_until("\r\n\r\n");
+}
+
 const char *mock_chunk(void)
 {
 	size_t size = strtoul(take_until("\r\n"), NULL, 16);
@@ -211,14 +221,25 @@ void mock_start(void)
 	mock_send("HTTP/1.1 200 OK\r\n\r\n{\"type\":\"start\"}\n");
 }
 
-void mock_document(int status, const char *body)
+static void send_reply(int status, struct span body)
 {
 	char head[96];
 
 	snprintf(head, sizeof(head), "HTTP/1.1 %d X\r\nContent-Length: %zu\r\n\r\n", status,
-		 strlen(body));
+		 body.len);
 	assert_int_equal(tls_write(session, span_text(head), &err), 0);
-	mock_send(body);
+	assert_int_equal(tls_write(session, body, &err), 0);
+	mock_send("");
+}
+
+void mock_bytes(struct span body)
+{
+	send_reply(200, body);
+}
+
+void mock_document(int status, const char *body)
+{
+	send_reply(status, span_text(body));
 }
 
 void mock_json(json_t *body)

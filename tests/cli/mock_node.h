@@ -16,6 +16,8 @@ const char *mock_accept(void);
 const json_t *mock_request(const char *start);
 /* The same, on the connection in hand. */
 const json_t *mock_next(const char *start);
+/* The head of its next request, whatever that is; or NULL if it ends instead. */
+const char *mock_next_head(void);
 /* Sets the connection in hand aside, and takes up the one that was set aside before, if any. */
 void mock_switch(void);
 /* Takes a connection, and says whether it ends without a byte of a request. */
@@ -29,6 +31,8 @@ const json_t *mock_line(void);
 bool mock_sees_hangup(void);
 
 void mock_send(const char *text);
+/* A whole reply of status 200. */
+void mock_bytes(struct span body);
 /* Starts a streamed reply, which runs until the connection closes. */
 void mock_start(void);
 void mock_document(int status, const char *body);
