@@ -7,6 +7,7 @@ from contextlib import suppress
 from bench.figures import Figures
 from bench.footprint import IDLE_S, MORE_SLOTS
 from bench.load import BURST, FEW, MANY
+from bench.saves import IDLE
 from harness.base import Json
 
 COMPARE = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
@@ -92,6 +93,7 @@ def judge(figures: Figures, peers: list[str]) -> list[Json]:
         "<=",
         0,
     )
+    target("MiB stored for an idle sandbox of 512 MiB", lambda: p50("stored_mib", IDLE), "<", 16)
     for name, measure in RATES.items():
         target(f"{name}: kiln / Firecracker", against_firecracker(measure), ">=", 1)
     target("command round trip: kiln / Firecracker", against_firecracker("round_trip_ms"), "<=", 1)
