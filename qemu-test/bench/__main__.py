@@ -1,4 +1,4 @@
-"""Measures kiln beside its peers, prints the figures and writes them as JSON."""
+"""Measures kiln beside its peers, prints the figures and writes them as JSON and a plot."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import base, counts, egress, footprint, load, power_on, saves, starts, targets
+from bench import base, counts, egress, footprint, load, plot, power_on, saves, starts, targets
 from bench.figures import Figures
 from bench.node import BenchLab, BenchNode, node_cpus
 from harness.base import Json
@@ -17,7 +17,7 @@ from harness.internet import Internet
 from harness.node import BUILD
 
 PARTS = "starts steady sustained burst footprint counts base egress saves density power-on".split()
-ROUNDS_PER_SLOW_SAMPLE = 7
+ROUNDS_PER_SLOW_SAMPLE = 4
 CONFIG = """\
 default_template: tiny
 pool: {extra_warm: 0}
@@ -143,6 +143,8 @@ def main() -> None:
     report = measure(options)
     print_report(report)
     options.output.write_text(json.dumps(report, indent=2) + "\n")
+    if svg := plot.draw(report):
+        options.output.with_suffix(".svg").write_text(svg)
 
 
 if __name__ == "__main__":
