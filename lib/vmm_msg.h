@@ -10,7 +10,7 @@
 #define FREEZE_MAX_MS 50000
 
 enum vmm_mode {
-	VMM_BAKE,    /* boot, prepare, save, exit */
+	VMM_BAKE,    /* boot, prepare, rehearse, save, exit */
 	VMM_RESTORE, /* restore, seed, rehearse, pause; serve from the stream's first byte */
 	VMM_BOOT,    /* as VMM_RESTORE, but from a boot */
 	/*
@@ -36,7 +36,7 @@ enum vmm_fd {
 	VMM_FD_DOOR,  /* not for a bake: a channel from the broker, which the vmm cannot write to */
 	VMM_FD_HATCH, /* not for a bake: a channel to egress, which the vmm cannot read from */
 	VMM_FD_BASE,  /* to resume, if the save has one; its memory file then holds what differs */
-	VMM_FD_PROC, /* not for a bake: its own directory in /proc, to open pagemap and then close */
+	VMM_FD_PROC,  /* its own directory in /proc, to open pagemap and then close */
 	VMM_FDS_END,
 };
 

@@ -55,8 +55,11 @@ void guest_spawn(struct guest *g, const char *const *argv, const int *fds, int f
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	for (int n = 0; n < fd_count; n++)
-		moved[n] = fds[n] < 0 ? -1 : fcntl(fds[n], F_DUPFD_CLOEXEC, SPARE_FD_FIRST);
+	for (int n = 0; n < fd_count; n++) {
+		int fd = fds[n] == ITS_PROC_DIR ? open("/proc/self", O_PATH | O_CLOEXEC) : fds[n];
+
+		moved[n] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SPARE_FD_FIRST);
+	}
 	for (int n = 0; n < fd_count; n++)
 		if (moved[n] >= 0)
 			dup2(moved[n], n);

@@ -43,6 +43,7 @@ int check(int result, const char *what);
 /* The peers' counterpart of the command line in supervisor/vmm/boot.c. */
 const char *guest_command_line(void);
 
+#define ITS_PROC_DIR (-2)
 /* fds[n] becomes the descriptor n, unless it is -1. */
 void guest_spawn(struct guest *g, const char *const *argv, const int *fds, int fd_count);
 /* Kills the VMM and waits for it. */

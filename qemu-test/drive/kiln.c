@@ -18,6 +18,7 @@ static void open_files(int fds[VMM_FDS_END], enum vmm_mode mode)
 
 	fds[VMM_FD_KVM] = open_file("/dev/kvm", O_RDWR);
 	fds[VMM_FD_ROOT] = open_file(GUEST_ROOT, O_RDONLY);
+	fds[VMM_FD_PROC] = ITS_PROC_DIR;
 	fds[VMM_FD_DISK] = open_file("disk", O_RDWR);
 	if (mode != VMM_RESTORE) {
 		fds[VMM_FD_KERNEL] = open_file(GUEST_KERNEL, O_RDONLY);

@@ -91,12 +91,17 @@ static int open_kernel(int fds[JAIL_FDS], struct error *err)
 				 O_RDONLY, err);
 }
 
+static int open_proc(int fds[JAIL_FDS], struct error *err)
+{
+	return open_into(&fds[VMM_FD_PROC], AT_FDCWD, "/proc/self/.", O_PATH | O_DIRECTORY, err);
+}
+
 /* What every vmm that serves a tenant gets. Its disk is empty, and has no name. */
 static int open_own(int fds[JAIL_FDS], struct error *err)
 {
-	return open_into(&fds[VMM_FD_PROC], AT_FDCWD, "/proc/self/.", O_PATH | O_DIRECTORY, err) ?:
-		       open_into(&fds[VMM_FD_DISK], AT_FDCWD, SCRATCH_DIR,
-				 O_RDWR | O_TMPFILE | O_EXCL, err);
+	return open_proc(fds, err) ?:
+				     open_into(&fds[VMM_FD_DISK], AT_FDCWD, SCRATCH_DIR,
+					       O_RDWR | O_TMPFILE | O_EXCL, err);
 }
 
 static int open_to_boot(int fds[JAIL_FDS], uint64_t disk_bytes, struct error *err)
@@ -145,7 +150,8 @@ int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct templ
 		return r;
 	if (mode != VMM_BAKE)
 		r = open_own(fds, err);
-	else if ((r = open_scratch(&fds[VMM_FD_STATE], BAKE_STATE, err)) == 0 &&
+	else if ((r = open_proc(fds, err)) == 0 &&
+		 (r = open_scratch(&fds[VMM_FD_STATE], BAKE_STATE, err)) == 0 &&
 		 (r = open_scratch(&fds[VMM_FD_MEMORY], BAKE_MEMORY, err)) == 0)
 		r = open_scratch(&fds[VMM_FD_DISK], BAKE_DISK, err);
 	if (r < 0)

@@ -49,6 +49,8 @@ static uint8_t store(struct block *block, uint64_t sector, struct iov *data)
 {
 	if (block->use == BLOCK_READ_ONLY)
 		return VIRTIO_BLK_S_IOERR;
+	if (block->forgetful)
+		return VIRTIO_BLK_S_OK;
 
 	uint8_t status = transfer(block, true, sector, data);
 

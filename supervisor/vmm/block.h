@@ -19,6 +19,7 @@ struct block {
 	enum block_use use;
 	int fd;
 	uint64_t bytes;
+	bool forgetful; /* writes succeed, and are dropped */
 	struct reserve reserve;
 	struct syncer syncer; /* of a lasting one */
 };

@@ -1,14 +1,11 @@
 #include "supervisor/vmm/diff.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "supervisor/vmm/iov.h"
+#include "supervisor/vmm/pagemap.h"
 
-/* Under 512: with room for more, Linux can report a scan's end wrongly. */
-#define SCAN_RUNS 256
 #define READ_RUNS 256
 
 /* Walks up the base, beside a walk up RAM. */
@@ -18,38 +15,6 @@ struct base_walk {
 	uint32_t at;	 /* the first extent that is not behind us */
 	uint64_t passed; /* the bytes of those that are */
 };
-
-/*
- * A page of a private mapping becomes the process's own when anyone writes it: the guest, KVM or a
- * device. One that the kernel is moving counts as swapped.
- */
-static int find_written(const struct memory *mem, int pagemap, struct pages *written)
-{
-	struct page_region runs[SCAN_RUNS];
-	struct pm_scan_arg scan = {
-		.size = sizeof(scan),
-		.start = (uintptr_t)mem->host,
-		.end = (uintptr_t)mem->host + mem->bytes,
-		.vec = (uintptr_t)runs,
-		.vec_len = SCAN_RUNS,
-		.category_inverted = PAGE_IS_FILE | PAGE_IS_PFNZERO,
-		.category_mask = PAGE_IS_FILE | PAGE_IS_PFNZERO,
-		.category_anyof_mask = PAGE_IS_PRESENT | PAGE_IS_SWAPPED,
-		.return_mask = PAGE_IS_PRESENT,
-	};
-	int r = 0;
-
-	for (; r == 0 && scan.start < scan.end; scan.start = scan.walk_end) {
-		int count = ioctl(pagemap, (int)PAGEMAP_SCAN, &scan);
-
-		if (count < 0)
-			return -errno;
-		for (int i = 0; r == 0 && i < count; i++)
-			r = pages_add(written, (struct extent){ runs[i].start - (uintptr_t)mem->host,
-								runs[i].end - runs[i].start });
-	}
-	return r;
-}
 
 /* NULL where the base is zero. */
 static const uint8_t *base_page(struct base_walk *b, uint64_t offset)
@@ -109,12 +74,10 @@ int diff_find(const struct memory *mem, int pagemap, int base_fd, struct pages *
 {
 	cleanup_pages struct pages written = { 0 };
 	struct base_walk base = { .extents = &mem->base };
-	uint64_t base_bytes = 0;
+	uint64_t base_bytes = extents_bytes(&mem->base);
 	void *file = NULL;
-	int r = find_written(mem, pagemap, &written);
+	int r = pagemap_written(pagemap, mem->host, mem->bytes, &written);
 
-	for (uint32_t i = 0; i < mem->base.count; i++)
-		base_bytes += mem->base.at[i].bytes;
 	if (r == 0 && base_bytes > 0 &&
 	    (file = mmap(NULL, base_bytes, PROT_READ, MAP_PRIVATE, base_fd, 0)) == MAP_FAILED)
 		return fail(err, -errno, "map the template's memory: %m");
@@ -184,7 +147,8 @@ int diff_apply(struct memory *mem, int fd, const struct pages *changed, struct e
 		if (run.bytes >= mapped_bytes || unread.count == READ_RUNS)
 			r = read_runs(fd, &unread, file_offset);
 		if (run.bytes < mapped_bytes) {
-			pieces[unread.count++] = (struct iovec){ mem->host + run.offset, run.bytes };
+			pieces[unread.count++] = (struct iovec){ mem->host + run.offset,
+								 run.bytes };
 			unread.bytes += run.bytes;
 		} else if (r == 0) {
 			r = map_run(mem, fd, run, file_offset);

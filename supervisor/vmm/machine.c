@@ -16,30 +16,62 @@ enum memory_slot {
 	SLOT_ROOT
 };
 
-static int add_memory(struct machine *m, enum memory_slot slot, uint64_t gpa, void *host,
-		      uint64_t bytes, struct error *err)
+/* Its size is 0 if the guest has no such memory. */
+static struct kvm_userspace_memory_region ram_slot(const struct machine *m, enum memory_slot slot)
 {
-	struct kvm_userspace_memory_region region = {
-		.slot = slot,
-		.flags = slot == SLOT_ROOT ? KVM_MEM_READONLY : 0,
-		.guest_phys_addr = gpa,
-		.memory_size = bytes,
-		.userspace_addr = (uintptr_t)host,
-	};
+	bool high = slot == SLOT_HIGH_RAM;
 
-	return bytes > 0 ? kvm_call(m->vm, KVM_SET_USER_MEMORY_REGION, &region, err) : 0;
+	return (struct kvm_userspace_memory_region){
+		.slot = slot,
+		.guest_phys_addr = high ? HIGH_RAM_GPA : 0,
+		.memory_size = high ? memory_high_bytes(&m->mem) : memory_low_bytes(&m->mem),
+		.userspace_addr = (uintptr_t)m->mem.host + (high ? LOW_RAM_MAX : 0),
+	};
 }
 
-static int add_ram(struct machine *m, uint64_t bytes, struct error *err)
+/* With anew, each slot is removed first, and with it all that KVM has mapped of it. */
+static int set_ram(struct machine *m, uint32_t flags, bool anew, struct error *err)
 {
-	struct memory *mem = &m->mem;
-	int r;
+	int r = 0;
 
-	if ((r = memory_init(mem, bytes, err)) < 0 ||
-	    (r = add_memory(m, SLOT_LOW_RAM, 0, mem->host, memory_low_bytes(mem), err)) < 0)
-		return r;
-	return add_memory(m, SLOT_HIGH_RAM, HIGH_RAM_GPA, mem->host + memory_low_bytes(mem),
-			  memory_high_bytes(mem), err);
+	for (int slot = SLOT_LOW_RAM; r == 0 && slot <= SLOT_HIGH_RAM; slot++) {
+		struct kvm_userspace_memory_region region = ram_slot(m, slot),
+						   none = { .slot = slot };
+
+		region.flags = flags;
+		if (region.memory_size > 0 && anew)
+			r = kvm_call(m->vm, KVM_SET_USER_MEMORY_REGION, &none, err);
+		if (region.memory_size > 0 && r == 0)
+			r = kvm_call(m->vm, KVM_SET_USER_MEMORY_REGION, &region, err);
+	}
+	return r;
+}
+
+/* A fault on a page that could be written maps it so, and logs it, even if it was only read. */
+int machine_start_log(struct machine *m, struct error *err)
+{
+	return set_ram(m, KVM_MEM_LOG_DIRTY_PAGES, true, err);
+}
+
+int machine_stop_log(struct machine *m, struct pages *touched, struct error *err)
+{
+	uint32_t groups = m->mem.bytes / GROUP_BYTES;
+	cleanup_free uint64_t *masks = calloc(groups, sizeof(*masks));
+	int r = masks ? 0 : -ENOMEM;
+
+	for (int slot = SLOT_LOW_RAM; r == 0 && slot <= SLOT_HIGH_RAM; slot++) {
+		struct kvm_dirty_log log = { .slot = slot };
+
+		if (ram_slot(m, slot).memory_size == 0)
+			continue;
+		log.dirty_bitmap = masks + (slot == SLOT_HIGH_RAM ? LOW_RAM_MAX / GROUP_BYTES : 0);
+		r = kvm_call(m->vm, KVM_GET_DIRTY_LOG, &log, err);
+	}
+	for (uint32_t i = 0; r == 0 && i < groups; i++)
+		r = pages_add_group(touched, (struct page_group){ i, masks[i] });
+	if (r == -ENOMEM)
+		return fail(err, r, "no memory to list the guest's pages");
+	return r ?: set_ram(m, 0, false, err);
 }
 
 /* The root lies above RAM. Every sandbox of the template maps the same pages, read-only. */
@@ -59,7 +91,13 @@ static int add_root(struct machine *m, int fd, struct error *err)
 	if (host == MAP_FAILED)
 		return fail(err, -errno, "map the root image: %m");
 	pmem_init(&m->root, &m->mem, gpa, m->root_bytes);
-	return add_memory(m, SLOT_ROOT, gpa, host, m->root_bytes, err);
+	m->root_host = host;
+	m->root_gpa = gpa;
+
+	struct kvm_userspace_memory_region region = { SLOT_ROOT, KVM_MEM_READONLY, gpa,
+						      m->root_bytes, (uintptr_t)host };
+
+	return kvm_call(m->vm, KVM_SET_USER_MEMORY_REGION, &region, err);
 }
 
 static int add_notifier(struct machine *m, enum device device, struct error *err)
@@ -129,7 +167,8 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 	}
 
 	/* Memory goes first: a slot added after a device waits longer for KVM's readers. */
-	if ((r = add_ram(m, spec->memory_bytes, err)) < 0 || (r = add_root(m, root_fd, err)) < 0 ||
+	if ((r = memory_init(&m->mem, spec->memory_bytes, err)) < 0 ||
+	    (r = set_ram(m, 0, false, err)) < 0 || (r = add_root(m, root_fd, err)) < 0 ||
 	    (r = kvm_call(m->vm, KVM_SET_TSS_ADDR, (unsigned long)TSS_GPA, err)) < 0 ||
 	    (r = disable_counters(m, err)) < 0 || (r = use_host_tsc_rate(m, err)) < 0 ||
 	    (r = kvm_call(m->vm, KVM_CREATE_IRQCHIP, 0, err)) < 0)

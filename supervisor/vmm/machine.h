@@ -28,7 +28,8 @@ struct machine {
 	uint32_t cpus;
 	int vcpu_fds[SANDBOX_CPUS_MAX];
 	struct memory mem;
-	uint64_t root_bytes;
+	void *root_host;
+	uint64_t root_gpa, root_bytes;
 
 	struct serial serial;
 	struct vsock vsock;
@@ -55,6 +56,13 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 
 /* Puts a volume in an empty bay, which then has a notify_fd. It borrows the descriptor. */
 int machine_attach(struct machine *m, uint32_t bay, int fd, bool writable, struct error *err);
+
+/*
+ * Notes each page of RAM that the guest touches between these two, for an empty set. It must be paused
+ * at both, and its RAM must be writable already, as after a boot.
+ */
+int machine_start_log(struct machine *m, struct error *err);
+int machine_stop_log(struct machine *m, struct pages *touched, struct error *err);
 
 /* For vCPU threads. What no device claims reads as ones, and writes to it are dropped. */
 void machine_port_io(struct machine *m, struct kvm_run *run);

@@ -75,11 +75,11 @@ static int finish_warmup(struct vmm *v, struct error *err)
 		return r;
 	if (v->start.start.mode != VMM_BAKE)
 		return become_warm(v, err);
-	if ((r = snapshot_save(&v->machine, v->vcpus.paused_clock_ns, VMM_FD_STATE, VMM_FD_MEMORY,
-			       err)) < 0 ||
-	    (r = tell_core(VMM_SAVED, err)) < 0)
-		return r;
-	return 1;
+	r = bake_advance(v, err);
+	if (r != 0)
+		return r < 0 ? r : tell_core(VMM_SAVED, err) ?: 1;
+	v->phase = PHASE_WARMING;
+	return vcpus_resume(&v->vcpus, err);
 }
 
 static int on_first_stream(struct vmm *v, uint32_t events, struct error *err)
@@ -203,6 +203,9 @@ int main(void)
 
 	while (r == 0)
 		r = turn(&vmm, &err);
+	/* The bake is whole by then. If its rehearsal fails on a real disk too, a slot will say so. */
+	if (r < 0 && vmm.bake.stage == BAKE_TRYING)
+		r = tell_core(VMM_SAVED, &err);
 	if (r < 0)
 		report(&vmm, &err);
 	_exit(r < 0);

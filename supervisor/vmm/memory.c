@@ -128,6 +128,15 @@ int memory_restore(struct memory *mem, int fd, const struct extents *saved, stru
 	return 0;
 }
 
+uint64_t extents_bytes(const struct extents *extents)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < extents->count; i++)
+		bytes += extents->at[i].bytes;
+	return bytes;
+}
+
 void extents_fields(struct wire *w, struct extents *extents)
 {
 	wire_count(w, &extents->count, EXTENTS_MAX);

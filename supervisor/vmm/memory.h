@@ -49,4 +49,5 @@ int memory_restore(struct memory *mem, int fd, const struct extents *saved, stru
 /* Whether two pages are the same; with other NULL, whether page is all zero. */
 bool page_matches(const uint8_t *page, const uint8_t *other);
 
+uint64_t extents_bytes(const struct extents *extents);
 void extents_fields(struct wire *w, struct extents *extents);

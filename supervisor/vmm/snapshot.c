@@ -77,6 +77,7 @@ int snapshot_save(struct machine *m, uint64_t clock_ns, int state_fd, int memory
 		return fail(err, -EBUSY, "the guest has yet to hear of a refused connection");
 	if ((r = memory_save(&m->mem, memory_fd, &s->extents, err)) < 0)
 		return r;
+	m->mem.base = s->extents;
 	if ((r = wire_encode(snapshot_fields, s, &file)) < 0 ||
 	    (r = write_all(state_fd, file.data, file.len)) < 0)
 		return fail(err, r, "write the snapshot's state: %s", strerror(-r));

@@ -5,6 +5,7 @@
 #include "lib/channel.h"
 #include "supervisor/vmm/boot.h"
 #include "supervisor/vmm/syscalls.h"
+#include "supervisor/vmm/working_set.h"
 
 static int receive_start(struct vmm *v, struct error *err)
 {
@@ -55,6 +56,8 @@ static int load_guest(struct vmm *v, uint64_t *clock_ns, struct error *err)
 		close(VMM_FD_MEMORY);
 	}
 	close(VMM_FD_STATE);
+	if (r == 0)
+		working_set_map(m, v->saver.base);
 	return r;
 }
 
@@ -99,5 +102,6 @@ int vmm_start(struct vmm *v, struct error *err)
 	v->delivery = DELIVERY_INIT;
 	v->control.streams = &m->vsock.streams;
 	warmup_init(&v->warmup, &v->start);
+	v->warmup.hurry |= baking; /* its rehearsal is a stage of its own */
 	return syscalls_confine(baking, err);
 }

@@ -54,6 +54,11 @@ static const struct syscall_rule to_bake[] = {
 	TO_READ_KVM,
 	ALLOW(mincore),
 	ALLOW_IOCTL(KVM_GET_MSR_INDEX_LIST),
+	/* To record the working set. */
+	ALLOW(fstat),
+	ALLOW_IOCTL(KVM_GET_DIRTY_LOG),
+	ALLOW_IOCTL(KVM_SET_USER_MEMORY_REGION),
+	ALLOW_IOCTL(PAGEMAP_SCAN),
 };
 
 int syscalls_confine(bool baking, struct error *err)

@@ -1,6 +1,7 @@
 /* All of one vmm's state, which main.c, start.c and orders.c share. */
 #pragma once
 
+#include "supervisor/vmm/bake.h"
 #include "supervisor/vmm/control.h"
 #include "supervisor/vmm/save.h"
 #include "supervisor/vmm/vcpus.h"
@@ -42,6 +43,7 @@ struct vmm {
 	struct machine machine;
 	struct vcpus vcpus;
 	struct warmup warmup;
+	struct bake bake;
 
 	int door; /* -1 once the broker's end has closed */
 	bool door_watched;

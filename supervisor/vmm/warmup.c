@@ -5,12 +5,18 @@
 
 #include "lib/clock.h"
 
+void warmup_init_rehearsal(struct warmup *w, const struct vmm_msg *start)
+{
+	*w = (struct warmup){ .sandbox = start->start.sandbox };
+	w->scripts[WARMUP_REHEARSE] = cursor_of(start->start.spec.rehearse);
+}
+
 void warmup_init(struct warmup *w, const struct vmm_msg *start)
 {
 	const struct sandbox_spec *spec = &start->start.spec;
 
-	*w = (struct warmup){ .sandbox = start->start.sandbox, .hurry = !start->start.rehearse };
-	w->scripts[WARMUP_REHEARSE] = cursor_of(spec->rehearse);
+	warmup_init_rehearsal(w, start);
+	w->hurry = !start->start.rehearse;
 	if (start->start.mode != VMM_RESTORE)
 		w->scripts[WARMUP_SETUP] = cursor_of(spec->setup);
 	if (start->start.mode == VMM_BAKE)

@@ -28,6 +28,9 @@ struct warmup {
 /* Borrows from start, a VMM_START message. */
 void warmup_init(struct warmup *w, const struct vmm_msg *start);
 
+/* Only a seed and the rehearsal, whatever the mode. */
+void warmup_init_rehearsal(struct warmup *w, const struct vmm_msg *start);
+
 /* Takes the agent's answers from in, and puts the next request in out. Returns 1 once done. */
 int warmup_advance(struct warmup *w, struct buf *in, struct buf *out, struct error *err);
 
