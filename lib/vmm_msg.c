@@ -10,6 +10,7 @@ void vmm_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->start.mode, VMM_MODES - 1);
 		wire_bool(w, &m->start.rehearse);
 		wire_bool(w, &m->start.renamed);
+		wire_bool(w, &m->start.tell_seeded);
 		WIRE_TEXT(w, m->start.sandbox);
 		sandbox_spec_fields(w, &m->start.spec);
 		break;

@@ -71,6 +71,8 @@ enum vmm_msg_type {
 	VMM_SAVE,
 	VMM_FILE,  /* file.which, with the descriptor that the vmm has for it */
 	VMM_BYTES, /* file; so many follow on the stream */
+	/* Vmm to core, if start.tell_seeded: the agent has answered, and the rehearsal comes next. */
+	VMM_SEEDED,
 	VMM_MSG_TYPES,
 };
 
@@ -83,6 +85,7 @@ struct vmm_msg {
 			bool renamed; /* from a save of another sandbox, so it needs an identity */
 			char sandbox[SANDBOX_ID_SIZE];
 			struct sandbox_spec spec;
+			bool tell_seeded;
 		} start;
 		char problem[ERROR_SIZE];
 		struct {

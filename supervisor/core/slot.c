@@ -127,6 +127,13 @@ static void slot_lost(struct slot *slot, const char *otherwise)
 	slot_end(slot);
 }
 
+/* One that was found has had its rehearsal, so it is proved once its guest answers. */
+static bool proves_old_bake(const struct slot *slot)
+{
+	return slot->mode == VMM_RESTORE && slot->template->stage == STAGE_PROVING &&
+	       !slot->template->bake_fresh;
+}
+
 /* Returns whether there may be more. */
 static bool hear_one(struct slot *slot)
 {
@@ -141,6 +148,9 @@ static bool hear_one(struct slot *slot)
 		set_state(slot, SLOT_WARM);
 		set_idle(slot, false);
 		if (slot->template)
+			template_slot_done(slot->templates, slot->template, slot->mode, NULL);
+	} else if (warming && m.type == VMM_SEEDED) {
+		if (proves_old_bake(slot))
 			template_slot_done(slot->templates, slot->template, slot->mode, NULL);
 	} else if (warming && m.type == VMM_SAVED && slot->mode == VMM_BAKE) {
 		slot->saved = true;
@@ -237,7 +247,8 @@ static int connect_vmm(struct slot *slot, const struct slot_order *order,
 		.start = { .mode = slot->mode,
 			   .rehearse = order->rehearse,
 			   .renamed = slot->revival.renamed,
-			   .spec = spec_of(order) },
+			   .spec = spec_of(order),
+			   .tell_seeded = proves_old_bake(slot) },
 	};
 	int ends[2], r;
 

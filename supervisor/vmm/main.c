@@ -54,6 +54,10 @@ static int advance_warmup(struct vmm *v, struct error *err)
 		uint32_t received = first->credit.received;
 
 		r = warmup_advance(&v->warmup, &first->from_guest, &first->to_guest, err);
+		if (r == 0 && v->start.start.tell_seeded && v->warmup.step > WARMUP_SEED) {
+			v->start.start.tell_seeded = false;
+			r = tell_core(VMM_SEEDED, err);
+		}
 		if (r > 0) {
 			v->phase = PHASE_SETTLING;
 			v->settled_ms = monotonic_ms() + SETTLE_MS;
