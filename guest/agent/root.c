@@ -106,6 +106,9 @@ static int furnish(struct error *err)
 		return fail(err, -errno, "raise the limit on open files: %m");
 	if (file_set(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", "%d", WATCHES_MAX) < 0)
 		return fail(err, -errno, "raise the limit on watched files: %m");
+	/* It would wake an idle guest twice a second. Memory is still compacted when that is needed. */
+	if (file_set(AT_FDCWD, "/proc/sys/vm/compaction_proactiveness", "0") < 0)
+		return fail(err, -errno, "turn proactive compaction off: %m");
 	/* An image need not have these. One that has something else there keeps it. */
 	mkdir("/etc", 0755);
 	if (mkdir("/tmp", 0777) == 0)
