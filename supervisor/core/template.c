@@ -158,6 +158,7 @@ static void find(struct templates *all, struct template *t)
 
 uint64_t templates_tend(struct templates *all, uint64_t now_ms)
 {
+	struct template *next = NULL;
 	uint64_t next_ms = NEVER;
 
 	if (all->selftest && now_ms < all->selftest_until_ms)
@@ -173,12 +174,17 @@ uint64_t templates_tend(struct templates *all, uint64_t now_ms)
 			t->bake_fresh = true;
 			set_stage(all, t, STAGE_PROVING);
 		}
-		if (t->stage == STAGE_UNKNOWN && !all->in_store && !job_running(&all->store))
-			find(all, t);
+		if (t->stage == STAGE_UNKNOWN && (!next || t == all->preferred))
+			next = t;
 		if (t->stage == STAGE_FAILED && !t->plan->problem[0])
 			next_ms = MIN(next_ms, t->retry.until_ms);
 		if (t->slot_backoff.until_ms > now_ms)
 			next_ms = MIN(next_ms, t->slot_backoff.until_ms);
+	}
+	if (next && !all->in_store && !job_running(&all->store)) {
+		find(all, next);
+		/* If that failed at once, there is a retry to time, and another's turn. */
+		next_ms = job_running(&all->store) ? next_ms : now_ms;
 	}
 	if (all->sweep_due && !all->in_store && !job_running(&all->store))
 		sweep(all);
@@ -308,6 +314,8 @@ void templates_set_plan(struct templates *all, const struct plan *plan)
 			start_over(all, t, now);
 		else
 			t->plan = now;
+		if (now == &plan->templates[plan->default_template])
+			all->preferred = t;
 		if (all->in_store == t && t->stage != STAGE_BAKING)
 			all->in_store = NULL;
 	}

@@ -39,6 +39,7 @@ struct templates {
 	char guest_id[DIGEST_SIZE];
 	struct job store;
 	struct template *in_store; /* whose turn it is */
+	struct template *preferred; /* the default one, whose turn comes first */
 	bool sweep_due;
 	struct template *selftest; /* or NULL */
 	uint64_t selftest_until_ms;
