@@ -37,13 +37,13 @@
 #define TEMPLATES                                                    \
 	{                                                            \
 		{                                                    \
-			"base", 2, "why", 6, 7, 8, 9, { 1, 2, 3, 4 } \
+			"base", 2, "why", 6, 7, 8, 9, { 1, 2, 3, 4 }, 5 \
 		}                                                    \
 	}
 #define NODE                                                                      \
 	{ "n1",	  true, 1,	   2,	  3,	    4,	     5,                   \
 	  "base", 1,	TEMPLATES, "why", IDENTITY, NETWORK, { "mind", 2, 3, 4 }, \
-	  MACHINE }
+	  MACHINE, { 5, 6, 7, 8 }, 9 }
 
 #define AGENT(...)                              \
 	FAMILY_AGENT, &(const struct agent_msg) \
@@ -171,9 +171,10 @@ static const struct sample {
 	{ CORE(CORE_WISH, .slot.serial = 10) },
 	{ CORE(CORE_EGRESS, .slot = { .serial = 11, .sandbox = "n1x" }) },
 	{ VMM(.type = VMM_CONNECTION) },
-	{ VMM(VMM_START, .start = { VMM_BOOT, true, "n1x", SPEC }) },
+	{ VMM(VMM_START, .start = { VMM_BOOT, true, true, "n1x", SPEC, true }) },
 	{ VMM(.type = VMM_HURRY) },
 	{ VMM(.type = VMM_WARM) },
+	{ VMM(.type = VMM_SEEDED) },
 	{ VMM(.type = VMM_SAVED) },
 	{ VMM(.type = VMM_OPEN) },
 	{ VMM(VMM_FAILED, .problem = "why") },
