@@ -6,7 +6,7 @@
 
 here=$top/guest/templates/base
 packages=(
-	bash ca-certificates curl git netbase nodejs npm procps sudo
+	bash ca-certificates curl git make netbase nodejs npm procps sudo
 	python3 python3-pip python3-venv python-is-python3
 	# The node never reads a tenant's file system itself: a sandbox does, with these.
 	e2fsprogs erofs-utils
