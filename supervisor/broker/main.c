@@ -29,6 +29,9 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(sendmsg),
 	ALLOW(shutdown),
 	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX),
+	/* A second hold on a revived slot's door. musl sets the flag again. */
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_DUPFD_CLOEXEC),
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_SETFD),
 	/* The links to egresses. */
 	ALLOW(epoll_create1),
 	ALLOW(epoll_ctl),
