@@ -163,18 +163,19 @@ void archive_export(struct broker *b, const struct broker_msg *m)
 	begin(b, m, &order, &stored, exported);
 }
 
-static bool id_is_taken(const struct broker *b, const char *id)
+/* The tenant whose sandbox has it, or NULL. */
+static const char *holder_of_id(const struct broker *b, const char *id)
 {
 	const struct list *tables[] = { &b->sandboxes, &b->starting, &b->paused };
 
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
 		list_for_each(struct sandbox, s, tables[i])
 			if (strcasecmp(s->record.id, id) == 0)
-				return true;
+				return s->record.tenant;
 	list_for_each(struct change, c, &b->changes.list)
 		if (strcasecmp(c->sandbox, id) == 0)
-			return true;
-	return false;
+			return c->peer.tenant;
+	return NULL;
 }
 
 /* A read-only volume came in the archive. A writable one is whichever has its name here. */
@@ -210,13 +211,18 @@ static bool adopt_paused(struct broker *b, struct archive *a, struct refusal *ob
 {
 	struct sandbox *s = a->record.sandbox;
 	struct change *c = &a->change;
+	const char *holder = holder_of_id(b, s->record.id);
 
 	if (c->storage.name[0])
 		return refuse(obstacle, REFUSED_INVALID,
 			      "the archive holds a paused sandbox, which has no name");
+	/* Another tenant's sandbox must not stand in the way. */
+	if (holder && strcmp(holder, c->peer.tenant) == 0 && !c->storage.new_id)
+		return refuse(obstacle, REFUSED_CONFLICT, "there is a sandbox %s already",
+			      s->record.id);
 	if (!sandbox_make_tokens(&s->record, obstacle) || !admit_import(b, s, obstacle))
 		return false;
-	if (c->storage.new_id || id_is_taken(b, s->record.id)) {
+	if (c->storage.new_id || holder) {
 		snprintf(s->record.id, sizeof(s->record.id), "%s%s", b->node.name, a->stored.id);
 		a->record.renamed = true;
 	}
@@ -242,10 +248,8 @@ static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obst
 	c->op.item_name = name;
 	if (catalog_find(b, tenant, a->record.kind, name) ||
 	    (is_volume ? depot_is_naming : checkpoint_is_being_named)(b, tenant, name))
-		return refuse(
-			obstacle, REFUSED_CONFLICT,
-			"there is a %s %s already; import this one under another name (--name)",
-			is_volume ? "volume" : "checkpoint", name);
+		return refuse(obstacle, REFUSED_CONFLICT, "there is a %s %s already",
+			      is_volume ? "volume" : "checkpoint", name);
 	if (!is_volume)
 		memcpy(c->name, name, sizeof(c->name));
 	return !is_volume || token_make(a->record.token, obstacle);
