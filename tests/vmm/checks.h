@@ -42,14 +42,12 @@ void sample_snapshot(struct buf *file);
 /* The input is edits to the sample. What is read is written back the same. Returns the code. */
 int check_snapshot(struct span edits);
 
-<<<<<<< HEAD
 /* The same for a saved sandbox's state. */
 void sample_save(struct buf *file);
 int check_save(struct span edits);
-=======
+
 /* The input is edits to a sample. What is accepted lies within the machine. Returns the code. */
 int check_working_set(struct span edits);
->>>>>>> fb14dff (vmm: record a bake's working set, and map it ahead at a restore)
 
 /* A start with a setup, one command to prepare ("prep") and two to rehearse ("one", "two"). */
 struct vmm_msg sample_start(enum vmm_mode mode, bool rehearse);
