@@ -51,6 +51,10 @@ static uint8_t store(struct block *block, uint64_t sector, struct iov *data)
 		return VIRTIO_BLK_S_IOERR;
 	if (block->forgetful)
 		return VIRTIO_BLK_S_OK;
+	/* Less than a page still takes a whole one on the state disk. */
+	if (block->use == BLOCK_REPLAYING &&
+	    (block->replayed_bytes += ALIGN_UP(data->bytes, PAGE_BYTES)) > REPLAY_BYTES_MAX)
+		return VIRTIO_BLK_S_IOERR;
 
 	uint8_t status = transfer(block, true, sector, data);
 

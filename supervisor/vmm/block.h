@@ -5,6 +5,9 @@
 #include "supervisor/vmm/syncer.h"
 #include "supervisor/vmm/virtio.h"
 
+/* A volume's journal has 16 MiB. What a reader writes to its clone counts against no quota. */
+#define REPLAY_BYTES_MAX (128 * MIB)
+
 enum block_use {
 	BLOCK_EMPTY,	 /* a bay with no volume, which drivers pass over */
 	BLOCK_SCRATCH,	 /* nothing on it outlives the node's power */
@@ -20,6 +23,7 @@ struct block {
 	int fd;
 	uint64_t bytes;
 	bool forgetful; /* writes succeed, and are dropped */
+	uint64_t replayed_bytes;
 	struct reserve reserve;
 	struct syncer syncer; /* of a lasting one */
 };

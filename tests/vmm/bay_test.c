@@ -162,6 +162,17 @@ static void replay_is_the_last_that_a_private_clone_takes(void **state)
 	assert_int_equal(bay_shared_fd(bay), image);
 }
 
+static void reader_that_never_ends_its_replay_cannot_fill_the_disk(void **state)
+{
+	(void)state;
+	assert_int_equal(pwrite(image, "\4", 1, RECOVER_SECTOR * SECTOR + RECOVER_BYTE), 1);
+	fill(false);
+	bay->replayed_bytes = REPLAY_BYTES_MAX - PAGE_BYTES;
+	assert_int_equal(store(9), VIRTIO_BLK_S_OK);
+	assert_int_equal(store(10), VIRTIO_BLK_S_IOERR);
+	assert_true(stored(9) == 0xf0 && stored(10) == 0);
+}
+
 static void flush_is_answered_only_after_a_sync_and_holds_up_no_thread(void **state)
 {
 	(void)state;
@@ -230,6 +241,7 @@ int main(void)
 		TEST(bay_is_no_device_until_it_is_filled),
 		TEST(read_only_bay_is_not_changed_though_its_descriptor_could),
 		TEST(replay_is_the_last_that_a_private_clone_takes),
+		TEST(reader_that_never_ends_its_replay_cannot_fill_the_disk),
 		TEST(flush_is_answered_only_after_a_sync_and_holds_up_no_thread),
 		TEST(after_a_failed_sync_no_flush_succeeds),
 		TEST(restored_bay_serves_what_its_guest_had_asked),
