@@ -104,7 +104,7 @@ enum core_msg_type {
 	CORE_WISH,
 	/*
 	 * Core to broker, when either it or an egress has started: slot.serial, slot.sandbox, with the
-	 * channel to that egress (lib/egress/link_msg.h), and the slot's wish if it has one.
+	 * channel to that egress (lib/egress/link_msg.h), its ledger, and the slot's wish if it has one.
 	 */
 	CORE_EGRESS,
 	/* Broker to core: a sealed request and a channel, for a kiln-sts (lib/aws/role_msg.h). */

@@ -3,6 +3,14 @@
 
 #include "lib/egress/grant.h"
 
+/*
+ * What outlasts an egress, in EGRESS_FD_LEDGER. The broker carries it from one of a sandbox's slots
+ * to the next, and writes to it only before the slot's first order.
+ */
+struct ledger {
+	uint64_t bytes_out;
+};
+
 enum link_msg_type {
 	/*
 	 * Broker to egress, with a sealed struct egress_order: first of all, and after any change to

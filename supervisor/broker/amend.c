@@ -1,5 +1,6 @@
 #include "supervisor/broker/amend.h"
 
+#include "lib/log.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
@@ -90,6 +91,25 @@ void amend_network(struct broker *b, const struct broker_msg *m, const struct op
 	wish_drop(&changed->wish);
 	c->op.wish = changed->wish = wish_hold(wish);
 	change_permit(b, c);
+}
+
+static void complain(struct broker *b, struct change *c, const struct refusal *why)
+{
+	(void)b;
+	if (!c->aborted)
+		log_line("note what the sandbox %s has sent: %s", c->sandbox, why->message);
+}
+
+void amend_sent(struct broker *b, const struct sandbox *s, uint64_t sent_bytes)
+{
+	struct refusal unused;
+	struct change *c;
+	struct sandbox *changed = begin(b, NULL, s, &c, &unused);
+
+	if (!changed)
+		return;
+	changed->sent_bytes = sent_bytes;
+	c->refused = complain;
 }
 
 void amend_retention(struct broker *b, const struct broker_msg *m)

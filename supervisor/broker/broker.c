@@ -138,7 +138,7 @@ void broker_hear_core(struct broker *b)
 			   fds.count > 2 ? fds.fd[2] : -1);
 	} else if (r == 0 && m.type == CORE_CEILING && fds.count == 1) {
 		network_take_ceiling(b, fds.fd[0]);
-	} else if (r == 0 && m.type == CORE_EGRESS && fds.count >= 1) {
+	} else if (r == 0 && m.type == CORE_EGRESS && fds.count >= 2) {
 		links_add(b, &m, &fds);
 	} else if (r == 0 && m.type == CORE_GONE) {
 		life_gone(b, m.slot.serial, m.slot.why);

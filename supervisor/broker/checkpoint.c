@@ -2,6 +2,7 @@
 
 #include "lib/clock.h"
 #include "supervisor/broker/find.h"
+#include "supervisor/broker/links.h"
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/save.h"
 #include "supervisor/broker/stored.h"
@@ -132,12 +133,14 @@ static void store(struct broker *b, struct change *c)
 	if (change_stops(b, c) || !b->catalog.listed)
 		return;
 
-	const struct sandbox *s = find_sandbox(b, c->peer.tenant, c->sandbox);
+	struct sandbox *s = find_sandbox(b, c->peer.tenant, c->sandbox);
 
 	if (s && !change_has_turn(b, c, save_bound_bytes(s)))
 		return;
 	if (!s)
 		find_refuse(b, c->peer.tenant, c->sandbox, &c->failure);
+	else if (!s->entry)
+		links_count_sent(b, s);
 	if (!s || !record_of(c, s, &record, &c->failure)) {
 		change_fail(b, c, &c->failure);
 		return;

@@ -43,9 +43,46 @@ static void record_refusal(struct broker *b, struct link *link, const char *host
 	authorise(b->audit, b->trust, &op, &same);
 }
 
+static struct sandbox *find_in(struct list *sandboxes, uint64_t serial)
+{
+	list_for_each(struct sandbox, s, sandboxes)
+		if (s->serial == serial)
+			return s;
+	return NULL;
+}
+
+static uint64_t sent_by(const struct link *link)
+{
+	struct ledger ledger;
+
+	return pread(link->ledger, &ledger, sizeof(ledger), 0) == sizeof(ledger) ?
+		       MIN(ledger.bytes_out, SENT_BYTES_MAX) :
+		       0;
+}
+
+void links_count_sent(const struct broker *b, struct sandbox *s)
+{
+	list_for_each(struct link, link, &b->links.list)
+		if (link->serial == s->serial)
+			s->sent_bytes = MAX(s->sent_bytes, sent_by(link));
+}
+
+/* Whether the ledger has all that the sandbox sent from its earlier slots. */
+static bool carry_over(const struct link *link, const struct sandbox *s)
+{
+	const struct ledger ledger = { s->sent_bytes };
+
+	return sent_by(link) >= s->sent_bytes ||
+	       pwrite(link->ledger, &ledger, sizeof(ledger), 0) == sizeof(ledger);
+}
+
 /* Others may hold the channel for a moment yet, so closing it would not end the watch. */
 static void drop(struct broker *b, struct link *link)
 {
+	struct sandbox *s = link->ledger >= 0 ? find_in(&b->sandboxes, link->serial) : NULL;
+
+	if (s)
+		links_count_sent(b, s);
 	if (link->refusals.omitted > 0) {
 		link->refusals.until_ms = 0;
 		record_refusal(b, link, "", 0, "the last refusals were only counted");
@@ -53,6 +90,7 @@ static void drop(struct broker *b, struct link *link)
 	epoll_ctl(b->links.epoll, EPOLL_CTL_DEL, link->fd, NULL);
 	list_remove(&link->node);
 	close_fd(&link->fd);
+	close_fd(&link->ledger);
 	wish_drop(&link->wish);
 	free(link);
 }
@@ -100,21 +138,13 @@ static bool send_order(struct broker *b, struct link *link)
 	return r == 0 || r == -EPIPE;
 }
 
-static struct sandbox *find_in(struct list *sandboxes, uint64_t serial)
-{
-	list_for_each(struct sandbox, s, sandboxes)
-		if (s->serial == serial)
-			return s;
-	return NULL;
-}
-
 void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds)
 {
 	/* Its wish may have changed while the message was on its way. */
 	const struct sandbox *s = find_in(&b->sandboxes, m->slot.serial) ?:
 					  find_in(&b->starting, m->slot.serial);
-	bool sealed = !s && fds->count > 1;
-	cleanup_wish struct wish *wish = sealed ? wish_unseal(fds->fd[1]) :
+	bool sealed = !s && fds->count > 2;
+	cleanup_wish struct wish *wish = sealed ? wish_unseal(fds->fd[2]) :
 						  wish_hold(s ? s->wish : NULL);
 	struct link *link = sealed && !wish ? NULL : malloc(sizeof(*link));
 
@@ -124,6 +154,7 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 		return;
 	}
 	*link = (struct link){ .fd = take_fd(&fds->fd[0]),
+			       .ledger = s ? take_fd(&fds->fd[1]) : -1,
 			       .serial = m->slot.serial,
 			       .wish = wish_hold(wish) };
 	memcpy(link->sandbox, m->slot.sandbox, sizeof(link->sandbox));
@@ -132,6 +163,11 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 	setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES }, sizeof(int));
 	list_append(&b->links.list, &link->node);
 	watch(b, link, EPOLL_CTL_ADD);
+	if (s && !carry_over(link, s)) {
+		log_line("the egress of %s gets no order: write its ledger: %m", link->sandbox);
+		drop(b, link);
+		return;
+	}
 	send_order(b, link);
 }
 

@@ -6,6 +6,7 @@
 struct link {
 	struct list node;
 	int fd;
+	int ledger; /* -1 for a run */
 	uint64_t serial; /* of its slot */
 	char sandbox[SANDBOX_ID_SIZE];
 	char tenant[TENANT_NAME_MAX + 1]; /* not known for a run that has no wish */
@@ -20,12 +21,14 @@ struct link {
 void links_init(struct broker *b);
 void links_done(struct broker *b);
 
-/* For CORE_EGRESS. Takes the channel. */
+/* For CORE_EGRESS. Takes the descriptors that it keeps. */
 void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds);
 /* After a change to the tenant's secrets, or for NULL to anything else that orders are made of. */
 void links_refresh(struct broker *b, const char *tenant);
 /* Returns false if the slot has an egress, and its new order could not be sent yet. */
 bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish);
+/* Brings a running sandbox's sent_bytes up to date. */
+void links_count_sent(const struct broker *b, struct sandbox *s);
 
 /* When b->links.epoll is readable: handles one message from each of a few. */
 void links_hear(struct broker *b);

@@ -1,8 +1,10 @@
 #include "supervisor/broker/pause.h"
 
 #include "lib/clock.h"
+#include "supervisor/broker/amend.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/links.h"
 #include "supervisor/broker/save.h"
 #include "supervisor/broker/settle.h"
 #include "supervisor/broker/stored.h"
@@ -59,10 +61,18 @@ static void stored(struct broker *b, struct change *c)
 		settle(b, c, settled);
 		return;
 	}
+	links_count_sent(b, s);
+
+	uint64_t sent_bytes = s->sent_bytes;
+
 	life_drop(b, s);
+	s = find_sandbox(b, c->peer.tenant, c->sandbox);
 	refuse(&p->failure, REFUSED_DAMAGED,
 	       "the sandbox's record did not come back from the disk");
-	settled(b, c, find_sandbox(b, c->peer.tenant, c->sandbox));
+	settled(b, c, s);
+	/* Its guest ran on after the record was made, and could choose for how long. */
+	if (s && s->sent_bytes < sent_bytes)
+		amend_sent(b, s, sent_bytes);
 }
 
 static void store(struct broker *b, struct change *c)
@@ -86,6 +96,7 @@ static void store(struct broker *b, struct change *c)
 		failed(b, p);
 		return;
 	}
+	links_count_sent(b, s);
 
 	struct sandbox paused = *s;
 

@@ -66,6 +66,7 @@ static void sandbox_layout(struct wire *w, struct sandbox *s)
 	wire_u64(w, &r->started_ms);
 	wire_u64(w, &r->ends_ms);
 	wire_bounded(w, &s->life_ms, SANDBOX_LIFE_MAX_MS);
+	wire_bounded(w, &s->sent_bytes, SENT_BYTES_MAX);
 	wire_u32(w, &r->cpus);
 	wire_u64(w, &r->memory_bytes);
 	wire_u64(w, &r->disk_bytes);

@@ -3,6 +3,7 @@
 #include "lib/clock.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/links.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/revival.h"
 #include "supervisor/broker/save.h"
@@ -181,8 +182,11 @@ static void copied(struct broker *b, struct change *c)
 		settle(b, c, rollback_failed);
 		return;
 	}
-	if (s)
+	if (s) {
+		links_count_sent(b, s);
+		r->revival.record.sandbox->sent_bytes = s->sent_bytes;
 		life_drop(b, s);
+	}
 	memcpy(c->item, c->ask.item, sizeof(c->item));
 	c->lost[0] = '\0';
 	c->refused = refused;
@@ -222,6 +226,8 @@ static void copy(struct broker *b, struct change *c)
 
 	if (!s)
 		find_refuse(b, c->peer.tenant, c->sandbox, &c->failure);
+	else if (!s->entry)
+		links_count_sent(b, s);
 	if (!s || !paused_item_begin(b, s, &m.item, &c->failure) ||
 	    !take_present(&r->revival.record, s, &c->failure) ||
 	    (!s->entry && !life_note_save(b, s, m.item.id, &c->failure))) {

@@ -111,6 +111,7 @@ static void sealed_fields(struct wire *w, void *message)
 
 	wire_u64(w, &s->deadline_ms);
 	wire_u64(w, &s->life_ms);
+	wire_u64(w, &s->sent_bytes);
 	WIRE_TEXT(w, s->save);
 	wire_bool(w, &s->asleep);
 	wire_bool(w, &s->foreign);

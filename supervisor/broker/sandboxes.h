@@ -4,6 +4,9 @@
 #include "lib/list.h"
 #include "supervisor/broker/authorise.h"
 
+/* So far from the end that no count wraps. */
+#define SENT_BYTES_MAX ((uint64_t)INT64_MAX)
+
 struct sandbox {
 	struct list node;
 	uint64_t serial; /* of its slot */
@@ -20,6 +23,7 @@ struct sandbox {
 	/* What core holds for the next broker. */
 	uint64_t deadline_ms;	 /* by the monotonic clock */
 	uint64_t life_ms;	 /* that it was created with */
+	uint64_t sent_bytes;	 /* against limits.bytes_out; its egress may have counted more */
 	char save[ITEM_ID_SIZE]; /* unless empty, a paused item of it may exist: see settle.h */
 	bool asleep;		 /* revived, and not yet woken */
 	bool foreign;		 /* its guest trusts another node's egress CA */

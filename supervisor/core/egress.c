@@ -171,7 +171,8 @@ void egress_link(struct slot *slot)
 	m.slot.serial = slot->serial;
 	memcpy(m.slot.sandbox, slot->sandbox, sizeof(m.slot.sandbox));
 	service_send(slot->broker, &m,
-		     &(struct channel_fds){ { ends.fd[1], e->wish_fd }, e->wish_fd < 0 ? 1 : 2 });
+		     &(struct channel_fds){ { ends.fd[1], e->ledger_fd, e->wish_fd },
+					    e->wish_fd < 0 ? 2 : 3 });
 }
 
 uint64_t egress_tend(struct slot *slot, uint64_t now_ms, uint32_t *starts)

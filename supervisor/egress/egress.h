@@ -10,11 +10,6 @@
 /* Refusals past this many a second are told to the guest alone. */
 #define REPORTS_PER_S 50
 
-/* What outlasts the process, in EGRESS_FD_LEDGER. */
-struct ledger {
-	uint64_t bytes_out;
-};
-
 struct egress_setup {
 	int core_fd, hatch_fd; /* both are taken */
 	struct ledger *ledger;

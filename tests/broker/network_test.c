@@ -166,11 +166,13 @@ static void look(void)
 static void start_egress_with(uint64_t serial, const struct channel_fds *sealed)
 {
 	struct core_msg m = { CORE_EGRESS, .slot.serial = serial };
+	cleanup_close int ledger = sealed_new(span_of(&(struct ledger){ 0 }, sizeof(struct ledger)));
 	int ends[2];
 
 	assert_int_equal(channel_pair(ends), 0);
 	sprintf(m.slot.sandbox, "slot%d", (int)serial);
-	core_says(&m, &(struct channel_fds){ { ends[0], sealed->fd[0] }, 1 + sealed->count });
+	core_says(&m,
+		  &(struct channel_fds){ { ends[0], ledger, sealed->fd[0] }, 2 + sealed->count });
 	close(ends[0]);
 	close_fd(&egresses[serial]);
 	egresses[serial] = ends[1];
