@@ -72,13 +72,24 @@ struct entry *catalog_need(const struct broker *b, const char *tenant, enum item
 	return e;
 }
 
+void refuse_damaged(struct refusal *refusal, enum item_kind kind, const char *name)
+{
+	const struct refusal cause = *refusal;
+
+	if (cause.reason == REFUSED_DAMAGED)
+		refuse(refusal, REFUSED_DAMAGED, "the %s %s is damaged: %s", nouns[kind], name,
+		       cause.message);
+}
+
 bool entry_is_whole(const struct entry *e, struct refusal *obstacle)
 {
 	const char *name = e->item.kind == ITEM_PAUSED ? e->sandbox : e->name;
 
-	return !e->item.problem[0] ||
-	       refuse(obstacle, REFUSED_DAMAGED, "the %s %s is damaged: %s", nouns[e->item.kind],
-		      name[0] ? name : e->item.id, e->item.problem);
+	if (!e->item.problem[0])
+		return true;
+	refuse(obstacle, REFUSED_DAMAGED, "%s", e->item.problem);
+	refuse_damaged(obstacle, e->item.kind, name[0] ? name : e->item.id);
+	return false;
 }
 
 bool entry_read(const struct entry *e, struct record *record, struct refusal *obstacle)

@@ -56,6 +56,8 @@ struct entry *catalog_need(const struct broker *b, const char *tenant, enum item
 			   const char *name, struct refusal *obstacle);
 /* Refuses one that is damaged, by name. */
 bool entry_is_whole(const struct entry *e, struct refusal *obstacle);
+/* Has a refusal that tells of damage name the item. Any other stays as it is. */
+void refuse_damaged(struct refusal *refusal, enum item_kind kind, const char *name);
 /* Its record, for record_done(). */
 bool entry_read(const struct entry *e, struct record *record, struct refusal *obstacle);
 

@@ -154,6 +154,35 @@ static void store(struct broker *b, struct change *c)
 		save_running(b, c, s, &m, &record, stored);
 }
 
+static void checked(struct broker *b, struct change *c)
+{
+	if (c->failed && !c->aborted) {
+		refuse_damaged(&c->failure, ITEM_PAUSED, c->sandbox);
+		change_fail(b, c, &c->failure);
+	} else {
+		change_go(b, c, store);
+	}
+}
+
+/* A copy shares its source's files unread, and forks take a passing one to be whole. */
+static void check(struct broker *b, struct change *c)
+{
+	struct depot_msg m = { .type = DEPOT_CHECK };
+
+	if (change_stops(b, c) || !change_may_ask(b))
+		return;
+
+	const struct sandbox *s = find_sandbox(b, c->peer.tenant, c->sandbox);
+
+	if (!s || !s->entry) {
+		change_go(b, c, store);
+		return;
+	}
+	memcpy(m.item.id, s->entry->item.id, sizeof(m.item.id));
+	m.item.has_memory = s->entry->item.has_memory && !c->storage.disk_only;
+	change_ask(b, c, &m, NULL, checked);
+}
+
 bool checkpoint_name_is_allowed(const struct broker *b, const char *name, struct refusal *obstacle)
 {
 	for (uint32_t i = 0; i < b->node.template_count; i++)
@@ -209,7 +238,7 @@ void checkpoint_ask(struct broker *b, const struct broker_msg *m)
 	    !may_have_name(b, m, &old, &obstacle) ||
 	    (s->entry && !entry_is_whole(s->entry, &obstacle)) ||
 	    !item_begin(&item, ITEM_CHECKPOINT, m->peer.tenant, &obstacle) ||
-	    !(c = change_new(b, sizeof(struct checkpoint), m->peer.tenant, m, store, &obstacle))) {
+	    !(c = change_new(b, sizeof(struct checkpoint), m->peer.tenant, m, check, &obstacle))) {
 		storage_refuse(b, m, NULL, &obstacle);
 		return;
 	}

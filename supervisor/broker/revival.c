@@ -203,16 +203,10 @@ static void ask_core(struct broker *b, struct change *c)
 static void checked(struct broker *b, struct change *c)
 {
 	struct revival_change *r = (struct revival_change *)c;
-	const struct refusal cause = c->failure;
-	bool is_paused = r->record.kind == ITEM_PAUSED;
+	const char *name = r->record.kind == ITEM_PAUSED ? c->sandbox : r->record.name;
 
-	if (c->failed && cause.reason == REFUSED_DAMAGED)
-		refuse(&c->failure, REFUSED_DAMAGED, "the %s %s is damaged: %s",
-		       is_paused ? "paused sandbox" : "checkpoint",
-		       is_paused	 ? c->sandbox :
-		       r->record.name[0] ? r->record.name :
-					   c->item,
-		       cause.message);
+	if (c->failed)
+		refuse_damaged(&c->failure, r->record.kind, name[0] ? name : c->item);
 	if (!stops(b, r))
 		change_go(b, c, r->after_check);
 }
