@@ -198,7 +198,7 @@ static bool is_plain_read(const struct operation *op)
 	       (op->kind == OPERATION_USE && uses[op->use->action].plain);
 }
 
-static bool ration_allows(struct ration *ration)
+bool ration_allows(struct ration *ration)
 {
 	uint64_t now_ms = monotonic_ms();
 

@@ -22,6 +22,9 @@ struct ration {
 	uint64_t omitted; /* since the last record, and told in the next */
 };
 
+/* Takes one, or counts it as omitted. */
+bool ration_allows(struct ration *ration);
+
 struct operation {
 	enum {
 		OPERATION_NODE,

@@ -129,8 +129,19 @@ void resume_connect(struct broker *b, const struct broker_msg *m, const struct o
 	change_permit(b, &r->revival.change);
 }
 
-bool resume_for_use(struct broker *b, const struct broker_msg *m, struct sandbox *s,
-		    struct refusal *obstacle)
+/* Whoever made an archive knows its id, and a visitor who leaves at once can come any number of times. */
+static bool visitor_may_wake(struct sandbox *s, struct refusal *obstacle)
+{
+	if (s->foreign)
+		return refuse_paused(obstacle, s->record.id);
+	return ration_allows(&s->visitors) ||
+	       refuse(obstacle, REFUSED_TOO_OFTEN,
+		      "the sandbox %s is paused, and its visitors may try to wake it %d times a minute",
+		      s->record.id, RATION_RECORDS);
+}
+
+bool resume_for_use(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		    struct sandbox *s, struct refusal *obstacle)
 {
 	struct resume *r;
 
@@ -142,7 +153,8 @@ bool resume_for_use(struct broker *b, const struct broker_msg *m, struct sandbox
 		return refuse(obstacle, REFUSED_PAUSED,
 			      "the sandbox %s is paused, and has just failed to resume",
 			      s->record.id);
-	if (!(r = begin(b, m, s, s->entry, false, obstacle)))
+	if ((op->ration && !visitor_may_wake(s, obstacle)) ||
+	    !(r = begin(b, m, s, s->entry, false, obstacle)))
 		return false;
 
 	struct change *c = &r->revival.change;

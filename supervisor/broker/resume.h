@@ -12,8 +12,8 @@
 void resume_connect(struct broker *b, const struct broker_msg *m, const struct operation *op,
 		    struct sandbox *s);
 /* For a use that needs its agent. Returns true if the question has been kept for later. */
-bool resume_for_use(struct broker *b, const struct broker_msg *m, struct sandbox *s,
-		    struct refusal *obstacle);
+bool resume_for_use(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		    struct sandbox *s, struct refusal *obstacle);
 
 /* For STORAGE_ROLLBACK. */
 void resume_rollback(struct broker *b, const struct broker_msg *m);

@@ -144,7 +144,7 @@ static bool use_stored(struct broker *b, const struct broker_msg *m, const struc
 	} else if (action == USE_NETWORK_SET) {
 		amend_network(b, m, op, s);
 	} else {
-		return resume_for_use(b, m, s, obstacle);
+		return resume_for_use(b, m, op, s, obstacle);
 	}
 	return true;
 }
