@@ -9,6 +9,8 @@
 
 /* More would only keep more guests stopped for longer. */
 #define STORING_MAX 16
+/* A guest can make its save take a minute, so one tenant's must not have every place. */
+#define TENANT_STORING_MAX 12
 /* The rest are left to volumes, whose requests do not wait. */
 #define ASKS_MAX (DEPOT_REQUESTS_MAX * 3 / 4)
 
@@ -213,7 +215,7 @@ bool change_ask(struct broker *b, struct change *c, struct depot_msg *m,
 bool change_has_turn(struct broker *b, struct change *c, uint64_t bytes)
 {
 	uint64_t others_bytes = 0;
-	uint32_t storing = 0;
+	uint32_t storing = 0, own = 0;
 
 	if (!change_may_ask(b))
 		return false;
@@ -223,9 +225,12 @@ bool change_has_turn(struct broker *b, struct change *c, uint64_t bytes)
 		if (ask->done != answered || other->storing_bytes == 0)
 			continue;
 		storing++;
-		others_bytes += strcmp(ask->tenant, c->peer.tenant) == 0 ? other->storing_bytes : 0;
+		if (strcmp(ask->tenant, c->peer.tenant) != 0)
+			continue;
+		own++;
+		others_bytes += other->storing_bytes;
 	}
-	if (storing >= STORING_MAX ||
+	if (storing >= STORING_MAX || own >= TENANT_STORING_MAX ||
 	    (others_bytes > 0 && others_bytes + bytes > quota_room_bytes(b, c->peer.tenant, "")))
 		return false;
 	c->storing_bytes = bytes;

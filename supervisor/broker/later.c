@@ -1,10 +1,13 @@
 #include "supervisor/broker/later.h"
 
+#include <poll.h>
 #include <stdio.h>
 
 #include "lib/clock.h"
 #include "lib/secret.h"
 #include "supervisor/broker/tell.h"
+
+#define ROOM_AGAIN_MS 20
 
 struct parked {
 	struct list node;
@@ -140,6 +143,15 @@ bool later_awaits(const struct broker *b, const char *subject)
 	return false;
 }
 
+/* As for a question that has yet to be heard: together, the answers could overflow the channel. */
+static bool answer_has_room(struct broker *b, uint64_t id)
+{
+	const struct gateway_link *link = gateways_find(&b->gateways, id);
+
+	return !link || !link->await_room ||
+	       poll(&(struct pollfd){ .fd = link->fd, .events = POLLOUT }, 1, 0) == 1;
+}
+
 /* An answer may cancel any of the others, so this goes round by taking the first each time. */
 uint64_t later_replay(struct broker *b)
 {
@@ -156,6 +168,10 @@ uint64_t later_replay(struct broker *b)
 		p->again = false;
 		list_remove(&p->node);
 		list_append(&b->later.list, &p->node);
+		if (!answer_has_room(b, p->pending.id)) {
+			due_ms = MIN(due_ms, monotonic_ms() + ROOM_AGAIN_MS);
+			continue;
+		}
 		pending_remove(&p->pending);
 		b->later.replayed = p;
 		if (wire_decode(broker_msg_fields, &m, span_of(p->bytes, p->len)) == 0)

@@ -73,7 +73,8 @@ static void remove_next(struct broker *b, struct change *c)
 		e->doomed = true;
 	if (!b->catalog.listed || others_hold_sandbox(b, c))
 		return;
-	if (!e) {
+	/* An erasure waits for this, and will tell of the failure itself. */
+	if (!e || (c->aborted && r->complained)) {
 		if (change_take_asker(c))
 			answer(b, r);
 		change_end(b, c);
