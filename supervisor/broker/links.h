@@ -6,7 +6,7 @@
 struct link {
 	struct list node;
 	int fd;
-	int ledger; /* -1 for a run */
+	int ledger;	 /* -1 for a run */
 	uint64_t serial; /* of its slot */
 	char sandbox[SANDBOX_ID_SIZE];
 	char tenant[TENANT_NAME_MAX + 1]; /* not known for a run that has no wish */

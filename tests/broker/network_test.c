@@ -166,7 +166,8 @@ static void look(void)
 static void start_egress_with(uint64_t serial, const struct channel_fds *sealed)
 {
 	struct core_msg m = { CORE_EGRESS, .slot.serial = serial };
-	cleanup_close int ledger = sealed_new(span_of(&(struct ledger){ 0 }, sizeof(struct ledger)));
+	cleanup_close int ledger =
+		sealed_new(span_of(&(struct ledger){ 0 }, sizeof(struct ledger)));
 	int ends[2];
 
 	assert_int_equal(channel_pair(ends), 0);
