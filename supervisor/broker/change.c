@@ -40,6 +40,7 @@ void change_take_question(struct broker *b, struct change *c, const struct broke
 					    .use = &c->use,
 					    .life_ms = c->use.life_ms };
 	}
+	c->op.peer = &c->peer;
 }
 
 struct change *change_new(struct broker *b, size_t size, const char *tenant,
@@ -54,9 +55,9 @@ struct change *change_new(struct broker *b, size_t size, const char *tenant,
 		return NULL;
 	}
 	snprintf(c->peer.tenant, sizeof(c->peer.tenant), "%s", tenant);
+	c->op.peer = &c->peer;
 	if (m)
 		change_take_question(b, c, m);
-	c->op.peer = &c->peer;
 	c->step = step;
 	list_append(&b->changes.list, &c->node);
 	b->changes.count++;
