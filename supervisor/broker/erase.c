@@ -4,6 +4,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/queue.h"
+#include "supervisor/broker/removal.h"
 #include "supervisor/broker/stored.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/tenures.h"
@@ -100,7 +101,9 @@ static void give_up(struct broker *b, struct erasure *e, const char *why)
 	struct refusal refusal;
 
 	list_for_each(struct entry, left, &b->catalog.entries)
-		if (strcmp(left->item.tenant, e->tenant) == 0)
+		if (strcmp(left->item.tenant, e->tenant) == 0 && left->passing)
+			removal_start(b, e->tenant, left->item.id);
+		else if (strcmp(left->item.tenant, e->tenant) == 0)
 			left->doomed = false;
 	refuse(&refusal, REFUSED_FAILED, "the tenant is only partly erased; ask again: %s", why);
 	change_fail(b, &e->change, &refusal);
