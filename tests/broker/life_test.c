@@ -66,19 +66,8 @@ static bool exists(void)
 
 static void restart_broker(void)
 {
-	int core_fd = broker.core_fd;
-
-	broker_done(&broker);
-	broker_init(&broker, core_fd, &logbook);
+	replace_broker();
 	link_empty_depot();
-	send_status(0);
-	send_trust(NULL);
-	for (uint64_t serial = 0; serial < SERIALS; serial++)
-		if (core.records[serial].count > 0)
-			core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = serial },
-				  &(struct channel_fds){
-					  { core.records[serial].fd[0], core.doors[serial].fd[0] },
-					  2 });
 	link_gateway();
 }
 

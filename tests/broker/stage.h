@@ -188,23 +188,47 @@ static inline void link_empty_depot(void)
 	tend();
 }
 
-static inline void offer(uint64_t serial, uint32_t template, bool booted)
+/* Returns the broker's ends of a new slot. */
+static inline struct channel_fds make_slot(uint64_t serial)
 {
-	struct core_msg m = {
-		CORE_OFFER, .slot = { .serial = serial, .template = template, .booted = booted }
-	};
 	int stream[2], lease[2], door[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);
 	assert_int_equal(pipe(lease), 0);
 	assert_int_equal(channel_pair(door), 0);
-
-	cleanup_fds struct channel_fds lent = { { stream[0], lease[1], door[0] }, OFFER_FDS };
-
 	core.slots[serial] = (struct channel_fds){ { stream[1], lease[0], door[1] }, OFFER_FDS };
 	core.doors[serial] = (struct channel_fds){ { dup(door[0]) }, 1 };
+	return (struct channel_fds){ { stream[0], lease[1], door[0] }, OFFER_FDS };
+}
+
+static inline void offer(uint64_t serial, uint32_t template, bool booted)
+{
+	struct core_msg m = {
+		CORE_OFFER, .slot = { .serial = serial, .template = template, .booted = booted }
+	};
+	cleanup_fds struct channel_fds lent = make_slot(serial);
+
 	sprintf(m.slot.sandbox, "slot%d", (int)serial);
 	core_says(&m, &lent);
+}
+
+/* The next has yet to be linked to a depot and a gateway. */
+static inline void replace_broker(void)
+{
+	int core_fd = broker.core_fd;
+
+	broker_done(&broker);
+	broker_init(&broker, core_fd, &logbook);
+	send_status(0);
+	send_trust(NULL);
+	core.revival_count = 0;
+	for (uint64_t serial = 0; serial < SERIALS; serial++)
+		if (core.records[serial].count > 0)
+			core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = serial },
+				  &(struct channel_fds){ { core.records[serial].fd[0],
+							   core.doors[serial].fd[0],
+							   core.wishes[serial].fd[0] },
+							 2 + core.wishes[serial].count });
 }
 
 static inline bool lease_is_closed(uint64_t serial)
