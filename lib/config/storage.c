@@ -29,6 +29,22 @@ static void read_limit(const struct config_value *value, enum units units, uint6
 	*limit = number.value;
 }
 
+/* Six months that are read as six minutes would remove what was to be kept. */
+static void read_retention(const struct config_value *value, uint64_t *retention_ms)
+{
+	struct config_value quiet = *value;
+	const char *text = "";
+	struct error err;
+
+	quiet.mistakes = NULL;
+	if (config_text(&quiet, &text, &err) == 0 &&
+	    strcasecmp(text + strspn(text, "0123456789. "), "m") == 0)
+		config_fail(value, &err, "\"%s\" could be minutes or months; write 10min or 180d",
+			    text);
+	else
+		read_limit(value, UNITS_MS, RETENTION_MIN_MS, RETENTION_MAX_MS, 0, retention_ms);
+}
+
 static void read_tenants(const struct config_value *map, struct storage_rules *rules)
 {
 	struct error err;
@@ -68,8 +84,7 @@ void storage_config_read(const struct config_value *map, struct storage_rules *r
 	struct config_value tenants = config_member(map, "tenants");
 
 	read_limit(&quota, UNITS_BYTES, 0, QUOTA_MAX, NO_QUOTA, &rules->quota_bytes);
-	read_limit(&retention, UNITS_MS, RETENTION_MIN_MS, RETENTION_MAX_MS, 0,
-		   &rules->retention_ms);
+	read_retention(&retention, &rules->retention_ms);
 	read_tenants(&tenants, rules);
 }
 

@@ -39,6 +39,8 @@ static void rules_are_read_as_people_write_them(void **state)
 	assert_int_equal(rules->quotas[0].bytes, NO_QUOTA);
 	assert_string_equal(rules->quotas[1].tenant, "007");
 	assert_int_equal(rules->quotas[1].bytes, 0);
+	assert_int_equal(parse("storage: {retention: 10min}"), 0);
+	assert_int_equal(rules->retention_ms, 600000);
 }
 
 static void mistakes_are_named(void **state)
@@ -50,6 +52,7 @@ static void mistakes_are_named(void **state)
 		{ "storage: {retention: 30}", "write 30d or 30h" },
 		{ "storage: {retention: 0}", "use 1s to 3650d; for no limit" },
 		{ "storage: {retention: 1 month}", "a time such as 7d" },
+		{ "storage: {retention: 6M}", "could be minutes or months" },
 		{ "storage: {tenants: {a: }}", "storage.tenants.a: expected a size" },
 		{ "storage: {tenants: {a/b: 1G}}", "a tenant's name" },
 		{ "storage: {tenants: {a: 1G, a: 2G}}", "duplicate key" },
