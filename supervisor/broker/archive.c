@@ -281,8 +281,10 @@ static bool adopt(struct broker *b, struct archive *a, const struct entry *e,
 		r->ends_ms = MIN(r->ends_ms, e->item.created_ms);
 		if (!bind_volumes(b, record, obstacle))
 			return false;
+		if (record->kind == ITEM_PAUSED)
+			return adopt_paused(b, a, obstacle);
 	}
-	return (record->kind == ITEM_PAUSED ? adopt_paused : adopt_name)(b, a, obstacle);
+	return adopt_name(b, a, obstacle);
 }
 
 static void discard(struct broker *b, struct change *c)

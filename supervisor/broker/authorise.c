@@ -339,7 +339,8 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
 	bool recovers = ends_sandbox(op) || op->kind == OPERATION_PAUSE ||
 			(op->secret && op->secret->action == SECRET_DELETE) ||
-			(op->storage && storage_actions[op->storage->action].removes) ||
+			(op->kind == OPERATION_STORAGE &&
+			 storage_actions[op->storage->action].removes) ||
 			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;
 

@@ -175,7 +175,7 @@ void removal_kill_unreadable(struct broker *b, struct entry *e, const struct bro
 	struct removal *r = begin_item(b, m->peer.tenant, e->item.id, m);
 
 	if (r)
-		memcpy(r->sandbox.id, m->use.pass.sandbox, sizeof(r->sandbox.id));
+		memcpy(r->sandbox.id, r->change.use.pass.sandbox, sizeof(r->sandbox.id));
 }
 
 static void expire(struct broker *b, struct sandbox *s)
