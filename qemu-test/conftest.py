@@ -7,6 +7,7 @@ import pytest
 from harness.base import require_isolation
 from harness.internet import Internet
 from harness.node import TINY_ONLY, Lab, Node
+from harness.stored import QUOTA_CONFIG
 
 # There is room for all that the tests run at once, so no warm slot ever has to give way.
 SHARED_CONFIG = """\
@@ -74,7 +75,7 @@ def internet(whole_internet):
 def shared_node(lab, whole_internet):
     """KILN_TEST_SMALL=1 makes it boot sooner, for running a few tests that need only tiny."""
     small = os.environ.get("KILN_TEST_SMALL")
-    config = (TINY_ONLY if small else SHARED_CONFIG) + whole_internet.config
+    config = (TINY_ONLY if small else SHARED_CONFIG) + QUOTA_CONFIG + whole_internet.config
     with Node(lab, config, memory="6G") as node:
         yield node
 

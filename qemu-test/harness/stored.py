@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from harness.base import Json
+from harness.base import MIB, Json
 from harness.client import Client
 from harness.sandbox import Answer, call
+
+# The one tenant that has a quota on the shared node.
+FRUGAL, FRUGAL_BYTES = "frugal", 132 * MIB
+QUOTA_CONFIG = f"storage: {{tenants: {{{FRUGAL}: {FRUGAL_BYTES // MIB}M}}}}\n"
 
 
 def checkpoints(client: Client, **query: Any) -> list[Json]:
