@@ -7,7 +7,9 @@
 #include "cli/ignore.h"
 #include "cli/text.h"
 #include "lib/clock.h"
+#include "lib/file.h"
 
+#define RULES_BYTES_MAX (64 * MIB)
 #define TIME_MAX_S ((int64_t)(INT64_MAX / NS_PER_S) - 1)
 #define WITHOUT_GIT "`kiln volume push --all` sends everything, and needs no git"
 
@@ -115,6 +117,35 @@ static int open_first_rules(struct survey *s, int dir, struct rules *rules, stru
 	return r == GIT_MISSING ? 0 : r;
 }
 
+/* git takes these without a word and matches nothing, so what they were to keep here would go. */
+static int check_rules_text(const struct survey *s, int dir, struct error *err)
+{
+	cleanup_buf struct buf text = BUF_INIT(RULES_BYTES_MAX);
+	int r = file_read(dir, ".gitignore", &text);
+	size_t line = 1, returns = 0;
+
+	if (r == -EMSGSIZE)
+		return fail(err, r, "%.300s/.gitignore is over %llu MiB", s->path,
+			    RULES_BYTES_MAX / MIB);
+	if (r < 0)
+		return fail(err, r, "cannot read %.300s/.gitignore: %s", s->path, strerror(-r));
+	for (size_t i = 0; i < text.len; i++) {
+		if (text.data[i] == '\0')
+			return fail(err, -EILSEQ,
+				    "%.300s/.gitignore, line %zu: git cannot read UTF-16 or a NUL, "
+				    "and would ignore too little; save it as UTF-8",
+				    s->path, line);
+		line += text.data[i] == '\n';
+		returns += text.data[i] == '\r' && i + 1 < text.len;
+	}
+	if (line == 1 && returns > 0)
+		return fail(err, -EILSEQ,
+			    "%.300s/.gitignore, line 1: git cannot read lines that end in CR alone, "
+			    "and would ignore too little; save it with LF or CRLF",
+			    s->path);
+	return 0;
+}
+
 static int check_rules_file(const struct survey *s, const struct rules *rules, int dir,
 			    struct error *err)
 {
@@ -130,7 +161,9 @@ static int check_rules_file(const struct survey *s, const struct rules *rules, i
 	if (S_ISFIFO(st.st_mode))
 		return fail(err, -EINVAL, "%.300s/.gitignore is a pipe, on which git would wait",
 			    s->path);
-	return 0;
+	if (S_ISLNK(st.st_mode))
+		say("%s/.gitignore is a link, from which git 2.32 and later take no rules", s->path);
+	return S_ISREG(st.st_mode) ? check_rules_text(s, dir, err) : 0;
 }
 
 static int add_entry(struct survey *s, int dir, const char *name, const struct stat *st,

@@ -137,6 +137,19 @@ static void what_cannot_be_judged_is_an_error(void **state)
 	assert_contains(taken("deep", true), "has over 256 names");
 }
 
+static void rules_that_git_would_misread_are_refused(void **state)
+{
+	(void)state;
+	sh("mkdir p; touch p/.env; printf '#\\n.env\\nIcon\\r\\r\\n' >p/.gitignore");
+	assert_string_equal(taken("p", false), ".gitignore ");
+	/* As PowerShell's >> leaves it. */
+	sh("printf 'a\\0\\r\\0\\n\\0' >>p/.gitignore");
+	assert_contains(taken("p", false), "/p/.gitignore, line 4: git cannot read UTF-16");
+	scratch_write("p/.gitignore", "#\r.env\r", 0644);
+	assert_contains(taken("p", false), "end in CR alone");
+	assert_string_equal(taken("p", true), ".env .gitignore ");
+}
+
 static void links_are_not_followed_and_nothing_is_left_behind(void **state)
 {
 	char temp[PATH_MAX];
@@ -200,6 +213,7 @@ int main(void)
 		TEST(repository_cannot_have_a_fetch_run),
 		TEST(git_is_needed_only_where_there_are_rules),
 		TEST(what_cannot_be_judged_is_an_error),
+		TEST(rules_that_git_would_misread_are_refused),
 		TEST(links_are_not_followed_and_nothing_is_left_behind),
 		TEST(files_are_those_that_git_would_add),
 	};
