@@ -86,6 +86,9 @@ static int try_once(struct push *push, struct api *api, const struct inventory *
 	bool grows = false;
 	int r = read_manifest(push, api, &theirs, err);
 
+	/* It was read through a writer, which may change more and then end before the push begins. */
+	if (r == 0 && push->generation == 0)
+		return fail(err, -EAGAIN, "a sandbox is writing to %s", push->name);
 	if (push->fits && r == -EREMOTEIO && reply_refused_as(&api->reply, "volume_not_found")) {
 		r = volume_create(api, push->name, push->size_bytes, err);
 		push->generation = json_count(api->reply.document, "generation");
@@ -121,9 +124,10 @@ static int try_until_free(struct push *push, struct api *api, const struct inven
 
 	for (int pause_ms = PAUSE_MIN_MS;; pause_ms = MIN(2 * pause_ms, PAUSE_MAX_MS)) {
 		int r = try_once(push, api, ours, err);
+		bool busy = r == -EAGAIN ||
+			    (r == -EREMOTEIO && reply_refused_as(&api->reply, "conflict"));
 
-		if (r != -EREMOTEIO || !reply_refused_as(&api->reply, "conflict") ||
-		    monotonic_ms() >= end_ms)
+		if (!busy || monotonic_ms() >= end_ms)
 			return r;
 
 		struct error refusal = *err;

@@ -119,6 +119,22 @@ static void push_that_was_overtaken_starts_over(void **state)
 	assert_err("pushed 1 file (0 B)");
 }
 
+static void manifest_of_a_live_volume_is_not_built_on(void **state)
+{
+	(void)state;
+	sh("mkdir p; touch -d @5 p/a");
+
+	pid_t child = START(command_volume_push, "v", "p");
+
+	mock_answer(MANIFEST, 200, "{\"type\":\"end\",\"entries\":0}\n");
+	mock_answer_next("GET /v1/volumes/v", 200, "{\"writer\":null}");
+	mock_answer_next(MANIFEST, 200, EMPTY_AT(3));
+	mock_next("PATCH " TREE "?generation=3");
+	assert_string_equal(take_push(), "a ");
+	mock_document(200, "{}");
+	assert_int_equal(scratch_wait(child), 0);
+}
+
 static void refusals_say_what_to_do(void **state)
 {
 	(void)state;
@@ -313,6 +329,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		LAB_TEST(push_sends_only_what_differs),
 		LAB_TEST(push_that_was_overtaken_starts_over),
+		LAB_TEST(manifest_of_a_live_volume_is_not_built_on),
 		LAB_TEST(refusals_say_what_to_do),
 		LAB_TEST(file_that_became_a_link_after_the_survey_is_not_read),
 		LAB_TEST(file_that_changes_while_it_is_read_is_sent_again),
