@@ -257,7 +257,8 @@ int diff_write(const struct endpoint *endpoint, const struct diff_order *order, 
 	       struct error *err)
 {
 	struct diff d = {
-		.copy = { .api = API_INIT(endpoint), .id = order->id, .bytes_max = DIFF_BYTES_MAX },
+		/* A command under sudo may have left files that the template's user cannot read. */
+		.copy = { .api = API_INIT(endpoint), .id = order->id, .user = "root", .bytes_max = DIFF_BYTES_MAX },
 		.patch = PATCH_INIT,
 	};
 	int r = find_layer(&d, order, err) ?: patch_begin(&d.patch, err);

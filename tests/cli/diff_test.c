@@ -65,8 +65,10 @@ static int serve(pid_t child)
 		cleanup_buf struct buf bytes = BUF_INIT(MIB);
 		char text[PATH_MAX];
 
-		assert_int_equal(url_decode(span_of(query, strcspn(query, " ")), text, PATH_MAX),
+		assert_int_equal(url_decode(span_of(query, strcspn(query, "& ")), text, PATH_MAX),
 				 0);
+
+		assert_contains(query, "&user=root ");
 
 		const char *path = text + (strstr(text, LAYERS_DIR) ? strlen(LAYERS_DIR "0/") : 1);
 
