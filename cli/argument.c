@@ -21,9 +21,9 @@ const char *argument_name(const char *text)
 
 	while (isalnum((uint8_t)text[len]) || (text[len] && strchr("-._", text[len])))
 		len++;
-	if (text[len] || len >= ITEM_NAME_SIZE)
+	if (len == 0 || text[len] || len >= ITEM_NAME_SIZE)
 		usage_error(
-			"a name is up to %d letters, digits, dots, dashes and underscores, not \"%.100s\"",
+			"a name is 1 to %d letters, digits, dots, dashes and underscores, not \"%.100s\"",
 			ITEM_NAME_SIZE - 1, text);
 	return text;
 }

@@ -87,6 +87,8 @@ static int export(int argc, char **argv, struct error *err)
 	if (named + !!option_operand(NULL) != 1)
 		usage_error(
 			"give one of a paused sandbox's id, --checkpoint NAME or --volume NAME");
+	if (!path[0])
+		usage_error("-o takes a file's name, which is not empty");
 	if (as_json && is_standard(path))
 		usage_error("--json needs -o FILE, as the archive would take standard output");
 	name = name ?: argument_id(option_operand(NULL));

@@ -90,8 +90,8 @@ static int erase(int argc, char **argv, struct error *err)
 
 	const char *tenant = option_operand("give a tenant, which `kiln df` lists");
 
-	if (strlen(tenant) > TENANT_NAME_MAX)
-		usage_error("a tenant's name is up to %d bytes", TENANT_NAME_MAX);
+	if (!tenant[0] || strlen(tenant) > TENANT_NAME_MAX)
+		usage_error("a tenant's name is 1 to %d bytes", TENANT_NAME_MAX);
 
 	int r = endpoint_find(&endpoint, NULL, err);
 

@@ -231,10 +231,23 @@ static void erase_needs_the_name_typed_or_yes(void **state)
 	assert_int_equal(scratch_wait(child), 0);
 }
 
+/* As a script gives them when a variable is not set. */
+static void empty_words_reach_no_node(void **state)
+{
+	(void)state;
+	assert_int_equal(RUN(command_erase, "--yes", ""), EXIT_USAGE);
+	assert_int_equal(RUN(command_export, "a", "-o", ""), EXIT_USAGE);
+	assert_int_equal(RUN(command_checkpoint, "a", "--name", ""), EXIT_USAGE);
+	assert_int_equal(RUN(command_checkpoint_rm, ""), EXIT_USAGE);
+	assert_int_equal(RUN(command_rollback, "a", ""), EXIT_USAGE);
+	assert_false(mock_has_caller());
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LAB_TEST(create_takes_a_lifecycle),
+		LAB_TEST(empty_words_reach_no_node),
 		LAB_TEST(pause_of_a_paused_sandbox_is_no_failure),
 		LAB_TEST(resume_offers_a_boot_and_says_if_there_was_none),
 		LAB_TEST(checkpoints_are_made_listed_and_removed),
