@@ -12,6 +12,7 @@ enum {
 	OPTION_TIMEOUT = 256,
 	OPTION_ON_TIMEOUT,
 	OPTION_AUTO_RESUME,
+	OPTION_RETENTION,
 	OPTION_PRIVATE
 };
 
@@ -22,6 +23,11 @@ static json_t *on_timeout_of(const char *word)
 	if (strcmp(word, "kill") != 0 && strcmp(word, "pause") != 0)
 		usage_error("--on-timeout takes kill, pause or pause-disk, not \"%s\"", word);
 	return json_string(word);
+}
+
+static json_t *time_of(const char *option, uint64_t max_ms)
+{
+	return json_integer((json_int_t)argument_ms(option, optarg, false, max_ms));
 }
 
 static int create(int argc, char **argv, struct error *err)
@@ -52,10 +58,9 @@ static int create(int argc, char **argv, struct error *err)
 		else if (option == OPTION_AUTO_RESUME)
 			lost |= json_object_set_new(request, "auto_resume", json_true());
 		else if (option == OPTION_TIMEOUT)
-			lost |= json_object_set_new(
-				request, "timeout_ms",
-				json_integer((json_int_t)argument_ms("--timeout", optarg, false,
-								     SANDBOX_LIFE_MAX_MS)));
+			lost |= json_object_set_new(request, "timeout_ms", time_of("--timeout", SANDBOX_LIFE_MAX_MS));
+		else if (option == OPTION_RETENTION)
+			lost |= json_object_set_new(request, "retention_ms", time_of("--retention", SANDBOX_RETENTION_MAX_MS));
 		else
 			as_json = true;
 	}
@@ -87,6 +92,7 @@ const struct command command_create = {
 		"  --timeout S                it ends after S seconds, or a time such as 2h (default: 5m)\n"
 		"  --on-timeout ACTION        kill (the default), pause, or pause-disk, which keeps only files\n"
 		"  --auto-resume              asking for a command, a file or a port resumes it\n"
+		"  --retention TIME           it is removed after so long paused, such as 72h\n"
 		"  -e, --env NAME=VALUE       set a variable for all its commands\n"
 		"  -m, --metadata NAME=VALUE  label it, for `kiln ls`\n"
 		"  --allow RULE               let it reach this, in place of the node's default grant\n"
@@ -104,6 +110,7 @@ const struct command command_create = {
 			{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 			{ "on-timeout", required_argument, NULL, OPTION_ON_TIMEOUT },
 			{ "auto-resume", no_argument, NULL, OPTION_AUTO_RESUME },
+			{ "retention", required_argument, NULL, OPTION_RETENTION },
 			{ "env", required_argument, NULL, 'e' },
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "private", no_argument, NULL, OPTION_PRIVATE },

@@ -24,11 +24,12 @@ static void create_takes_a_lifecycle(void **state)
 {
 	(void)state;
 
-	pid_t child = START(command_create, "--on-timeout", "pause-disk", "--auto-resume");
+	pid_t child = START(command_create, "--on-timeout", "pause-disk", "--auto-resume", "--retention", "2h");
 
 	assert_json(
 		mock_request("POST /v1/sandboxes"),
-		"{\"env\":{},\"metadata\":{},\"on_timeout\":\"pause_disk\",\"auto_resume\":true}");
+		"{\"env\":{},\"metadata\":{},\"on_timeout\":\"pause_disk\",\"auto_resume\":true,"
+		"\"retention_ms\":7200000}");
 	mock_document(201, "{\"id\":\"n1\"}");
 	assert_int_equal(scratch_wait(child), 0);
 	assert_int_equal(RUN(command_create, "--on-timeout", "sleep"), EXIT_USAGE);
