@@ -14,7 +14,7 @@
 static const char *const open_paths[] = {
 	"/v1/run",    "/v1/sandboxes",	"/sandboxes",	 "/v2/sandboxes",
 	"/snapshots", "/templates",	"/v2/templates", "/v3/templates",
-	"/volumes",   "/volumecontent", "/secrets",
+	"/volumes",   "/volumecontent", "/secrets", "/v1/volumes", "/v1/checkpoints",
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -192,8 +192,8 @@ static int judge_control(const struct message *request, const struct verdict *v,
 	if (!is_open(message_line(request)))
 		return refuse(refusal, 403, "forbidden",
 			      "this path is not supported through the tunnel, which carries E2B's "
-			      "sandbox API, /v1/run and /v1/sandboxes; the node's own routes need "
-			      "a certificate");
+			      "sandbox API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
+			      "the node's own routes need a certificate");
 	return 0;
 }
 

@@ -67,6 +67,7 @@ static void the_control_plane_needs_the_key(void **state)
 		"POST /v1/run",	      "GET /v1/sandboxes?limit=1",
 		"POST /v2/sandboxes", "DELETE /sandboxes/a",
 		"POST /v3/templates", "GET /v1/sandboxes/a/files?path=../b",
+		"GET /v1/checkpoints", "PATCH /v1/volumes/a/tree",
 	};
 
 	(void)state;
@@ -91,6 +92,9 @@ static void the_key_never_opens_the_operators_routes(void **state)
 	static const char *const forbidden[] = {
 		"GET /v1/node",
 		"POST /v1/node/reboot",
+		"DELETE /v1/tenants/a",
+		"GET /v1/storage",
+		"POST /v1/import",
 		"GET //v1/node",
 		"GET /V1/node",
 		"GET /v1/%6eode",
