@@ -101,6 +101,55 @@ def test_state_lasts_and_a_pull_stays_in_its_target(kiln, tmp_path):
     assert (tmp_path / "fresh/planted/f").read_bytes() == b"theirs\n"
 
 
+@pytest.fixture
+def makeable(app):
+    rules = "test: ; @id -un; cat private\nfix: ; sudo sh -c 'umask 77; mkdir by; echo root >by/f'\n"
+    (app / "Makefile").write_text(rules)
+    shell(app, "umask 77; echo mine >private")
+    return app
+
+
+def test_make_runs_in_a_project(kiln, makeable):
+    assert kiln("run", "--project", "app", "--", "make", "test").stdout == b"user\nmine\n"
+
+
+@pytest.mark.slow
+def test_patch_has_what_only_root_can_read(kiln, makeable):
+    kiln("run", "--project", "app", "--diff", "patch", "--", "make", "fix")
+    shell(makeable, "rm -r .git; git apply ../patch")
+    assert (makeable / "by/f").read_text() == "root\n"
+
+
+@pytest.mark.slow
+def test_second_copy_does_not_follow_the_links_of_the_first(kiln, tmp_path):
+    shell(tmp_path, "mkdir outside to; echo mine >outside/f")
+    box = kiln("create", "-t", "tiny").stdout.decode().strip()
+    links = f"mkdir /out; cd /out; ln -s {tmp_path}/outside d; ln -s ../outside/f f"
+    files = "cd /out; rm d f; mkdir d; echo theirs | tee d/f >f"
+    kiln("exec", box, "--", "sh", "-ec", links)
+    kiln("cp", f"{box}:/out/.", "to")
+    assert [(tmp_path / "to" / name).read_text() for name in ("d/f", "f")] == ["mine\n"] * 2
+
+    kiln("exec", box, "--", "sh", "-ec", files)
+    assert b"not replacing the link to/d" in kiln("cp", f"{box}:/out/.", "to", status=1).stderr
+    assert (tmp_path / "to/f").read_text() == "theirs\n"
+    assert described(tmp_path / "outside") == {"f": (b"mine\n", 0)}
+
+
+@pytest.mark.slow
+def test_layer_goes_with_a_pause_and_a_fork_after_its_volume_has_gone(kiln, app):
+    box = kiln("create", "-t", "tiny", "--project", "app", "--layer").stdout.strip()
+    kiln("exec", box, "--", "sh", "-c", "echo more >>src/a")
+    patch = kiln("diff", box).stdout
+    assert b"\n one\n+more\n" in patch
+    kiln("pause", box)
+    assert b"`kiln resume ID`" in kiln("diff", box, status=1).stderr
+    kiln("volume", "rm", json.loads(kiln("ls", "--json").stdout)[0]["volumes"][0]["name"])
+    copy = kiln("fork", box).stdout.strip()
+    kiln("resume", box)
+    assert [kiln("diff", each).stdout for each in (box, copy)] == [patch, patch]
+
+
 @pytest.mark.slow
 def test_run_hands_back_its_patch_and_leaves_no_sandbox(kiln, app):
     before = kiln("ls", "-q").stdout

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import e2b
 import pytest
-from e2b import Sandbox, SandboxQuery, SandboxState
+from e2b import Sandbox, SandboxQuery, SandboxState, Volume
 
 from harness.base import wait_for
 from harness.sdk import LIFE_S, pointed_at
@@ -153,3 +153,58 @@ def test_snapshot_under_a_name_that_is_taken_replaces_it(held):
     assert Sandbox.list_snapshots(name=name).next_items() == [snapshot]
     assert held(Sandbox.create(name)).files.read("/note") == "second"
     assert Sandbox.delete_snapshot(name)
+
+
+def pages(paginator):
+    while paginator.has_next:
+        yield paginator.next_items()
+
+
+@pytest.mark.slow
+def test_lists_have_pages_and_a_paused_one_is_forked_and_snapshotted(held):
+    tag = {"tag": str(uuid.uuid4())}
+    source = held(Sandbox.create("tiny", timeout=LIFE_S, metadata=tag))
+    pid = remember(source, "swordfish")
+    source.pause()
+    taken = [source.create_snapshot(mode=mode) for mode in ("full", "filesystem", "full")]
+    assert list(pages(source.list_snapshots(limit=2))) == [[taken[2], taken[1]], [taken[0]]]
+    assert all(Sandbox.delete_snapshot(each.snapshot_id) for each in taken)
+
+    copies = [held(each) for each in source.fork(count=2, timeout=LIFE_S)]
+    assert [recall(copy, pid) for copy in copies] == ["swordfish"] * 2
+    query = SandboxQuery(metadata=tag, state=[SandboxState.RUNNING, SandboxState.PAUSED])
+    found = [each for (each,) in pages(Sandbox.list(query, limit=1, order="asc"))]
+    assert [each.state.value for each in found] == ["paused", "running", "running"]
+    assert {each.sandbox_id for each in found} == {each.sandbox_id for each in (source, *copies)}
+
+    assert source.kill()
+    for call in (source.connect, source.pause, source.create_snapshot):
+        with pytest.raises(e2b.SandboxNotFoundException):
+            call()
+
+
+@pytest.mark.slow
+def test_with_a_writable_volume_it_is_paused_but_not_copied():
+    volume = Volume.create(f"v-{uuid.uuid4()}")
+    with Sandbox.create("tiny", timeout=LIFE_S, volume_mounts={"/v": volume}) as sandbox:
+        sandbox.files.write("/v/note", "kept")
+        for call in (sandbox.fork, sandbox.create_snapshot):
+            with pytest.raises(e2b.SandboxException, match=volume.name):
+                call()
+        assert sandbox.pause()
+        assert volume.read_file("/note") == "kept"
+        assert sandbox.connect().files.read("/v/note") == "kept"
+    assert Volume.destroy(volume.volume_id)
+
+
+@pytest.mark.slow
+def test_command_that_is_awaited_hears_of_the_pause_and_is_found_again(held):
+    sandbox = held(Sandbox.create("tiny", timeout=LIFE_S))
+    script = "read word; echo $word"
+    handle = sandbox.commands.run(script, background=True, stdin=True, shell=SH, timeout=0)
+    sandbox.pause()
+    with pytest.raises(e2b.SandboxNotRunningException):
+        handle.wait()
+    again = sandbox.connect().commands.connect(handle.pid)
+    sandbox.commands.send_stdin(handle.pid, "late\n")
+    assert again.wait().stdout == "late\n"
