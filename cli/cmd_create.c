@@ -58,9 +58,12 @@ static int create(int argc, char **argv, struct error *err)
 		else if (option == OPTION_AUTO_RESUME)
 			lost |= json_object_set_new(request, "auto_resume", json_true());
 		else if (option == OPTION_TIMEOUT)
-			lost |= json_object_set_new(request, "timeout_ms", time_of("--timeout", SANDBOX_LIFE_MAX_MS));
+			lost |= json_object_set_new(request, "timeout_ms",
+						    time_of("--timeout", SANDBOX_LIFE_MAX_MS));
 		else if (option == OPTION_RETENTION)
-			lost |= json_object_set_new(request, "retention_ms", time_of("--retention", SANDBOX_RETENTION_MAX_MS));
+			lost |= json_object_set_new(request, "retention_ms",
+						    time_of("--retention",
+							    SANDBOX_RETENTION_MAX_MS));
 		else
 			as_json = true;
 	}

@@ -258,7 +258,10 @@ int diff_write(const struct endpoint *endpoint, const struct diff_order *order, 
 {
 	struct diff d = {
 		/* A command under sudo may have left files that the template's user cannot read. */
-		.copy = { .api = API_INIT(endpoint), .id = order->id, .user = "root", .bytes_max = DIFF_BYTES_MAX },
+		.copy = { .api = API_INIT(endpoint),
+			  .id = order->id,
+			  .user = "root",
+			  .bytes_max = DIFF_BYTES_MAX },
 		.patch = PATCH_INIT,
 	};
 	int r = find_layer(&d, order, err) ?: patch_begin(&d.patch, err);

@@ -139,10 +139,11 @@ static int check_rules_text(const struct survey *s, int dir, struct error *err)
 		returns += text.data[i] == '\r' && i + 1 < text.len;
 	}
 	if (line == 1 && returns > 0)
-		return fail(err, -EILSEQ,
-			    "%.300s/.gitignore, line 1: git cannot read lines that end in CR alone, "
-			    "and would ignore too little; save it with LF or CRLF",
-			    s->path);
+		return fail(
+			err, -EILSEQ,
+			"%.300s/.gitignore, line 1: git cannot read lines that end in CR alone, "
+			"and would ignore too little; save it with LF or CRLF",
+			s->path);
 	return 0;
 }
 
@@ -162,7 +163,8 @@ static int check_rules_file(const struct survey *s, const struct rules *rules, i
 		return fail(err, -EINVAL, "%.300s/.gitignore is a pipe, on which git would wait",
 			    s->path);
 	if (S_ISLNK(st.st_mode))
-		say("%s/.gitignore is a link, from which git 2.32 and later take no rules", s->path);
+		say("%s/.gitignore is a link, from which git 2.32 and later take no rules",
+		    s->path);
 	return S_ISREG(st.st_mode) ? check_rules_text(s, dir, err) : 0;
 }
 

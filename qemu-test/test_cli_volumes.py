@@ -103,7 +103,9 @@ def test_state_lasts_and_a_pull_stays_in_its_target(kiln, tmp_path):
 
 @pytest.fixture
 def makeable(app):
-    rules = "test: ; @id -un; cat private\nfix: ; sudo sh -c 'umask 77; mkdir by; echo root >by/f'\n"
+    rules = (
+        "test: ; @id -un; cat private\nfix: ; sudo sh -c 'umask 77; mkdir by; echo root >by/f'\n"
+    )
     (app / "Makefile").write_text(rules)
     shell(app, "umask 77; echo mine >private")
     return app

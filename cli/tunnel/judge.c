@@ -12,9 +12,9 @@
 
 /* What the key opens: these, and what lies under them. A new route of the node stays closed. */
 static const char *const open_paths[] = {
-	"/v1/run",    "/v1/sandboxes",	"/sandboxes",	 "/v2/sandboxes",
-	"/snapshots", "/templates",	"/v2/templates", "/v3/templates",
-	"/volumes",   "/volumecontent", "/secrets", "/v1/volumes", "/v1/checkpoints",
+	"/v1/run",    "/v1/sandboxes", "/sandboxes",	  "/v2/sandboxes", "/snapshots",
+	"/templates", "/v2/templates", "/v3/templates",	  "/volumes",	   "/volumecontent",
+	"/secrets",   "/v1/volumes",   "/v1/checkpoints",
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -190,10 +190,11 @@ static int judge_control(const struct message *request, const struct verdict *v,
 		return refuse(refusal, 401, "bad_token",
 			      "this request needs the tunnel's API key, in " API_KEY_HEADER);
 	if (!is_open(message_line(request)))
-		return refuse(refusal, 403, "forbidden",
-			      "this path is not supported through the tunnel, which carries E2B's "
-			      "sandbox API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
-			      "the node's own routes need a certificate");
+		return refuse(
+			refusal, 403, "forbidden",
+			"this path is not supported through the tunnel, which carries E2B's "
+			"sandbox API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
+			"the node's own routes need a certificate");
 	return 0;
 }
 

@@ -24,7 +24,8 @@ static void create_takes_a_lifecycle(void **state)
 {
 	(void)state;
 
-	pid_t child = START(command_create, "--on-timeout", "pause-disk", "--auto-resume", "--retention", "2h");
+	pid_t child = START(command_create, "--on-timeout", "pause-disk", "--auto-resume",
+			    "--retention", "2h");
 
 	assert_json(
 		mock_request("POST /v1/sandboxes"),

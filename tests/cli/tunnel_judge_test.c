@@ -64,9 +64,9 @@ static void a_volumes_token_is_carried_only_to_its_contents(void **state)
 static void the_control_plane_needs_the_key(void **state)
 {
 	static const char *const starts[] = {
-		"POST /v1/run",	      "GET /v1/sandboxes?limit=1",
-		"POST /v2/sandboxes", "DELETE /sandboxes/a",
-		"POST /v3/templates", "GET /v1/sandboxes/a/files?path=../b",
+		"POST /v1/run",	       "GET /v1/sandboxes?limit=1",
+		"POST /v2/sandboxes",  "DELETE /sandboxes/a",
+		"POST /v3/templates",  "GET /v1/sandboxes/a/files?path=../b",
 		"GET /v1/checkpoints", "PATCH /v1/volumes/a/tree",
 	};
 
