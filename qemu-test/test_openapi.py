@@ -54,7 +54,7 @@ def test_each_path_takes_the_described_methods(client):
 
 
 def test_the_node_knows_each_described_field_and_parameter(client):
-    def is_known(operation, name, body, **query):
+    def is_known(operation, name, body, /, **query):
         """No field takes the value that it is given here, so nothing is changed."""
         answer = call(client, operation["method"], path_of(operation), body, None, **query)
         return answer.status < 300 or not ("unknown" in answer.message and name in answer.message)

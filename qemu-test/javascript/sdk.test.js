@@ -211,7 +211,7 @@ test("a sandbox is paused, resumed, forked and made from a snapshot", async (t) 
 
 test("what is not supported says so", async () => {
   for (const call of [
-    () => Sandbox.create("tiny", { memoryMB: 256 }),
+    () => Sandbox.create("tiny", { mcp: {} }),
     () => Template.build(Template().fromTemplate("base"), "mine"),
   ]) {
     await assert.rejects(call, /not supported/, String(call));
