@@ -162,8 +162,9 @@ static pid_t start_with_listing(const char *listing)
 	pid_t child = START(command_diff, "a");
 
 	mock_answer(SANDBOX, 200, LAYERED);
-	mock_answer_next(SANDBOX "/files/list?path=" LAYERS_DIR "0/lower", 200, "{\"entries\":[]}");
-	mock_answer_next(SANDBOX "/files/list?path=/project", 200, listing);
+	mock_answer_next(SANDBOX "/files/list?path=" LAYERS_DIR "0/lower&user=root", 200,
+			 "{\"entries\":[]}");
+	mock_answer_next(SANDBOX "/files/list?path=/project&user=root", 200, listing);
 	return child;
 }
 
