@@ -58,6 +58,7 @@ static uint8_t store(struct block *block, uint64_t sector, struct iov *data)
 
 	uint8_t status = transfer(block, true, sector, data);
 
+	block->lost_write |= status != VIRTIO_BLK_S_OK;
 	syncer_note_write(&block->syncer);
 	if (block->use == BLOCK_REPLAYING && !needs_replay(block->fd))
 		block->use = BLOCK_READ_ONLY;
@@ -80,13 +81,14 @@ static uint8_t discard(struct block *block, struct iov *data)
 	return VIRTIO_BLK_S_OK;
 }
 
+/* ext4 tells nobody of a commit that failed in the background, so the next flush must. */
 static int flush(struct block *block)
 {
 	int r = syncer_sync(&block->syncer);
 
 	if (r == -EAGAIN)
 		return STATUS_LATER;
-	return r < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK;
+	return r < 0 || block->lost_write ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK;
 }
 
 static int carry_out(struct block *block, const struct virtio_blk_outhdr *header,

@@ -200,6 +200,17 @@ static void after_a_failed_sync_no_flush_succeeds(void **state)
 	}
 }
 
+static void after_a_failed_write_no_flush_succeeds(void **state)
+{
+	(void)state;
+	fill(true);
+	assert_int_equal(flush(), -1);
+	assert_int_equal(finish_sync(), VIRTIO_BLK_S_OK);
+	assert_int_equal(store(SECTORS), VIRTIO_BLK_S_IOERR);
+	assert_int_equal(flush(), -1);
+	assert_int_equal(finish_sync(), VIRTIO_BLK_S_IOERR);
+}
+
 static void restored_bay_serves_what_its_guest_had_asked(void **state)
 {
 	struct virtio_state saved;
@@ -244,6 +255,7 @@ int main(void)
 		TEST(reader_that_never_ends_its_replay_cannot_fill_the_disk),
 		TEST(flush_is_answered_only_after_a_sync_and_holds_up_no_thread),
 		TEST(after_a_failed_sync_no_flush_succeeds),
+		TEST(after_a_failed_write_no_flush_succeeds),
 		TEST(restored_bay_serves_what_its_guest_had_asked),
 		TEST(discard_frees_what_it_names_and_no_more),
 	};
