@@ -155,6 +155,8 @@ static enum agent_cause cause_of(int code)
 		return CAUSE_PORT_CLOSED;
 	case EIO:
 		return CAUSE_BROKEN;
+	case EUCLEAN:
+		return CAUSE_DAMAGED;
 	default:
 		return CAUSE_INVALID;
 	}

@@ -104,7 +104,8 @@ enum agent_cause {
 	CAUSE_NO_SPACE,
 	CAUSE_LIMIT,
 	CAUSE_PORT_CLOSED,
-	CAUSE_BROKEN, /* the guest's own */
+	CAUSE_BROKEN,  /* the guest's own */
+	CAUSE_DAMAGED, /* a file system */
 	AGENT_CAUSES,
 };
 

@@ -33,7 +33,8 @@ int ext4_mount_grown(const struct mount_point *point, struct error *err)
 
 	cleanup_close int dir = open(point->target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (dir < 0 || ioctl(dir, EXT4_RESIZE, &blocks) < 0 ||
+	/* EPERM: one that has met an error does not grow, but it can still be used. */
+	if (dir < 0 || (ioctl(dir, EXT4_RESIZE, &blocks) < 0 && errno != EPERM) ||
 	    mount(NULL, point->target, NULL, MS_REMOUNT | point->flags, options) < 0)
 		return fail(err, -errno, "grow the file system on %s: %m", point->source);
 	return 0;

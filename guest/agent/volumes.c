@@ -17,7 +17,9 @@
 /* A write that nobody syncs waits 2 s, up to 1 s more for the flusher, and 2 s for its commit. */
 #define DIRTY_EXPIRE_CS 200
 #define DIRTY_WRITEBACK_CS 100
-#define WRITABLE_OPTIONS "commit=2,discard,errors=remount-ro"
+#define WRITABLE_OPTIONS "commit=2,discard,errors=remount-ro,no_prefetch_block_bitmaps"
+/* Without it the superblock decides, and a writer may have asked for a panic there. */
+#define READ_ONLY_OPTIONS "errors=continue"
 
 static struct volume_mounts mounted;
 static int roots[BAYS];
@@ -30,7 +32,8 @@ static int find_disk(uint32_t bay, char device[NAME_SIZE], struct error *err)
 	int r = file_set(AT_FDCWD, BUS "/drivers/virtio-mmio/bind", "virtio-mmio.%u", number);
 	glob_t found;
 
-	if (r < 0)
+	/* EBUSY: an earlier try got this far. */
+	if (r < 0 && r != -EBUSY)
 		return fail(err, r, "its disk is not there: %s", strerror(-r));
 	snprintf(pattern, sizeof(pattern), BUS "/devices/virtio-mmio.%u/virtio*/block/*", number);
 	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
@@ -119,7 +122,7 @@ static int mount_volume(uint32_t bay, const struct volume_mount *volume, struct 
 	char device[NAME_SIZE], place[NAME_SIZE], lower[2 * NAME_SIZE];
 	bool layered = volume->mode == VOLUME_LAYERED && volume->path[0];
 	const char *path = layered || !volume->path[0] ? lower : volume->path;
-	const struct mount_point read_only = { device, path, "ext4", MS_RDONLY, NULL };
+	const struct mount_point read_only = { device, path, "ext4", MS_RDONLY, READ_ONLY_OPTIONS };
 	int r;
 
 	snprintf(place, sizeof(place), LAYERS_DIR "%u", bay);
@@ -129,6 +132,8 @@ static int mount_volume(uint32_t bay, const struct volume_mount *volume, struct 
 		return r;
 	r = volume->mode == VOLUME_WRITABLE ? mount_writable(device, path, err) :
 					      mount_on(&read_only, err);
+	if (r == -EINVAL || r == -EBADMSG || r == -EUCLEAN)
+		return fail(err, -EUCLEAN, "its file system is damaged (%s)", err->text);
 	if (r < 0)
 		return r;
 
@@ -177,9 +182,12 @@ static int fail_to_write(uint32_t bay, struct error *err)
 	return fail(err, -errno, "write out the volume %s: %m", mounted.at[bay].name);
 }
 
+/* Once ext4 has given up after an error, syncfs() does nothing and succeeds. fsync() tells. */
 int volumes_sync(uint32_t bay, struct error *err)
 {
-	return is_writable(bay) && syncfs(roots[bay]) < 0 ? fail_to_write(bay, err) : 0;
+	if (is_writable(bay) && (syncfs(roots[bay]) < 0 || fsync(roots[bay]) < 0))
+		return fail_to_write(bay, err);
+	return 0;
 }
 
 int volumes_sync_all(struct error *err)

@@ -341,13 +341,18 @@ static int take_process_news(struct run_reply *r, struct span bytes, struct prob
 	return 0;
 }
 
+/* A run's sandbox holds only what the request brought, so all but a failing disk is its fault. */
+static enum problem_code code_of(const struct run_reply *r, enum agent_cause cause)
+{
+	if (r->kind == RUN_ONCE && cause != CAUSE_BROKEN && cause != CAUSE_DAMAGED)
+		return PROBLEM_INVALID_REQUEST;
+	return problem_of_cause(cause);
+}
+
 static int take_message(struct run_reply *r, const struct agent_msg *m, struct problem *problem)
 {
 	if (m->type == AGENT_FAILED)
-		return problem_set(problem,
-				   r->kind == RUN_ONCE ? PROBLEM_INVALID_REQUEST :
-							 problem_of_cause(m->problem.cause),
-				   "%s", m->problem.text);
+		return problem_set(problem, code_of(r, m->problem.cause), "%s", m->problem.text);
 	if (!is_expected(r, m->type))
 		return broken(problem, "the sandbox sent a message (type %u) out of order",
 			      m->type);
