@@ -7,7 +7,7 @@
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/queue.h"
 
-/* A run's client can have its result a moment before the run's lease closes. */
+/* A client that drops a run may ask again before the gateway has noticed. */
 #define RUN_GRACE_MS 250
 
 struct claim {

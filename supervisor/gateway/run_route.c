@@ -49,6 +49,7 @@ struct run {
 	size_t memory;
 
 	int agent, lease;
+	bool has_volumes;
 	bool agent_deaf;	  /* a write failed; what it said before that may still be read */
 	bool heard;		  /* from the agent, since the deadline last came */
 	size_t undelivered_bytes; /* up to the end of EXEC */
@@ -99,10 +100,18 @@ static void set_deadline(struct run *run, uint64_t ms)
 	uv_timer_start(&run->timer, on_deadline, ms, 0);
 }
 
+/* Before the reply: the client's next request must not find this run still holding them. */
+static void release_volumes(struct run *run)
+{
+	if (run->has_volumes)
+		close_fd(&run->lease);
+}
+
 static void end_with(struct run *run, const struct problem *problem)
 {
 	if (run->state >= RUN_REPLYING)
 		return;
+	release_volumes(run);
 	if (run->state == RUN_GRANTED && run->reply_by_lines && run->reply.begun) {
 		run_reply_fail(&run->reply, problem);
 		run->state = RUN_REPLYING;
@@ -131,6 +140,7 @@ static void finish(struct run *run)
 		.total_us = monotonic_us() - run->began_us,
 	};
 
+	release_volumes(run);
 	run_reply_finish(&run->reply, &timings);
 	run->state = RUN_REPLYING;
 }
@@ -339,6 +349,7 @@ static int add_granted(struct run *run, const struct broker_msg *grant, struct p
 		return -EINVAL;
 	if (run->kind != RUN_ONCE || grant->mounts.count == 0)
 		return 0;
+	run->has_volumes = true;
 	return run_request_add_mounts(&in->request, &grant->mounts, &in->frames, problem);
 }
 

@@ -205,6 +205,7 @@ static void mounts_go_first_in_a_run_and_in_a_create(void **state)
 	assert_string_equal(agent_hears(AGENT_END), "MMCXE");
 	sandbox_finish(&s, "hi");
 	client_expect(&c, 200, "{'stdout':'hi'}");
+	assert_false(sandbox_leased(&s));
 
 	request("POST /v1/sandboxes", "", "{'volumes':[{'name':'v','path':'/v'}]}");
 	m = broker_expect(BROKER_ASK_CREATE);
