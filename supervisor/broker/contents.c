@@ -1,5 +1,6 @@
 #include "supervisor/broker/contents.h"
 
+#include "supervisor/broker/change.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/pass.h"
@@ -70,10 +71,16 @@ bool contents_lead_to_writer(struct broker *b, struct request *held,
 	struct tenure *t = storage->action == STORAGE_WRITE ? tenures_find(b, volume) : NULL;
 
 	list_for_each(struct sandbox, s, &b->sandboxes) {
-		if (mounts_writable_bay(&s->record.mounts, volume) >= 0) {
-			lead_to(b, held, storage, &s->record, s->door, NULL);
-			return true;
-		}
+		if (mounts_writable_bay(&s->record.mounts, volume) < 0)
+			continue;
+
+		const struct change *c = change_of(b, s->record.id);
+
+		/* One that is being paused would end with the stream still at its door. */
+		if (c && c->blocks)
+			return false;
+		lead_to(b, held, storage, &s->record, s->door, NULL);
+		return true;
 	}
 	if (!t || t->kind != TENURE_HELPER || !tenure_has_room(t))
 		return false;

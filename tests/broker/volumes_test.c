@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 
+#include "supervisor/broker/change.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/tenures.h"
@@ -374,6 +375,26 @@ static void contents_are_reached_through_the_running_writer(void **state)
 	}
 }
 
+static void stay(struct broker *b, struct change *c)
+{
+	(void)b;
+	(void)c;
+}
+
+static void writer_that_is_being_paused_is_not_asked_for_contents(void **state)
+{
+	struct refusal obstacle;
+
+	(void)state;
+	create_writer();
+	change_hold(change_new(&broker, sizeof(struct change), caller.tenant, NULL, stay,
+			       &obstacle),
+		    "slot1", true);
+	expect_refusal(ask_about(STORAGE_WRITE), REFUSED_CONFLICT, false, "slot1");
+	close(start_helper(2, STORAGE_READ, ACCESS_READ));
+	assert_int_equal(at_door(1), -1);
+}
+
 static void stranger_needs_the_id_and_the_token(void **state)
 {
 	struct storage_request q = { STORAGE_READ, CALLER_ANONYMOUS, .name = "data" };
@@ -474,6 +495,7 @@ int main(void)
 		TEST(writes_share_a_helper_which_gives_way_to_a_sandbox),
 		TEST(idle_helper_ends_and_a_full_one_makes_writes_wait),
 		TEST(contents_are_reached_through_the_running_writer),
+		TEST(writer_that_is_being_paused_is_not_asked_for_contents),
 		TEST(stranger_needs_the_id_and_the_token),
 		TEST(push_is_committed_once_by_its_tenant_while_it_lasts),
 		TEST(wait_for_a_push_has_an_end),
