@@ -8,6 +8,7 @@ static void ask_fields(struct wire *w, struct volume_ask *ask)
 	wire_bool(w, &ask->contents);
 	wire_u32(w, &ask->depth);
 	wire_bool(w, &ask->force);
+	wire_bool(w, &ask->exclusive);
 	wire_u32(w, &ask->uid);
 	wire_u32(w, &ask->gid);
 	wire_count(w, &ask->mode, MODE_UNSPECIFIED);

@@ -43,9 +43,10 @@ struct volume_ask {
 	char path[PATH_MAX]; /* "/" is the volume's root */
 	bool contents;	     /* PULL */
 	uint32_t depth;	     /* LIST */
-	bool force;	     /* WRITE, MKDIR: parents are made, and one that exists is no error */
-	uint32_t uid, gid;   /* WRITE, MKDIR, CHANGE */
-	uint32_t mode;	     /* the same; or MODE_UNSPECIFIED */
+	bool force;	   /* WRITE, MKDIR: parents are made. MKDIR: one that exists is no error */
+	bool exclusive;	   /* WRITE: one that exists is an error */
+	uint32_t uid, gid; /* WRITE, MKDIR, CHANGE */
+	uint32_t mode;	   /* the same; or MODE_UNSPECIFIED */
 };
 
 struct volume_found {

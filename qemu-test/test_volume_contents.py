@@ -115,9 +115,17 @@ def test_only_its_own_token_and_tenant_open_a_volume(node, tunnel, volume, tmp_p
     with Tunnel(node, identity=stranger) as theirs, node.client(identity=stranger) as client:
         assert status(theirs.url, volume.token) == 404
         assert e2b.Volume.list(api_url=theirs.url, api_key=theirs.api_key) == []
-        for method, route in (("GET", ""), ("GET", "/tree"), ("DELETE", "")):
-            answer = call(client, method, f"/v1/volumes/{volume.volume_id}{route}")
-            assert answer.error == (404, "volume_not_found")
+        for known in (volume.volume_id, volume.name):
+            path, mounts = f"/v1/volumes/{known}", [{"name": known, "path": "/v"}]
+            for answer in (
+                call(client, "GET", path),
+                call(client, "GET", f"{path}/tree"),
+                call(client, "DELETE", path),
+                call(client, "POST", "/v1/sandboxes", {"template": "tiny", "volumes": mounts}),
+                client.post(argv=["true"], volumes=mounts),
+            ):
+                assert answer.error == (404, "volume_not_found")
+        assert push(client, volume.name).error == (404, "volume_not_found")
     assert volume.name in [each.name for each in e2b.Volume.list()]
     assert status(tunnel.url, volume.token) == 200
 
@@ -134,10 +142,10 @@ def test_every_call_of_the_sdk_without_a_sandbox(volume):
     data = random.Random(2).randbytes(3 * MIB)
     assert volume.write_file("big", io.BytesIO(data)).size == len(data)
     with pytest.raises(e2b.VolumeException, match="exists"):
-        volume.write_file("big", "")
+        volume.write_file("big", "", force=False)
     assert b"".join(volume.read_file("big", format="stream")) == data
     assert volume.update_metadata("big", uid=0, mode=0o400).gid == 1000
-    volume.write_file("big", "", force=True)
+    volume.write_file("big", "")
     assert (volume.read_file("big"), volume.get_info("big").mode) == ("", 0o400)
     volume.remove("a")
     assert (volume.exists("a"), volume.exists("big")) == (False, True)

@@ -58,7 +58,7 @@ static int check_parent(int root, const char *path)
  * Changes path to where a write goes: to where a link leads, even if nothing is there yet. Returns 1
  * with *old if a file is there, 0 if nothing is, or a negative errno.
  */
-static int find_place(int root, bool force, char path[PATH_MAX], struct stat *old)
+static int find_place(int root, const struct volume_ask *ask, char path[PATH_MAX], struct stat *old)
 {
 	char target[PATH_MAX];
 
@@ -68,11 +68,11 @@ static int find_place(int root, bool force, char path[PATH_MAX], struct stat *ol
 
 		if (path_names_directory(path))
 			return -EISDIR;
-		if (fd == -ENOENT && !force)
+		if (fd == -ENOENT && !ask->force)
 			return check_parent(root, path);
 		if (fd < 0)
 			return fd == -ENOENT ? 0 : fd;
-		if (!force)
+		if (ask->exclusive)
 			return -EEXIST;
 		if (fstat(fd, &st) < 0)
 			return -errno;
@@ -92,14 +92,14 @@ static int find_place(int root, bool force, char path[PATH_MAX], struct stat *ol
 }
 
 /* A link cannot replace a file, but a rename can. */
-static int give_name(int fd, int parent, const char *name, bool force)
+static int give_name(int fd, int parent, const char *name, bool exclusive)
 {
 	char self[SELF_SIZE], passing[64];
 	uint64_t random = 0;
 
 	if (linkat(AT_FDCWD, self_path(fd, self), parent, name, AT_SYMLINK_FOLLOW) == 0)
 		return 0;
-	if (errno != EEXIST || !force || getrandom(&random, sizeof(random), 0) < 0)
+	if (errno != EEXIST || exclusive || getrandom(&random, sizeof(random), 0) < 0)
 		return -errno;
 	snprintf(passing, sizeof(passing), UPLOAD_NAME_PREFIX "%llx", (unsigned long long)random);
 	if (linkat(AT_FDCWD, self, parent, passing, AT_SYMLINK_FOLLOW) < 0)
@@ -119,8 +119,8 @@ int contents_write(struct errand *e, int root, const struct volume_ask *ask, str
 	int r;
 
 	memcpy(path, ask->path, sizeof(path));
-	if ((r = find_place(root, ask->force, path, &usual)) == -EEXIST)
-		return fail(err, r, PATH_FORMAT " exists; force replaces it", ask->path);
+	if ((r = find_place(root, ask, path, &usual)) == -EEXIST)
+		return fail(err, r, PATH_FORMAT " exists, and force is false", ask->path);
 	if (r < 0)
 		return inside_fail(err, r, "write", ask->path);
 
@@ -137,7 +137,7 @@ int contents_write(struct errand *e, int root, const struct volume_ask *ask, str
 
 	cleanup_close int parent = open_parent(e, root, ask, path);
 
-	if ((r = parent < 0 ? parent : give_name(fd, parent, last_name(path), ask->force)) < 0)
+	if ((r = parent < 0 ? parent : give_name(fd, parent, last_name(path), ask->exclusive)) < 0)
 		return inside_fail(err, r, "write", ask->path);
 	return contents_tell_found(e, fd, "", ask->path, err);
 }

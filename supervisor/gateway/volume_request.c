@@ -116,6 +116,7 @@ int volume_content_read(struct span query, json_t *body, struct volume_msg *ques
 							     NAMES(NULL);
 	struct volume_ask *ask = &question->ask;
 	uint64_t depth = 1;
+	int has_force;
 
 	ask->uid = ask->gid = OWNER_UNSPECIFIED;
 	ask->mode = MODE_UNSPECIFIED;
@@ -123,8 +124,10 @@ int volume_content_read(struct span query, json_t *body, struct volume_msg *ques
 	    json_check_members(body, members, "the request", problem) < 0 ||
 	    read_path(query, ask->path, problem) < 0 ||
 	    query_number(query, "depth", 0, UINT32_MAX, &depth, problem) < 0 ||
-	    query_flag(query, "force", &ask->force, problem) < 0)
+	    (has_force = query_flag(query, "force", &ask->force, problem)) < 0)
 		return -EINVAL;
+	/* The SDKs promise that a plain write overwrites, and also that force decides it. */
+	ask->exclusive = has_force && !ask->force;
 	ask->depth = depth ?: 1;
 	return read_attributes(query, body, ask, problem);
 }

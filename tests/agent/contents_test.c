@@ -233,16 +233,16 @@ static void a_push_goes_through_no_link_and_fails_without_its_end(void **state)
 	assert_contains(ask(ASK(VOLUME_PUSH, "/")), "closed the connection");
 }
 
-static void only_force_makes_parents_or_replaces(void **state)
+static void only_force_makes_parents_and_a_write_replaces(void **state)
 {
 	(void)state;
 	assert_failure(upload(ASK(VOLUME_WRITE, "/a/b/f"), "1", true), CAUSE_NOT_FOUND);
 	assert_string_equal(upload(ASK(VOLUME_WRITE, "/a/b/f", .force = true), "1", true),
 			    "/a/b/f:100644 ");
-	assert_failure(upload(ASK(VOLUME_WRITE, "/a/b/f"), "2", true), CAUSE_EXISTS);
+	assert_failure(upload(ASK(VOLUME_WRITE, "/a/b/f", .exclusive = true), "2", true),
+		       CAUSE_EXISTS);
 	assert_int_equal(chmod("v/a/b/f", 04700), 0);
-	assert_string_equal(upload(ASK(VOLUME_WRITE, "/a/b/f", .force = true), "3", true),
-			    "/a/b/f:100700 ");
+	assert_string_equal(upload(ASK(VOLUME_WRITE, "/a/b/f"), "3", true), "/a/b/f:100700 ");
 	assert_failure(upload(ASK(VOLUME_WRITE, "/a", .force = true), "4", true), CAUSE_INVALID);
 	assert_failure(ask(ASK(VOLUME_MKDIR, "/c/d")), CAUSE_NOT_FOUND);
 	assert_string_equal(ask(ASK(VOLUME_MKDIR, "/c/d", .force = true)), "/c/d:40755 ");
@@ -308,7 +308,7 @@ int main(void)
 		volume_test(any_type_replaces_any_other),
 		volume_test(a_push_sets_modes_and_times_whatever_its_order),
 		volume_test(a_push_goes_through_no_link_and_fails_without_its_end),
-		volume_test(only_force_makes_parents_or_replaces),
+		volume_test(only_force_makes_parents_and_a_write_replaces),
 		volume_test(an_upload_that_is_cut_changes_nothing),
 		volume_test(links_lead_only_into_the_volume),
 	};
