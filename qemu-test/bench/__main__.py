@@ -9,14 +9,26 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import base, counts, egress, footprint, load, plot, power_on, saves, starts, targets
+from bench import (
+    base,
+    counts,
+    egress,
+    footprint,
+    load,
+    plot,
+    power_on,
+    saves,
+    starts,
+    targets,
+    volumes,
+)
 from bench.figures import Figures
 from bench.node import BenchLab, BenchNode, node_cpus
 from harness.base import Json
 from harness.internet import Internet
 from harness.node import BUILD
 
-PARTS = "starts steady sustained burst footprint counts base egress saves density power-on".split()
+PARTS = "starts steady sustained burst footprint counts base egress saves volumes density power-on".split()
 ROUNDS_PER_SLOW_SAMPLE = 4
 CONFIG = """\
 default_template: tiny
@@ -75,7 +87,9 @@ def describe_machine(node: BenchNode, vmms: list[str]) -> Json:
 
 def measure(options: argparse.Namespace) -> Json:
     figures, rounds, few = Figures(), options.rounds, -(-options.rounds // ROUNDS_PER_SLOW_SAMPLE)
-    config = CONFIG + (WITH_BASE if {"base", "egress", "saves"} & set(options.parts) else WITHOUT_BASE)
+    config = CONFIG + (
+        WITH_BASE if {"base", "egress", "saves"} & set(options.parts) else WITHOUT_BASE
+    )
     # A sandbox's memory is reserved in full, though little of it is touched.
     memory = "19G" if "density" in options.parts else "6G"
     print("booting a node", file=sys.stderr)
@@ -102,6 +116,7 @@ def measure(options: argparse.Namespace) -> Json:
             ),
             "egress": lambda: egress.measure_egress(figures, node, internet, few),
             "saves": lambda: saves.measure_saves(figures, node, few),
+            "volumes": lambda: volumes.measure_volumes(figures, node, rounds),
             "density": lambda: load.measure_density(figures, node, rounds),
         }
         for name in filter(options.parts.__contains__, parts):
