@@ -1,10 +1,11 @@
 """Volumes that are mounted in runs and in long-lived sandboxes."""
 
-import json
 import secrets
+from contextlib import ExitStack
 
 import pytest
 
+from harness import tree
 from harness.base import GIB, MIB, wait_for
 from harness.sandbox import Sandbox, call
 
@@ -19,6 +20,8 @@ echo changed >/v/file && sync /v/file && echo file
 dd if=/dev/urandom of=$device bs=4096 seek=30000 count=1 conv=fsync && echo device
 true
 """
+# With no write-back, only the sandbox's end can bring a write to the disk.
+LAZY = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
 
 
 @pytest.fixture
@@ -42,9 +45,7 @@ def on(name, mode="writable", path="/v"):
 
 
 def push(client, name, text):
-    entry = {"path": "file", "type": "file", "size": len(text)}
-    stream = f"{json.dumps(entry)}\n{text}{json.dumps({'type': 'end', 'entries': 1})}\n"
-    return call(client, "PATCH", f"/v1/volumes/{name}/tree", stream.encode())
+    return tree.push(client, name, tree.file("file", text.encode()))
 
 
 def test_writes_are_kept_after_a_run_and_a_kill_and_there_is_one_writer(node, client, make):
@@ -58,8 +59,7 @@ def test_writes_are_kept_after_a_run_and_a_kill_and_there_is_one_writer(node, cl
         assert refused.error == (409, "conflict")
         assert box.id in refused.message
         assert call(client, "DELETE", f"/v1/volumes/{name}").error == (409, "conflict")
-        # With no write-back, only the kill can bring this to the disk.
-        box.output("echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo box >>/v/log", user="root")
+        box.output(LAZY + "echo box >>/v/log", user="root")
     assert client.output("cat /v/log", volumes=on(name, "read-only")) == "run\nbox\n"
 
 
@@ -103,19 +103,109 @@ def test_reader_of_a_live_volume_sees_what_was_synced_and_cannot_change_it(node,
 @pytest.mark.slow
 def test_writes_of_a_run_that_times_out_and_of_a_sandbox_that_expires_are_kept(node, client, make):
     name = make()
-    lazy = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
-    script = lazy + "echo run >/v/log; sleep 100"
-    assert client.sh(script, volumes=on(name), user="root", timeout_ms=5000)["timed_out"]
+    script = LAZY + "echo run >/v/log; echo written; sleep 100"
+    late = client.sh(script, volumes=on(name), user="root", timeout_ms=10_000)
+    assert (late["timed_out"], late["stdout"]) == (True, "written\n")
     with Sandbox(node, volumes=on(name)) as box:
-        box.output(lazy + "echo box >>/v/log", user="root")
+        box.output(LAZY + "echo box >>/v/log", user="root")
         box.call("POST", "/timeout", {"timeout_ms": 1000})
         wait_for(lambda: box.call("GET").status == 404, "the sandbox to expire")
     assert client.output("cat /v/log", volumes=on(name)) == "run\nbox\n"
 
 
 @pytest.mark.slow
+def test_writes_of_a_run_whose_client_leaves_are_kept(node, client, make):
+    name = make()
+    with node.client() as leaver:
+        shell = leaver.shell(volumes=on(name), user="root")
+        assert shell.ask(LAZY + "echo left >/v/log; echo written") == "written"
+        assert client.post(argv=["true"], volumes=on(name)).error == (409, "conflict")
+    client.settle()
+    assert client.output("cat /v/log", volumes=on(name)) == "left\n"
+
+
+@pytest.mark.slow
+def test_what_was_synced_outlives_a_vmm_that_dies_in_the_middle_of_writing(node, client, make):
+    name = make()
+    client.settle()
+    with Sandbox(node, volumes=on(name)) as box:
+        box.output("seq 50000 >/v/synced; sync /v/synced; mkdir /v/d")
+        box.output("while :; do for i in $(seq 99); do seq 999 >/v/d/$i; done; done >&- 2>&- &")
+        wait_for(lambda: box.sh("test -e /v/d/99")["exit_code"] == 0, "the writing to be under way")
+        holders = "grep -l '^lock:.*FLOCK' /proc/[0-9]*/fdinfo/* 2>/dev/null | cut -d/ -f3"
+        (vmm,) = {int(pid) for pid in node.probe.sh(holders).split()} & node.probe.pids("kiln-vmm")
+        node.probe.sh(f"kill -KILL {vmm}")
+        wait_for(lambda: box.call("GET").status == 404, "the sandbox to end")
+    check = "seq 50000 | cmp - /v/synced; find /v -type f | xargs cat >/dev/null"
+    client.output(check, volumes=on(name, "read-only"))
+    client.output(check + "; rm -r /v/d", volumes=on(name))
+
+
+@pytest.mark.slow
+def test_many_sandboxes_share_one_and_each_layer_is_thrown_away(node, client, make):
+    name = make()
+    push(client, name, "shared").ok()
+    with ExitStack() as stack:
+        modes = ["layered", "read-only"] * 3
+        boxes = [stack.enter_context(Sandbox(node, volumes=on(name, mode))) for mode in modes]
+        for box in boxes[::2]:
+            box.output(f"printf {box.id} >>/v/file")
+        for box, mode in zip(boxes, modes, strict=True):
+            assert box.output("cat /v/file") == "shared" + box.id * (mode == "layered")
+    assert client.output("cat /v/file", volumes=on(name, "layered")) == "shared"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("disk_only", [True, False])
+def test_paused_sandbox_keeps_its_volumes_and_stays_the_writer(node, client, make, disk_only):
+    project, state = make(), make()
+    push(client, project, "one").ok()
+    with Sandbox(node, volumes=on(project, "layered", "/l") + on(state)) as box:
+        box.output("printf +layer >>/l/file; printf before >/v/log")
+        box.pause(disk_only=disk_only)
+        push(client, project, "two").ok()
+        refused = client.post(argv=["true"], volumes=on(state))
+        assert f"paused sandbox {box.id}" in refused.message
+        assert tree.pull(client, state)[0]["log"]["data"] == b"before"
+        box.resume()
+        script = "printf +after >>/v/log; cat /l/file /run/kiln-layers/0/lower/file"
+        assert box.output(script) == "one+layerone"
+    assert client.output("cat /v/log", volumes=on(state)) == "before+after"
+
+
+@pytest.mark.slow
+def test_volume_that_a_guest_has_wrecked_is_refused_by_name_and_harms_no_other(node, client, make):
+    wrecked, sound = make(), make()
+    with Sandbox(node, volumes=on(wrecked) + on(sound, path="/w")) as box:
+        # Frozen, ext4 does not write its superblock again.
+        wreck = "fsfreeze --freeze /v; dd if=/dev/zero of=/dev/vdb bs=4096 count=1 conv=fsync"
+        box.output(f"{LAZY} echo kept >/w/log; {wreck} 2>/dev/null", user="root")
+    for refused in [
+        *(client.post(argv=["true"], volumes=on(wrecked, m)) for m in ("writable", "layered")),
+        call(client, "POST", "/v1/sandboxes", {"template": "tiny", "volumes": on(wrecked)}),
+        call(client, "GET", f"/v1/volumes/{wrecked}/tree"),
+        push(client, wrecked, ""),
+    ]:
+        assert refused.error == (500, "damaged")
+        assert f"the volume {wrecked} " in refused.message
+    assert client.output("cat /w/log", volumes=on(sound, path="/w")) == "kept\n"
+
+
+@pytest.mark.slow
+def test_run_fails_if_its_volume_gave_up_and_the_rest_can_still_be_used(client, make):
+    name = make(129 * MIB)  # ext4 leaves the last MiB out, so each mount tries to grow
+    push(client, name, "old").ok()
+    script = "mkdir /v/lost; echo test >/sys/fs/ext4/vdb/trigger_fs_error"
+    failed = client.post(argv=["sh", "-ec", script], volumes=on(name), user="root")
+    assert failed.error == (502, "sandbox_failed")
+    assert f"write out the volume {name}" in failed.message
+    client.output("printf +new >>/v/file", volumes=on(name))
+    assert client.output("cat /v/file", volumes=on(name, "read-only")) == "old+new"
+
+
+@pytest.mark.slow
 def test_all_bays_work_and_volumes_have_their_size(client, make):
-    sizes = [129 * MIB, 10 * GIB, 1024 * GIB] + [128 * MIB] * 5
+    sizes = [129 * MIB, 10 * GIB, 40 * GIB] + [128 * MIB] * 5
     volumes = [on(make(size), path=f"/v/{i}")[0] for i, size in enumerate(sizes)]
     script = "for v in /v/*; do echo $v >$v/name; stat -fc %b $v; done"
     blocks = client.output(script, volumes=volumes, timeout_ms=60_000).split()

@@ -225,6 +225,18 @@ test("a volume is written, listed, read and destroyed", async () => {
   assert.deepEqual([written.type, written.size, written.mode], ["file", 3, 0o600]);
   assert.deepEqual(await volume.list("/d"), [written]);
   assert.equal(await volume.readFile(written.path), "one");
+  assert.ok((await Volume.list()).some((each) => each.volumeId === volume.volumeId));
+
+  const writer = await Sandbox.create("tiny", { volumeMounts: { "/data": volume } });
+  const again = await Volume.connect(volume.volumeId);
+  assert.equal((await writer.commands.run("cd /data; printf two >b; cat d/*")).stdout, "one");
+  assert.deepEqual(await again.readFile("b", { format: "bytes" }), new Uint8Array([116, 119, 111]));
+  assert.equal((await again.makeDir("/e/f", { force: true })).type, "directory");
+  assert.equal((await again.updateMetadata("/e/f", { uid: 7 })).uid, 7);
+  assert.equal((await again.getInfo("/e/f")).gid, 1000);
+  await again.remove("/e");
+  assert.equal(await again.exists("/e"), false);
+  await writer.kill();
   assert.equal(await Volume.destroy(volume.volumeId), true);
 });
 
