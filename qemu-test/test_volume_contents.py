@@ -76,16 +76,18 @@ def test_what_is_pushed_is_pulled_and_a_failed_push_changes_nothing(node, client
     }
 
 
-def test_the_sdk_reaches_a_live_volume_and_no_link_leads_out(volume, client):
+def test_the_sdk_reaches_a_live_volume_and_no_link_leads_out(node, volume, client):
     volume.write_file("/d/a", "one", force=True)
-    with e2b.Sandbox.create("tiny", volume_mounts={"/data": volume}) as sandbox:
+    sandbox = e2b.Sandbox.create("tiny", volume_mounts={"/data": volume})
+    # The SDK's commands need bash, which tiny lacks.
+    with Sandbox.existing(node, sandbox.sandbox_id) as box:
         assert sandbox.get_info().volume_mounts == [{"name": volume.name, "path": "/data"}]
         script = """
             echo -n outside >/tmp/s; cd /data; ln -s /tmp absolute; ln -s ../tmp relative
             mkdir mounted; mount --bind /tmp mounted
             stat -c %u d/a; cat d/a absolute/s relative/s mounted/s
         """
-        assert sandbox.commands.run(script, user="root").stdout == "1000\none" + "outside" * 3
+        assert box.output(script, user="root") == "1000\none" + "outside" * 3
         for path in ("absolute/s", "relative/s", "../tmp/s"):
             with pytest.raises(e2b.VolumePathNotFoundException):
                 volume.read_file(path)
@@ -96,7 +98,7 @@ def test_the_sdk_reaches_a_live_volume_and_no_link_leads_out(volume, client):
                 use("mounted/s")
         volume.make_dir("/tmp")
         volume.write_file("absolute/s", "inside")
-        assert sandbox.commands.run("cat /tmp/s /data/tmp/s").stdout == "outsideinside"
+        assert box.output("cat /tmp/s /data/tmp/s") == "outsideinside"
         found = texts(client, volume.name)
         assert {path for path in found if found[path]} == {"d/a", "tmp/s"}
 

@@ -229,7 +229,8 @@ test("a volume is written, listed, read and destroyed", async () => {
 
   const writer = await Sandbox.create("tiny", { volumeMounts: { "/data": volume } });
   const again = await Volume.connect(volume.volumeId);
-  assert.equal((await writer.commands.run("cd /data; printf two >b; cat d/*")).stdout, "one");
+  assert.equal(await writer.files.read(`/data${written.path}`), "one");
+  await writer.files.write("/data/b", "two");
   assert.deepEqual(await again.readFile("b", { format: "bytes" }), new Uint8Array([116, 119, 111]));
   assert.equal((await again.makeDir("/e/f", { force: true })).type, "directory");
   assert.equal((await again.updateMetadata("/e/f", { uid: 7 })).uid, 7);
