@@ -1,8 +1,9 @@
 """What a guest finds after a pause, a checkpoint or a fork."""
 
-import hashlib
 import http.client
+import json
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -10,16 +11,13 @@ from copy import deepcopy
 
 import pytest
 
-from harness.base import KIB, MIB, clock_offset, wait_for
+from harness.base import KIB, MIB, wait_for
+from harness.life import Life
 from harness.process import attach, background, exec_stream
 from harness.sandbox import Sandbox, call
 from harness.stored import remove_checkpoint, usage
 
 PORT = 8000
-SLEEP_MS = 30
-# Room for emulation on a busy machine. A guest whose timers or clock are broken is out by seconds.
-LATE_MS = 900
-COUNTER = "i=0; while echo $((i += 1)); do echo $i >>counted; usleep 50000; done"
 # Each round checks that the disk, without the cache, gives back what was written.
 DISK_TRAFFIC = """
     head -c 2000000 /dev/urandom >/dev/shm/noise
@@ -33,56 +31,6 @@ IDENTITY = """
     echo $(hostname) $KILN_SANDBOX_ID $E2B_SANDBOX_ID $(cat /etc/hostname)
     cat /etc/machine-id /sys/class/net/eth0/address /run/kiln-seed /proc/sys/kernel/random/uuid
 """
-
-
-class Life:
-    """Files, a counter, a terminal and a server, which are started once and checked many times."""
-
-    def __init__(self, lab, box):
-        self.files = {}
-        self.count = self.checks = 0
-        box.output(f"httpd -h $PWD -p {PORT}", files=lab.program("timers"))
-        self.counter = background(box, COUNTER)
-        self.terminal = background(
-            box, "n=0; while read -r word; do echo $((n += 1)):$word; done", terminal={}
-        )
-
-    def write(self, box):
-        """Nothing is synced, so some of it is only in the guest's memory."""
-        name, data = f"file{len(self.files)}", random.randbytes(random.randrange(200 * KIB))
-        box.call("PUT", "/files", data, path=name).ok()
-        self.files[name] = data
-
-    def check(self, node, box):
-        *sums, kernel = box.output(
-            f"sha256sum {' '.join(self.files)}; dmesg | grep -ciE 'stall|lockup|error' || true"
-        ).splitlines()
-        assert sums == [f"{hashlib.sha256(v).hexdigest()}  {k}" for k, v in self.files.items()]
-        assert kernel == "0", box.output("dmesg")
-        assert box.call("GET", f"/ports/{PORT}/file0").body == self.files["file0"]
-        self.check_counter(node, box)
-        self.check_terminal(node, box)
-        offset, error = clock_offset(lambda: float(box.output("echo $EPOCHREALTIME")))
-        assert abs(offset) < error + LATE_MS / 1000
-        for line in box.output(f"./timers {SLEEP_MS}").splitlines():
-            assert all(SLEEP_MS <= float(ms) < SLEEP_MS + LATE_MS for ms in line.split()[1:]), line
-
-    def check_counter(self, node, box):
-        """It has skipped and repeated nothing, and goes on while we listen."""
-        with node.client() as client:
-            output = attach(client, box, self.counter)
-            count = int(box.output("tail -n 1 counted")) + 2
-            assert [int(output.read_line()) for _ in range(count)] == [*range(1, count + 1)]
-        assert count > self.count
-        self.count = count
-
-    def check_terminal(self, node, box):
-        self.checks += 1
-        box.call("POST", f"/processes/{self.terminal}/input", {"stdin": f"{box.id}\n"}).ok(204)
-        with node.client() as client:
-            output = attach(client, box, self.terminal)
-            lines = [output.read_line() for _ in range(2 * self.checks)]
-        assert lines[-1] == f"{self.checks}:{box.id}\r"
 
 
 def cycle(node, box, life, count):
@@ -106,10 +54,10 @@ def messages(box):
         pytest.param("cold", 2, marks=pytest.mark.slow),
     ],
 )
-def test_everything_goes_on_after_a_pause(lab, node, template, count):
+def test_everything_goes_on_after_a_pause(node, template, count):
     with Sandbox(node, template=template, timeout_ms=3_600_000) as box:
         name, *_, seed, _ = before = box.output(IDENTITY).splitlines()
-        cycle(node, box, Life(lab, box), count)
+        cycle(node, box, Life(node, box), count)
         after = box.output(IDENTITY).splitlines()
         assert name == " ".join([box.id] * 4)
         assert after[:3] == before[:3] and after[3] != seed
@@ -137,10 +85,10 @@ def test_each_fork_is_someone_else_with_randomness_of_its_own(node):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("template", ["tiny", "duo"])
-def test_fork_of_a_fork_outlives_its_parents_and_their_later_writes(lab, node, template):
+def test_fork_of_a_fork_outlives_its_parents_and_their_later_writes(node, template):
     with ExitStack() as stack:
         box = stack.enter_context(Sandbox(node, template=template))
-        life = Life(lab, box)
+        life = Life(node, box)
         for _ in range(2):
             life.write(box)
             (child,) = box.fork(timeout_ms=3_600_000)
@@ -168,20 +116,20 @@ def transfer_until_cut(node, box, going):
             assert answer.body == data
 
 
-def assert_disk_traffic_goes_on(box, pid):
-    count = "cat rounds 2>/dev/null | wc -l"
+def assert_disk_traffic_goes_on(box, pid, directory="."):
+    count = f"cat {directory}/rounds 2>/dev/null | wc -l"
     rounds = int(box.output(count))
     wait_for(lambda: int(box.output(f"kill -0 {pid}; {count}")) > rounds + 1, "two more rounds")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("template", ["tiny", "duo"])
-def test_pause_in_the_middle_of_heavy_traffic(lab, node, template):
+def test_pause_in_the_middle_of_heavy_traffic(node, template):
     with (
         ThreadPoolExecutor() as pool,
         Sandbox(node, template=template, timeout_ms=3_600_000) as box,
     ):
-        life = Life(lab, box)
+        life = Life(node, box)
         writer = background(box, DISK_TRAFFIC)
         for _ in range(5):
             life.write(box)
@@ -267,14 +215,79 @@ def test_connection_out_is_cut_by_a_pause_and_the_next_works(node, internet):
 
 
 @pytest.mark.slow
-def test_cost_follows_what_a_sandbox_holds_and_not_its_size(lab, node, client):
-    def paused_bytes(box):
-        box.pause()
-        (tenant,) = (each for each in usage(client).values() if each["paused"]["count"])
-        assert tenant["paused"]["count"] == 1
-        box.resume()
-        return tenant["paused"]["stored_bytes"]
+def test_volumes_of_each_mode_go_on_after_a_pause_and_a_boot(node, client):
+    modes = "writable", "read-only", "layered"
+    names = {mode: f"pause-{mode}" for mode in modes}
+    tree = [{"path": "file", "type": "file", "size": 0}, {"type": "end", "entries": 1}]
+    show = "cat /writable/file /layered/file; ls /read-only"
+    with ExitStack() as stack:
+        for name in names.values():
+            call(client, "POST", "/v1/volumes", {"name": name, "size_bytes": 128 * MIB}).ok(201)
+            stack.callback(call, client, "DELETE", f"/v1/volumes/{name}")
+            lines = "".join(f"{json.dumps(each)}\n" for each in tree)
+            call(client, "PATCH", f"/v1/volumes/{name}/tree", lines.encode()).ok()
+        mounts = [{"name": names[mode], "path": f"/{mode}", "mode": mode} for mode in modes]
+        with Sandbox(node, volumes=mounts, timeout_ms=3_600_000) as box:
+            writer = background(box, f"cd /writable; {DISK_TRAFFIC}")
+            for turn, from_disk in enumerate([False, False, False, True, False]):
+                before = box.output(f"echo {turn} | tee -a /writable/file >>/layered/file; {show}")
+                box.pause()
+                box.resume(from_disk=from_disk, timeout_ms=3_600_000)
+                assert box.output(f"echo 3 >/proc/sys/vm/drop_caches; {show}") == before
+                assert "Read-only" in box.sh("touch /read-only/new")["stderr"]
+                if from_disk:
+                    writer = background(box, f"cd /writable; {DISK_TRAFFIC}")
+                assert_disk_traffic_goes_on(box, writer, "/writable")
+            box.pause()
+        assert client.output("cat /writable/file", volumes=mounts[:1]) == "0\n1\n2\n3\n4\n"
 
+
+def paused_bytes(box):
+    """Pauses and resumes it."""
+
+    def total():
+        return sum(each["paused"]["stored_bytes"] for each in usage(box.client).values())
+
+    before = total()
+    box.pause()
+    stored = total() - before
+    box.resume(timeout_ms=3_600_000)
+    return stored
+
+
+@pytest.mark.slow
+def test_twelfth_of_a_chain_of_forks_reads_one_diff_that_has_not_grown(node):
+    box, sizes = Sandbox(node), []
+    kept = box.output("head -c 4000000 /dev/urandom >/dev/shm/kept; md5sum /dev/shm/kept")
+    for _ in range(12):
+        with box:
+            (box,) = box.fork()
+        sizes.append(paused_bytes(box))
+    with box:
+        assert box.output("md5sum /dev/shm/kept") == kept
+        maps = node.probe.sh("grep -h /depot/ /proc/[0-9]*/maps")
+        assert len(set(re.findall(r"(\d+) +\S+/memory", maps))) == 1, maps
+    assert sizes[-1] < sizes[0] + 2 * MIB, sizes
+
+
+@pytest.mark.slow
+def test_pages_that_are_freed_leave_the_save_and_come_back_when_used_again(node):
+    fill = "head -c 25000000 /dev/{} >/dev/shm/big; md5sum /dev/shm/big"
+    with Sandbox(node) as box:
+        # Zeros differ from what the last save, or the template, had in the same place.
+        for source in "urandom", "zero", "urandom":
+            written = box.output(fill.format(source))
+            full = paused_bytes(box)
+            assert box.output("md5sum /dev/shm/big; rm /dev/shm/big") == written
+            assert (full > 24 * MIB) == (source == "urandom")
+        wait_for(lambda: box.output("sleep 3") or paused_bytes(box) < full - 8 * MIB, "a report")
+        written = box.output(fill.format("urandom"))
+        assert paused_bytes(box) > 24 * MIB
+        assert box.output("md5sum /dev/shm/big") == written
+
+
+@pytest.mark.slow
+def test_cost_follows_what_a_sandbox_holds_and_not_its_size(lab, node):
     with Sandbox(node, template="base") as box:
         assert box.info["memory_bytes"] == 512 * MIB
         assert paused_bytes(box) < 16 * MIB
@@ -284,5 +297,6 @@ def test_cost_follows_what_a_sandbox_holds_and_not_its_size(lab, node, client):
         for _ in range(2):
             assert 160 * MIB < paused_bytes(box) < 184 * MIB
         box.output("touch enough")
-        assert list(attach(client, box, pid))[-1]["exit_code"] == 0
-        wait_for(lambda: paused_bytes(box) < 64 * MIB, "the guest to report what it has freed")
+        with node.client() as client:
+            assert list(attach(client, box, pid))[-1]["exit_code"] == 0
+        wait_for(lambda: box.output("sleep 3") or paused_bytes(box) < 64 * MIB, "a report")
