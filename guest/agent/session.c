@@ -138,10 +138,11 @@ static int set_up(struct session *s, const struct agent_msg *m, struct error *er
 /* Whatever the host says next, it has taken what it wanted of the disks. */
 static int take_while_frozen(struct session *s, const struct agent_msg *m, struct error *err)
 {
+	/* That takes a write to each, and the time would grow stale meanwhile. */
+	if (m->type == AGENT_CLOCK)
+		return identity_set_clock(m->realtime_ns, err);
 	freeze_release_disks();
 	switch (m->type) {
-	case AGENT_CLOCK:
-		return identity_set_clock(m->realtime_ns, err);
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:

@@ -4,9 +4,8 @@
 #include "lib/clock.h"
 #include "supervisor/vmm/warmup.h"
 
-static void asked(struct control *c, uint32_t answers, int error)
+static void asked(struct control *c, int error)
 {
-	c->answers_due = answers;
 	c->deadline_ms = monotonic_ms() + FREEZE_MAX_MS;
 	c->error = error;
 	streams_settle(c->streams, &c->streams->first);
@@ -14,7 +13,7 @@ static void asked(struct control *c, uint32_t answers, int error)
 
 void control_greet(struct control *c)
 {
-	asked(c, 1,
+	asked(c,
 	      agent_put(&c->streams->first.to_guest, &(struct agent_msg){ .type = AGENT_SETUP }));
 	/* A large guest is slow to boot, and core bounds that. */
 	c->deadline_ms = NEVER;
@@ -23,22 +22,25 @@ void control_greet(struct control *c)
 void control_freeze(struct control *c, bool ending)
 {
 	streams_renew_first(c->streams);
-	asked(c, 1,
-	      agent_put_mark(&c->streams->first.to_guest, ending ? AGENT_FINISH : AGENT_FREEZE));
+	asked(c, agent_put_mark(&c->streams->first.to_guest, ending ? AGENT_FINISH : AGENT_FREEZE));
 }
 
-void control_thaw(struct control *c, const struct vmm_msg *start)
+void control_seed(struct control *c, const struct vmm_msg *start)
 {
 	struct buf *out = &c->streams->first.to_guest;
-	int r = warmup_put_clock(out);
+	enum agent_msg_type type = start->start.renamed ? AGENT_SEED : AGENT_RESEED;
 
-	if (r == 0 && start)
-		r = warmup_put_seed(out, start->start.renamed ? AGENT_SEED : AGENT_RESEED,
-				    start->start.sandbox);
-	asked(c, start ? 2 : 1, r ?: agent_put_mark(out, AGENT_THAW));
+	asked(c, warmup_put_clock(out) ?: warmup_put_seed(out, type, start->start.sandbox));
 }
 
-static int take_answer(struct control *c, const struct agent_msg *m, struct error *err)
+void control_thaw(struct control *c)
+{
+	struct buf *out = &c->streams->first.to_guest;
+
+	asked(c, warmup_put_clock(out) ?: agent_put_mark(out, AGENT_THAW));
+}
+
+static int judge_answer(const struct agent_msg *m, struct error *err)
 {
 	if (m->type == AGENT_FAILED && m->problem.cause == CAUSE_NO_SPACE)
 		return fail(err, -ENOSPC, "one of its disks is full");
@@ -48,29 +50,25 @@ static int take_answer(struct control *c, const struct agent_msg *m, struct erro
 		return fail(err, -EIO, "its agent failed");
 	if (m->type != AGENT_DONE && m->type != AGENT_HELLO)
 		return fail(err, -EPROTO, "its agent spoke out of turn");
-	c->answers_due--;
-	return 0;
+	return 1;
 }
 
 int control_hear(struct control *c, uint64_t now_ms, struct error *err)
 {
 	struct stream *first = &c->streams->first;
 	struct agent_msg m;
-	int len = 0;
+	int len = agent_take(buf_span(&first->from_guest), &m);
 
 	if (c->error)
 		return fail(err, c->error, "make a request: %s", strerror(-c->error));
-	while (c->answers_due > 0 && (len = agent_take(buf_span(&first->from_guest), &m)) > 0) {
-		int r = take_answer(c, &m, err);
-
-		if (r < 0)
-			return r;
-		buf_drop(&first->from_guest, len);
-	}
 	if (len < 0)
 		return fail(err, len, "its agent sent a bad frame");
-	if (c->answers_due == 0)
-		return 1;
+	if (len > 0) {
+		int r = judge_answer(&m, err);
+
+		buf_drop(&first->from_guest, len);
+		return r;
+	}
 	if (first->phase == STREAM_CLOSED)
 		return fail(err, -EPIPE, "its agent closed the connection");
 	if (now_ms >= c->deadline_ms)

@@ -9,7 +9,6 @@
 
 struct control {
 	struct streams *streams;
-	uint32_t answers_due;
 	uint64_t deadline_ms;
 	int error; /* a request could not be made */
 };
@@ -18,8 +17,13 @@ struct control {
 void control_greet(struct control *c);
 /* On a new stream. A guest that is ending need only write out its volumes. */
 void control_freeze(struct control *c, bool ending);
-/* Sets the clock and lets the commands go on. A revived guest, with its start, is reseeded first. */
-void control_thaw(struct control *c, const struct vmm_msg *start);
+/* For a revived guest: gives it fresh randomness, and if it is a copy, an identity. */
+void control_seed(struct control *c, const struct vmm_msg *start);
+/*
+ * Sets the clock and lets the commands go on. The clock stays behind by as long as the agent takes to
+ * hear, so a revived guest gets this only once it has answered: its first steps are all page faults.
+ */
+void control_thaw(struct control *c);
 
-/* Returns 1 once all has been answered, 0 until then, or a negative errno. */
+/* Returns 1 for the answer, 0 until then, or a negative errno. */
 int control_hear(struct control *c, uint64_t now_ms, struct error *err);

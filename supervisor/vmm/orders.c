@@ -17,7 +17,7 @@ static int wake(struct vmm *v, struct error *err)
 	m->balloon.heeded = true;
 	if (vmm_is_revived(v)) {
 		v->task = TASK_WAKING;
-		control_thaw(&v->control, &v->start);
+		control_seed(&v->control, &v->start);
 	} else if ((r = warmup_put_clock(&streams->first.to_guest)) < 0) {
 		return fail(err, r, "set the guest's clock: %s", strerror(-r));
 	} else {
@@ -145,6 +145,13 @@ static void advance_offer(struct vmm *v, uint64_t now_ms)
 	}
 }
 
+static void thaw(struct vmm *v)
+{
+	v->task = TASK_THAWING;
+	v->vsock_due = true;
+	control_thaw(&v->control);
+}
+
 /* Whatever fails, the guest goes on, unless it cannot. */
 static int save(struct vmm *v, struct error *err)
 {
@@ -158,9 +165,7 @@ static int save(struct vmm *v, struct error *err)
 	if (r > 0)
 		return r;
 	end_delivery(v, r < 0 ? &why : NULL);
-	v->task = TASK_THAWING;
-	v->vsock_due = true;
-	control_thaw(&v->control, NULL);
+	thaw(v);
 	return machine_serve(&v->machine, DEVICE_VSOCK, err) ?: vcpus_resume(&v->vcpus, err);
 }
 
@@ -176,6 +181,10 @@ static int advance_talk(struct vmm *v, uint64_t now_ms, struct error *err)
 	/* A copy must not run as its source. But no sandbox is lost for want of a reseed. */
 	if (v->task == TASK_WAKING && r < 0 && v->start.start.renamed)
 		return fail(err, r, "it could not be given an identity: %s", why.text);
+	if (v->task == TASK_WAKING && r > 0) {
+		thaw(v);
+		return 0;
+	}
 	if (v->task == TASK_FREEZING && r > 0)
 		return save(v, err);
 	if (v->task == TASK_FREEZING) {

@@ -26,7 +26,7 @@ enum phase {
 /* What an order waits for. Meanwhile the next stays at the door. */
 enum task {
 	TASK_NONE,
-	TASK_WAKING,   /* the agent, to reseed and thaw a guest that was saved */
+	TASK_WAKING,   /* the agent, to reseed a guest that was saved */
 	TASK_OFFERING, /* the depot, to ask for the save */
 	TASK_FREEZING, /* the agent, here and below */
 	TASK_THAWING,

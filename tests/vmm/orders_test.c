@@ -164,8 +164,9 @@ static void wake(void)
 {
 	tell(broker, VMM_WAKE);
 	assert_int_equal(run(), 0);
-	assert_string_equal(agent_heard(), "clock reseed thaw ");
+	assert_string_equal(agent_heard(), "clock reseed ");
 	assert_int_equal(agent_says(AGENT_DONE), 0);
+	assert_string_equal(agent_heard(), "clock thaw ");
 	assert_int_equal(agent_says(AGENT_DONE), 0);
 }
 
@@ -357,7 +358,7 @@ static void guest_is_not_frozen_for_a_depot_that_does_not_ask(void **state)
 	(void)state;
 	ask_to_save(true);
 	assert_int_equal(run(), 0);
-	assert_string_equal(agent_heard(), "clock reseed thaw ");
+	assert_string_equal(agent_heard(), "clock reseed ");
 	assert_true(agent_says(AGENT_DONE) == 0 && agent_says(AGENT_DONE) == 0);
 	assert_int_equal(advance_by(DELIVERY_PATIENCE_MS), 0);
 	assert_contains(depot_heard(), "did not ask");
@@ -442,8 +443,7 @@ static void only_a_copy_ends_for_want_of_a_seed(void **state)
 		cleanup_close int holder = ask_to_open();
 
 		assert_int_equal(run(), 0);
-		assert_string_equal(agent_heard(),
-				    renamed ? "clock seed thaw " : "clock reseed thaw ");
+		assert_string_equal(agent_heard(), renamed ? "clock seed " : "clock reseed ");
 		assert_int_equal(agent_says(AGENT_FAILED), renamed ? -ENOSPC : 0);
 	}
 }
