@@ -5,7 +5,10 @@ import json
 import pytest
 
 from harness.base import DEADLINE_S, wait_for
+from harness.chores import MARKS, assert_marked, write
 from harness.node import TINY_ONLY, Node
+from harness.power_cuts import survive
+from harness.sandbox import Sandbox
 
 BAKING = "kiln: baking tiny"
 EGRESS_CA = "/state/secrets/egress-ca"
@@ -38,6 +41,10 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
     trusted = egress_ca(node)
     assert "BEGIN CERTIFICATE" in trusted
     certificate = node.authority.cert.read_bytes()
+    paused = Sandbox(node)
+    with paused.client:
+        paused.output(write(1, *MARKS))
+        paused.pause()
     with node.client() as client:
         shell = client.shell()
         assert shell.ask("echo busy") == "busy"
@@ -55,6 +62,14 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
     assert (old["sandbox"], new["seq"]) == (shell.start["sandbox_id"], old["seq"] + 1)
     assert egress_ca(node) == trusted
     assert node.probe.sh(f"stat -c '%u %a' {EGRESS_CA}") == "101 600\n"
+    with Sandbox.existing(node, paused.id) as box:
+        box.resume()
+        assert_marked(box, 1)
+
+
+def test_what_was_answered_outlasts_power_cuts_and_the_rest_is_whole_or_absent(node):
+    survive(node, 2)
+    assert BAKING not in node.console()
 
 
 @pytest.mark.slow
@@ -81,15 +96,6 @@ def test_bake_that_cannot_be_restored_is_made_again(node):
     assert BAKING in node.console()
     run(node, "mended")
     assert node.probe.sh("ls /state/bakes | wc -l") == "1\n"
-
-
-@pytest.mark.slow
-def test_node_starts_after_a_power_cut(node):
-    run(node, "before")
-    node.cut_power()
-    node.up()
-    assert BAKING not in node.console()
-    run(node, "after")
 
 
 @pytest.mark.slow

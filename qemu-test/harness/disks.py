@@ -130,6 +130,14 @@ def fsid(path: Path) -> str | None:
     return str(uuid.UUID(bytes=block[32:48])).upper() if block[64:72] == b"_BHRfS_M" else None
 
 
+def check_state(path: Path) -> None:
+    """Has `btrfs check` look at a copy of the state partition."""
+    with tempfile.NamedTemporaryFile(dir=path.parent) as copy:
+        source = f"driver=raw,offset={partition(path)['start'] * SECTOR},file.filename={path}"
+        _tool("qemu-img", "convert", "--image-opts", source, copy.name)
+        _tool("btrfs", "check", "--check-data-csum", copy.name)
+
+
 def ids(path: Path) -> set[str | None]:
     gpt = table(path)
     return {gpt["id"], fsid(path), *(each["uuid"] for each in gpt["partitions"])}
