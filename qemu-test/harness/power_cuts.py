@@ -82,7 +82,7 @@ def survive(node: Node, cuts: int) -> int:
     """Returns how many of the cuts lost a file that was not synced. Three volumes stay."""
     print(f"KILN_TEST_SEED={SEED}")
     dice = random.Random(SEED)
-    chores = [kind(node) for kind in (Pauses, Checkpoints, Pushes, Writes, Imports)]
+    chores: list[Chore] = [kind(node) for kind in (Pauses, Checkpoints, Pushes, Writes, Imports)]
     at_rest = node.probe.sh("ls -A /state/depot/items | wc -l").strip()
     losses = 0
     for cut in range(cuts):
