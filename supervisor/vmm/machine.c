@@ -100,6 +100,12 @@ static int add_root(struct machine *m, int fd, struct error *err)
 	return kvm_call(m->vm, KVM_SET_USER_MEMORY_REGION, &region, err);
 }
 
+/* Each notifier that KVM is told of makes a start wait for two grace periods. These are not worth it. */
+static bool is_seldom_notified(uint64_t device)
+{
+	return device == DEVICE_ROOT || device == DEVICE_BALLOON;
+}
+
 static int add_notifier(struct machine *m, enum device device, struct error *err)
 {
 	/* With no length, any write matches, and KVM need not decode the instruction. */
@@ -111,7 +117,7 @@ static int add_notifier(struct machine *m, enum device device, struct error *err
 	if (event.fd < 0)
 		return fail(err, -errno, "make an eventfd: %m");
 	m->notify_fds[device] = event.fd;
-	return kvm_call(m->vm, KVM_IOEVENTFD, &event, err);
+	return is_seldom_notified(device) ? 0 : kvm_call(m->vm, KVM_IOEVENTFD, &event, err);
 }
 
 /* Counters would be state that no snapshot holds, and a finer clock for side channels. */
@@ -229,7 +235,9 @@ void machine_mmio(struct machine *m, struct kvm_run *run)
 	uint64_t offset = run->mmio.phys_addr % PAGE_BYTES;
 	uint32_t len = MIN(run->mmio.len, sizeof(run->mmio.data));
 
-	if (device < DEVICES && run->mmio.is_write)
+	if (is_seldom_notified(device) && run->mmio.is_write && offset == VIRTIO_MMIO_QUEUE_NOTIFY)
+		eventfd_write(m->notify_fds[device], 1);
+	else if (device < DEVICES && run->mmio.is_write)
 		virtio_write(m->devices[device], offset, run->mmio.data, len);
 	else if (device < DEVICES)
 		virtio_read(m->devices[device], offset, run->mmio.data, len);

@@ -38,7 +38,7 @@ struct machine {
 	struct balloon balloon;
 	struct block bays[BAYS];
 	struct virtio *devices[DEVICES];
-	/* Eventfds that KVM signals when the guest notifies a queue. An empty bay has none. */
+	/* Eventfds that are signalled when the guest notifies a queue. An empty bay has none. */
 	int notify_fds[DEVICES];
 };
 

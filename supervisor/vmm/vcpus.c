@@ -13,7 +13,7 @@ static const struct syscall_rule vcpu_syscalls[] = {
 	ALLOW_IOCTL(KVM_IRQ_LINE), /* the serial port's */
 	ALLOW(futex),
 	ALLOW(rt_sigreturn), /* from a kick */
-	ALLOW(write),	     /* ended_fd */
+	ALLOW(write),	     /* eventfds */
 	ALLOW(madvise),	     /* these two to free what the filter was built with */
 	ALLOW(munmap),
 };

@@ -164,7 +164,7 @@ static void write_register(struct virtio *dev, uint64_t offset, uint32_t value)
 		set_status(dev, value);
 		break;
 	default:
-		/* QueueNotify never comes here: KVM turns it into an event for the main thread. */
+		/* QueueNotify never comes here: it is an event for the main thread. */
 		write_queue_register(dev, offset, value);
 		break;
 	}
