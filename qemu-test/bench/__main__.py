@@ -106,7 +106,7 @@ def measure(options: argparse.Namespace) -> Json:
                 node.drive(vmm, "restore")
         parts: dict[str, Callable[[], None]] = {
             "starts": lambda: starts.measure_starts(figures, node, vmms, rounds),
-            "steady": lambda: starts.measure_steady(figures, node, vmms, few),
+            "steady": lambda: starts.measure_steady(figures, node, vmms, 2 * few),
             "sustained": lambda: load.measure_sustained(figures, node, vmms, few),
             "burst": lambda: load.measure_burst(figures, node, few),
             "footprint": lambda: footprint.measure_footprint(figures, node),

@@ -7,7 +7,7 @@ from bench.figures import Figures
 from bench.node import BenchNode
 from bench.starts import HOUR_MS, TRUE, run_true
 from harness.base import KIB
-from harness.sandbox import Sandbox
+from harness.sandbox import Sandbox, call
 
 TRACING = "cd /sys/kernel/tracing\n"
 SENDMSG = 46
@@ -58,6 +58,13 @@ def measure_counts(figures: Figures, node: BenchNode, vmms: list[str]) -> None:
         client.settle()
         (refilled,) = node.probe.pids("kiln-vmm") - before
         figures.add("pages_dirtied", "refill", node.probe.private_bytes(refilled)[1] / (4 * KIB))
+
+        newest = max(process.pid for process in node.probe.processes())
+        with counted(figures, node, "create", newest):
+            made = call(client, "POST", "/v1/sandboxes", {"template": "tiny"}).ok(201)
+            node.probe.sh("sleep 3")
+        call(client, "DELETE", f"/v1/sandboxes/{made['id']}").ok(204)
+        client.settle()
 
         dirty = {pid: node.probe.private_bytes(pid)[1] for pid in node.probe.pids("kiln-vmm")}
         with Sandbox(node, timeout_ms=HOUR_MS) as running:

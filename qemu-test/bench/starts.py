@@ -8,7 +8,7 @@ from harness.sandbox import Sandbox, call
 
 TRUE: Json = {"argv": ["true"]}
 HOUR_MS = 3_600_000
-BOOT_EVERY = 4
+BOOT_EVERY = 2
 
 
 def run_true(client: Client, template: str, start: str) -> None:
@@ -29,6 +29,12 @@ def note(figures: Figures, node: BenchNode, vmm: str, action: str) -> None:
         figures.add(measure, vmm, value)
 
 
+def in_turn(vmms: list[str], done: int) -> list[str]:
+    """What ran last leaves the emulator's caches better or worse, so each goes first as often."""
+    first = done % len(vmms)
+    return vmms[first:] + vmms[:first]
+
+
 def measure_starts(figures: Figures, node: BenchNode, vmms: list[str], rounds: int) -> None:
     """Each round takes one sample of everything, so that a slow spell touches all alike."""
     with node.client() as client, Sandbox(node, timeout_ms=HOUR_MS) as running:
@@ -47,13 +53,13 @@ def measure_starts(figures: Figures, node: BenchNode, vmms: list[str], rounds: i
             with figures.timed("request_to_result_ms", "empty pool"):
                 run_true(client, "ondemand", "restore")
             client.settle(busy=1)
-            for vmm in vmms:
+            for vmm in in_turn(vmms, done):
                 note(figures, node, vmm, "restore")
-            for vmm in vmms if done % BOOT_EVERY == 0 else ():
+            for vmm in in_turn(vmms, done // BOOT_EVERY) if done % BOOT_EVERY == 0 else ():
                 note(figures, node, vmm, "boot")
 
 
 def measure_steady(figures: Figures, node: BenchNode, vmms: list[str], rounds: int) -> None:
-    for _ in range(rounds):
-        for vmm in vmms:
+    for done in range(rounds):
+        for vmm in in_turn(vmms, done):
             note(figures, node, vmm, "steady")
