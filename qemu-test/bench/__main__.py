@@ -28,7 +28,9 @@ from harness.base import Json
 from harness.internet import Internet
 from harness.node import BUILD
 
-PARTS = "starts steady sustained burst footprint counts base egress saves volumes density power-on".split()
+PARTS = (
+    "starts steady sustained burst footprint counts base egress saves volumes density power-on"
+).split()
 ROUNDS_PER_SLOW_SAMPLE = 4
 CONFIG = """\
 default_template: tiny
