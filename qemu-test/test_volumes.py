@@ -237,12 +237,17 @@ def test_account_user_can_use_all_modes_in_base(client, make):
 
 
 @pytest.mark.slow
-def test_memory_that_a_guest_frees_goes_back_to_the_node(node, client):
-    client.settle()
-    before = node.probe.pids("kiln-vmm")
-    with Sandbox(node, template="ondemand") as box:
-        (vmm,) = node.probe.pids("kiln-vmm") - before
-        box.output("head -c 24000000 /dev/zero >/dev/shm/big")
-        full = node.probe.private_bytes(vmm)[1]
+def test_memory_that_a_guest_frees_goes_back_to_the_node(node):
+    """Linux reports nothing unless 128 MiB are free, so tiny never does."""
+
+    def held_bytes():
+        return max(node.probe.private_bytes(vmm)[1] for vmm in vmms)
+
+    with Sandbox(node, template="base") as box:
+        box.output("head -c 100000000 /dev/zero >/dev/shm/big")
+        box.client.settle(busy=1)
+        vmms = node.probe.pids("kiln-vmm")
+        full = held_bytes()
+        assert full > 90 * MIB
         box.output("rm /dev/shm/big")
-        wait_for(lambda: node.probe.private_bytes(vmm)[1] < full - 8 * MIB, "free pages to go")
+        wait_for(lambda: held_bytes() < full - 32 * MIB, "free pages to go")
