@@ -7,6 +7,7 @@
 #include "guest/agent/files.h"
 #include "guest/agent/port.h"
 #include "guest/agent/report.h"
+#include "guest/agent/usage.h"
 
 struct thread {
 	struct errand errand;
@@ -73,6 +74,7 @@ static void *run(void *argument)
 	close_fd(&e->fd);
 	buf_done(&e->in);
 	buf_done(&e->out);
+	usage_release();
 	return NULL;
 }
 
@@ -107,10 +109,12 @@ int errand_start(errand_fn *serve, int *fd, struct buf *in, const struct context
 	};
 	t->errand.context.env = BUF_INIT(0);
 	fcntl(*fd, F_SETFL, 0);
+	usage_hold();
 
 	int r = start_thread(t);
 
 	if (r < 0) {
+		usage_release();
 		fcntl(*fd, F_SETFL, O_NONBLOCK);
 		free(t);
 		return fail(err, r, "start a thread: %s", strerror(-r));

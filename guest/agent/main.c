@@ -14,6 +14,7 @@
 #include "guest/agent/refusals.h"
 #include "guest/agent/root.h"
 #include "guest/agent/session.h"
+#include "guest/agent/usage.h"
 #include "lib/log.h"
 #include "lib/sandbox.h"
 
@@ -131,6 +132,7 @@ static void turn(struct agent *a)
 	count += processes_poll(&polls[count], &timeout_ms);
 	if (poll(polls, count, timeout_ms) < 0)
 		return;
+	usage_hold();
 	if (polls[POLL_CHILDREN].revents)
 		reap(a);
 	processes_advance();
@@ -143,6 +145,7 @@ static void turn(struct agent *a)
 	}
 	if (polls[POLL_LISTENER].revents)
 		accept_session(a);
+	usage_release();
 }
 
 int main(void)

@@ -17,7 +17,7 @@ int report_begin(struct error *err)
 	begun = true;
 	journal_open();
 	journal_say(LOG_EVENT, 0, "the sandbox started");
-	return usage_start(err);
+	return usage_start(SAMPLE_GAP_MS, err);
 }
 
 int report_serve(struct errand *e, struct span request, struct error *err)

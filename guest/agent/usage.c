@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
 
 #include "lib/clock.h"
 
@@ -15,6 +17,12 @@ static struct {
 	struct usage_sample samples[SAMPLES_MAX];
 	uint64_t count;		/* ever taken of this sandbox */
 	struct cpu_ticks ticks; /* at the last of them */
+	int timer;
+	uint32_t gap_ms;
+	uint32_t holds;
+	uint64_t releases;
+	bool resting;
+	uint64_t rest_began_ms;
 } usage = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* The first line of /proc/stat: user, nice, system, idle, iowait, irq, softirq and steal. */
@@ -80,31 +88,119 @@ static struct usage_sample measure(struct cpu_ticks *last)
 	return sample;
 }
 
+static void keep(struct usage_sample sample)
+{
+	usage.samples[usage.count++ % SAMPLES_MAX] = sample;
+}
+
+static struct timespec timespec_of(uint64_t ms)
+{
+	return (struct timespec){ (time_t)(ms / 1000), (long)(ms % 1000 * 1000000) };
+}
+
+/* 0 stops it. */
+static void set_timer(uint64_t first_ms)
+{
+	const struct itimerspec due = { timespec_of(first_ms ? usage.gap_ms : 0),
+					timespec_of(first_ms) };
+
+	timerfd_settime(usage.timer, 0, &due, NULL);
+}
+
+/* We adopt every orphan, so without a child of ours the guest has no other process. */
+static bool is_alone(void)
+{
+	siginfo_t child;
+
+	return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD;
+}
+
 /* No sample is taken under the lock, which would make a reader wait for a slow /proc or disk. */
+static void take_sample(void)
+{
+	pthread_mutex_lock(&usage.lock);
+
+	struct cpu_ticks ticks = usage.ticks;
+	uint64_t releases = usage.releases;
+
+	pthread_mutex_unlock(&usage.lock);
+
+	struct usage_sample sample = measure(&ticks);
+
+	pthread_mutex_lock(&usage.lock);
+	usage.ticks = ticks;
+	keep(sample);
+	if (usage.holds == 0 && usage.releases == releases && is_alone()) {
+		usage.resting = true;
+		usage.rest_began_ms = monotonic_ms();
+		set_timer(0);
+	}
+	pthread_mutex_unlock(&usage.lock);
+}
+
 __attribute__((noreturn)) static void *sample_forever(void *unused)
 {
 	struct cpu_ticks ticks = read_ticks();
+	uint64_t gaps;
 
 	(void)unused;
 	pthread_mutex_lock(&usage.lock);
-	for (;;) {
-		usage.ticks = ticks;
-		pthread_mutex_unlock(&usage.lock);
-		usleep(SAMPLE_GAP_MS * 1000);
-
-		struct usage_sample sample = measure(&ticks);
-
-		pthread_mutex_lock(&usage.lock);
-		usage.samples[usage.count++ % SAMPLES_MAX] = sample;
-	}
+	usage.ticks = ticks;
+	pthread_mutex_unlock(&usage.lock);
+	for (;;)
+		if (read(usage.timer, &gaps, sizeof(gaps)) > 0)
+			take_sample();
 }
 
-int usage_start(struct error *err)
+int usage_start(uint32_t gap_ms, struct error *err)
 {
 	pthread_t thread;
+
+	usage.gap_ms = gap_ms;
+	usage.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (usage.timer < 0)
+		return fail(err, -errno, "make a timer: %m");
+	set_timer(gap_ms);
+
 	int r = pthread_create(&thread, NULL, sample_forever, NULL);
 
 	return r ? fail(err, -r, "start a thread: %s", strerror(r)) : 0;
+}
+
+/* Nothing ran, so each sample that was left out is the last one again. */
+static void end_rest(void)
+{
+	uint64_t rested_ms = monotonic_ms() - usage.rest_began_ms, gaps = rested_ms / usage.gap_ms;
+	struct usage_sample sample = usage.samples[(usage.count - 1) % SAMPLES_MAX];
+	uint64_t last_ms = sample.time_ms;
+
+	sample.cpu_used = 0;
+	for (uint64_t gap = gaps - MIN(gaps, SAMPLES_MAX) + 1; gap <= gaps; gap++) {
+		sample.time_ms = last_ms + gap * usage.gap_ms;
+		keep(sample);
+	}
+	/* The next sample's share of the CPU is of its own gap. */
+	usage.ticks.all += gaps * usage.gap_ms * sysconf(_SC_CLK_TCK) / 1000 *
+			   sysconf(_SC_NPROCESSORS_ONLN);
+	usage.resting = false;
+	set_timer(usage.gap_ms - rested_ms % usage.gap_ms);
+}
+
+void usage_hold(void)
+{
+	pthread_mutex_lock(&usage.lock);
+	usage.holds++;
+	if (usage.resting)
+		end_rest();
+	pthread_mutex_unlock(&usage.lock);
+}
+
+void usage_release(void)
+{
+	pthread_mutex_lock(&usage.lock);
+	usage.holds--;
+	usage.releases++;
+	pthread_mutex_unlock(&usage.lock);
 }
 
 void usage_forget(void)

@@ -4,10 +4,19 @@
 #include "guest/agent/usage.h"
 
 /* The real one starts a thread that opens files, which would pass for a leak. */
-int usage_start(struct error *unused)
+int usage_start(uint32_t gap_ms, struct error *unused)
 {
+	(void)gap_ms;
 	(void)unused;
 	return 0;
+}
+
+void usage_hold(void)
+{
+}
+
+void usage_release(void)
+{
 }
 
 void usage_forget(void)
