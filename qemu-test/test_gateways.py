@@ -1,12 +1,14 @@
 """A node with two gateways, and warm counts that follow demand."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from http.client import IncompleteRead
 
 import pytest
 
 from harness.base import wait_for
 from harness.node import Node
-from harness.sandbox import Sandbox
+from harness.sandbox import Sandbox, call
+from harness.site import Site
 
 pytestmark = pytest.mark.slow
 
@@ -80,6 +82,17 @@ def test_connections_spread(connect, probe):
     assert sum(counts.values()) >= CLIENTS and min(counts.values()) >= CLIENTS // 4
 
 
+def test_sandbox_and_its_idempotency_key_are_the_nodes(connect, probe):
+    first, second = (connect_to(pid, connect, probe) for pid in probe.pids("kiln-gateway"))
+    made, again = (
+        each.request("POST", "/v1/sandboxes", b"{}", {"Idempotency-Key": "once"}).ok(201)["id"]
+        for each in (first, second)
+    )
+    assert made == again
+    call(second, "DELETE", f"/v1/sandboxes/{made}").ok(204)
+    assert call(first, "GET", f"/v1/sandboxes/{made}").status == 404
+
+
 def test_one_gateways_death_ends_only_its_own_runs(node, connect, probe):
     doomed, spared = probe.pids("kiln-gateway")
     sandbox = Sandbox(node)
@@ -105,3 +118,48 @@ def test_both_are_linked_to_the_next_broker(connect, probe):
     for client in clients:
         wait_for(lambda c=client: c.request("GET", "/v1/node").status == 200, "its link")
         assert client.output("echo again") == "again\n"
+
+
+def test_every_gateway_heeds_a_revocation_and_a_new_certificate(lab):
+    """The second is added to a live node, and so starts after the first revocation."""
+    with Site(lab) as site, ExitStack() as stack:
+
+        def to_each(identity):
+            def connect():
+                return stack.enter_context(site.client(identity=identity))
+
+            return [connect_to(pid, connect, site.probe) for pid in gateways]
+
+        def shown():
+            return {each.socket.getpeercert(binary_form=True) for each in to_each(bob)}
+
+        def refused_by_each(identity):
+            for pid in gateways:
+                (other,) = gateways - {pid}
+                site.probe.sh(f"kill -STOP {other}")
+                assert site.admits(bob) and not site.admits(identity)
+                site.probe.sh(f"kill -CONT {other}")
+
+        site.kiln("pki", "init")
+        site.boot_from(site.config("site"))
+        site.enroll()
+        bob, eve, early = map(site.issue, ["bob", "eve", "early"])
+        site.kiln("pki", "revoke", "early")
+        assert site.apply(site.config("site", "gateways: 2\n")).returncode == 0
+        wait_for(lambda: len(site.probe.pids("kiln-gateway")) == 2, "the second gateway")
+        gateways = site.probe.pids("kiln-gateway")
+        shells = [each.shell() for each in to_each(eve)]
+        assert [each.ask("echo before") for each in shells] == ["before"] * 2
+        refused_by_each(early)
+
+        site.kiln("pki", "revoke", "eve")
+        for shell in shells:
+            with suppress(ConnectionError, IncompleteRead):
+                assert all(event["type"] == "error" for event in shell)
+        refused_by_each(eve)
+        stack.enter_context(site.client()).settle()
+
+        (old,) = shown()
+        site.kiln("pki", "renew", "--node")
+        (new,) = shown()
+        assert new != old and site.probe.pids("kiln-gateway") == gateways
