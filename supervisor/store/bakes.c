@@ -3,7 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/mman.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -28,17 +30,29 @@ void bakes_done(struct bakes *b)
 	close_fd(&b->keys_dir);
 }
 
+/* Through a mapping, which spares a copy of every byte. A page that cannot be read is an error. */
+static bool cache_whole(int fd)
+{
+	off_t size = lseek(fd, 0, SEEK_END);
+	void *all = size <= 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (all == MAP_FAILED)
+		return size == 0;
+	madvise(all, size, MADV_SEQUENTIAL);
+
+	bool whole = madvise(all, size, MADV_POPULATE_READ) == 0;
+
+	munmap(all, size);
+	return whole;
+}
+
 bool bakes_find(const struct bakes *b, const char *key)
 {
-	static uint8_t bytes[MIB];
 	cleanup_close int bake = openat(b->keys_dir, key, DIRECTORY);
 	cleanup_close int memory =
 		bake < 0 ? -1 : openat(bake, bake_file_names[BAKE_MEMORY], O_RDONLY | O_CLOEXEC);
-	ssize_t n = -1;
 
-	while (memory >= 0 && (n = read(memory, bytes, sizeof(bytes))) > 0)
-		;
-	return n == 0;
+	return memory >= 0 && cache_whole(memory);
 }
 
 static int remove_bake(const struct bakes *b, const char *name)
