@@ -112,7 +112,8 @@ static bool is_alone(void)
 {
 	siginfo_t child;
 
-	return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD;
+	return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 &&
+	       errno == ECHILD;
 }
 
 /* No sample is taken under the lock, which would make a reader wait for a slow /proc or disk. */

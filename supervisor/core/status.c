@@ -132,7 +132,7 @@ void status_tend(void)
 		if (problem[0])
 			log_line("cannot start: %s", problem);
 	}
-	/* Every template has had its try, and a sandbox of one has run a command. */
+	/* Every template has had its try, and a guest of one has answered. */
 	if (!core.ready && !problem[0] && core.pool.plan && templates_in(TEMPLATE_BAKING) == 0 &&
 	    core.broker.serving && core.gateways[0].serving) {
 		core.ready = core.changed = true;

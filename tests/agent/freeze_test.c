@@ -4,10 +4,10 @@
 #include "guest/agent/usage.h"
 
 /* The real one starts a thread that opens files, which would pass for a leak. */
-int usage_start(uint32_t gap_ms, struct error *unused)
+int usage_start(uint32_t gap_ms, struct error *err)
 {
 	(void)gap_ms;
-	(void)unused;
+	(void)err;
 	return 0;
 }
 

@@ -37,7 +37,7 @@ static size_t read_samples(struct usage_sample samples[SAMPLES_MAX + 1])
 
 static struct usage_sample samples[SAMPLES_MAX + 1];
 
-#define await(condition)                                                                    \
+#define await(condition)                                                                 \
 	for (uint64_t end_ms = monotonic_ms() + DEADLINE_MS; !(condition); usleep(1000)) \
 	assert_true(monotonic_ms() < end_ms)
 
