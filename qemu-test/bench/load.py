@@ -14,6 +14,8 @@ SUSTAINED_PER_CPU = 10
 CLIENTS_PER_CPU = 2
 BURST = 16
 FEW, MANY = 20, 200
+# A new guest is not idle yet: its kernel has work put off, the last of it a write-back after 30 s.
+IDLE_AFTER_S = 40
 
 
 def connect(stack: ExitStack, node: BenchNode, count: int) -> list[Client]:
@@ -73,8 +75,9 @@ def measure_density(figures: Figures, node: BenchNode, samples: int) -> None:
     idle: list[str] = []
     with node.client() as client:
         for count, share in (FEW, 2), (MANY, 1), (FEW, 2):
-            while len(idle) < count:
-                idle.append(create(client, "ondemand"))
+            if len(idle) < count:
+                idle += [create(client, "ondemand") for _ in range(count - len(idle))]
+                time.sleep(IDLE_AFTER_S)
             while len(idle) > count:
                 call(client, "DELETE", idle.pop()).ok(204)
             for _ in range(max(samples // share, 1)):
