@@ -85,7 +85,7 @@ def test_connections_spread(connect, probe):
 def test_sandbox_and_its_idempotency_key_are_the_nodes(connect, probe):
     first, second = (connect_to(pid, connect, probe) for pid in probe.pids("kiln-gateway"))
     made, again = (
-        each.request("POST", "/v1/sandboxes", b"{}", {"Idempotency-Key": "once"}).ok(201)["id"]
+        call(each, "POST", "/v1/sandboxes", {}, {"Idempotency-Key": "once"}).ok(201)["id"]
         for each in (first, second)
     )
     assert made == again

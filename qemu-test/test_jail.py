@@ -1,5 +1,6 @@
 """How each process is confined, as the node's kernel sees it. Core is the control."""
 
+import os
 import re
 from collections import Counter
 
@@ -88,13 +89,12 @@ def test_next_vmm_inherits_the_last_ones_empty_namespaces(node, client, probe, v
     def namespaces(pid):
         return probe.links(f"/proc/{pid}/ns")
 
-    client.settle(busy=1)
-    shell, first = shell_with_vmm(node, client, "ondemand")
+    shell, first = shell_with_vmm(node, client, "ondemand", busy=1)
     left = namespaces(first)
     shell.finish()
     client.settle(busy=1)
     assert {left["mnt"], left["net"]} <= set(probe.links("/proc/1/fd").values())
-    shell, second = shell_with_vmm(node, client, "ondemand")
+    shell, second = shell_with_vmm(node, client, "ondemand", busy=1)
     assert [namespaces(second)[name] for name in ("mnt", "net")] == [left["mnt"], left["net"]]
     assert probe.sh(f"ls -A /proc/{second}/root/; ls -A /proc/{second}/cwd/../") == ""
     (mount,) = probe.sh(f"cat /proc/{second}/mounts").splitlines()
@@ -112,15 +112,24 @@ def test_every_thread_of_a_vmm_is_confined(probe, vmms):
 
 
 def test_vmm_holds_only_the_descriptors_that_it_needs(probe, vmms):
+    """Three files are for a save. Its own disk is the only file that it can write."""
     for pid, cpus in (vmms[0], 1), (vmms[-1], 2):
+        links = probe.links(f"/proc/{pid}/fd")
         kinds = Counter(
-            re.sub(r":\[?\d+\]?$|^anon_inode:|^/state/.* ", "", target)
-            for target in probe.links(f"/proc/{pid}/fd").values()
+            re.sub(rf":\[?\d+\]?$|^anon_inode:|^/state/.*[ /]|^/proc/{pid}/", "", target)
+            for target in links.values()
         )
+        for fd, target in links.items():
+            if target.startswith("/"):
+                flags = int(probe.table(f"/proc/{pid}/fdinfo/{fd}")["flags"], 8)
+                assert bool(flags & os.O_ACCMODE) == target.endswith("(deleted)"), target
         del kinds["[eventfd]"]
         assert kinds == {
             "socket": 4,
             "(deleted)": 1,
+            "pagemap": 1,
+            "memory": 1,
+            "root.erofs": 1,
             "kvm-vm": 1,
             "kvm-vcpu": cpus,
             "[eventpoll]": 1,

@@ -53,7 +53,8 @@ def test_save_outlasts_its_template_and_is_refused_by_a_pool_too_small(node, cli
     with Sandbox(node, template="wide") as box:
         box.pause()
         apply(client, lambda text: text.replace(line, "  # wide\n").replace("170M", "100M"))
-        assert "whole pool has 100M" in box.call("POST", "/resume", {}).message
+        refusal = box.call("POST", "/resume", {})
+        assert refusal.status == 409 and "pool of 100 MiB" in refusal.message
         apply(client, lambda text: text.replace("100M", "170M"))
         box.resume()
         assert box.output("echo back") == "back\n"

@@ -9,9 +9,11 @@ from harness.node import Node
 STREAMED_BYTES = 16 * MIB
 
 
-def shell_with_vmm(node: Node, client: Client, template: str, **fields: Any) -> tuple[Stream, int]:
-    """A shell, and its vmm's process id. The template must keep no slot warm."""
-    client.settle()
+def shell_with_vmm(
+    node: Node, client: Client, template: str, busy: int = 0, **fields: Any
+) -> tuple[Stream, int]:
+    """A shell beside so many others, and its vmm's id. The template must keep no slot warm."""
+    client.settle(busy)
     before = node.probe.pids("kiln-vmm")
     shell = client.shell(template=template, **fields)
     (pid,) = node.probe.pids("kiln-vmm") - before
