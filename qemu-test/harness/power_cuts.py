@@ -18,8 +18,10 @@ SEED = int(os.environ.get("KILN_TEST_SEED", "1"))
 NO_WRITEBACK = """
 echo 0 >/proc/sys/vm/dirty_writeback_centisecs
 mount -o remount,commit=300 /state
-echo there >/state/unsynced
 """
+WRITE_UNSYNCED = "echo there >/state/unsynced"
+# A file that replaces another is written out unasked, so none may stay.
+TAKE_UNSYNCED = "cat /state/unsynced 2>/dev/null || true; rm -f /state/unsynced"
 COUNT = "cd /state/depot; for each in work trash items; do ls -A $each | wc -l; done"
 
 
@@ -29,7 +31,11 @@ def cut_during(chores: list[Chore], victim: Chore, lead: int, fraction: float | 
     go on. The cut comes so far into the victim's request, by the length of its last; or, without a
     fraction, as soon as that is answered.
     """
-    start = threading.Barrier(len(chores) + 1, timeout=DEADLINE_S)
+
+    def write_unsynced() -> None:
+        victim.node.probe.sh(WRITE_UNSYNCED)
+
+    start = threading.Barrier(len(chores) + 1, write_unsynced, DEADLINE_S)
     cutting = threading.Event()
 
     def cut() -> None:
@@ -94,7 +100,7 @@ def survive(node: Node, cuts: int) -> int:
         times.append(time.monotonic())
         node.up()
         times.append(time.monotonic())
-        losses += node.probe.sh("cat /state/unsynced 2>/dev/null || true") == ""
+        losses += node.probe.sh(TAKE_UNSYNCED) == ""
         with ThreadPoolExecutor(len(chores)) as pool:
             list(pool.map(verify, chores))
         assert "damaged" not in node.console()
