@@ -255,6 +255,21 @@ static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obst
 	return !is_volume || token_make(a->record.token, obstacle);
 }
 
+/* No quota counts a running sandbox's disk, so only the operator may choose how large one can be. */
+static bool disk_is_allowed(const struct broker *b, const struct sandbox_record *r,
+			    struct refusal *obstacle)
+{
+	uint64_t largest = 0;
+
+	for (uint32_t i = 0; i < b->node.template_count; i++)
+		largest = MAX(largest, b->node.templates[i].disk_bytes);
+	return r->disk_bytes <= largest || quota_of(b, r->tenant) == NO_QUOTA ||
+	       refuse(obstacle, REFUSED_OVER_QUOTA,
+		      "the archive's sandbox has a disk of %llu MiB; a tenant with a quota gets at most "
+		      "the %llu MiB of this node's largest template, which its operator can raise",
+		      r->disk_bytes / MIB, largest / MIB);
+}
+
 /* Makes the archive's record the one that is to be stored. */
 static bool adopt(struct broker *b, struct archive *a, const struct entry *e,
 		  struct refusal *obstacle)
@@ -279,7 +294,7 @@ static bool adopt(struct broker *b, struct archive *a, const struct entry *e,
 		record->sandbox->foreign = true;
 		r->started_ms = MIN(r->started_ms, e->item.created_ms);
 		r->ends_ms = MIN(r->ends_ms, e->item.created_ms);
-		if (!bind_volumes(b, record, obstacle))
+		if (!disk_is_allowed(b, r, obstacle) || !bind_volumes(b, record, obstacle))
 			return false;
 		if (record->kind == ITEM_PAUSED)
 			return adopt_paused(b, a, obstacle);
