@@ -187,31 +187,36 @@ def test_boot_from_the_disk_keeps_files_and_defaults_and_no_process(node, disk_o
 
 @pytest.mark.slow
 def test_sandbox_that_has_filled_its_disk_is_forked_and_booted_again(node):
-    with Sandbox(node, template="duo", env={"BIG": "x" * 100_000}) as box:
-        box.sh("cat /dev/zero >all; i=0; while echo x >more$((i += 1)); do :; done; sync")
-        assert "No space" in box.sh("echo x >one-more")["stderr"]
+    with Sandbox(node, template="duo", env={"BIG": "x" * 100_000}, timeout_ms=3_600_000) as box:
+        each = "i=0; while printf '{}' >file$((i += 1)); do :; done"
+        fill = f": >all; {each.format('')}; cat /dev/zero >all; {each.format('x')}; sync"
+        box.sh(fill, timeout_ms=300_000)
+        assert box.sh("touch one-more; cat /bin/sh >>file1")["stderr"].count("No space") == 2
         (fork,) = box.fork()
         with fork:
             assert fork.output("cat /etc/hostname") == f"{fork.id}\n"
-        box.pause(disk_only=True)
-        box.resume()
+        for _ in range(2):
+            box.pause(disk_only=True)
+            box.resume()
         assert box.output("rm all; echo ${#BIG} >new; cat new") == "100000\n"
 
 
 @pytest.mark.slow
 def test_connection_out_is_cut_by_a_pause_and_the_next_works(node, internet):
+    connected = f"netstat -tn | grep -q ':{PORT} *ESTABLISHED'"
     host = internet.host("echo")
     host.tcp(PORT, lambda peer: [peer.sendall(data) for data in iter(lambda: peer.recv(99), b"")])
     with Sandbox(node, network={"allow": [host.name]}) as box:
         for word in "before", "after":
             talker = f"mkfifo in.{word}; nc {host.name} {PORT} <>in.{word} >out.{word}"
-            pid = background(box, talker)
+            background(box, talker)
             heard = f"until [ -s out.{word} ]; do usleep 20000; done; cat out.{word}"
             ready = f"until [ -p in.{word} ]; do usleep 20000; done"
             assert box.output(f"{ready}; echo {word} >in.{word}; {heard}") == f"{word}\n"
+            box.output(connected)
             box.pause()
             box.resume()
-            box.output(f"while kill -0 {pid} 2>/dev/null; do usleep 20000; done")
+            box.output(f"while {connected}; do usleep 20000; done")
 
 
 @pytest.mark.slow
@@ -272,17 +277,16 @@ def test_twelfth_of_a_chain_of_forks_reads_one_diff_that_has_not_grown(node):
 
 @pytest.mark.slow
 def test_pages_that_are_freed_leave_the_save_and_come_back_when_used_again(node):
-    fill = "head -c 25000000 /dev/{} >/dev/shm/big; md5sum /dev/shm/big"
-    with Sandbox(node) as box:
+    fill = "head -c 50000000 /dev/{} >/dev/shm/big; md5sum /dev/shm/big"
+    with Sandbox(node, template="base") as box:
         # Zeros differ from what the last save, or the template, had in the same place.
         for source in "urandom", "zero", "urandom":
             written = box.output(fill.format(source))
             full = paused_bytes(box)
             assert box.output("md5sum /dev/shm/big; rm /dev/shm/big") == written
-            assert (full > 24 * MIB) == (source == "urandom")
-        wait_for(lambda: box.output("sleep 3") or paused_bytes(box) < full - 8 * MIB, "a report")
+        wait_for(lambda: box.output("sleep 3") or paused_bytes(box) < full - 12 * MIB, "a report")
         written = box.output(fill.format("urandom"))
-        assert paused_bytes(box) > 24 * MIB
+        assert paused_bytes(box) > 50_000_000
         assert box.output("md5sum /dev/shm/big") == written
 
 

@@ -13,7 +13,9 @@
 #include "lib/mounts.h"
 #include "lib/util.h"
 
-#define DISK_DEVICE "/dev/vda"
+#define DISK "vda"
+#define BLANK_RESERVE_BLOCKS 20
+#define SPARE_INODES 4
 #define PMEM_WAIT_MS 30000
 #define PMEM_POLL_US 1000
 /* A small guest gets 8192, fewer than one node_modules has directories. */
@@ -62,9 +64,33 @@ static int mount_image(struct error *err)
 	return r;
 }
 
+/*
+ * ext4 keeps 2% of the size that it is mounted at for itself, and a sandbox's disk was blank then. A full
+ * one that had to give more would leave the overlay read-only, and so could never be emptied.
+ */
+static void keep_first_reserve(void)
+{
+	const struct mount_point sysfs = { "sysfs", "/sys", "sysfs", MOUNT_INERT, NULL };
+
+	if (mount_all(&sysfs, 1, &(struct error){ "" }) < 0)
+		return;
+	file_set(AT_FDCWD, "/sys/fs/ext4/" DISK "/reserved_clusters", "%d", BLANK_RESERVE_BLOCKS);
+	umount(sysfs.target);
+}
+
+/* An overlay makes a few files as it is mounted, so inodes are set aside for the next boot's. */
+static void hold_spare_inodes(bool hold)
+{
+	for (char name[] = "spare0"; name[5] < '0' + SPARE_INODES; name[5]++)
+		if (hold)
+			mknodat(disk_dir, name, S_IFREG, 0);
+		else
+			unlinkat(disk_dir, name, 0);
+}
+
 static int mount_disk(struct error *err)
 {
-	const struct mount_point disk = { DISK_DEVICE, "/disk", "ext4", MS_NOATIME, NULL };
+	const struct mount_point disk = { "/dev/" DISK, "/disk", "ext4", MS_NOATIME, NULL };
 	int r = ext4_mount_grown(&disk, err);
 
 	if (r < 0)
@@ -73,7 +99,12 @@ static int mount_disk(struct error *err)
 	if (disk_dir < 0 || (mkdirat(disk_dir, "upper", 0755) < 0 && errno != EEXIST) ||
 	    (mkdirat(disk_dir, "work", 0755) < 0 && errno != EEXIST))
 		return fail(err, -errno, "prepare the disk: %m");
-	return boot_record_open(disk_dir, err);
+	r = boot_record_open(disk_dir, err);
+	if (r < 0 || !boot_record_found())
+		return r;
+	hold_spare_inodes(false);
+	keep_first_reserve();
+	return 0;
 }
 
 int root_disk(void)
@@ -125,5 +156,6 @@ int root_set_up(struct error *err)
 	    (r = mount_all(standard, ARRAY_LEN(standard), err)) < 0)
 		return r;
 	boot_record_reserve();
+	hold_spare_inodes(true);
 	return furnish(err);
 }
