@@ -135,7 +135,8 @@ static int report_import(const struct api *api, int r, bool as_json, struct erro
 	const json_t *stored = api->reply.document;
 
 	if (r == -EREMOTEIO && reply_refused_as(&api->reply, "conflict"))
-		return fail(err, r, "%s; --new-id or --name imports it as a copy", err->text);
+		return fail(err, r, "%s; for a copy, give --new-id, and --name if it has a name",
+			    err->text);
 	r = r ?: api_show_id(stored, as_json, err);
 	if (r == 0 && isatty(STDOUT_FILENO) && strcmp(json_text(stored, "kind"), "sandbox") == 0)
 		say("it is paused; `kiln resume %s` goes on with it", json_text(stored, "id"));

@@ -231,7 +231,7 @@ static bool read_agent(struct run *run)
 		return false;
 	run->heard = true;
 	if (n <= 0) {
-		end_broken(run, "the sandbox ended before it gave a result", 0);
+		end_broken(run, "the sandbox ended, or was paused, before it gave a result", 0);
 	} else if (run_reply_feed(&run->reply, span_of(bytes, n), &problem) < 0) {
 		end_with(run, &problem);
 	} else if (run->reply.phase == RUN_RUNNING && starting) {
