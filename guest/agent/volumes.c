@@ -147,7 +147,8 @@ static int mount_volume(uint32_t bay, const struct volume_mount *volume, struct 
 
 int volumes_mount(uint32_t bay, const struct volume_mount *volume, struct error *err)
 {
-	if (bay < mounted.count && strcmp(mounted.at[bay].id, volume->id) == 0)
+	/* Not by its id, which does not hold on the node that has imported this guest. */
+	if (bay < mounted.count && strcmp(mounted.at[bay].path, volume->path) == 0)
 		return 0;
 	if (bay != mounted.count || bay >= BAYS)
 		return fail(err, -EPROTO, "the agent did not expect a volume in bay %u", bay);
