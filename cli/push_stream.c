@@ -128,7 +128,7 @@ static int send_version(struct stream *s, int fd, struct error *err)
 static int open_file(int top, const char *path)
 {
 	struct error unused;
-	struct stat st;
+	struct stat st = { 0 };
 	const char *name;
 	cleanup_close int dir = below_open_parent(top, path, false, &name, &unused);
 	cleanup_close int fd =

@@ -31,11 +31,11 @@ enum broker_msg_type {
 	BROKER_ASK_USE,	  /* peer, use; answered by BROKER_SANDBOX */
 	/* peer, order; answered by BROKER_SANDBOX, with no stream if it repeats an earlier create */
 	BROKER_ASK_CREATE,
-	BROKER_ASK_KEEP,   /* create_id; answered by BROKER_SANDBOX */
-	BROKER_ASK_LIST,   /* peer, filter; answered by BROKER_PAGE */
-	BROKER_ASK_SECRET, /* peer, secret; answered by BROKER_SECRETS */
+	BROKER_ASK_KEEP,    /* create_id; answered by BROKER_SANDBOX */
+	BROKER_ASK_LIST,    /* peer, filter; answered by BROKER_PAGE */
+	BROKER_ASK_SECRET,  /* peer, secret; answered by BROKER_SECRETS */
 	BROKER_ASK_STORAGE, /* peer, storage; answered as lib/storage_msg.h says */
-	BROKER_CANCEL,	   /* the client has gone; an answer may already be on its way */
+	BROKER_CANCEL,	    /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
 	BROKER_GRANT,	/* with GRANT_FDS descriptors */
@@ -43,7 +43,7 @@ enum broker_msg_type {
 	BROKER_SANDBOX, /* sandbox; with a stream to its agent if the question calls for one */
 	BROKER_PAGE,	/* page */
 	BROKER_SECRETS, /* page, of struct secret: a list, the one asked for, or none if deleted */
-	BROKER_STORED, /* page, as lib/storage_msg.h says */
+	BROKER_STORED,	/* page, as lib/storage_msg.h says */
 	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };

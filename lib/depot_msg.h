@@ -23,7 +23,7 @@ enum depot_msg_type {
 	 * Broker to depot. Each names item.id, and those that make an item give all of it. Each that
 	 * stores anything fails past bytes_max, or when the disk is low.
 	 */
-	DEPOT_SAVE,  /* with the other ends of a VMM_SAVE's two descriptors; ITEM_PAUSED ends the vmm */
+	DEPOT_SAVE, /* with the other ends of a VMM_SAVE's two descriptors; ITEM_PAUSED ends the vmm */
 	DEPOT_CHECK, /* that a save is as it was stored; without item.has_memory, only its disks */
 	DEPOT_COPY,  /* item becomes a save with the files of source, in place of any of its id */
 	DEPOT_AMEND, /* item.record */

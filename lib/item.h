@@ -13,7 +13,12 @@
 #define STATE_RESERVE_BYTES (128 * MIB)
 
 /* The first two are saves. */
-enum item_kind { ITEM_PAUSED, ITEM_CHECKPOINT, ITEM_VOLUME, ITEM_KINDS };
+enum item_kind {
+	ITEM_PAUSED,
+	ITEM_CHECKPOINT,
+	ITEM_VOLUME,
+	ITEM_KINDS
+};
 
 /* Under the state's root: a directory for each item, named by its id. */
 #define DEPOT_DIR "depot"
@@ -44,8 +49,8 @@ struct item {
 	bool has_memory;     /* of a save */
 	uint64_t size_bytes; /* of a volume: what it can hold */
 	/* The depot fills these in. */
-	uint64_t stored_bytes; /* on the disk, without a base or root that the node made */
-	uint64_t generation;   /* of a volume: rises with each push and each writer */
+	uint64_t stored_bytes;	  /* on the disk, without a base or root that the node made */
+	uint64_t generation;	  /* of a volume: rises with each push and each writer */
 	char problem[ERROR_SIZE]; /* it is damaged; its tenant and record may then be empty */
 };
 

@@ -26,7 +26,12 @@
 #define INTERPRETER_PORT 49999
 
 /* What becomes of a sandbox when its time is up. */
-enum on_timeout { TIMEOUT_KILL, TIMEOUT_PAUSE, TIMEOUT_PAUSE_DISK, ON_TIMEOUTS };
+enum on_timeout {
+	TIMEOUT_KILL,
+	TIMEOUT_PAUSE,
+	TIMEOUT_PAUSE_DISK,
+	ON_TIMEOUTS
+};
 
 struct lifecycle {
 	uint32_t on_timeout; /* enum on_timeout */
@@ -45,7 +50,7 @@ struct sandbox_record {
 	bool private_ports;		/* a preview host needs the traffic token too */
 	char host_mask[HOST_MASK_SIZE]; /* unless empty, the Host that its servers see */
 	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
-	bool paused; /* ends_ms is then when it was */
+	bool paused;	     /* ends_ms is then when it was */
 	uint64_t expires_ms; /* when a paused one will be removed, as Unix time; 0 is never */
 	struct lifecycle lifecycle;
 	struct volume_mounts mounts;
@@ -126,7 +131,7 @@ struct sandbox_use {
 	uint64_t life_ms;
 	uint16_t port;
 	uint32_t wish_parts;
-	bool from_disk; /* a paused one is booted, without its memory */
+	bool from_disk;		      /* a paused one is booted, without its memory */
 	char detail[USE_DETAIL_SIZE]; /* for the audit log: the command or path, cut to fit */
 };
 

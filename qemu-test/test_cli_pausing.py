@@ -1,4 +1,4 @@
-"""`kiln pause`, `resume`, `checkpoint`, `rollback`, `fork`, `export`, `import`, `df` and `erase`."""
+"""The commands for pausing, checkpoints, forks, archives and storage."""
 
 import json
 import secrets

@@ -22,7 +22,7 @@ struct boot_record {
 
 /* Append to out, and read what may have anything after it. The spans borrow file. 0 or -errno. */
 int boot_record_encode(const struct boot_record *record, struct buf *out);
-int boot_record_decode(struct span file, struct boot_record *record);
+int boot_record_decode(struct span bytes, struct boot_record *record);
 
 /* Reads the one in dir, if there is one, and frees its room for whatever mounts the overlay. */
 int boot_record_open(int dir, struct error *err);

@@ -38,7 +38,7 @@ struct templates {
 	struct template at[TEMPLATES_MAX];
 	char guest_id[DIGEST_SIZE];
 	struct job store;
-	struct template *in_store; /* whose turn it is */
+	struct template *in_store;  /* whose turn it is */
 	struct template *preferred; /* the default one, whose turn comes first */
 	bool sweep_due;
 	struct template *selftest; /* or NULL */

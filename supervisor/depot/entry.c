@@ -60,7 +60,7 @@ static int read_manifest(struct entry *e)
 
 int entry_open(const struct depot *d, struct entry *e, const char *id, struct error *err)
 {
-	struct stat st;
+	struct stat st = { 0 };
 
 	snprintf(e->id, sizeof(e->id), "%s", id);
 	e->dir = openat(d->items, id, OPEN_DIRECTORY);

@@ -33,7 +33,9 @@ uint64_t file_bytes_max(int file)
 {
 	if (file_is_memory(file))
 		return file == SAVE_STATE ? STATE_BYTES_MAX : SANDBOX_MEMORY_MAX;
-	return file >= SAVE_BAY ? VOLUME_BYTES_MAX : SANDBOX_DISK_MAX;
+	if (file >= SAVE_BAY)
+		return VOLUME_BYTES_MAX;
+	return SANDBOX_DISK_MAX;
 }
 
 static bool is_needed(const struct manifest *m, int file)

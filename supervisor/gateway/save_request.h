@@ -19,7 +19,7 @@ enum save_api {
 /* Each returns 0, or a negative errno with the problem. */
 
 /* Fills in all of the request but its sandbox and caller. A fork's count becomes its limit. */
-int save_request_read(enum save_api api, json_t *body, struct storage_request *request,
+int save_request_read(enum save_api api, json_t *body, struct storage_request *q,
 		      struct problem *problem);
 
 /* The members of a create that say what happens when its time is up, and after that. */

@@ -79,6 +79,14 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_NO_SECRET] = { 404, "{'code':'secret_not_found'}" },
 		[REFUSED_TOO_OFTEN] = { 429, "{'code':'too_often'}" },
 		[REFUSED_INVALID] = { 400, "{'code':'invalid_request'}" },
+		[REFUSED_PAUSED] = { 409, "{'code':'sandbox_paused'}" },
+		[REFUSED_NO_CHECKPOINT] = { 404, "{'code':'checkpoint_not_found'}" },
+		[REFUSED_NO_VOLUME] = { 404, "{'code':'volume_not_found'}" },
+		[REFUSED_DISK_FULL] = { 507, "{'code':'disk_full'}" },
+		[REFUSED_OVER_QUOTA] = { 507, "{'code':'over_quota'}" },
+		[REFUSED_DAMAGED] = { 500, "{'code':'damaged'}" },
+		[REFUSED_OTHER_CPU] = { 409, "{'code':'other_cpu'}" },
+		[REFUSED_FAILED] = { 500, "{'code':'storage_failed'}" },
 	};
 	cleanup_client struct client c = { 0 };
 

@@ -34,16 +34,27 @@
 		"cpu", "6.12", 2, GIB, "off", "dog", 1, \
 		{ { "mds", "Not affected" } }           \
 	}
-#define TEMPLATES                                                    \
-	{                                                            \
-		{                                                    \
-			"base", 2, "why", 6, 7, 8, 9, { 1, 2, 3, 4 }, 5 \
-		}                                                    \
+#define TEMPLATES { { "base", 2, "why", 6, 7, 8, 9, { 1, 2, 3, 4 }, 5 } }
+#define NODE                            \
+	{ "n1",	   true,                \
+	  1,	   2,                   \
+	  3,	   4,                   \
+	  5,	   "base",              \
+	  1,	   TEMPLATES,           \
+	  "why",   IDENTITY,            \
+	  NETWORK, { "mind", 2, 3, 4 }, \
+	  MACHINE, { 5, 6, 7, 8 },      \
+	  9 }
+
+#define MOUNT { "name", "/path", VOLUME_WRITABLE, "id", 3 }
+#define MOUNTS                \
+	{                     \
+		1,            \
+		{             \
+			MOUNT \
+		}             \
 	}
-#define NODE                                                                      \
-	{ "n1",	  true, 1,	   2,	  3,	    4,	     5,                   \
-	  "base", 1,	TEMPLATES, "why", IDENTITY, NETWORK, { "mind", 2, 3, 4 }, \
-	  MACHINE, { 5, 6, 7, 8 }, 9 }
+#define LIFECYCLE { TIMEOUT_PAUSE_DISK, true, 8 }
 
 #define AGENT(...)                              \
 	FAMILY_AGENT, &(const struct agent_msg) \
@@ -113,23 +124,45 @@ static const struct sample {
 	{ AGENT(AGENT_REPORT, .data = TEXT("report")) },
 	{ AGENT(AGENT_DENIED, .denied = { "a.test", 443, "why", 2, true }) },
 	{ AGENT(AGENT_TRUST, .data = TEXT("certificate")) },
+	{ AGENT(.type = AGENT_FREEZE) },
+	{ AGENT(.type = AGENT_THAW) },
+	{ AGENT(AGENT_RESEED, .seed.entropy = { 1, [63] = 2 }) },
+	{ AGENT(AGENT_MOUNT, .mount = { BAYS - 1, MOUNT }) },
+	{ AGENT(AGENT_VOLUME, .data = TEXT("volume")) },
+	{ AGENT(.type = AGENT_FINISH) },
+	{ BROKER(BROKER_ASK_STORAGE, 15, PEER,
+		 .storage = { STORAGE_ACTIONS - 1, CALLER_PREVIEW, ITEM_VOLUME, "n1x", "name",
+			      "token", "tenant", "after", 1, true, true, true, true, 2, 3, 4, 5, 6,
+			      "detail" }) },
+	{ BROKER(BROKER_STORED, 15, .page = { TEXT("stored"), true }) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,
 			  { "n1x", CALLER_PREVIEW, "a", "t", "v1_s", TEXT("p:read::"), true, 5 },
 			  6,
 			  80,
 			  WISH_PART_E2B,
+			  true,
 			  "GET /" },
 		 .wish = TEXT("wish")) },
 	{ BROKER(BROKER_SANDBOX, 10,
-		 .sandbox = { "n1x", "tiny", "dev", 1, 2, 3, 4, 5, true, "host", "a", "t",
-			      TEXT("k\0v") },
-		 .variables = TEXT("A=b"), .view = TEXT("view")) },
+		 .sandbox = { "n1x", "tiny", "dev", 1, 2, 3, 4, 5, true, "host", "a", "t", true, 6,
+			      LIFECYCLE, MOUNTS, TEXT("k\0v") },
+		 .mounts = MOUNTS, .resumed = true, .variables = TEXT("A=b"),
+		 .view = TEXT("view")) },
 	{ BROKER(BROKER_ASK_CREATE, 11, PEER,
-		 .order = { "tiny", 1, 2, 3, true, "host", TEXT("k\0v"), { "key", DIGEST } }) },
+		 .order = { "tiny",
+			    1,
+			    2,
+			    3,
+			    true,
+			    "host",
+			    TEXT("k\0v"),
+			    { "key", DIGEST },
+			    LIFECYCLE },
+		 .mounts = MOUNTS) },
 	{ BROKER(BROKER_ASK_KEEP, 12, .create_id = 11) },
 	{ BROKER(BROKER_ASK_LIST, 13, PEER,
-		 .filter = { "tiny", TEXT("k\0v"), 1, true, { 2, "n1x" }, 3 }) },
+		 .filter = { "tiny", TEXT("k\0v"), 1, true, true, true, { 2, "n1x" }, 3 }) },
 	{ BROKER(BROKER_PAGE, 13, .page = { TEXT("records"), true }) },
 	{ BROKER(BROKER_ASK_SECRET, 14, PEER,
 		 .secret = { SECRET_PUT, "acme", "TOKEN", .has_expiry = true, .expires_ms = 9,
@@ -137,18 +170,18 @@ static const struct sample {
 			     .value = TEXT("v") }) },
 	{ BROKER(BROKER_SECRETS, 14, .page = { TEXT("secrets"), true }) },
 	{ BROKER(BROKER_ASK_NODE, 1, .peer = PEER) },
-	{ BROKER(BROKER_ASK_RUN, 2, PEER, .run = { "tiny", "true" }) },
+	{ BROKER(BROKER_ASK_RUN, 2, PEER, .run = { "tiny", "true" }, .mounts = MOUNTS) },
 	{ BROKER(BROKER_ASK_ADMIN, 7, PEER, .admin = { ADMIN_SUPPORT, "boot=previous" }) },
 	{ BROKER(BROKER_ADMIN, .id = 8) },
 	{ BROKER(BROKER_CANCEL, .id = 3) },
 	{ BROKER(BROKER_NODE, 4, .node = NODE, .warning = "mind") },
-	{ BROKER(BROKER_GRANT, 5, .grant = { "n1x", "tiny", START_BOOT }) },
+	{ BROKER(BROKER_GRANT, 5, .grant = { "n1x", "tiny", START_BOOT, 1 }, .mounts = MOUNTS) },
 	{ BROKER(BROKER_REFUSAL, 6, .refusal = { REFUSED_UNRECORDED, 5, "why" }) },
 	{ CORE(CORE_LINK, .link = LINK_NUMBERS - 1) },
 	{ CORE(.type = CORE_SERVING) },
 	{ CORE(CORE_STATUS, .status = { 1, NODE }) },
 	{ CORE(CORE_ASK_STATUS, .status.token = 2) },
-	{ CORE(CORE_OFFER, .slot = { 3, TEMPLATES_MAX - 1, true, "n1x", "" }) },
+	{ CORE(CORE_OFFER, .slot = { 3, 0, TEMPLATES_MAX - 1, true, "n1x", "" }) },
 	{ CORE(CORE_KEPT, .slot.serial = 6) },
 	{ CORE(CORE_GONE, .slot = { .serial = 7, .why = "why" }) },
 	{ CORE(CORE_KEEP, .slot.serial = 8) },
@@ -170,6 +203,25 @@ static const struct sample {
 	{ CORE(.type = CORE_ASSUME) },
 	{ CORE(CORE_WISH, .slot.serial = 10) },
 	{ CORE(CORE_EGRESS, .slot = { .serial = 11, .sandbox = "n1x" }) },
+	{ CORE(.type = CORE_DEPOT) },
+	{ CORE(.type = CORE_STORAGE) },
+	{ CORE(CORE_REVIVE, .revival = { .token = 1,
+					 .save = "save",
+					 .sandbox = "n1x",
+					 .renamed = true,
+					 .from_disk = true,
+					 .cpus = 2,
+					 .memory_bytes = 64 * MIB,
+					 .disk_bytes = GIB }) },
+	{ CORE(CORE_GIVE_UP, .slot.token = 12) },
+	{ CORE(CORE_REVIVED,
+	       .slot = { .serial = 13, .token = 14, .sandbox = "n1x", .why = "why" }) },
+	{ VMM(VMM_ATTACH, .attach = { BAYS - 1, true }) },
+	{ VMM(.type = VMM_WAKE) },
+	{ VMM(.type = VMM_FINISH) },
+	{ VMM(VMM_SAVE, .with_memory = true) },
+	{ VMM(VMM_FILE, .file = { SAVE_ROOT, 0 }) },
+	{ VMM(VMM_BYTES, .file = { SAVE_MEMORY, GIB }) },
 	{ VMM(.type = VMM_CONNECTION) },
 	{ VMM(VMM_START, .start = { VMM_BOOT, true, true, "n1x", SPEC, true }) },
 	{ VMM(.type = VMM_HURRY) },
@@ -310,11 +362,11 @@ static void every_type_has_a_sample_and_no_other_is_read(void **state)
 
 	(void)state;
 	for (size_t family = 0; family < ARRAY_LEN(counts); family++) {
-		uint32_t seen = 0;
+		uint64_t seen = 0;
 
 		for_each_sample(s) if (s->family == family)
-			seen |= 1U << *(const uint32_t *)s->message;
-		assert_int_equal(seen, (1U << counts[family]) - 1);
+			seen |= 1ULL << *(const uint32_t *)s->message;
+		assert_int_equal(seen, (1ULL << counts[family]) - 1);
 		assert_int_equal(check_message(family, span_of(&counts[family], 4)), -EMSGSIZE);
 	}
 }

@@ -22,9 +22,9 @@ static sem_t may_sync;
 static int syncs, sync_result;
 
 /* The disk is as slow as a test wants. */
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
-	(void)fd;
+	(void)fildes;
 	sem_wait(&may_sync);
 	syncs++;
 	return sync_result;

@@ -5,7 +5,7 @@
 #define FIELD(name) offsetof(struct sample_elf, name), sizeof(((struct sample_elf *)0)->name)
 
 static uint8_t ram[SAMPLE_RAM_BYTES];
-static struct memory mem = { ram, sizeof(ram) };
+static struct memory mem = { .host = ram, .bytes = sizeof(ram) };
 static struct loaded_kernel kernel;
 static struct error err;
 

@@ -27,7 +27,7 @@ static void check_entries(const uint8_t *table, uint32_t cpus)
 {
 	const uint8_t *e = table + 44;
 
-	assert_int_equal(number(table + 34, 2), cpus + 20);
+	assert_int_equal(number(table + 34, 2), cpus + 28);
 	for (uint32_t id = 0; id < cpus; id++, e += 20)
 		assert_true(e[0] == 0 && e[1] == id && e[3] == (id == 0 ? 3 : 1));
 	assert_memory_equal(e, "\1\0ISA   ", 8);
@@ -51,7 +51,7 @@ static void table_is_valid_for_every_number_of_cpus(void **state)
 
 	(void)state;
 	for (uint32_t cpus = 1; cpus <= SANDBOX_CPUS_MAX; cpus++) {
-		mptable_write(&(struct memory){ ram, sizeof(ram) }, cpus);
+		mptable_write(&(struct memory){ .host = ram, .bytes = sizeof(ram) }, cpus);
 		assert_memory_equal(pointer, "_MP_", 4);
 		assert_true(pointer[8] == 1 && pointer[9] == 4 && pointer[11] == 0);
 		assert_int_equal(sum(pointer, 16), 0);

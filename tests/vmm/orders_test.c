@@ -19,17 +19,17 @@ static struct error err;
 static int broker, channel, stream, files[SAVE_FILES];
 static bool running;
 
-int vcpus_pause(struct vcpus *vcpus, struct error *unused)
+int vcpus_pause(struct vcpus *v, struct error *err)
 {
-	(void)unused;
+	(void)err;
 	running = false;
-	vcpus->paused_clock_ns = 77;
+	v->paused_clock_ns = 77;
 	return 0;
 }
 
-int vcpus_resume(struct vcpus *vcpus, struct error *unused)
+int vcpus_resume(struct vcpus *v, struct error *err)
 {
-	(void)vcpus, (void)unused;
+	(void)v, (void)err;
 	running = true;
 	return 0;
 }

@@ -107,11 +107,13 @@ static void a_vmm_reads_kvm_and_never_changes_it(void **state)
 		{ (int)KVM_GET_CLOCK, FAILED,
 		  FAILED }, /* as musl passes it, with its sign extended */
 		{ KVM_GET_REGS, FAILED, FAILED },
-		{ PAGEMAP_SCAN, FAILED, KILLED },
+		{ PAGEMAP_SCAN, FAILED, FAILED },
 		{ KVM_SET_REGS, KILLED, KILLED },
 		{ KVM_RUN, KILLED, KILLED },
 		{ KVM_CREATE_VM, KILLED, KILLED },
-		{ KVM_SET_USER_MEMORY_REGION, KILLED, KILLED },
+		/* A bake logs which pages its guest touches. */
+		{ KVM_SET_USER_MEMORY_REGION, KILLED, FAILED },
+		{ KVM_GET_DIRTY_LOG, KILLED, FAILED },
 	};
 
 	(void)state;
