@@ -66,6 +66,12 @@ def test_command_and_initramfs_hold_no_key(lab, tmp_path):
     assert not holds_key(initramfs)
 
 
+def listening():
+    """The TCP addresses, but for those of the tests' own resolver."""
+    lines = subprocess.check_output(["ss", "-Hltn", f"not src {RESOLVER}"], text=True).splitlines()
+    return [line.split()[3] for line in lines]
+
+
 def test_life_of_the_default_node(lab):
     node = Node(lab)
     node.take_turn()
@@ -82,8 +88,7 @@ def test_life_of_the_default_node(lab):
     assert "https://127.0.0.1:8443" in up.stdout
     assert kiln("run", "--", "hostname").stdout.startswith("mine")
 
-    listening = subprocess.check_output(["ss", "-Hltn", f"not src {RESOLVER}"], text=True)
-    assert [line.split()[3] for line in listening.splitlines()] == ["127.0.0.1:8443"]
+    assert listening() == ["127.0.0.1:8443"]
     keys = list(node.dir.glob("*.key"))
     assert keys and all(stat.S_IMODE(key.stat().st_mode) == 0o600 for key in keys)
     assert set(node.variables()) == {"KILN_URL", "KILN_CA", "KILN_CERT", "KILN_KEY"}
@@ -105,5 +110,5 @@ def test_life_of_the_default_node(lab):
     assert "killing" not in kiln("dev", "down").stderr
     console = kiln("dev", "logs").stdout
     assert "kiln: ready" in console and "reboot: Power down" in console
-    assert subprocess.check_output(["ss", "-Hltn"]) == b""
+    assert listening() == []
     assert "not running" in kiln("dev", "down").stdout
