@@ -15,6 +15,7 @@ from harness.stored import export, import_archive
 FILE_BYTES = 200 * KIB
 # One is only in memory, and the other is on the sandbox's disk and was never synced.
 MARKS = ["/dev/shm/mark", "/root/mark"]
+EVIDENCE = "ls -l /state/depot/*; dmesg | grep BTRFS"
 
 
 def contents(number: int) -> bytes:
@@ -129,7 +130,7 @@ class Pauses(Chore):
         found = {each["id"] for each in call(client, "GET", "/v1/sandboxes").ok()["sandboxes"]}
         assert found <= set(self.boxes)
         for name, (marks, number, must) in self.boxes.items():
-            assert must in (None, name in found), f"sandbox {name}, number {number}"
+            assert must in (None, name in found), (name, self.boxes, self.node.probe.sh(EVIDENCE))
             if name in found:
                 with Sandbox.existing(self.node, name) as box:
                     box.resume()

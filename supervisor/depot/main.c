@@ -62,6 +62,7 @@ static const struct syscall_rule depot_syscalls[] = {
 	/* Syncs. */
 	ALLOW(fsync),
 	ALLOW_IOCTL(BTRFS_IOC_START_SYNC),
+	ALLOW_IOCTL(BTRFS_IOC_WAIT_SYNC),
 	ALLOW(sync_file_range),
 	ALLOW(syncfs),
 };

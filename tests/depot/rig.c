@@ -1,7 +1,10 @@
 #include "tests/depot/rig.h"
 
+#include <linux/btrfs.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -39,6 +42,21 @@ int renameat(int oldfd, const char *old, int newfd, const char *new)
 {
 	errno = shared ? shared->rename_error : 0;
 	return errno ? -1 : (int)syscall(SYS_renameat, oldfd, old, newfd, new);
+}
+
+/* So that the depot calls fsync() even where the build machine has btrfs. */
+int ioctl(int fd, unsigned long request, ...)
+{
+	va_list rest;
+
+	va_start(rest, request);
+
+	void *argument = va_arg(rest, void *);
+
+	va_end(rest);
+	errno = ENOTTY;
+	return request == BTRFS_IOC_START_SYNC ? -1 :
+						 (int)syscall(SYS_ioctl, fd, request, argument);
 }
 
 /* The build machine's disk may have much to write. */
