@@ -68,6 +68,9 @@ clean:
 define help_text
 make             build the dev node's image (build/image/) and the command (build/bin/kiln)
 make run         build, boot a node in QEMU, and run print(1+1) in a microVM
+make template-NAME
+                 build a large template for `kiln template add`: $(large_templates)
+                 WITH="NAME..." on any target puts them on the state disk instead
 make image       the bootable images, with the metal kernel, an SBOM and SHA256SUMS, in build/
                  CONFIG=FILE adds a configuration; FIRMWARE=DIR, microcode and firmware
                  one alone: image-raw, image-qcow2, image-aws, image-gcp, image-netboot

@@ -2,7 +2,15 @@
 # whether an entry is current; build/deps/NAME is the entry, and NAME.key changes when it does.
 
 deps := build/deps
-templates := $(patsubst guest/templates/%/recipe.sh,%,$(wildcard guest/templates/*/recipe.sh))
+small_templates := base tiny
+large_templates := $(filter-out $(small_templates),\
+	$(patsubst guest/templates/%/template.yaml,%,$(wildcard guest/templates/*/template.yaml)))
+ifneq ($(filter-out $(large_templates),$(WITH)),)
+$(error WITH may name only these templates: $(large_templates))
+endif
+# Those on the state disk.
+templates := $(sort $(small_templates) $(WITH))
+export KILN_TEMPLATES := $(templates)
 
 package_groups := $(addprefix packages-,build image run unit lint python qemu)
 .PHONY: $(package_groups) refresh
@@ -43,8 +51,11 @@ $(eval $(call entry,grub,image/recipes/grub.sh,,image))
 $(eval $(call entry,copyrights,image/recipes/copyrights.sh,$(templates:%=template-%)))
 $(eval $(call entry,venv,image/recipes/venv.sh,,python))
 $(eval $(call entry,javascript,image/recipes/javascript.sh))
-$(foreach name,$(templates),\
+$(foreach name,$(small_templates),\
 	$(eval $(call entry,template-$(name),guest/templates/$(name)/recipe.sh)))
+$(foreach name,$(large_templates),\
+	$(eval $(call entry,packages-of-$(name),image/recipes/large-packages.sh $(name)))\
+	$(eval $(call entry,template-$(name),image/recipes/large-template.sh $(name),packages-of-$(name))))
 $(deps)/template-tiny.key: $(deps)/busybox.key
 build/tests/lib/tls_web_test.unit: $(deps)/roots.key
 
@@ -52,3 +63,9 @@ build/tests/lib/tls_web_test.unit: $(deps)/roots.key
 node_modules := qemu-test/javascript/node_modules
 $(node_modules): | $(deps)/javascript.key
 	$(call step,LINK) ln -sfT ../../$(deps)/javascript/node_modules $@
+
+# What `kiln template add` sends to a node.
+.PHONY: $(large_templates:%=template-%)
+$(large_templates:%=template-%): template-%: $(deps)/template-%.key
+	@mkdir -p build/templates/$* && ln -sf -t build/templates/$* \
+		../../deps/template-$*/root.{erofs,id} ../../../guest/templates/$*/template.yaml

@@ -6,7 +6,7 @@ erofs_inputs() {
 	uncommented "$top/image/erofs.sh"
 }
 
-# Reads the archive from standard input, and writes $out/root.erofs and $out/root.id.
+# Reads one or more archives from standard input, and writes $out/root.erofs and $out/root.id.
 # The guest maps the image with DAX, which rules out compression and inline data, and needs a
 # multiple of 2 MiB. Every file gets the time $epoch.
 erofs_from_tar() {
@@ -14,7 +14,8 @@ erofs_from_tar() {
 	# fakeroot remembers owners and setuid bits from tar to mkfs.
 	# shellcheck disable=SC2016  # The inner shell expands them.
 	fakeroot sh -ec '
-		tar -x --numeric-owner --same-owner --same-permissions --exclude="./dev/*" -C unpacked
+		tar -x --ignore-zeros --keep-directory-symlink --numeric-owner --same-owner \
+			--same-permissions --exclude="./dev/*" -C unpacked
 		mkfs.erofs --quiet -x-1 -Enoinline_data -T"$1" -U"$2" "$3" unpacked
 	' - "$epoch" 6b696c6e-0000-4000-8000-000000000002 "$out/root.erofs"
 	truncate --size %2M "$out/root.erofs"

@@ -6,17 +6,13 @@ source_names() {
 	uncommented "$top/image/sources.list" | cut -d' ' -f1
 }
 
-template_names() {
-	basename -a "$top"/guest/templates/*/
-}
-
 inputs() {
 	local each
 
 	for each in $(source_names); do
 		input_sources "$each"
 	done
-	for each in $(template_names); do
+	for each in $KILN_TEMPLATES; do
 		input_deps "template-$each"
 	done
 	input_tools gcc
@@ -59,7 +55,7 @@ build() {
 		printf '\nFiles: third-party/llhttp/*\n'
 		tar -xOf "$cache"/sources/nghttp2/*.orig.tar.gz --wildcards '*/llhttp/LICENSE*'
 	} >>"$out/sources/nghttp2.copyright"
-	for each in $(template_names); do
+	for each in $KILN_TEMPLATES; do
 		template "$each"
 	done
 	gcc=gcc-$(gcc -dumpversion)

@@ -3,16 +3,9 @@
 # state.img is a disk with that and an empty identity partition. init/disks/disk.h has the same types
 # and flag, and first boot replaces every id that is given here.
 
-template_names() {
-	local file
-	for file in "$top"/guest/templates/*/recipe.sh; do
-		basename "${file%/*}"
-	done
-}
-
 templates() {
 	local each
-	for each in $(template_names); do
+	for each in $KILN_TEMPLATES; do
 		echo "$each"
 		cat "$(dep "template-$each")/root.id" "$top/guest/templates/$each/template.yaml"
 	done
@@ -44,7 +37,7 @@ build() {
 
 	mkdir -p root/templates
 	echo 1 >root/format
-	for each in $(template_names); do
+	for each in $KILN_TEMPLATES; do
 		install -Dm644 -t "root/templates/$each" "$(dep "template-$each")"/root.{erofs,id} \
 			"$top/guest/templates/$each/template.yaml"
 	done
