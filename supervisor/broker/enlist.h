@@ -1,0 +1,37 @@
+/*
+ * Core's table has room for few templates, and users store thousands. One is enlisted there while it is
+ * wanted: to be baked, for requests that wait, or to be kept warm. It leaves when another needs its
+ * place, and its bake stays on the disk for as long as there is room.
+ */
+#pragma once
+
+#include "lib/template_msg.h"
+
+struct broker;
+struct refusal;
+
+/* All that a user's template is to core. Two that are equal share slots and a bake. */
+struct recruit {
+	char item[ITEM_ID_SIZE]; /* the stored item whose file `root` it boots from */
+	char root_id[DIGEST_SIZE]; /* the same only for the same bytes */
+	struct sandbox_spec spec;  /* without a TRUST, which is added */
+};
+
+struct enlist_wait;
+/* problem is NULL once it is ready. Never called from within the function that was given it. */
+typedef void enlist_fn(struct broker *b, void *owner, const char *problem);
+
+/* Whether the machine and the pool can hold one such sandbox, and so many warm ones beside the others. */
+bool enlist_fits(const struct broker *b, const struct recruit *r, uint32_t warm,
+		 struct refusal *obstacle);
+/* Has it baked, unless it is, and proved. Copies the recruit. Returns NULL without memory. */
+struct enlist_wait *enlist_bake(struct broker *b, const struct recruit *r, enlist_fn *done,
+				void *owner);
+void enlist_cancel(struct broker *b, struct enlist_wait *wait);
+/* Keeps so many of its slots warm from now on, or with 0 no more. Due for each after a start, too. */
+void enlist_keep_warm(struct broker *b, const struct recruit *r, uint32_t warm);
+/* The item is about to be removed. Running sandboxes go on, and requests that wait are refused. */
+void enlist_dismiss(struct broker *b, const char *item);
+
+/* A template of the configuration, or NULL. It lasts until the broker next hears from core. */
+const struct template_plan *enlist_configured(const struct broker *b, const char *name);
