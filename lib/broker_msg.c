@@ -61,12 +61,23 @@ void broker_msg_fields(struct wire *w, void *message)
 		peer_fields(w, &m->peer);
 		storage_request_fields(w, &m->storage);
 		break;
+	case BROKER_ASK_TEMPLATE:
+		peer_fields(w, &m->peer);
+		template_request_fields(w, &m->library);
+		break;
+	case BROKER_BUILD:
+		build_status_fields(w, &m->build);
+		break;
+	case BROKER_UPLOAD:
+		upload_status_fields(w, &m->upload);
+		break;
 	case BROKER_SECRETS:
 		wire_span(w, &m->page.records, SECRET_PAGE_BYTES);
 		wire_bool(w, &m->page.more);
 		break;
 	case BROKER_PAGE:
 	case BROKER_STORED:
+	case BROKER_TEMPLATES:
 		wire_span(w, &m->page.records, SANDBOX_PAGE_BYTES);
 		wire_bool(w, &m->page.more);
 		break;

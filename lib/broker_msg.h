@@ -10,6 +10,7 @@
 
 #include "lib/storage_msg.h"
 #include "lib/secret_msg.h"
+#include "lib/template_msg.h"
 
 /*
  * Core numbers the links between the broker and its gateways, and an id has that number in its top
@@ -35,7 +36,9 @@ enum broker_msg_type {
 	BROKER_ASK_LIST,    /* peer, filter; answered by BROKER_PAGE */
 	BROKER_ASK_SECRET,  /* peer, secret; answered by BROKER_SECRETS */
 	BROKER_ASK_STORAGE, /* peer, storage; answered as lib/storage_msg.h says */
-	BROKER_CANCEL,	    /* the client has gone; an answer may already be on its way */
+	/* peer, library; answered as lib/template_msg.h says. The only one to bring a descriptor. */
+	BROKER_ASK_TEMPLATE,
+	BROKER_CANCEL, /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
 	BROKER_GRANT,	/* with GRANT_FDS descriptors */
@@ -44,7 +47,10 @@ enum broker_msg_type {
 	BROKER_PAGE,	/* page */
 	BROKER_SECRETS, /* page, of struct secret: a list, the one asked for, or none if deleted */
 	BROKER_STORED,	/* page, as lib/storage_msg.h says */
-	BROKER_REFUSAL, /* may answer any request */
+	BROKER_TEMPLATES, /* page, of struct template_version */
+	BROKER_BUILD,	  /* build */
+	BROKER_UPLOAD,	  /* upload */
+	BROKER_REFUSAL,	  /* may answer any request */
 	BROKER_MSG_TYPES,
 };
 
@@ -107,6 +113,7 @@ enum refusal_reason {
 	REFUSED_DAMAGED,   /* something stored */
 	REFUSED_OTHER_CPU, /* it can be booted from its disk */
 	REFUSED_FAILED,	   /* a save or a resume, and nothing is lost */
+	REFUSED_NO_BUILD,
 	REFUSAL_REASONS,
 };
 
@@ -133,6 +140,9 @@ struct broker_msg {
 		struct sandbox_filter filter;
 		struct secret_request secret;
 		struct storage_request storage;
+		struct template_request library;
+		struct build_status build;
+		struct upload_status upload;
 		/* It has its tokens and metadata only for a create, INFO, CONNECT and TIMEOUT. */
 		struct sandbox_record sandbox;
 		struct {

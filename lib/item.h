@@ -12,13 +12,19 @@
 /* With less free, guests' writes fail. The rest is for the audit log and for btrfs. */
 #define STATE_RESERVE_BYTES (128 * MIB)
 
-/* The first two are saves. */
+/* The first two are saves. Those after ITEM_VOLUME are for users' templates, and never travel. */
 enum item_kind {
 	ITEM_PAUSED,
 	ITEM_CHECKPOINT,
 	ITEM_VOLUME,
+	ITEM_TEMPLATE, /* one version of one */
+	ITEM_LAYER,    /* a root that a later build may go on from */
+	ITEM_UPLOAD,
 	ITEM_KINDS
 };
+
+/* Owns the templates that all tenants may use. No certificate can name it. */
+#define SHARED_TENANT "(shared)"
 
 /* Under the state's root: a directory for each item, named by its id. */
 #define DEPOT_DIR "depot"

@@ -4,7 +4,7 @@ void storage_request_fields(struct wire *w, struct storage_request *request)
 {
 	wire_count(w, &request->action, STORAGE_ACTIONS - 1);
 	wire_count(w, &request->caller, CALLERS - 1);
-	wire_count(w, &request->kind, ITEM_KINDS - 1);
+	wire_count(w, &request->kind, ITEM_VOLUME);
 	WIRE_TEXT(w, request->sandbox);
 	WIRE_TEXT(w, request->name);
 	WIRE_TEXT(w, request->token);
@@ -27,7 +27,7 @@ void stored_fields(struct wire *w, void *message)
 {
 	struct stored *stored = message;
 
-	wire_count(w, &stored->kind, ITEM_KINDS - 1);
+	wire_count(w, &stored->kind, ITEM_VOLUME);
 	WIRE_TEXT(w, stored->id);
 	WIRE_TEXT(w, stored->name);
 	WIRE_TEXT(w, stored->place);

@@ -19,6 +19,7 @@ void template_request_fields(struct wire *w, struct template_request *request)
 	wire_count(w, &request->action, TEMPLATE_ACTIONS - 1);
 	wire_count(w, &request->caller, CALLERS - 1);
 	wire_bool(w, &request->shared);
+	wire_bool(w, &request->or_checkpoint);
 	WIRE_TEXT(w, request->name);
 	tags_field(w, &request->tags);
 	template_size_fields(w, &request->size);

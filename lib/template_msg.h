@@ -32,11 +32,14 @@
 enum template_action {
 	/* name (or any), after, limit; BROKER_TEMPLATES: versions, and the configuration's templates. */
 	TEMPLATE_LIST,
-	TEMPLATE_SHOW,	 /* name, a reference; BROKER_TEMPLATES, with that version */
+	TEMPLATE_SHOW, /* name, a reference; BROKER_TEMPLATES, with that version */
 	TEMPLATE_RESIZE, /* name, a reference; size. As TEMPLATE_SHOW, once it is baked at that size */
 	TEMPLATE_TAG,	 /* name, a reference; tags, which move to it. As TEMPLATE_SHOW */
-	TEMPLATE_UNTAG,	 /* name; tags. An empty BROKER_TEMPLATES */
-	/* name: all of its versions, or with a tag or version that one. An empty BROKER_TEMPLATES. */
+	TEMPLATE_UNTAG, /* name; tags. An empty BROKER_TEMPLATES */
+	/*
+	 * name: all of its versions, or with a tag or version that one; or_checkpoint. An empty
+	 * BROKER_TEMPLATES.
+	 */
 	TEMPLATE_REMOVE,
 	TEMPLATE_BUILD_NEW, /* name, tags, size; BROKER_BUILD, waiting */
 	/* build, digest, with the recipe (lib/build/recipe.h) in a sealed file; BROKER_BUILD. */
@@ -47,8 +50,8 @@ enum template_action {
 	TEMPLATE_UPLOAD_FIND,  /* upload; BROKER_UPLOAD */
 	/*
 	 * upload, bytes; token unless the caller is a holder. BROKER_UPLOAD at once, with two descriptors:
-	 * a stream that takes just so many bytes, and a channel that brings the outcome, as for
-	 * STORAGE_IMPORT.
+	 * a stream that takes just so many bytes, and a channel that brings the outcome, as BROKER_UPLOAD
+	 * or BROKER_REFUSAL.
 	 */
 	TEMPLATE_UPLOAD,
 	TEMPLATE_ACTIONS
@@ -62,9 +65,10 @@ struct template_size {
 };
 
 struct template_request {
-	uint32_t action; /* enum template_action */
-	uint32_t caller; /* enum caller */
-	bool shared;	 /* an operator's, for all tenants to use */
+	uint32_t action;    /* enum template_action */
+	uint32_t caller;    /* enum caller */
+	bool shared;	    /* an operator's, for all tenants to use */
+	bool or_checkpoint; /* the name may be a checkpoint's, or its id */
 	char name[TEMPLATE_REF_SIZE];
 	struct span tags; /* strings; a build that has none gets DEFAULT_TAG */
 	struct template_size size;
@@ -109,8 +113,9 @@ struct build_status {
 	char name[TEMPLATE_NAME_SIZE];
 	struct span tags;
 	struct template_size size;
-	uint32_t state;		     /* enum build_state */
-	char version[BUILD_ID_SIZE]; /* once it is ready: its own id, or that of the build that it joined */
+	uint32_t state; /* enum build_state */
+	char version
+		[BUILD_ID_SIZE]; /* once it is ready: its own id, or that of the build that it joined */
 	char problem[BUILD_PROBLEM_SIZE];
 	/* Where it failed: 0 is the source, 1 the first step, and past the last the start command or bake. */
 	uint32_t step, step_count;

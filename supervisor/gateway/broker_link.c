@@ -45,6 +45,7 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_DAMAGED] = PROBLEM_DAMAGED,
 	[REFUSED_OTHER_CPU] = PROBLEM_OTHER_CPU,
 	[REFUSED_FAILED] = PROBLEM_STORAGE_FAILED,
+	[REFUSED_NO_BUILD] = PROBLEM_NOT_FOUND,
 };
 
 struct answer_form {
