@@ -9,6 +9,8 @@
 #define NODE_PORT 8443
 #define NODE_NAME_SIZE 25
 #define TEMPLATE_NAME_SIZE 64
+#define TAG_SIZE 64
+#define TEMPLATE_REF_SIZE (TEMPLATE_NAME_SIZE + TAG_SIZE)
 /* The node's name, then random letters and digits. */
 #define SANDBOX_ID_RANDOM 20
 #define SANDBOX_ID_SIZE (NODE_NAME_SIZE + SANDBOX_ID_RANDOM)
@@ -21,6 +23,8 @@
 /* Saves that may wait for room at once. */
 #define REVIVALS_MAX 256
 #define GATEWAYS_MAX 16
+/* Each is a kiln-build that runs. */
+#define BUILDS_MAX 16
 
 /* Exists for some minutes after a self-test begins. No configured name can start like this. */
 #define SELFTEST_TEMPLATE "_selftest"

@@ -10,8 +10,6 @@
 
 #include "lib/item.h"
 
-#define TAG_SIZE 64
-#define TEMPLATE_REF_SIZE (TEMPLATE_NAME_SIZE + TAG_SIZE)
 #define DEFAULT_TAG "default"
 #define TAGS_MAX 32 /* of one version */
 /* A UUID, as the E2B SDKs expect. */

@@ -12,6 +12,8 @@ struct refusal;
 
 /* All that a user's template is to core. Two that are equal share slots and a bake. */
 struct recruit {
+	char name[TEMPLATE_NAME_SIZE];	  /* for its sandboxes' records; it is not compared */
+	char tenant[TENANT_NAME_MAX + 1]; /* its owner, or empty for a shared one; likewise */
 	char item[ITEM_ID_SIZE]; /* the stored item whose file `root` it boots from */
 	char root_id[DIGEST_SIZE]; /* the same only for the same bytes */
 	struct sandbox_spec spec;  /* without a TRUST, which is added */
@@ -21,9 +23,12 @@ struct enlist_wait;
 /* problem is NULL once it is ready. Never called from within the function that was given it. */
 typedef void enlist_fn(struct broker *b, void *owner, const char *problem);
 
-/* Whether the machine and the pool can hold one such sandbox, and so many warm ones beside the others. */
+/*
+ * Whether the machine and the pool can hold one such sandbox, and so many warm ones beside the others.
+ * Those of replaced, which may be NULL, do not count.
+ */
 bool enlist_fits(const struct broker *b, const struct recruit *r, uint32_t warm,
-		 struct refusal *obstacle);
+		 const struct recruit *replaced, struct refusal *obstacle);
 /* Has it baked, unless it is, and proved. Copies the recruit. Returns NULL without memory. */
 struct enlist_wait *enlist_bake(struct broker *b, const struct recruit *r, enlist_fn *done,
 				void *owner);
@@ -33,5 +38,5 @@ void enlist_keep_warm(struct broker *b, const struct recruit *r, uint32_t warm);
 /* The item is about to be removed. Running sandboxes go on, and requests that wait are refused. */
 void enlist_dismiss(struct broker *b, const char *item);
 
-/* A template of the configuration, or NULL. It lasts until the broker next hears from core. */
+/* A template of the configuration, without its TRUST; or NULL. It lasts until the broker next hears from core. */
 const struct template_plan *enlist_configured(const struct broker *b, const char *name);
