@@ -39,6 +39,15 @@ void agent_msg_fields(struct wire *w, void *message)
 		wire_check(w, w->error || m->exec.argv.len > 0);
 		wire_strings(w, &m->exec.collect, AGENT_STRINGS_MAX);
 		break;
+	case AGENT_SERVICE:
+		wire_strings(w, &m->service.run, AGENT_STRINGS_MAX);
+		wire_check(w, w->error || m->service.run.len > 0);
+		wire_strings(w, &m->service.ready, AGENT_STRINGS_MAX);
+		WIRE_TEXT(w, m->service.user);
+		wire_bool(w, &m->service.per_clone);
+		wire_bool(w, &m->service.restart);
+		wire_count(w, &m->service.timeout_ms, SERVICE_TIMEOUT_MAX_MS);
+		break;
 	case AGENT_DATA:
 	case AGENT_STDOUT:
 	case AGENT_STDERR:

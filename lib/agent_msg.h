@@ -26,7 +26,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 5
+#define AGENT_VERSION 6
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -46,6 +46,11 @@
 /* What one run may collect. The agent names what it leaves out, and the host holds it to these. */
 #define COLLECT_FILES_MAX 4096 /* FILE and SKIPPED together, plus one SKIPPED that says so */
 #define COLLECT_BYTES_MAX (64 * MIB)
+
+/* A template's services, and how long each may take to get ready. */
+#define SERVICES_MAX 16
+#define SERVICE_TIMEOUT_DEFAULT_MS (5 * 60 * 1000)
+#define SERVICE_TIMEOUT_MAX_MS (10 * 60 * 1000)
 
 enum agent_msg_type {
 	/* Host to agent. */
@@ -82,7 +87,7 @@ enum agent_msg_type {
 	 * Host to agent. FREEZE stops all commands and makes the disks consistent, and is answered by
 	 * DONE. The agent then serves only this connection, until THAW or its end. CLOCK, TRUST, SEED and
 	 * RESEED may come in between. After a boot with a used disk, THAW brings back what the last
-	 * FREEZE found: the defaults and the mounts.
+	 * FREEZE found: the defaults, the mounts and the services.
 	 */
 	AGENT_FREEZE,
 	AGENT_THAW,   /* answered by DONE */
@@ -92,6 +97,8 @@ enum agent_msg_type {
 	AGENT_VOLUME, /* both ways, with data: the family of lib/agent_volume_msg.h */
 	/* Host to agent: as FREEZE, for a guest that is about to end, so only its volumes count. */
 	AGENT_FINISH,
+	/* Host to agent: service; after SETUP, whose context it gets. DONE once it is ready. */
+	AGENT_SERVICE,
 	AGENT_MSG_TYPES,
 };
 
@@ -107,6 +114,16 @@ enum agent_cause {
 	CAUSE_BROKEN,  /* the guest's own */
 	CAUSE_DAMAGED, /* a file system */
 	AGENT_CAUSES,
+};
+
+/* A program of the template's, which runs beside the commands. */
+struct agent_service {
+	struct span run;	    /* strings, at least one */
+	struct span ready;	    /* strings: unless empty, repeated until it exits with 0 */
+	char user[AGENT_USER_SIZE]; /* if empty, the template's */
+	bool per_clone;		    /* it starts after each clone's seed, and never in a bake */
+	bool restart;		    /* once it has been ready, whenever it ends */
+	uint32_t timeout_ms;	    /* 0 for the default */
 };
 
 struct agent_msg {
@@ -135,6 +152,7 @@ struct agent_msg {
 			struct span argv;    /* strings, at least one */
 			struct span collect; /* strings: paths, directories or globs */
 		} exec;
+		struct agent_service service;
 		struct span data;
 		uint32_t version;
 		struct {

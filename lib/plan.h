@@ -32,8 +32,8 @@ struct sandbox_spec {
 	uint64_t memory_bytes;
 	uint64_t disk_bytes;
 	struct span setup;    /* perhaps a TRUST, then one SETUP; sent after boot */
-	struct span prepare;  /* EXEC and END for each command; run before the snapshot is taken */
-	struct span rehearse; /* likewise, never empty; run before the snapshot and in each slot */
+	struct span prepare;  /* EXEC and END for each command that a bake runs; and each SERVICE */
+	struct span rehearse; /* commands, at least one; run before the snapshot and in each slot */
 };
 
 struct template_plan {

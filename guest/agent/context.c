@@ -111,9 +111,10 @@ int context_set(struct context *c, const struct agent_msg *m, const struct conte
 		return r;
 
 	/* An account such as nobody has a home that is meant not to exist. */
-	const char *start = inherit ? defaults->cwd : c->account.home;
+	bool stay = inherit || (defaults && defaults->cwd_for_all);
+	const char *start = stay ? defaults->cwd : c->account.home;
 
-	snprintf(c->cwd, sizeof(c->cwd), "%s", inherit || access(start, F_OK) == 0 ? start : "/");
+	snprintf(c->cwd, sizeof(c->cwd), "%s", stay || access(start, F_OK) == 0 ? start : "/");
 	return cwd[0] ? context_set_cwd(c, cwd, err) : 0;
 }
 

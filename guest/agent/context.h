@@ -21,6 +21,7 @@ struct account {
 struct context {
 	struct account account;
 	char cwd[PATH_MAX]; /* absolute; it exists */
+	bool cwd_for_all;   /* the template names one, so another user does not start at home */
 	struct buf env;	    /* strings: the template's, the sandbox's, then the request's */
 };
 

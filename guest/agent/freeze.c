@@ -7,6 +7,7 @@
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
 #include "guest/agent/root.h"
+#include "guest/agent/services.h"
 #include "guest/agent/usage.h"
 #include "guest/agent/volumes.h"
 
@@ -119,8 +120,10 @@ static void mount_again(const struct volume_mounts *mounts)
 void freeze_end(void)
 {
 	freeze_release_disks();
-	if (mounts_due)
+	if (mounts_due) {
 		mount_again(&boot_record_found()->mounts);
+		services_revive();
+	}
 	if (commands_frozen)
 		cgroups_thaw();
 	commands_frozen = mounts_due = false;

@@ -13,6 +13,7 @@
 #include "guest/agent/net/network.h"
 #include "guest/agent/refusals.h"
 #include "guest/agent/root.h"
+#include "guest/agent/services.h"
 #include "guest/agent/session.h"
 #include "guest/agent/usage.h"
 #include "lib/log.h"
@@ -122,7 +123,7 @@ static void turn(struct agent *a)
 {
 	static struct pollfd polls[POLL_SESSIONS + SESSIONS_MAX + PROCESS_POLLS_MAX];
 	struct pollfd *of_session = &polls[POLL_SESSIONS];
-	int count = POLL_SESSIONS + a->session_count, timeout_ms = -1;
+	int count = POLL_SESSIONS + a->session_count, timeout_ms = services_wait_ms();
 
 	polls[POLL_LISTENER] = (struct pollfd){ .fd = a->listener, .events = POLLIN };
 	polls[POLL_CHILDREN] = (struct pollfd){ .fd = a->children, .events = POLLIN };
@@ -136,6 +137,7 @@ static void turn(struct agent *a)
 	if (polls[POLL_CHILDREN].revents)
 		reap(a);
 	processes_advance();
+	services_advance();
 	for (int i = a->session_count - 1; i >= 0; i--) {
 		if (session_advance(a->sessions[i], &of_session[i]) < 0 ||
 		    serve_while_frozen(a->sessions[i]) < 0) {
@@ -169,6 +171,7 @@ int main(void)
 		reboot(RB_AUTOBOOT);
 		return 1;
 	}
+	services_open(root_disk());
 	for (;;)
 		turn(&agent);
 }

@@ -177,13 +177,30 @@ int process_start(struct hold *h, const struct process_start *how, const struct 
 	return r;
 }
 
+int process_start_service(struct hold *h, struct span argv, const struct context *c,
+			  struct error *err)
+{
+	const struct process_start how = { .argv = argv, .streams = STREAMS_NO_INPUT };
+	int r = process_start(h, &how, c, false, err);
+
+	if (r < 0)
+		return r;
+	h->reads = false;
+	h->process->service = true;
+	buf_done(&h->process->info);
+	for (int i = 0; i < OUTPUTS; i++)
+		h->process->outputs[i].ring.max_size = AGENT_DATA_MAX;
+	return 0;
+}
+
 int process_find(struct hold *h, const struct process_selector *which, struct error *err)
 {
 	struct process *found = NULL;
 
 	list_for_each(struct process, p, &processes)
-		if (!p->once && (which->tag[0] ? strcmp(p->tag, which->tag) == 0 :
-						 (uint32_t)p->pid == which->pid))
+		if (!p->once && !p->service &&
+		    (which->tag[0] ? strcmp(p->tag, which->tag) == 0 :
+				     (uint32_t)p->pid == which->pid))
 			found = p;
 	if (!found && which->tag[0])
 		return fail(err, -ESRCH, "there is no process with the tag \"%s\"", which->tag);
@@ -287,7 +304,7 @@ static void finish(struct process *p)
 	p->state = PROCESS_OVER;
 	if (p->once)
 		return;
-	p->deadline_ms = monotonic_ms() + REMEMBERED_MS;
+	p->deadline_ms = monotonic_ms() + (p->service ? 0 : REMEMBERED_MS);
 	if (end->timed_out)
 		journal_say(LOG_WARNING, p->pid, "killed at its timeout");
 	else if (end->signal)

@@ -30,6 +30,7 @@ struct process {
 	uint64_t deadline_ms; /* of this state */
 	uint64_t stall_ms;    /* when readers that keep another waiting are dropped */
 	bool once;	      /* a run's: it has no cgroup, and ends with its hold */
+	bool service;	      /* a template's: no client finds it, and its rings keep the latest */
 	bool terminal, killed;
 	bool held_back; /* by a reader, since the children's moment began */
 	uint64_t bytes_at_exit;
@@ -67,6 +68,9 @@ struct hold {
  */
 int process_start(struct hold *h, const struct process_start *how, const struct context *c,
 		  bool once, struct error *err);
+/* The same for a service, which h holds without reading. */
+int process_start_service(struct hold *h, struct span argv, const struct context *c,
+			  struct error *err);
 /* Makes h hold the latest one that fits, without reading. */
 int process_find(struct hold *h, const struct process_selector *which, struct error *err);
 /* Copes with a hold that has no process. */

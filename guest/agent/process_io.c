@@ -173,7 +173,7 @@ void process_take_events(struct process *p)
 	if (p->polls[0].revents || p->input_fd < 0)
 		feed(p);
 	for (int i = 0; i < OUTPUTS; i++) {
-		if (p->polls[1 + i].revents && p->state == PROCESS_OVER)
+		if (p->polls[1 + i].revents && p->state == PROCESS_OVER && !p->service)
 			log_output(p, i);
 		else if (p->polls[1 + i].revents)
 			keep_output(p, i, room_in(p, i));

@@ -4,6 +4,7 @@
 #include "guest/agent/identity.h"
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
+#include "guest/agent/services.h"
 #include "guest/agent/trust.h"
 #include "guest/agent/volumes.h"
 
@@ -132,6 +133,9 @@ static int set_up(struct session *s, const struct agent_msg *m, struct error *er
 	hello.type = AGENT_HELLO;
 	hello.version = AGENT_VERSION;
 	s->frozen = r > 0;
+	if (r >= 0)
+		r = s->frozen ? services_recall(s->defaults, err) :
+				services_set_up(m, s->defaults, err);
 	return r < 0 ? r : queued(agent_put(&s->out, &hello), err);
 }
 
@@ -152,7 +156,8 @@ static int take_while_frozen(struct session *s, const struct agent_msg *m, struc
 	case AGENT_THAW:
 		freeze_end();
 		s->frozen = false;
-		return answer(s, 0, err);
+		s->state = SESSION_THAWING;
+		return 0;
 	default:
 		return fail(err, -EPROTO, "the agent is frozen, and takes no frame of type %u",
 			    m->type);
@@ -179,7 +184,10 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
 		r = identity_seed(m, err) ?: interface_make_unique(m->seed.machine_id, err);
-		return answer(s, r, err);
+		return answer(s, r ?: services_check(err), err);
+	case AGENT_SERVICE:
+		s->state = SESSION_STARTING;
+		return services_add(m, err);
 	case AGENT_KEEP:
 		r = queued(context_add_env(s->defaults, m->context.env), err);
 		if (r == 0 && m->context.cwd[0])
@@ -282,12 +290,25 @@ static int list_next(struct session *s, struct error *err)
 	return queued(buf_put(&s->out, p->info.data, p->info.len), err);
 }
 
+static int await_services(struct session *s, struct error *err)
+{
+	/* A sandbox that was saved goes on, whatever has become of them. */
+	bool strict = s->state == SESSION_STARTING;
+
+	if (services_awaited())
+		return 0;
+	s->state = SESSION_IDLE;
+	return answer(s, strict ? services_check(err) : 0, err) ?: 1;
+}
+
 static int step_out(struct session *s, struct error *err)
 {
 	if (s->out.len >= OUT_FULL_BYTES || s->state == SESSION_IDLE || s->state == SESSION_FAILED)
 		return 0;
 	if (s->state == SESSION_RUNNING)
 		return give_output(s, err);
+	if (s->state == SESSION_STARTING || s->state == SESSION_THAWING)
+		return await_services(s, err);
 
 	int r = s->state == SESSION_LISTING ? list_next(s, err) :
 					      collector_step(&s->collector, &s->out, err);

@@ -16,6 +16,8 @@ struct session {
 		SESSION_RUNNING,
 		SESSION_COLLECTING,
 		SESSION_LISTING,
+		SESSION_STARTING, /* these two wait for services */
+		SESSION_THAWING,
 		SESSION_FAILED
 	} state;
 	enum {

@@ -7,13 +7,14 @@
 
 #include "lib/broker_msg.h"
 #include "lib/log.h"
+#include "lib/script.h"
 #include "supervisor/core/cgroup.h"
 #include "supervisor/core/files.h"
 
 /* Work at idle priority may never finish beside busy guests, so after this it is promoted. */
 #define IDLE_MAX_MS 3000
 #define YOUNG_MS 1000
-#define WARMING_MAX_MS 300000
+#define WARMING_MAX_MS 300000 /* besides what its services may take */
 /* Beyond the vCPUs: the main thread, and the kernel's workers for the VM. */
 #define EXTRA_TASKS (8 + BAYS)
 
@@ -327,6 +328,7 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.templates = order->templates,
 		.serial = order->serial,
 		.cost_bytes = slot_cost_bytes(&spec),
+		.warming_max_ms = WARMING_MAX_MS + script_services_ms(spec.prepare),
 		.idle = !order->urgent,
 		.hurried = !order->rehearse,
 		.cgroup = -1,
@@ -426,11 +428,11 @@ uint64_t slot_tend(struct slot *slot, uint64_t now_ms)
 {
 	if (slot->idle && now_ms >= slot->since_ms + IDLE_MAX_MS)
 		set_idle(slot, false);
-	if (slot->state == SLOT_WARMING && now_ms >= slot->since_ms + WARMING_MAX_MS)
-		slot_lost(slot, "its guest was not ready in five minutes");
+	if (slot->state == SLOT_WARMING && now_ms >= slot->since_ms + slot->warming_max_ms)
+		slot_lost(slot, "its guest was not ready in five minutes, and its services' time");
 	if (slot->idle)
 		return slot->since_ms + IDLE_MAX_MS;
 	if (slot_is_young(slot, now_ms))
 		return slot->since_ms + YOUNG_MS;
-	return slot->state == SLOT_WARMING ? slot->since_ms + WARMING_MAX_MS : NEVER;
+	return slot->state == SLOT_WARMING ? slot->since_ms + slot->warming_max_ms : NEVER;
 }

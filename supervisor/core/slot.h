@@ -27,6 +27,7 @@ struct slot {
 	enum vmm_mode mode;
 	uint64_t serial;
 	uint64_t cost_bytes; /* its template may change while it is busy */
+	uint32_t warming_max_ms;
 	char sandbox[SANDBOX_ID_SIZE];
 	uint64_t since_ms; /* in this state */
 	bool idle;	   /* its CPU priority */

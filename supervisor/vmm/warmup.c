@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "lib/clock.h"
+#include "lib/script.h"
 
 void warmup_init_rehearsal(struct warmup *w, const struct vmm_msg *start)
 {
@@ -17,10 +18,13 @@ void warmup_init(struct warmup *w, const struct vmm_msg *start)
 
 	warmup_init_rehearsal(w, start);
 	w->hurry = !start->start.rehearse;
-	if (start->start.mode != VMM_RESTORE)
+	w->baking = start->start.mode == VMM_BAKE;
+	if (start->start.mode != VMM_RESTORE) {
 		w->scripts[WARMUP_SETUP] = cursor_of(spec->setup);
-	if (start->start.mode == VMM_BAKE)
 		w->scripts[WARMUP_PREPARE] = cursor_of(spec->prepare);
+	}
+	if (!w->baking)
+		w->scripts[WARMUP_CLONE] = cursor_of(spec->prepare);
 }
 
 int warmup_put_clock(struct buf *out)
@@ -47,27 +51,46 @@ int warmup_put_seed(struct buf *out, enum agent_msg_type type, const char *sandb
 static int put_scripted(struct warmup *w, struct cursor *script, struct buf *out)
 {
 	struct agent_msg m;
-	struct span frame;
 	int r;
 
 	do {
-		r = agent_take(span_of(script->at, script->left), &m);
-		if (r <= 0)
+		const uint8_t *frame = script->at;
+
+		if (script_next(script, &m) <= 0)
 			return -EBADMSG;
 		if (m.type == AGENT_EXEC)
 			snprintf(w->command, sizeof(w->command), "%s",
 				 (const char *)m.exec.argv.data);
-		cursor_take(script, r, &frame);
-		r = buf_put(out, frame.data, frame.len);
-	} while (r == 0 && m.type != AGENT_SETUP && m.type != AGENT_END);
+		w->starting = m.type == AGENT_SERVICE;
+		r = buf_put(out, frame, script->at - frame);
+	} while (r == 0 && m.type != AGENT_SETUP && m.type != AGENT_END && !w->starting);
 	w->complaint[0] = '\0';
 	return r;
 }
 
-static bool step_has_more(const struct warmup *w)
+static bool is_for_step(const struct warmup *w, const struct agent_msg *m)
+{
+	if (m->type == AGENT_SERVICE)
+		return m->service.per_clone == (w->step == WARMUP_CLONE);
+	return w->baking;
+}
+
+/* Two steps share the script prepare, and each passes over what is not for it. */
+static void pass_over(struct warmup *w)
+{
+	struct cursor rest = w->scripts[w->step];
+	struct agent_msg m;
+
+	while (script_next(&rest, &m) > 0 && !is_for_step(w, &m))
+		w->scripts[w->step] = rest;
+}
+
+static bool step_has_more(struct warmup *w)
 {
 	if (w->step == WARMUP_REHEARSE && w->hurry)
 		return false;
+	if (w->step == WARMUP_PREPARE || w->step == WARMUP_CLONE)
+		pass_over(w);
 	return w->step == WARMUP_SEED || w->scripts[w->step].left > 0;
 }
 
@@ -90,11 +113,12 @@ static int put_next(struct warmup *w, struct buf *out)
 
 static int take_answer(struct warmup *w, const struct agent_msg *m, struct error *err)
 {
-	bool running = w->waiting && w->step >= WARMUP_PREPARE;
+	bool running = w->waiting && w->step >= WARMUP_PREPARE && !w->starting;
 	size_t said = strlen(w->complaint);
 
 	if (m->type == AGENT_FAILED)
-		return fail(err, -EIO, "the agent failed: %s", m->problem.text);
+		return fail(err, -EIO, "%s%s", w->starting ? "" : "the agent failed: ",
+			    m->problem.text);
 	if (w->waiting && w->step == WARMUP_SETUP && m->type == AGENT_HELLO) {
 		w->waiting = false;
 		if (m->version != AGENT_VERSION)

@@ -1,6 +1,6 @@
 /*
  * What the vmm says to the agent before a guest is saved or offered: set up after a boot, make the
- * clone unique, then run the template's commands one by one. Each must succeed.
+ * clone unique, then run the template's commands and start its services, one by one. Each must succeed.
  */
 #pragma once
 
@@ -10,7 +10,8 @@
 enum warmup_step {
 	WARMUP_SETUP,
 	WARMUP_SEED,
-	WARMUP_PREPARE,
+	WARMUP_PREPARE, /* a bake's commands, and the services that a snapshot holds */
+	WARMUP_CLONE,	/* the other services */
 	WARMUP_REHEARSE,
 	WARMUP_DONE
 };
@@ -19,6 +20,8 @@ struct warmup {
 	enum warmup_step step;
 	bool waiting; /* for the agent's answer */
 	bool hurry;   /* the owner sets it to skip what is left of the rehearsal */
+	bool baking;
+	bool starting; /* the request is for a service */
 	const char *sandbox;
 	struct cursor scripts[WARMUP_DONE];
 	char command[64]; /* the one that runs, and the start of its standard error */

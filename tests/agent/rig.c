@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "guest/agent/services.h"
+
 #define ROOM_BYTES (2 * COLLECT_BYTES_MAX)
 
 struct rig rig;
@@ -40,6 +42,7 @@ int rig_start(void **state)
 int rig_stop(void **state)
 {
 	session_free(rig.session);
+	services_clear();
 	processes_clear();
 	while (wait(NULL) > 0)
 		;
@@ -172,7 +175,7 @@ bool rig_turn(int timeout_ms)
 {
 	static struct pollfd polls[3 + PROCESS_POLLS_MAX];
 	struct pollfd *host = &polls[0], *exits = &polls[1], *session = &polls[2];
-	int agent_ms = -1, count = 3 + processes_poll(&polls[3], &agent_ms);
+	int agent_ms = services_wait_ms(), count = 3 + processes_poll(&polls[3], &agent_ms);
 	bool timed = agent_ms >= 0 && agent_ms <= timeout_ms;
 	struct signalfd_siginfo info;
 
@@ -192,8 +195,10 @@ bool rig_turn(int timeout_ms)
 	/* The agent gets no turn that its own poll() would not give it, so a lost wake-up shows. */
 	bool woken = ready == 0 || ready > (host->revents != 0);
 
-	if (woken)
+	if (woken) {
 		processes_advance();
+		services_advance();
+	}
 	if (woken && session_advance(rig.session, session) < 0) {
 		session_free(rig.session);
 		rig.session = NULL;

@@ -30,6 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		"storage:\n retention: ",
 		"storage:\n tenants:\n  ",
 		"format: 1\nmemory: 64M\ncpus: 1\ndisk: 1G\nuser: root\nrehearse:\n- ",
+		"{format: 1, memory: 64M, cpus: 1, disk: 1G, user: a, rehearse: [[a]], services: [{",
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(starts); i++) {

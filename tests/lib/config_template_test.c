@@ -49,6 +49,36 @@ static void scripts_become_frames_for_the_agent(void **state)
 	template_file_done(&file);
 }
 
+static void services_follow_the_commands_to_prepare(void **state)
+{
+	(void)state;
+
+	static const char text[] = HEAD "cwd: /app\nrehearse: [[a]]\nservices:\n"
+					"- {run: [b, c], ready: [d], start: Clone, user: www,\n"
+					"   restart: true, timeout: 2m}\n"
+					"- run: [e]\nprepare: [[f]]";
+
+	assert_int_equal(template_file_parse(span_text(text), &file, &err), 0);
+	assert_string_equal(take(&file.setup, AGENT_SETUP).context.cwd, "/app");
+	take(&file.prepare, AGENT_EXEC);
+	take(&file.prepare, AGENT_END);
+
+	struct agent_service s = take(&file.prepare, AGENT_SERVICE).service;
+
+	assert_strings(s.run, "b\0c", 4);
+	assert_strings(s.ready, "d", 2);
+	assert_string_equal(s.user, "www");
+	assert_true(s.per_clone && s.restart && s.timeout_ms == 120000);
+	s = take(&file.prepare, AGENT_SERVICE).service;
+	assert_strings(s.run, "e", 2);
+	assert_false(s.ready.len || s.user[0] || s.per_clone || s.restart || s.timeout_ms);
+	assert_int_equal(file.prepare.len, 0);
+	template_file_done(&file);
+}
+
+#define SERVICES HEAD "rehearse: [[a]]\nservices:\n"
+#define FOUR(text) text text text text
+
 static void mistakes_are_named_with_their_line_and_cure(void **state)
 {
 	(void)state;
@@ -64,6 +94,14 @@ static void mistakes_are_named_with_their_line_and_cure(void **state)
 		{ HEAD "rehearse: [[[a]]]", "expected text, but found a list" },
 		{ HEAD "rehearse: [[a]]\nenv: {A=B: c}", "write NAME: value" },
 		{ HEAD "rehearse: [[a]]\nfrom: b", "unknown key \"from\"" },
+		{ HEAD "rehearse: [[a]]\ncwd: app", "line 7: cwd: expected an absolute path" },
+		{ SERVICES "- ready: [a]", "line 8: services: the key \"run\" is missing" },
+		{ SERVICES "- run: nginx -g", "expected a list such as" },
+		{ SERVICES "- {run: [a], ready: []}", "a command is empty" },
+		{ SERVICES "- {run: [a], start: boot}", "expected snapshot or clone" },
+		{ SERVICES "- {run: [a], timeout: 11m}", "10m" },
+		{ SERVICES "- {run: [a], command: b}", "unknown key \"command\"" },
+		{ SERVICES FOUR(FOUR("- run: [a]\n")) "- run: [a]", "at most 16" },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
@@ -98,6 +136,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(scripts_become_frames_for_the_agent),
+		cmocka_unit_test(services_follow_the_commands_to_prepare),
 		cmocka_unit_test(mistakes_are_named_with_their_line_and_cure),
 		cmocka_unit_test(a_script_is_whole_or_refused_for_its_size),
 	};

@@ -130,6 +130,7 @@ static const struct sample {
 	{ AGENT(AGENT_MOUNT, .mount = { BAYS - 1, MOUNT }) },
 	{ AGENT(AGENT_VOLUME, .data = TEXT("volume")) },
 	{ AGENT(.type = AGENT_FINISH) },
+	{ AGENT(AGENT_SERVICE, .service = { TEXT("a\0b"), TEXT("c"), "u", true, true, 5 }) },
 	{ BROKER(BROKER_ASK_STORAGE, 15, PEER,
 		 .storage = { STORAGE_ACTIONS - 1, CALLER_PREVIEW, ITEM_VOLUME, "n1x", "name",
 			      "token", "tenant", "after", 1, true, true, true, true, 2, 3, 4, 5, 6,

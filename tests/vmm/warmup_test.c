@@ -34,7 +34,9 @@ static int advance(void)
 
 	for (int len; (len = agent_take(buf_span(&out), &m)) > 0; buf_drop(&out, len)) {
 		snprintf(trace + strlen(trace), sizeof(trace) - strlen(trace), "%s ",
-			 m.type == AGENT_EXEC ? (const char *)m.exec.argv.data : words[m.type]);
+			 m.type == AGENT_EXEC	 ? (const char *)m.exec.argv.data :
+			 m.type == AGENT_SERVICE ? (const char *)m.service.run.data :
+						   words[m.type]);
 		if (m.type == AGENT_SEED)
 			seed = m;
 	}
@@ -70,7 +72,7 @@ static void begin(enum vmm_mode mode, bool rehearse)
 static void go_to(enum warmup_step step)
 {
 	while (w.step < step) {
-		if (w.step >= WARMUP_PREPARE) {
+		if (w.step >= WARMUP_PREPARE && !w.starting) {
 			assert_int_equal(answer(MSG(AGENT_STDOUT, .data = span_text("out"))), 0);
 			assert_int_equal(answer(MSG(AGENT_STDERR, .data = span_text("old"))), 0);
 			assert_int_equal(answer(MSG(.type = AGENT_DENIED)), 0);
@@ -105,6 +107,48 @@ static void each_mode_sends_its_requests_in_order(void **state)
 		go_to(WARMUP_DONE);
 		assert_string_equal(trace, cases[i].trace);
 	}
+}
+
+/* In a hurry, with a service of each kind after the command to prepare. */
+static void begin_with_services(enum vmm_mode mode, struct buf *prepare)
+{
+	begin(mode, false);
+	buf_put(prepare, start.start.spec.prepare.data, start.start.spec.prepare.len);
+	agent_put(prepare, MSG(AGENT_SERVICE, .service = { span_of("own", 4), .per_clone = true }));
+	agent_put(prepare, MSG(AGENT_SERVICE, .service.run = span_of("held", 5)));
+	start.start.spec.prepare = buf_span(prepare);
+	trace[0] = '\0';
+	warmup_init(&w, &start);
+	assert_int_equal(advance(), 0);
+}
+
+static void services_start_where_they_belong_even_in_a_hurry(void **state)
+{
+	const char *const traces[] = {
+		[VMM_BAKE] = "clock setup clock seed clock prep end clock held ",
+		[VMM_RESTORE] = "clock seed clock own ",
+		[VMM_BOOT] = "clock setup clock seed clock held clock own ",
+	};
+
+	(void)state;
+	for (size_t mode = 0; mode < ARRAY_LEN(traces); mode++) {
+		cleanup_buf struct buf prepare = TEST_BUF;
+
+		begin_with_services(mode, &prepare);
+		go_to(WARMUP_DONE);
+		assert_string_equal(trace, traces[mode]);
+	}
+}
+
+static void failed_service_ends_it_in_the_agents_words(void **state)
+{
+	cleanup_buf struct buf prepare = TEST_BUF;
+
+	(void)state;
+	begin_with_services(VMM_RESTORE, &prepare);
+	go_to(WARMUP_CLONE);
+	assert_int_equal(answer(MSG(AGENT_FAILED, .problem.text = "the service ended")), -EIO);
+	assert_string_equal(err.text, "the service ended");
 }
 
 static void hurry_waits_for_the_running_command_and_skips_the_rest(void **state)
@@ -211,6 +255,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(each_mode_sends_its_requests_in_order, tear_down),
+		cmocka_unit_test_teardown(services_start_where_they_belong_even_in_a_hurry,
+					  tear_down),
+		cmocka_unit_test_teardown(failed_service_ends_it_in_the_agents_words, tear_down),
 		cmocka_unit_test_teardown(hurry_waits_for_the_running_command_and_skips_the_rest,
 					  tear_down),
 		cmocka_unit_test_teardown(each_clone_gets_its_own_seed_and_its_name, tear_down),
