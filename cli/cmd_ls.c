@@ -91,12 +91,7 @@ static int list(int argc, char **argv, struct error *err)
 	r = r ?: collection_list(&route, "sandboxes", all, err);
 	if (r < 0)
 		return r;
-	if (as_json)
-		show_json(all, false);
-	else if (!quiet)
-		print_table(all);
-	for (size_t i = 0; quiet && i < json_array_size(all); i++)
-		show("%s", json_text(json_array_get(all, i), "id"));
+	collection_show(all, as_json, quiet, "id", print_table);
 	return 0;
 }
 

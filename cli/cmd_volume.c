@@ -89,12 +89,7 @@ static int list(int argc, char **argv, struct error *err)
 
 	if (r < 0)
 		return r;
-	if (o.as_json)
-		show_json(all, false);
-	else if (!o.quiet)
-		print_table(all);
-	for (size_t i = 0; o.quiet && i < json_array_size(all); i++)
-		show("%s", json_text(json_array_get(all, i), "name"));
+	collection_show(all, o.as_json, o.quiet, "name", print_table);
 	return 0;
 }
 

@@ -43,6 +43,17 @@ int collection_list(const struct route *first, const char *key, json_t *all, str
 	return r;
 }
 
+void collection_show(const json_t *all, bool as_json, bool quiet, const char *key,
+		     void (*print_table)(const json_t *all))
+{
+	if (as_json)
+		show_json(all, false);
+	else if (!quiet)
+		print_table(all);
+	for (size_t i = 0; quiet && i < json_array_size(all); i++)
+		show("%s", json_text(json_array_get(all, i), key));
+}
+
 int collection_remove(const struct route *route, const char *const *names, struct error *err)
 {
 	struct endpoint endpoint;
