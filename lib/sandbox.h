@@ -145,7 +145,7 @@ struct idempotency {
 
 /* What a create asks for. */
 struct sandbox_order {
-	char template[TEMPLATE_NAME_SIZE]; /* or a checkpoint; empty for the default */
+	char template[TEMPLATE_REF_SIZE]; /* or a checkpoint; empty for the default */
 	uint64_t life_ms;
 	uint32_t cpus; /* these two are 0 for whatever the template has */
 	uint64_t memory_bytes;

@@ -16,6 +16,8 @@
 #define BUILD_ID_SIZE 37
 /* A client's name for an upload: letters, digits, dashes and underscores. */
 #define UPLOAD_KEY_SIZE 129
+/* Followed by a key and "?token=", it takes an upload from a caller who has no API key. */
+#define UPLOAD_URL_PATH "/template-uploads/"
 #define UPLOAD_BYTES_MAX (64 * GIB)
 #define RECIPE_BYTES_MAX (1 * MIB)
 #define BUILD_LOG_MAX (4 * MIB)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "lib/ip.h"
+#include "lib/template_msg.h"
 #include "lib/url.h"
 
 #define DIGITS "0123456789"
@@ -177,10 +178,19 @@ static bool shows_volume_token(const struct message *request)
 	       message_header(request, "Authorization");
 }
 
+/* The SDKs put a build's files to a URL that the node gave them, and it judges that too. */
+static bool shows_upload_token(const struct message *request)
+{
+	const char *target = message_line(request);
+
+	return strcmp(request->method, "PUT") == 0 && starts_with(target, UPLOAD_URL_PATH) &&
+	       !climbs(target) && starts_with(strchrnul(target, '?'), "?token=");
+}
+
 static int judge_control(const struct message *request, const struct verdict *v,
 			 struct refusal *refusal)
 {
-	if (shows_volume_token(request))
+	if (shows_volume_token(request) || shows_upload_token(request))
 		return 0;
 	if (v->caller != CALLER_HOLDER && message_header(request, API_KEY_HEADER))
 		return refuse(refusal, 401, "bad_token",
@@ -190,11 +200,10 @@ static int judge_control(const struct message *request, const struct verdict *v,
 		return refuse(refusal, 401, "bad_token",
 			      "this request needs the tunnel's API key, in " API_KEY_HEADER);
 	if (!is_open(message_line(request)))
-		return refuse(
-			refusal, 403, "forbidden",
-			"this path is not supported through the tunnel, which carries E2B's "
-			"sandbox API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
-			"the node's own routes need a certificate");
+		return refuse(refusal, 403, "forbidden",
+			      "this path is not supported through the tunnel, which carries E2B's "
+			      "API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
+			      "the node's own routes need a certificate");
 	return 0;
 }
 

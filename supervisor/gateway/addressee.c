@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/template_msg.h"
+
 #define NUMBER_DIGITS_MAX 9
 
 /* Stands for an id that no sandbox can have, so that the broker answers as for any other. */
@@ -63,8 +65,9 @@ int addressee_in_headers(struct visit *v, struct problem *problem)
 		v->pass.caller = strcmp(caller, "preview") == 0 ? CALLER_PREVIEW : CALLER_ANONYMOUS;
 	if (!is_for_a_sandbox(v, id, port)) {
 		v->dialect = caller ? DIALECT_E2B : DIALECT_V1;
-		/* For a volume's contents the broker asks for its token instead. */
-		if (!caller || is_under(v->request->path, VOLUME_CONTENT_PATH))
+		/* For a volume's contents or an upload, the broker asks for its token instead. */
+		if (!caller || is_under(v->request->path, VOLUME_CONTENT_PATH) ||
+		    is_under(v->request->path, UPLOAD_URL_PATH))
 			return 0;
 		return problem_set(problem, PROBLEM_BAD_TOKEN, "this request needs an API key");
 	}
@@ -107,7 +110,8 @@ bool addressee_in_path(struct visit *v, const char *pattern)
 			id = piece;
 		else if (strncmp(pattern, "{name}", strlen("{name}")) == 0)
 			name = piece;
-		else if (!take_number(piece, &number))
+		else if (strncmp(pattern, "{tag}", strlen("{tag}")) != 0 &&
+			 !take_number(piece, &number))
 			return false;
 		pattern += strcspn(pattern, "}") + 1;
 	}

@@ -45,7 +45,7 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_DAMAGED] = PROBLEM_DAMAGED,
 	[REFUSED_OTHER_CPU] = PROBLEM_OTHER_CPU,
 	[REFUSED_FAILED] = PROBLEM_STORAGE_FAILED,
-	[REFUSED_NO_BUILD] = PROBLEM_NOT_FOUND,
+	[REFUSED_NO_BUILD] = PROBLEM_BUILD_NOT_FOUND,
 };
 
 struct answer_form {
@@ -85,8 +85,27 @@ static struct answer_form storage_answer(enum storage_action action)
 	}
 }
 
+static struct answer_form library_answer(enum template_action action)
+{
+	switch (action) {
+	case TEMPLATE_BUILD_NEW:
+	case TEMPLATE_BUILD_START:
+	case TEMPLATE_BUILD_SHOW:
+	case TEMPLATE_BUILD_CANCEL:
+		return (struct answer_form){ BROKER_BUILD, 0, 1 };
+	case TEMPLATE_UPLOAD_FIND:
+		return (struct answer_form){ .type = BROKER_UPLOAD };
+	case TEMPLATE_UPLOAD:
+		return (struct answer_form){ BROKER_UPLOAD, 2, 2 };
+	default:
+		return (struct answer_form){ .type = BROKER_TEMPLATES };
+	}
+}
+
 static struct answer_form answer_to(const struct ask *ask)
 {
+	if (ask->type == BROKER_ASK_TEMPLATE)
+		return library_answer(ask->library->action);
 	if (ask->type == BROKER_ASK_STORAGE)
 		return storage_answer(ask->storage->action);
 	if (ask->type != BROKER_ASK_USE)
@@ -97,10 +116,15 @@ static struct answer_form answer_to(const struct ask *ask)
 	return (struct answer_form){ BROKER_SANDBOX, fds, fds };
 }
 
+static bool is_about_storage(const struct ask *ask)
+{
+	return ask->type == BROKER_ASK_STORAGE || ask->type == BROKER_ASK_TEMPLATE;
+}
+
 /* A use may wait for a save or a resume, and a create may be of a checkpoint. */
 static uint32_t patience_ms(const struct ask *ask)
 {
-	bool may_wait_for_disk = ask->type == BROKER_ASK_STORAGE || ask->type == BROKER_ASK_USE ||
+	bool may_wait_for_disk = is_about_storage(ask) || ask->type == BROKER_ASK_USE ||
 				 ask->type == BROKER_ASK_CREATE ||
 				 (ask->mounts && ask->mounts->count > 0);
 
@@ -139,6 +163,7 @@ static int send_cancel(void)
 
 static int send_ask(struct ask *ask)
 {
+	struct channel_fds fds = { .fd = { ask->recipe } };
 	struct broker_msg m;
 
 	m.type = ask->type;
@@ -166,9 +191,12 @@ static int send_ask(struct ask *ask)
 		m.filter = *ask->filter;
 	} else if (ask->type == BROKER_ASK_STORAGE) {
 		m.storage = *ask->storage;
+	} else if (ask->type == BROKER_ASK_TEMPLATE) {
+		m.library = *ask->library;
+		fds.count = m.library.action == TEMPLATE_BUILD_START;
 	}
 
-	int r = channel_send(broker.fd, broker_msg_fields, &m, NULL);
+	int r = channel_send(broker.fd, broker_msg_fields, &m, &fds);
 
 	if (r == 0) {
 		ask->sent = true;
@@ -209,9 +237,8 @@ static void disconnect(void)
 	buf_done(&broker.cancels);
 	for (struct ask *ask; (ask = oldest());) {
 		problem_set(&problem, PROBLEM_NOT_READY, "the node's broker restarted; %s",
-			    ask->type == BROKER_ASK_STORAGE ?
-				    "this was either done whole or not at all" :
-				    "nothing was run");
+			    is_about_storage(ask) ? "this was either done whole or not at all" :
+						    "nothing was run");
 		forget(ask);
 		ask->refused(ask, &problem);
 	}

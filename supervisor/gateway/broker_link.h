@@ -16,14 +16,16 @@ struct ask {
 	const char *template, *command; /* for BROKER_ASK_RUN */
 	enum admin_action action;	/* for BROKER_ASK_ADMIN, as is the next */
 	const char *detail;
-	const struct sandbox_use *use;	       /* for BROKER_ASK_USE */
-	const struct sandbox_order *order;     /* for BROKER_ASK_CREATE */
-	const struct secret_request *secret;   /* for BROKER_ASK_SECRET */
-	const struct storage_request *storage; /* for BROKER_ASK_STORAGE */
-	const struct volume_mounts *mounts;    /* for a run or a create; or NULL */
-	uint64_t create_id;		       /* for BROKER_ASK_KEEP */
-	const struct sandbox_filter *filter;   /* for BROKER_ASK_LIST */
-	struct span wish;		       /* for a run, a create or a use that has one */
+	const struct sandbox_use *use;		/* for BROKER_ASK_USE */
+	const struct sandbox_order *order;	/* for BROKER_ASK_CREATE */
+	const struct secret_request *secret;	/* for BROKER_ASK_SECRET */
+	const struct storage_request *storage;	/* for BROKER_ASK_STORAGE */
+	const struct template_request *library; /* for BROKER_ASK_TEMPLATE */
+	int recipe;				/* for its TEMPLATE_BUILD_START */
+	const struct volume_mounts *mounts;	/* for a run or a create; or NULL */
+	uint64_t create_id;			/* for BROKER_ASK_KEEP */
+	const struct sandbox_filter *filter;	/* for BROKER_ASK_LIST */
+	struct span wish;			/* for a run, a create or a use that has one */
 	/* The answer is of the type that the question calls for. Descriptors not taken are closed. */
 	void (*answered)(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds);
 	void (*refused)(struct ask *ask, const struct problem *problem);

@@ -9,6 +9,9 @@
 /* For the request line and headers together, and for what stands between two chunks. */
 #define HTTP_HEAD_MAX (32 * KIB)
 
+/* What a Host header may be made of. */
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+
 #define HTTP_JSON "application/json"
 #define HTTP_NDJSON "application/x-ndjson"
 #define HTTP_CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"

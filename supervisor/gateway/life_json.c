@@ -1,6 +1,7 @@
 /* No reply names a domain: that would override E2B_DOMAIN, and only the tunnel knows the right one. */
 #include "supervisor/gateway/life_json.h"
 
+#include "supervisor/gateway/json_join.h"
 #include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/network_json.h"
@@ -21,15 +22,6 @@ json_t *metadata_json(struct span metadata)
 		if (json_object_set_new(object, name, json_string(value)) < 0)
 			return NULL;
 	return json_incref(object);
-}
-
-/* Takes both references. */
-static json_t *joined(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, more) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
 }
 
 static const char *state_of(const struct sandbox_record *r)
@@ -68,8 +60,9 @@ json_t *sandbox_json(const struct sandbox_record *r)
 				   "access_token", unless_empty(r->access_token), "traffic_token",
 				   unless_empty(r->traffic_token));
 
-	object = joined(object, json_pack("{s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1)));
-	return joined(object, lifecycle_json(r));
+	object = json_joined(object,
+			     json_pack("{s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1)));
+	return json_joined(object, lifecycle_json(r));
 }
 
 static json_t *e2b_common(const struct sandbox_record *r)
@@ -84,19 +77,20 @@ static json_t *e2b_common(const struct sandbox_record *r)
 
 json_t *e2b_sandbox_json(const struct sandbox_record *r)
 {
-	return joined(e2b_common(r), json_pack("{s:s}", "trafficAccessToken", r->traffic_token));
+	return json_joined(e2b_common(r),
+			   json_pack("{s:s}", "trafficAccessToken", r->traffic_token));
 }
 
 /* The Python SDK needs the two that are about paused sandboxes, even as null. */
 json_t *e2b_listed_json(const struct sandbox_record *r)
 {
-	return joined(e2b_common(r),
-		      json_pack("{s:s,s:o,s:o,s:I,s:o,s:o,s:o,s:o}", "state", state_of(r),
-				"startedAt", json_time(r->started_ms), "endAt",
-				json_time(r->ends_ms), "diskSizeMB", r->disk_bytes / MIB,
-				"metadata", metadata_json(r->metadata), "volumeMounts",
-				mounts_json(&r->mounts, DIALECT_E2B), "pausedRetentionSeconds",
-				retention_json(r, 1000), "expiresAt", expiry_json(r)));
+	return json_joined(e2b_common(r),
+			   json_pack("{s:s,s:o,s:o,s:I,s:o,s:o,s:o,s:o}", "state", state_of(r),
+				     "startedAt", json_time(r->started_ms), "endAt",
+				     json_time(r->ends_ms), "diskSizeMB", r->disk_bytes / MIB,
+				     "metadata", metadata_json(r->metadata), "volumeMounts",
+				     mounts_json(&r->mounts, DIALECT_E2B), "pausedRetentionSeconds",
+				     retention_json(r, 1000), "expiresAt", expiry_json(r)));
 }
 
 json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
@@ -105,11 +99,11 @@ json_t *e2b_detail_json(const struct sandbox_record *r, struct span view)
 				    "exposeLocalhostPorts", true, "maskRequestHost",
 				    unless_empty(r->host_mask));
 	bool has_internet = false;
-	json_t *network = joined(inbound, e2b_network_json(view, &has_internet));
+	json_t *network = json_joined(inbound, e2b_network_json(view, &has_internet));
 
-	return joined(e2b_listed_json(r),
-		      json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess", has_internet,
-				"network", network, "lifecycle", "onTimeout",
-				r->lifecycle.on_timeout == TIMEOUT_KILL ? "kill" : "pause",
-				"autoResume", r->lifecycle.auto_resume));
+	return json_joined(e2b_listed_json(r),
+			   json_pack("{s:b,s:o,s:{s:s,s:b}}", "allowInternetAccess", has_internet,
+				     "network", network, "lifecycle", "onTimeout",
+				     r->lifecycle.on_timeout == TIMEOUT_KILL ? "kill" : "pause",
+				     "autoResume", r->lifecycle.auto_resume));
 }

@@ -5,16 +5,17 @@
 #include "lib/agent_msg.h"
 #include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
+#include "supervisor/gateway/http.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/save_request.h"
+#include "supervisor/gateway/template_request.h"
 #include "supervisor/gateway/wish_request.h"
 
 #define LIFE_MAX_S (SANDBOX_LIFE_MAX_MS / 1000)
 #define LIFE_DEFAULT_S (SANDBOX_LIFE_DEFAULT_MS / 1000)
 /* What E2B's older routes take when they are given no time. */
 #define OLD_LIFE_DEFAULT_S 15
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
 #define PORT_MARK "${PORT}"
 
 /* A field of which kiln can honour one value only. No other type is let through as that. */
@@ -227,7 +228,7 @@ static int read_e2b(struct create_request *request, uint64_t life_s, json_t *bod
 	    check_e2b_features(body, problem) < 0 || read_network(order, body, problem) < 0 ||
 	    lifecycle_read_e2b(body, &order->lifecycle, problem) < 0 ||
 	    wish_read_e2b(body, &request->wish, problem) < 0 ||
-	    field_name(body, "templateID", order->template, sizeof(order->template), problem) < 0 ||
+	    reference_field(body, "templateID", DIALECT_E2B, order->template, problem) < 0 ||
 	    field_number(field_of(body, "timeout"), "timeout", 1, LIFE_MAX_S, &life_s, problem) <
 		    0 ||
 	    field_number(field_of(body, "cpuCount"), "cpuCount", 1, INT32_MAX, &cpus, problem) <

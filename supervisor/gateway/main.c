@@ -2,6 +2,7 @@
  * kiln-gateway speaks TLS and HTTP for the node. Core starts it in a jail, with the descriptors in
  * lib/core_msg.h. It trusts neither clients nor guests, and leaves every decision to the broker.
  */
+#include <fcntl.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -32,6 +33,10 @@ static const struct syscall_rule syscalls[] = {
 	ALLOW(sendmsg),
 	ALLOW(recvmsg),
 	ALLOW(pread64),
+	/* A build's recipe is sealed. */
+	ALLOW(memfd_create),
+	ALLOW(pwrite64),
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_ADD_SEALS),
 	/* The log, and the worker thread. */
 	ALLOW(write),
 	ALLOW(futex),

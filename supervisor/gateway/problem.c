@@ -59,6 +59,7 @@ static const struct {
 	[PROBLEM_SANDBOX_PAUSED] = { "sandbox_paused", 409, UNAVAILABLE },
 	[PROBLEM_CHECKPOINT_NOT_FOUND] = { "checkpoint_not_found", 404, NOT_FOUND },
 	[PROBLEM_VOLUME_NOT_FOUND] = { "volume_not_found", 404, NOT_FOUND },
+	[PROBLEM_BUILD_NOT_FOUND] = { "build_not_found", 404, NOT_FOUND },
 	/* None of these has a status after which the SDKs try again. */
 	[PROBLEM_DISK_FULL] = { "disk_full", 507, EXHAUSTED },
 	[PROBLEM_OVER_QUOTA] = { "over_quota", 507, EXHAUSTED },

@@ -22,7 +22,10 @@ typedef void route_fn(const struct visit *v);
 
 struct route {
 	const char *method; /* NULL for any */
-	/* "{id}" is a sandbox's id, "{name}" any segment, other braces a number, "*" the rest. */
+	/*
+	 * "{id}" is a sandbox's id, "{name}" and "{tag}" any segment, other braces a number, and
+	 * "*" the rest. Of several {name}, the last counts.
+	 */
 	const char *path;
 	route_fn *start;
 	enum dialect dialect; /* a route of the data plane is found only by a request for that */
@@ -40,6 +43,8 @@ extern const struct route secret_routes[];
 extern const struct route process_routes[];
 extern const struct route save_routes[];
 extern const struct route volume_routes[];
+extern const struct route template_routes[], template_list_routes[], build_routes[],
+	upload_routes[];
 extern const struct route unsupported_routes[], create_routes[], list_routes[], life_routes[];
 
 /* Each is in a file of its own. The variant of an operator's route is its enum admin_action. */

@@ -153,6 +153,5 @@ const struct route save_routes[] = {
 	{ "POST", "/sandboxes/{id}/fork", route_fork, DIALECT_E2B, SAVE_E2B_FORK },
 	{ "PUT", "/sandboxes/{id}/paused-retention", route_save, DIALECT_E2B, SAVE_E2B_RETENTION },
 	{ "GET", "/snapshots", route_stored_list, DIALECT_E2B, ITEM_CHECKPOINT },
-	{ "DELETE", "/templates/{name}", route_stored, DIALECT_E2B, STORAGE_REMOVE },
 	{ 0 },
 };

@@ -13,7 +13,7 @@ enum lack {
 };
 
 static const char *const messages[] = {
-	[TEMPLATES] = "building and managing templates is not supported",
+	[TEMPLATES] = "this route for templates is not supported",
 	[ALL_METRICS] = "metrics of several sandboxes at once are not supported",
 	[OLD_LOGS] = "this form of the log is not supported: use /v2/sandboxes/{id}/logs",
 	[HISTORY] = "a sandbox's history is not supported",
@@ -32,14 +32,13 @@ const struct route unsupported_routes[] = {
 	{ NULL, "/sandboxes/metrics", refuse, DIALECT_E2B, ALL_METRICS },
 	{ NULL, "/sandboxes/{id}/logs", refuse, DIALECT_E2B, OLD_LOGS },
 	{ NULL, "/unstable/*", refuse, DIALECT_E2B, HISTORY },
-	/* DELETE /templates/{name} is left, for snapshots. */
-	{ NULL, "/templates", refuse, DIALECT_E2B, TEMPLATES },
-	{ NULL, "/templates/tags", refuse, DIALECT_E2B, TEMPLATES },
-	{ NULL, "/templates/{name}/*", refuse, DIALECT_E2B, TEMPLATES },
+	{ "POST", "/templates", refuse, DIALECT_E2B, TEMPLATES },
 	{ "GET", "/templates/{name}", refuse, DIALECT_E2B, TEMPLATES },
 	{ "PATCH", "/templates/{name}", refuse, DIALECT_E2B, TEMPLATES },
-	{ NULL, "/v2/templates*", refuse, DIALECT_E2B, TEMPLATES },
-	{ NULL, "/v3/templates*", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/templates/{name}/tags/*", refuse, DIALECT_E2B, TEMPLATES },
+	{ NULL, "/templates/{name}/builds/{name}/logs", refuse, DIALECT_E2B, TEMPLATES },
+	{ "POST", "/v2/templates", refuse, DIALECT_E2B, TEMPLATES },
+	{ "PATCH", "/v2/templates/{name}", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/default-templates", refuse, DIALECT_E2B, TEMPLATES },
 	{ NULL, "/envs", refuse, DIALECT_ENVD, ENVD },
 	{ NULL, "/metrics", refuse, DIALECT_ENVD, ENVD },

@@ -32,7 +32,7 @@ static void begin_export(struct client *c, struct sandbox *depot)
 
 	assert_int_equal(ask->storage.kind, ITEM_VOLUME);
 	assert_string_equal(ask->storage.name, "a");
-	broker_open_archive(ask->id, depot);
+	broker_open_transfer(BROKER_STORED, ask->id, depot);
 }
 
 static void export_waits_for_its_client_and_ends_only_after_its_outcome(void **state)
@@ -143,7 +143,7 @@ static void begin_import(struct client *c, struct sandbox *depot)
 
 	assert_true(ask->storage.new_id);
 	assert_string_equal(ask->storage.name, "b");
-	broker_open_archive(ask->id, depot);
+	broker_open_transfer(BROKER_STORED, ask->id, depot);
 }
 
 static void import_passes_the_body_and_its_end_on(void **state)

@@ -111,9 +111,9 @@ static void list_is_filled_from_as_many_pages_as_it_takes(void **state)
 static void what_kiln_lacks_is_501_without_asking_the_broker(void **state)
 {
 	static const char *const lines[] = {
-		"GET /sandboxes/metrics",	 "GET /templates/a",
-		"DELETE /templates/tags",	 "POST /v3/templates",
-		"POST /v2/templates/a/builds/b", "GET /templates/aliases/a",
+		"GET /sandboxes/metrics",	  "GET /templates/a",
+		"PATCH /v2/templates/a",	  "GET /templates/a/tags/count",
+		"GET /templates/a/builds/b/logs", "GET /default-templates",
 	};
 	cleanup_client struct client c = { 0 };
 

@@ -462,14 +462,19 @@ void client_expect_end(struct client *c)
 	assert_int_equal(read(c->fd, &byte, 1), 0);
 }
 
-const struct broker_msg *broker_expect(enum broker_msg_type type)
+const struct broker_msg *broker_expect_with(enum broker_msg_type type, struct channel_fds *fds)
 {
 	static struct broker_msg m;
 
 	await(rig.broker, POLLIN);
-	assert_int_equal(channel_receive(rig.broker, broker_msg_fields, &m, NULL), 0);
+	assert_int_equal(channel_receive(rig.broker, broker_msg_fields, &m, fds), 0);
 	assert_int_equal(m.type, type);
 	return &m;
+}
+
+const struct broker_msg *broker_expect(enum broker_msg_type type)
+{
+	return broker_expect_with(type, NULL);
 }
 
 bool broker_has_news(int within_ms)
@@ -477,10 +482,15 @@ bool broker_has_news(int within_ms)
 	return comes_within(rig.broker, POLLIN, within_ms);
 }
 
-void broker_send(const struct broker_msg *m)
+void broker_send_with(const struct broker_msg *m, const struct channel_fds *fds)
 {
 	await(rig.broker, POLLOUT);
-	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, NULL), 0);
+	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, fds), 0);
+}
+
+void broker_send(const struct broker_msg *m)
+{
+	broker_send_with(m, NULL);
 }
 
 void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s)
@@ -500,9 +510,9 @@ void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s)
 	assert_int_equal(channel_send(rig.broker, broker_msg_fields, m, &fds), 0);
 }
 
-void broker_open_archive(uint64_t id, struct sandbox *s)
+void broker_open_transfer(enum broker_msg_type type, uint64_t id, struct sandbox *s)
 {
-	const struct broker_msg m = { .type = BROKER_STORED, .id = id };
+	const struct broker_msg m = { .type = type, .id = id };
 	int stream[2], outcome[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);

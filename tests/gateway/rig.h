@@ -7,6 +7,7 @@
 #include <llhttp.h>
 
 #include "lib/admin.h"
+#include "lib/channel.h"
 #include "lib/pki.h"
 #include "lib/tls.h"
 #include "supervisor/gateway/limits.h"
@@ -81,11 +82,13 @@ struct sandbox {
 
 /* The message lasts until the next call. */
 const struct broker_msg *broker_expect(enum broker_msg_type type);
+const struct broker_msg *broker_expect_with(enum broker_msg_type type, struct channel_fds *fds);
 bool broker_has_news(int within_ms);
 void broker_send(const struct broker_msg *m);
+void broker_send_with(const struct broker_msg *m, const struct channel_fds *fds);
 void broker_send_with_stream(const struct broker_msg *m, struct sandbox *s);
-/* Answers an export or an import. The "agent" is the depot's stream, and the "lease" the outcome's. */
-void broker_open_archive(uint64_t id, struct sandbox *s);
+/* For an archive or an upload. The "agent" is the depot's stream, and the "lease" the outcome's. */
+void broker_open_transfer(enum broker_msg_type type, uint64_t id, struct sandbox *s);
 void broker_grant(uint64_t id, struct sandbox *s);
 /* Expects an operator's request and allows it. The stream's far end is the "agent". */
 const struct broker_msg *broker_admit(struct sandbox *s);
