@@ -47,7 +47,7 @@ static uint32_t memory_option(void)
 	return mib;
 }
 
-static struct wishes read_options(int argc, char **argv, struct buf *allow)
+static struct wishes read_options(int argc, char **argv, struct buf *const rules[DEV_LISTS])
 {
 	struct wishes wishes = {};
 
@@ -57,7 +57,9 @@ static struct wishes read_options(int argc, char **argv, struct buf *allow)
 		else if (option == 'f')
 			wishes.config = optarg;
 		else if (option == 'a')
-			dev_ceiling_option(allow);
+			dev_ceiling_option(DEV_ALLOW, rules[DEV_ALLOW]);
+		else if (option == 'b')
+			dev_ceiling_option(DEV_ALLOW_BUILD, rules[DEV_ALLOW_BUILD]);
 		else if (option == 'p')
 			wishes.port = option_number("--port", 1, UINT16_MAX);
 		else if (option == 'c')
@@ -197,15 +199,19 @@ static int boot(const struct dev_dir *dir, const struct wishes *wishes, struct s
 
 static int dev_up(int argc, char **argv, struct error *err)
 {
-	cleanup_buf struct buf allow = BUF_INIT(RULES_BYTES_MAX);
-	struct wishes wishes = read_options(argc, argv, &allow);
+	cleanup_buf struct buf allow = BUF_INIT(RULES_BYTES_MAX), build = BUF_INIT(RULES_BYTES_MAX);
+	struct buf *const rules[DEV_LISTS] = { [DEV_ALLOW] = &allow, [DEV_ALLOW_BUILD] = &build };
+	struct wishes wishes = read_options(argc, argv, rules);
 	cleanup_buf struct buf config = CONFIG_TEXT_INIT;
 	cleanup_dev_dir struct dev_dir dir = DEV_DIR_INIT;
 	struct endpoint endpoint;
 	int r = wishes.config ? config_file_check(wishes.config, &config, err) : 0;
 
-	if (r == 0 && allow.len > 0 && (r = dev_ceiling_add(&config, buf_span(&allow), err)) < 0)
-		return fail(err, r, "%s: %s", wishes.config ?: "the configuration", err->text);
+	for (int list = 0; r == 0 && list < DEV_LISTS; list++)
+		if (rules[list]->len > 0 &&
+		    (r = dev_ceiling_add(&config, list, buf_span(rules[list]), err)) < 0)
+			return fail(err, r, "%s: %s", wishes.config ?: "the configuration",
+				    err->text);
 	r = r ?: dev_dir_open(&dir, wishes.dir, true, err);
 	if (r < 0)
 		return r;
@@ -234,8 +240,9 @@ static int dev_up(int argc, char **argv, struct error *err)
 	if (r == 0) {
 		if (!was_running)
 			qemu_widen_backlog(&dir, strtoul(endpoint.port, NULL, 10));
-		if (allow.len > 0)
-			dev_ceiling_compare(&endpoint, &dir, buf_span(&allow));
+		for (int list = 0; list < DEV_LISTS; list++)
+			if (rules[list]->len > 0)
+				dev_ceiling_compare(&endpoint, &dir, list, buf_span(rules[list]));
 		printf("The dev node is ready at %s\n", endpoint.url);
 		return 0;
 	}
@@ -250,13 +257,16 @@ static int dev_up(int argc, char **argv, struct error *err)
 const struct command command_dev_up = {
 	.name = "dev up",
 	.summary = "boot a node in QEMU on this machine, and wait until it is ready",
-	.help = "[--dir D] [--port P] [--memory M] [--cpus N] [--config F] [--allow RULE]...\n\n" DEV_DIR_HELP
+	.help = "[--dir D] [--port P] [--memory M] [--cpus N] [--config F] [--allow RULE]...\n"
+		"       [--allow-build RULE]...\n\n" DEV_DIR_HELP
 		"  --port P      its port on 127.0.0.1 (default: 8443, or a free one if that is taken)\n"
 		"  --memory M    its memory: 4G, 4096M or a number of MiB (default: 4G)\n"
 		"  --cpus N      its CPUs (default: this machine's, at most 4)\n"
 		"  --config F    its configuration, in YAML\n"
 		"  --allow RULE  what its sandboxes may ask to reach, such as example.com:443 (default:\n"
-		"                nothing); to them, this machine is 10.0.2.2\n\n"
+		"                nothing); to them, this machine is 10.0.2.2\n"
+		"  --allow-build RULE\n"
+		"                what builds of templates reach, such as a registry (default: nothing)\n\n"
 		"The first boot makes a CA, certificates and a state disk in the directory.\n"
 		"KILN_IMAGE names another image directory, and KILN_QEMU another QEMU.\n",
 	.options =
@@ -267,6 +277,7 @@ const struct command command_dev_up = {
 			{ "cpus", required_argument, NULL, 'c' },
 			{ "config", required_argument, NULL, 'f' },
 			{ "allow", required_argument, NULL, 'a' },
+			{ "allow-build", required_argument, NULL, 'b' },
 			OPTIONS_END,
 		},
 	.run = dev_up,

@@ -101,6 +101,7 @@ static void print_node(const json_t *node, const struct endpoint *endpoint)
 {
 	const json_t *pool = json_object_get(node, "pool");
 	const json_t *saved = json_object_get(node, "from_saves");
+	const json_t *users = json_object_get(node, "from_user_templates");
 	const json_t *warnings = json_object_get(node, "warnings");
 	unsigned long long up_s = json_count(node, "uptime_ms") / 1000;
 
@@ -123,6 +124,10 @@ static void print_node(const json_t *node, const struct endpoint *endpoint)
 		     json_count(saved, "busy"),
 		     json_count(saved, "warming") + json_count(saved, "warm"),
 		     json_count(saved, "ending"));
+	if (users)
+		show("Users':    %llu busy, %llu warm, %llu warming and %llu ending, from users' templates and for builds",
+		     json_count(users, "busy"), json_count(users, "warm"),
+		     json_count(users, "warming"), json_count(users, "ending"));
 	show("Default:   %s", json_text(node, "default_template"));
 }
 

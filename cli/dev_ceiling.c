@@ -12,6 +12,13 @@
 /* Where QEMU's user network shows the loopback of the machine that it runs on. */
 #define HOST_ADDRESS "10.0.2.2"
 
+static const struct {
+	const char *option, *key;
+} lists[DEV_LISTS] = {
+	[DEV_ALLOW] = { "--allow", "allow" },
+	[DEV_ALLOW_BUILD] = { "--allow-build", "build" },
+};
+
 static bool is_loopback(const struct rule *rule)
 {
 	const char *last = strrchr(rule->name, '.');
@@ -24,26 +31,27 @@ static bool is_loopback(const struct rule *rule)
 	return strcmp(last ? last + 1 : rule->name, "localhost") == 0;
 }
 
-void dev_ceiling_option(struct buf *rules)
+void dev_ceiling_option(enum dev_list list, struct buf *rules)
 {
+	const char *option = lists[list].option;
 	struct error err;
 	struct rule rule;
 
 	if (rules_add(rules, optarg, &err) < 0)
-		usage_error("--allow \"%s\": %s", optarg, err.text);
+		usage_error("%s \"%s\": %s", option, optarg, err.text);
 	if (rule_parse(optarg, &rule, &err) < 0 || !is_loopback(&rule))
 		return;
 	rule.kind = RULE_RANGE;
 	ip_parse(HOST_ADDRESS, &rule.range);
-	usage_error("--allow \"%s\": to a dev node's sandboxes this machine is " HOST_ADDRESS
-		    "; write --allow %s, and connect to that address",
-		    optarg, text_quoted(rule_text(&rule).text).text);
+	usage_error("%s \"%s\": to a dev node's sandboxes this machine is " HOST_ADDRESS
+		    "; write %s %s, and connect to that address",
+		    option, optarg, option, text_quoted(rule_text(&rule).text).text);
 }
 
 /* As a YAML member on one line. */
-static int put_allow(struct buf *out, struct span rules)
+static int put_list(struct buf *out, const char *key, struct span rules)
 {
-	int r = buf_put(out, "allow: ['", strlen("allow: ['"));
+	int r = buf_put(out, key, strlen(key)) ?: buf_put(out, ": ['", strlen(": ['"));
 
 	for (size_t i = 0; r == 0 && i + 1 < rules.len; i++) {
 		const char *text = (const char *)rules.data + i;
@@ -56,32 +64,35 @@ static int put_allow(struct buf *out, struct span rules)
 	return r ?: buf_put(out, "']", sizeof("']"));
 }
 
-/* Whether it has no mistakes, and those rules as its ceiling. */
-static bool allows_just(struct span config, struct span rules)
+/* Whether it has no mistakes, and those rules as that list. */
+static bool allows_just(struct span config, enum dev_list list, struct span rules)
 {
 	struct node_config parsed;
 	struct error ignored;
 
 	return node_config_parse(config, &parsed, &ignored) == 0 &&
-	       span_equal(rule_list_span(&parsed.egress.allow), rules);
+	       span_equal(rule_list_span(list == DEV_ALLOW ? &parsed.egress.allow :
+							     &parsed.egress.build),
+			  rules);
 }
 
-int dev_ceiling_add(struct buf *config, struct span rules, struct error *err)
+int dev_ceiling_add(struct buf *config, enum dev_list list, struct span rules, struct error *err)
 {
 	cleanup_buf struct buf member = CONFIG_TEXT_INIT, made = CONFIG_TEXT_INIT;
 
-	if (put_allow(&member, rules) < 0)
+	if (put_list(&member, lists[list].key, rules) < 0)
 		return fail(err, -ENOMEM, "out of memory");
 
 	int r = config_text_add(buf_span(config), "egress", (const char *)member.data, &made, err);
 
 	if (r == -EEXIST)
-		return fail(err, r, "%s; add the rules there, or remove it to use --allow",
-			    err->text);
-	if (r < 0 || !allows_just(buf_span(&made), rules))
+		return fail(err, r, "%s; add the rules there, or remove it to use %s", err->text,
+			    lists[list].option);
+	if (r < 0 || !allows_just(buf_span(&made), list, rules))
 		return fail(
 			err, -EINVAL,
-			"its layout or size leaves no place for --allow; write the rules in its egress.allow");
+			"its layout or size leaves no place for %s; write the rules in its egress.%s",
+			lists[list].option, lists[list].key);
 	buf_done(config);
 	*config = made;
 	made = CONFIG_TEXT_INIT;
@@ -93,23 +104,27 @@ bool dev_ceiling_is_open(struct span config)
 	struct node_config parsed;
 	struct error ignored;
 
-	return node_config_parse(config, &parsed, &ignored) == 0 && parsed.egress.allow.len > 0;
+	return node_config_parse(config, &parsed, &ignored) == 0 &&
+	       parsed.egress.allow.len + parsed.egress.build.len > 0;
 }
 
-void dev_ceiling_compare(const struct endpoint *node, const struct dev_dir *dir, struct span rules)
+void dev_ceiling_compare(const struct endpoint *node, const struct dev_dir *dir, enum dev_list list,
+			 struct span rules)
 {
+	const char *option = lists[list].option, *key = lists[list].key;
 	cleanup_json json_t *answer = NULL;
 	struct error err;
 
 	if (api_get(node, "/v1/node/config", API_WAIT_MS, &answer, &err) < 0)
-		say("cannot tell whether --allow is in force: %s", err.text);
-	else if (allows_just(span_text(json_text(answer, "config")), rules))
+		say("cannot tell whether %s is in force: %s", option, err.text);
+	else if (allows_just(span_text(json_text(answer, "config")), list, rules))
 		return;
 	else if (strcmp(json_text(answer, "source"), config_source_name(SOURCE_APPLIED)) == 0)
-		say("--allow is not in force: the node keeps what `kiln config apply` gave it, with another egress.allow; change it the same way");
+		say("%s is not in force: the node keeps what `kiln config apply` gave it, with another egress.%s; change it the same way",
+		    option, key);
 	else
-		say("--allow is not in force: it was started with another egress.allow; to change that, run `kiln dev down%s` first",
-		    dir->option);
+		say("%s is not in force: it was started with another egress.%s; to change that, run `kiln dev down%s` first",
+		    option, key, dir->option);
 }
 
 void dev_ceiling_warn(const struct endpoint *node, struct span config)

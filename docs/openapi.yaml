@@ -1259,6 +1259,7 @@ components:
         pool: {type: object, properties: {memory_bytes: *count, reserved_bytes: *count}}
         slots: &slots {$ref: "#/components/schemas/Slots"}
         from_saves: *slots
+        from_user_templates: *slots
         templates:
           type: array
           items:

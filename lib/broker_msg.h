@@ -127,8 +127,8 @@ struct broker_msg {
 	struct peer peer;
 	union {
 		struct {
-			char template[TEMPLATE_NAME_SIZE]; /* empty for the default */
-			char command[1024];		   /* for the record: UTF-8, cut to fit */
+			char template[TEMPLATE_REF_SIZE]; /* empty for the default */
+			char command[1024];		  /* for the record: UTF-8, cut to fit */
 		} run;
 		struct {
 			uint32_t action;		/* enum admin_action */

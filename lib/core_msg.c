@@ -2,6 +2,27 @@
 
 #include "lib/admin.h"
 
+static bool is_component(const char *name)
+{
+	return name[0] && name[0] != '.' && !strchr(name, '/');
+}
+
+void enlistment_fields(struct wire *w, void *message)
+{
+	struct enlistment *e = message;
+
+	wire_count(w, &e->index, TABLE_MAX - 1);
+	wire_u64(w, &e->token);
+	wire_u32(w, &e->party);
+	wire_count(w, &e->warm, SLOTS_MAX);
+	WIRE_TEXT(w, e->item);
+	WIRE_TEXT(w, e->source);
+	WIRE_TEXT(w, e->root_id);
+	wire_check(w, w->error || (e->index >= TEMPLATES_MAX && e->token != 0 &&
+				   is_component(e->item[0] ? e->item : e->source)));
+	sandbox_spec_fields(w, &e->spec);
+}
+
 void core_msg_fields(struct wire *w, void *message)
 {
 	struct core_msg *m = message;
@@ -20,7 +41,8 @@ void core_msg_fields(struct wire *w, void *message)
 		break;
 	case CORE_OFFER:
 		wire_u64(w, &m->slot.serial);
-		wire_count(w, &m->slot.template, TEMPLATES_MAX - 1);
+		wire_u64(w, &m->slot.token);
+		wire_count(w, &m->slot.template, TABLE_MAX - 1);
 		wire_bool(w, &m->slot.booted);
 		WIRE_TEXT(w, m->slot.sandbox);
 		break;
@@ -59,10 +81,21 @@ void core_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->slot.sandbox);
 		WIRE_TEXT(w, m->slot.why);
 		break;
+	case CORE_ENLIST:
+		enlistment_fields(w, &m->enlistment);
+		break;
+	case CORE_DISMISS:
+		wire_count(w, &m->slot.template, TABLE_MAX - 1);
+		break;
+	case CORE_ENLISTED:
+		wire_count(w, &m->slot.template, TABLE_MAX - 1);
+		wire_u64(w, &m->slot.token);
+		WIRE_TEXT(w, m->slot.why);
+		break;
 	case CORE_QUEUE:
 		wire_count(w, &m->queue.count, QUEUE_MAX);
 		for (uint32_t i = 0; i < m->queue.count; i++)
-			wire_count(w, &m->queue.templates[i], TEMPLATES_MAX - 1);
+			wire_count(w, &m->queue.templates[i], TABLE_MAX - 1);
 		break;
 	case CORE_ADMIN:
 		wire_count(w, &m->admin.action, ADMIN_ACTIONS - 1);

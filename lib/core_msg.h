@@ -51,7 +51,8 @@ enum core_msg_type {
 	/* Core to broker and console: status; sent first, when it changes much, and if asked. */
 	CORE_STATUS,
 	/* Core to broker. */
-	CORE_OFFER,   /* slot, with the descriptors of enum grant_fd and its door */
+	/* slot, with the descriptors of enum grant_fd and its door. The token is its enlistment's, or 0. */
+	CORE_OFFER,
 	CORE_RECLAIM, /* slot.serial: give it up if it is still unused */
 	/*
 	 * slot.serial, with its record, its door, and its wish if it has one: each that an earlier broker
@@ -125,6 +126,20 @@ enum core_msg_type {
 	 * already, and ends by its lease unless CORE_KEEP follows.
 	 */
 	CORE_REVIVED,
+	/* Core to broker: the sealed struct plan that is in force. Before CORE_LINK, and anew. */
+	CORE_PLAN,
+	/*
+	 * Broker to core: enlistment, in place of whatever has that index; or with the token that it has, a
+	 * new warm count. It lasts until CORE_DISMISS or the broker's end.
+	 */
+	CORE_ENLIST,
+	CORE_DISMISS, /* slot.template. Its slots end, unless they were taken */
+	/* Core to broker: slot.template, slot.token: it is ready, or has failed for good and slot.why says how. */
+	CORE_ENLISTED,
+	/* Broker to core: an item is being removed, so its bakes are of no more use. */
+	CORE_TRIM,
+	/* Broker to core: the descriptors of enum build_fd, for a kiln-build (lib/build_msg.h). */
+	CORE_BUILD,
 	CORE_MSG_TYPES,
 };
 
@@ -154,6 +169,20 @@ struct revival {
 	uint64_t memory_bytes, disk_bytes;
 };
 
+struct enlistment {
+	uint32_t index; /* from TEMPLATES_MAX on */
+	uint64_t token; /* never 0, and never used again */
+	uint32_t party; /* one party's bakes leave a turn for the others' */
+	uint32_t warm;
+	/* Its root is that of a stored item, or if that is empty, of a template on the state disk. */
+	char item[ITEM_ID_SIZE];
+	char source[TEMPLATE_NAME_SIZE];
+	char root_id[DIGEST_SIZE];
+	struct sandbox_spec spec;
+};
+
+wire_fn enlistment_fields;
+
 struct core_msg {
 	uint32_t type; /* enum core_msg_type */
 	union {
@@ -164,7 +193,7 @@ struct core_msg {
 		struct {
 			uint64_t serial;
 			uint64_t token;
-			uint32_t template; /* index into the status */
+			uint32_t template; /* index into the status, or an enlistment's */
 			bool booted;	   /* not restored from a snapshot */
 			char sandbox[SANDBOX_ID_SIZE];
 			char why[ERROR_SIZE];
@@ -180,6 +209,7 @@ struct core_msg {
 		} admin;
 		uint32_t link; /* as in lib/broker_msg.h */
 		struct revival revival;
+		struct enlistment enlistment;
 		struct config_order config;
 		struct identity_status identity;
 		struct network_status network;

@@ -26,3 +26,9 @@ int file_set(int dir, const char *path, const char *format, ...)
  * share their blocks. Not synced.
  */
 int file_clone(int from, int to);
+/*
+ * Makes all changes of names in the directory's file system last, and frees what was removed. On btrfs,
+ * fsync() only logs a directory, and its renames then depend on the replay of that log. A commit of the
+ * transaction needs no replay. Unlike syncfs(), it leaves sandboxes' dirty pages alone.
+ */
+int file_commit(int dir);

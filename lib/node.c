@@ -97,4 +97,7 @@ void node_status_fields(struct wire *w, struct node_status *status)
 	for (int state = 0; state < SLOT_STATES; state++)
 		wire_count(w, &status->revived[state], SLOTS_MAX);
 	wire_u64(w, &status->revived_bytes);
+	for (int state = 0; state < SLOT_STATES; state++)
+		wire_count(w, &status->enlisted[state], SLOTS_MAX);
+	wire_u64(w, &status->enlisted_bytes);
 }

@@ -17,6 +17,9 @@
 
 #define CONFIG_BYTES_MAX (256 * KIB)
 #define TEMPLATES_MAX 64
+/* Users' templates that core knows of at one time. Their indices follow those of the configuration's. */
+#define ENLISTED_MAX 512
+#define TABLE_MAX (TEMPLATES_MAX + ENLISTED_MAX)
 #define SLOTS_MAX 4096
 /* Requests that may wait for a slot at once. */
 #define QUEUE_MAX 1024
@@ -137,6 +140,9 @@ struct node_status {
 	/* Slots made from saves have no template. Those that wait for room are among the queued. */
 	uint32_t revived[SLOT_STATES];
 	uint64_t revived_bytes; /* for those that wait, warm up or are busy */
+	/* Of users' templates and builders, whose names are their tenants' own. */
+	uint32_t enlisted[SLOT_STATES];
+	uint64_t enlisted_bytes; /* for those that are busy or bake */
 };
 
 /* Such as "cidata", as the API gives it. */

@@ -1,5 +1,11 @@
 #include "lib/store.h"
 
+#include "lib/item.h"
+
+/* Above STATE_LOW_BYTES: so much, or this part of the disk if that is more. */
+#define MARGIN_MIN_BYTES (512 * MIB)
+#define MARGIN_SHARE 10
+
 const char *const bake_file_names[BAKE_FILES] = { "state", "memory", "disk" };
 
 bool is_digest(const char *text)
@@ -14,4 +20,13 @@ void store_answer_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, answer->key);
 	wire_check(w, is_digest(answer->key));
 	wire_bool(w, &answer->found);
+}
+
+uint64_t store_shortfall_bytes(const struct state_status *state)
+{
+	uint64_t margin = MAX(MARGIN_MIN_BYTES, state->bytes / MARGIN_SHARE);
+
+	if (state->bytes == 0 || state->free_bytes >= STATE_LOW_BYTES + margin)
+		return 0;
+	return STATE_LOW_BYTES + margin + margin / 4 - state->free_bytes;
 }

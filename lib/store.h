@@ -5,6 +5,15 @@
  *   kiln-store seal KEY      takes what a vmm wrote, at the descriptors below, as the bake for KEY
  *   kiln-store sweep KEY...  removes all other keys, and the bakes that no key names
  *
+ * The bakes of users' templates are a cache, with keys of its own. GUEST is the id of the guest's kernel
+ * and agent, and OWNER the directory that holds the root. Any of these may run beside any other.
+ *
+ *   kiln-store cache-find GUEST OWNER       as find; that counts as a use
+ *   kiln-store cache-seal KEY OWNER NUMBER  as seal; no other that runs has the number
+ *   kiln-store cache-trim GUEST BYTES KEY...  drops those of no more use, and then the least recently
+ *                                           used until it has freed so many bytes, but none of these
+ *                                           keys. Answers with nothing if the cache is then empty
+ *
  * On failure it writes the reason to standard output and exits with 1.
  */
 #pragma once
@@ -14,6 +23,8 @@
 #define STORE_PROGRAM "/sbin/kiln-store"
 #define STORE_BAKES "bakes" /* a directory for each, named by its content */
 #define STORE_KEYS "keys"   /* a link for each, to its bake */
+#define STORE_CACHE "cache" /* likewise; and KEY.owner, a link to its owner, made at its last use */
+#define CACHE_BAKES_MAX 2048
 
 enum bake_file {
 	BAKE_STATE,
@@ -32,3 +43,6 @@ struct store_answer {
 
 wire_fn store_answer_fields;
 bool is_digest(const char *text);
+
+/* What the cache should free: 0 while the disk is well clear of refusing work. */
+uint64_t store_shortfall_bytes(const struct state_status *state);

@@ -156,7 +156,8 @@ static void add_pool(struct panel *panel, const struct panel_view *view)
 {
 	const struct node_status *node = view->node;
 	struct panel_item *item = add(panel, "Pool", TONE_PLAIN);
-	uint32_t warm = 0, busy = node->revived[SLOT_BUSY];
+	uint32_t warm = node->enlisted[SLOT_WARM];
+	uint32_t busy = node->revived[SLOT_BUSY] + node->enlisted[SLOT_BUSY];
 
 	if (node->pool_bytes == 0) {
 		say(item, "none yet");

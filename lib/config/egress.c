@@ -175,7 +175,9 @@ static void read_aws(const struct config_value *map, struct egress_config *egres
 
 void egress_config_read(const struct config_value *map, struct egress_config *egress)
 {
-	static const char *const keys[] = { "allow", "default", "limits", "ca", "aws", NULL };
+	static const char *const keys[] = {
+		"allow", "default", "limits", "ca", "aws", "build", NULL
+	};
 	struct error err;
 
 	if (config_map(map, keys, &err) < 0)
@@ -183,6 +185,7 @@ void egress_config_read(const struct config_value *map, struct egress_config *eg
 
 	struct config_value allow = config_member(map, "allow");
 	struct config_value default_grant = config_member(map, "default");
+	struct config_value build = config_member(map, "build");
 	struct config_value limits = config_member(map, "limits");
 	struct config_value ca = config_member(map, "ca");
 	struct config_value aws = config_member(map, "aws");
@@ -190,6 +193,7 @@ void egress_config_read(const struct config_value *map, struct egress_config *eg
 
 	/* One mistake in the ceiling must not show as several. */
 	read_rules(&default_grant, sound ? &egress->allow : NULL, &egress->default_grant);
+	read_rules(&build, NULL, &egress->build);
 	read_limits(&limits, &egress->limits);
 	read_ca(&ca, egress);
 	read_aws(&aws, egress);
@@ -200,6 +204,7 @@ int egress_config_encode(const struct egress_config *egress, struct buf *out)
 	struct egress_ceiling ceiling = {
 		.allow = rule_list_span(&egress->allow),
 		.default_grant = rule_list_span(&egress->default_grant),
+		.build = rule_list_span(&egress->build),
 		.limits = egress->limits,
 		.ca = span_text(egress->ca),
 	};

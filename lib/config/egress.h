@@ -11,7 +11,7 @@ struct rule_list {
 };
 
 struct egress_config {
-	struct rule_list allow, default_grant;
+	struct rule_list allow, default_grant, build;
 	struct egress_limits limits;
 	char ca[EGRESS_CA_MAX]; /* as written; lib/config/check.h reads the certificates */
 	uint32_t ca_line;

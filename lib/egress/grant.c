@@ -50,6 +50,7 @@ void egress_ceiling_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, ceiling->aws.sts);
 	WIRE_TEXT(w, ceiling->aws.region);
 	WIRE_TEXT(w, ceiling->aws.metadata);
+	wire_strings(w, &ceiling->build, RULES_BYTES_MAX);
 }
 
 void egress_wish_fields(struct wire *w, void *message)

@@ -31,7 +31,7 @@
 /* Encoded. A wish fits in a message, beside a sandbox's metadata. */
 #define WISH_BYTES_MAX (44 * KIB)
 #define WISH_TOO_LARGE "a sandbox's rules, headers and secrets are over %llu KiB together"
-#define CEILING_BYTES_MAX (2 * RULES_BYTES_MAX + EGRESS_CA_MAX + 4 * KIB)
+#define CEILING_BYTES_MAX (3 * RULES_BYTES_MAX + EGRESS_CA_MAX + 4 * KIB)
 #define ORDER_BYTES_MAX (4 * MIB)
 
 /* In a wish, 0 is the ceiling's. Elsewhere the first two are never 0, and the others 0 for none. */
@@ -52,6 +52,7 @@ struct egress_ceiling {
 		char region[AWS_REGION_SIZE];
 		char metadata[EGRESS_URL_SIZE];
 	} aws;
+	struct span build; /* both the ceiling and the grant of builders' sandboxes */
 };
 
 enum credential_kind {

@@ -6,6 +6,7 @@
 
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/checkpoint.h"
+#include "supervisor/broker/enlist.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/quota.h"
@@ -255,19 +256,14 @@ static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obst
 	return !is_volume || token_make(a->record.token, obstacle);
 }
 
-/* No quota counts a running sandbox's disk, so only the operator may choose how large one can be. */
 static bool disk_is_allowed(const struct broker *b, const struct sandbox_record *r,
 			    struct refusal *obstacle)
 {
-	uint64_t largest = 0;
-
-	for (uint32_t i = 0; i < b->node.template_count; i++)
-		largest = MAX(largest, b->node.templates[i].disk_bytes);
-	return r->disk_bytes <= largest || quota_of(b, r->tenant) == NO_QUOTA ||
+	return r->disk_bytes <= enlist_disk_max(b, r->tenant) ||
 	       refuse(obstacle, REFUSED_OVER_QUOTA,
 		      "the archive's sandbox has a disk of %llu MiB; a tenant with a quota gets at most "
 		      "the %llu MiB of this node's largest template, which its operator can raise",
-		      r->disk_bytes / MIB, largest / MIB);
+		      r->disk_bytes / MIB, enlist_disk_max(b, r->tenant) / MIB);
 }
 
 /* Makes the archive's record the one that is to be stored. */

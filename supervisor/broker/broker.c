@@ -3,9 +3,11 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "lib/store.h"
 #include "supervisor/broker/ask_secret.h"
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/erase.h"
+#include "supervisor/broker/errand.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
@@ -100,6 +102,8 @@ static void take_status(struct broker *b, const struct core_msg *m)
 		links_refresh(b, NULL);
 	questions_answer(b, m->status.token);
 	b->stirred |= b->changes.count > 0;
+	if (b->posts.due_ms != NEVER && store_shortfall_bytes(&b->node.state) > 0)
+		b->posts.due_ms = 0;
 	queue_review(b);
 }
 
@@ -117,6 +121,15 @@ static void take_trust(struct broker *b, int fd)
 	queue_review_trust(b);
 }
 
+/* One that was on its way when its template was dismissed must not go to the next at that index. */
+static void take_offer(struct broker *b, const struct core_msg *m, struct channel_fds *fds)
+{
+	if (m->slot.template >= TEMPLATES_MAX && !posts_named(b, m))
+		return;
+	shelf_add(&b->shelf, m, fds);
+	queue_serve(b, m->slot.template);
+}
+
 void broker_hear_core(struct broker *b)
 {
 	static struct core_msg m;
@@ -126,9 +139,12 @@ void broker_hear_core(struct broker *b)
 	if (r == 0 && m.type == CORE_STATUS) {
 		take_status(b, &m);
 	} else if (r == 0 && m.type == CORE_OFFER && fds.count == OFFER_FDS &&
-		   m.slot.template <b->node.template_count) {
-		shelf_add(&b->shelf, &m, &fds);
-		queue_serve(b, m.slot.template);
+		   (b->node.template_count > m.slot.template || m.slot.template >= TEMPLATES_MAX)) {
+		take_offer(b, &m, &fds);
+	} else if (r == 0 && m.type == CORE_ENLISTED) {
+		enlist_heard(b, &m);
+	} else if (r == 0 && m.type == CORE_PLAN && fds.count == 1) {
+		enlist_take_plan(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_TRUST && fds.count == 1) {
 		take_trust(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_RECLAIM) {
@@ -158,8 +174,10 @@ void broker_hear_core(struct broker *b)
 /* One question to core is open at a time, however many clients ask. */
 int broker_tend(struct broker *b)
 {
+	errands_deliver(b);
+
 	uint64_t stored_ms = storage_tend(b);
-	uint64_t now_ms = monotonic_ms(), next_ms = NEVER;
+	uint64_t posts_ms = posts_tend(b), now_ms = monotonic_ms(), next_ms = NEVER;
 
 	list_for_each(struct request, request, &b->runs.list)
 		next_ms = MIN(next_ms, request->review_ms);
@@ -168,7 +186,8 @@ int broker_tend(struct broker *b)
 	life_tend(b);
 	links_tend(b);
 	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, MIN(b->due_ms, b->links.due_ms));
-	next_ms = b->stirred ? 0 : MIN(next_ms, stored_ms);
+	next_ms = b->stirred || !list_empty(&b->errands_over) ? 0 : MIN(next_ms, stored_ms);
+	next_ms = MIN(next_ms, posts_ms);
 	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
@@ -187,6 +206,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	network_close_ceiling(b);
 	links_init(b);
 	storage_init(b);
+	enlist_init(b);
 }
 
 void broker_done(struct broker *b)
@@ -194,6 +214,7 @@ void broker_done(struct broker *b)
 	for (uint32_t i = 0; i < b->gateways.count; i++)
 		drop_gateway(b, &b->gateways.at[i]);
 	storage_done(b);
+	enlist_done(b);
 	admin_streams_done(&b->streams);
 	links_done(b);
 	network_close_ceiling(b);

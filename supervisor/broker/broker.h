@@ -4,6 +4,7 @@
 #include "supervisor/broker/admin_streams.h"
 #include "supervisor/broker/catalog.h"
 #include "supervisor/broker/gateways.h"
+#include "supervisor/broker/posts.h"
 #include "supervisor/broker/sandboxes.h"
 #include "supervisor/broker/shelf.h"
 
@@ -23,6 +24,10 @@ struct broker {
 	struct node_status node; /* as core last told it */
 	uint64_t asked; /* tokens: the last question to core, and the last that it answered */
 	uint64_t answered;
+	struct plan *plan;     /* likewise, or NULL */
+	struct buf plan_bytes; /* which it borrows */
+	struct posts posts;
+	struct list errands_over; /* as in errand.h */
 	struct list shelf;
 	struct requests runs; /* and creates */
 	struct requests held; /* those that wait for something else before a slot */

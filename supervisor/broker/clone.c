@@ -167,7 +167,7 @@ bool clone_request(struct broker *b, const struct broker_msg *m, struct request 
 		return true;
 
 	const struct entry *e = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT,
-					     request->template_name);
+					     request->reference);
 
 	if (!e && catalog_is_ready(b, &obstacle))
 		return false;

@@ -1,11 +1,15 @@
 /*
  * Core's table has room for few templates, and users store thousands. One is enlisted there while it is
- * wanted: to be baked, for requests that wait, or to be kept warm. It leaves when another needs its
- * place, and its bake stays on the disk for as long as there is room.
+ * wanted: to be baked, for requests that wait, or to be kept warm. It leaves soon after (posts.h), and
+ * its bake stays on the disk for as long as there is room.
  */
 #pragma once
 
+#include "lib/core_msg.h"
 #include "lib/template_msg.h"
+
+/* Users' templates that may be kept warm at once. */
+#define WARM_TEMPLATES_MAX 128
 
 struct broker;
 struct refusal;
@@ -14,12 +18,13 @@ struct refusal;
 struct recruit {
 	char name[TEMPLATE_NAME_SIZE];	  /* for its sandboxes' records; it is not compared */
 	char tenant[TENANT_NAME_MAX + 1]; /* its owner, or empty for a shared one; likewise */
-	char item[ITEM_ID_SIZE]; /* the stored item whose file `root` it boots from */
-	char root_id[DIGEST_SIZE]; /* the same only for the same bytes */
-	struct sandbox_spec spec;  /* without a TRUST, which is added */
+	char item[ITEM_ID_SIZE];	  /* the stored item whose file `root` it boots from */
+	char root_id[DIGEST_SIZE];	  /* the same only for the same bytes */
+	struct sandbox_spec spec;	  /* without a TRUST, which is added */
 };
 
 struct enlist_wait;
+struct post;
 /* problem is NULL once it is ready. Never called from within the function that was given it. */
 typedef void enlist_fn(struct broker *b, void *owner, const char *problem);
 
@@ -40,3 +45,17 @@ void enlist_dismiss(struct broker *b, const char *item);
 
 /* A template of the configuration, without its TRUST; or NULL. It lasts until the broker next hears from core. */
 const struct template_plan *enlist_configured(const struct broker *b, const char *name);
+/* For CORE_PLAN and CORE_ENLISTED. */
+void enlist_take_plan(struct broker *b, int fd);
+void enlist_heard(struct broker *b, const struct core_msg *m);
+
+/* As posts_hold(), if the machine and the pool can hold one such sandbox. */
+struct post *enlist_hold(struct broker *b, const struct recruit *r, struct refusal *obstacle);
+/* Whether they can. */
+bool enlist_size_fits(const struct broker *b, const struct sandbox_spec *spec,
+		      struct refusal *obstacle);
+/* No quota counts a running sandbox's disk, so only the operator may let a tenant that has one go past this. */
+uint64_t enlist_disk_max(const struct broker *b, const char *tenant);
+
+void enlist_init(struct broker *b);
+void enlist_done(struct broker *b);

@@ -108,6 +108,8 @@ int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
 		.base = w.with_default ? b->ceiling.default_grant : span_of(NULL, 0),
 		.deny = w.deny,
 	};
+	if (wish && wish->for_build)
+		order.policy.ceiling = order.policy.allow = b->ceiling.build;
 	order.limits = network_limits(b, &w.limits);
 	order.proxy = w.proxy;
 	order.resolver_count = b->node.network.resolver_count;

@@ -6,6 +6,8 @@
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/clone.h"
+#include "supervisor/broker/errand.h"
+#include "supervisor/broker/library.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/quota.h"
@@ -20,6 +22,8 @@ static bool add_request(struct requests *to, const struct request *request)
 	if (!kept)
 		return false;
 	*kept = *request;
+	if (kept->errand)
+		kept->errand->request = kept;
 	list_append(&to->list, &kept->node);
 	to->count++;
 	return true;
@@ -31,6 +35,7 @@ static void request_done(struct broker *b, struct request *request)
 		request->cargo->drop(b, request->cargo);
 	sandbox_free(request->sandbox);
 	wish_drop(&request->wish);
+	post_release(b, &request->post);
 }
 
 static void remove_request(struct broker *b, struct requests *from, struct request *request)
@@ -47,7 +52,8 @@ void queue_tell_core(struct broker *b)
 
 	m.queue.count = 0;
 	list_for_each(struct request, request, &b->runs.list)
-		m.queue.templates[m.queue.count++] = request->template;
+		if (!request->aside)
+			m.queue.templates[m.queue.count++] = request->template;
 	tell_core(b, &m, NULL);
 }
 
@@ -56,7 +62,8 @@ struct operation request_operation(const struct request *request)
 	return (struct operation){
 		.kind = request->sandbox ? OPERATION_CREATE : OPERATION_RUN,
 		.peer = &request->peer,
-		.template = request->template_name,
+		.template = request->reference,
+		.item = request->post ? request->post->order.item : NULL,
 		.command = request->sandbox ? NULL : request->command,
 		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
 		.wish = request->wish,
@@ -79,7 +86,10 @@ static void refuse_run(struct broker *b, const struct request *request,
 	struct operation op = operation_of(request);
 
 	op.obstacle = obstacle;
-	permit(b, request->id, &op);
+	if (request->errand)
+		errand_end(b, request->errand, obstacle);
+	else
+		permit(b, request->id, &op);
 }
 
 static bool grant(struct broker *b, struct request *request, struct warm_slot *slot,
@@ -128,7 +138,7 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 	m.mounts = request->mounts;
 	m.variables = admit_variables(b, request->wish);
 	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
-	memcpy(m.grant.template, op.template, sizeof(m.grant.template));
+	memcpy(m.grant.template, request->template_name, sizeof(m.grant.template));
 	tell_gateway(b, &m,
 		     &(struct channel_fds){
 			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
@@ -147,6 +157,41 @@ static bool template_works(const struct node_status *node, const struct template
 	       refuse(obstacle, REFUSED_NOT_READY, "the node cannot start: %s", node->problem);
 }
 
+static bool post_works(const struct request *request, struct refusal *obstacle)
+{
+	if (request->post->state == TEMPLATE_FAILED)
+		return refuse(obstacle, REFUSED_NOT_READY, "the template %s failed: %s",
+			      request->reference, request->post->problem);
+	return request->post->state != TEMPLATE_UNUSED ||
+	       refuse(obstacle, REFUSED_NOT_READY, "the template %s was replaced or removed",
+		      request->reference);
+}
+
+/* Its name, state and size. */
+static struct template_status template_of(const struct broker *b, const struct request *request)
+{
+	if (!request->post)
+		return b->node.templates[request->template];
+
+	const struct sandbox_spec *spec = &request->post->order.spec;
+	struct template_status t = { .state = request->post->state,
+				     .cpus = spec->cpus,
+				     .memory_bytes = spec->memory_bytes,
+				     .disk_bytes = spec->disk_bytes };
+
+	memcpy(t.name, request->template_name, sizeof(t.name));
+	return t;
+}
+
+/* A configured template has only the default tag. */
+static bool refers_to(const char *reference, const char *name)
+{
+	size_t len = strlen(name);
+
+	return strncmp(reference, name, len) == 0 &&
+	       (!reference[len] || strcmp(reference + len, ":" DEFAULT_TAG) == 0);
+}
+
 static bool find_template(const struct broker *b, const char *name, uint32_t *index,
 			  struct refusal *obstacle)
 {
@@ -158,7 +203,7 @@ static bool find_template(const struct broker *b, const char *name, uint32_t *in
 
 		if (t->state == TEMPLATE_UNUSED)
 			continue;
-		if (strcmp(t->name, name) == 0)
+		if (refers_to(name, t->name))
 			return template_works(&b->node, t, obstacle);
 		snprintf(known + len, sizeof(known) - len, "%s%s", len ? ", " : "", t->name);
 	}
@@ -174,8 +219,10 @@ struct request request_of(const struct broker *b, const struct broker_msg *m, co
 	struct request request = { .id = m->id, .peer = m->peer, .arrived_ms = monotonic_ms() };
 
 	request.review_ms = request.arrived_ms + b->node.queue_timeout_ms;
-	snprintf(request.template_name, sizeof(request.template_name), "%s",
+	snprintf(request.reference, sizeof(request.reference), "%s",
 		 template[0] ? template : b->node.default_template);
+	memcpy(request.template_name, request.reference,
+	       MIN(strcspn(request.reference, ":"), sizeof(request.template_name) - 1));
 	return request;
 }
 
@@ -190,6 +237,9 @@ static void refuse_full(struct broker *b, const struct request *request)
 
 static void grant_or_queue(struct broker *b, struct request *request)
 {
+	if (request->post)
+		post_announce(b, request->post, false);
+
 	struct warm_slot *slot = shelf_find(&b->shelf, request->template);
 
 	if (slot) {
@@ -201,6 +251,32 @@ static void grant_or_queue(struct broker *b, struct request *request)
 		refuse_full(b, request);
 	}
 	request_done(b, request);
+}
+
+static bool has_its_bake(const struct request *request)
+{
+	return request->errand && request->errand->baked && request->post->state == TEMPLATE_READY;
+}
+
+/* It stands aside until the first review, which tells whether there is room for it. */
+void queue_add_errand(struct broker *b, struct request *model)
+{
+	model->errand->request = model;
+	if (has_its_bake(model)) {
+		errand_end(b, model->errand, NULL);
+	} else if (add_request(&b->runs, model)) {
+		queue_serve(b, model->template);
+		return;
+	} else {
+		refuse_full(b, model);
+	}
+	request_done(b, model);
+}
+
+void queue_withdraw(struct broker *b, struct request *request)
+{
+	remove_request(b, &b->runs, request);
+	queue_tell_core(b);
 }
 
 struct request *queue_hold(struct broker *b, struct request *model)
@@ -252,7 +328,8 @@ void queue_release(struct broker *b, struct request *held)
 {
 	struct refusal obstacle;
 
-	if (!find_template(b, held->template_name, &held->template, &obstacle)) {
+	if (!(held->post ? post_works(held, &obstacle) :
+			   find_template(b, held->reference, &held->template, &obstacle))) {
 		queue_refuse(b, held, &obstacle);
 		return;
 	}
@@ -278,55 +355,87 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	}
 }
 
-/* Whether it names no template, and has been seen to as one that may name a checkpoint. */
-static bool is_cloned(struct broker *b, const struct broker_msg *m, struct request *request)
-{
-	struct refusal obstacle;
+enum search {
+	SEARCH_FOUND,
+	SEARCH_REFUSED,
+	SEARCH_OVER /* the request has been seen to: it is asked again later, or names a checkpoint */
+};
 
-	return !find_template(b, request->template_name, &request->template, &obstacle) &&
-	       obstacle.reason == REFUSED_NO_TEMPLATE && clone_request(b, m, request);
+static bool hold_post(struct broker *b, const struct recruit *r, struct request *request,
+		      struct refusal *obstacle)
+{
+	request->post = enlist_hold(b, r, obstacle);
+	if (!request->post)
+		return false;
+	request->template = request->post->order.index;
+	memcpy(request->template_name, r->name, sizeof(request->template_name));
+	return post_works(request, obstacle);
+}
+
+/* The configuration's templates come first, then users', then checkpoints. */
+static enum search search(struct broker *b, const struct broker_msg *m, struct request *request,
+			  struct refusal *obstacle)
+{
+	struct refusal why;
+	struct recruit r;
+
+	if (find_template(b, request->reference, &request->template, obstacle))
+		return SEARCH_FOUND;
+	if (obstacle->reason != REFUSED_NO_TEMPLATE)
+		return SEARCH_REFUSED;
+	if (catalog_defers(b, m))
+		return SEARCH_OVER;
+	if (library_resolve(b, m->peer.tenant, request->reference, &r, &why))
+		return hold_post(b, &r, request, obstacle) ? SEARCH_FOUND : SEARCH_REFUSED;
+	if (why.reason == REFUSED_NO_TEMPLATE && !strchr(request->reference, ':'))
+		return clone_request(b, m, request) ? SEARCH_OVER : SEARCH_REFUSED;
+	*obstacle = why;
+	return SEARCH_REFUSED;
 }
 
 void queue_ask_run(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->run.template);
+	enum search found = SEARCH_REFUSED;
 	struct refusal obstacle;
 
 	memcpy(request.command, m->run.command, sizeof(request.command));
-	if (!peer_is_welcome(b->trust, &m->peer, &obstacle)) {
-		refuse_run(b, &request, &obstacle);
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
+	    ((m->mounts.count > 0 && catalog_defers(b, m)) ||
+	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
-	}
-	if ((m->mounts.count > 0 && catalog_defers(b, m)) || is_cloned(b, m, &request))
-		return;
-	if (find_template(b, request.template_name, &request.template, &obstacle) &&
-	    admit_first(b, m, &request.wish, &obstacle))
+	if (found == SEARCH_FOUND && admit_first(b, m, &request.wish, &obstacle)) {
 		place(b, m, &request);
-	else
+	} else {
 		refuse_run(b, &request, &obstacle);
+		request_done(b, &request);
+	}
 }
 
 void queue_ask_create(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->order.template);
+	enum search found = SEARCH_REFUSED;
 	struct refusal obstacle;
 	const struct operation refused = { .kind = OPERATION_CREATE,
 					   .peer = &m->peer,
-					   .template = request.template_name,
+					   .template = request.reference,
 					   .obstacle = &obstacle };
-	bool welcome = peer_is_welcome(b->trust, &m->peer, &obstacle);
 
-	if (welcome && m->mounts.count > 0 && catalog_defers(b, m))
+	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
+	    ((m->mounts.count > 0 && catalog_defers(b, m)) || life_repeat(b, m) ||
+	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
-	if (welcome && (life_repeat(b, m) || is_cloned(b, m, &request)))
-		return;
-	if (welcome && find_template(b, request.template_name, &request.template, &obstacle) &&
-	    (request.sandbox = sandbox_new(m, &b->node.templates[request.template], &obstacle)) &&
-	    admit_first(b, m, &request.wish, &obstacle)) {
+	if (found == SEARCH_FOUND) {
+		const struct template_status t = template_of(b, &request);
+
+		request.sandbox = sandbox_new(m, &t, &obstacle);
+	}
+	if (request.sandbox && admit_first(b, m, &request.wish, &obstacle)) {
 		place(b, m, &request);
 	} else {
-		sandbox_free(request.sandbox);
 		permit(b, m->id, &refused);
+		request_done(b, &request);
 	}
 }
 
@@ -335,12 +444,9 @@ void queue_cancel(struct broker *b, uint64_t id)
 	list_for_each(struct request, request, &b->held.list)
 		if (request->id == id)
 			remove_request(b, &b->held, request);
-	list_for_each(struct request, request, &b->runs.list) {
-		if (request->id == id) {
-			remove_request(b, &b->runs, request);
-			queue_tell_core(b);
-		}
-	}
+	list_for_each(struct request, request, &b->runs.list)
+		if (request->id == id && !request->errand)
+			queue_withdraw(b, request);
 }
 
 void queue_drop_gateway(struct broker *b)
@@ -349,7 +455,7 @@ void queue_drop_gateway(struct broker *b)
 		if (!gateway_is_there(b, request->id))
 			remove_request(b, &b->held, request);
 	list_for_each(struct request, request, &b->runs.list)
-		if (!gateway_is_there(b, request->id))
+		if (!request->errand && !gateway_is_there(b, request->id))
 			remove_request(b, &b->runs, request);
 }
 
@@ -362,15 +468,20 @@ static uint64_t cost_of(const struct template_status *t)
  * The queue's time limit is for a wait for room. A request for which there is room, and whose slot
  * or bake is only being made, waits for as long as any client would.
  */
-static bool may_wait_on(const struct broker *b, const struct request *request, bool has_room,
-			uint64_t now_ms, struct refusal *obstacle)
+static bool may_wait_on(const struct request *request, const struct template_status *t,
+			bool has_room, uint64_t now_ms, struct refusal *obstacle)
 {
-	const struct template_status *t = &b->node.templates[request->template];
 	unsigned long long waited_ms = now_ms - request->arrived_ms;
 
+	if (request->errand)
+		return waited_ms < ERRAND_MAX_MS ||
+		       refuse(obstacle, REFUSED_POOL_FULL,
+			      "no sandbox of %llu MiB could start in %d minutes: the pool is full, "
+			      "or other bakes have had all the turns",
+			      t->memory_bytes / MIB, ERRAND_MAX_MS / 60000);
 	if (now_ms < request->review_ms || (has_room && waited_ms < QUEUE_TIMEOUT_MAX_MS))
 		return true;
-	if (t->state == TEMPLATE_BAKING)
+	if (t->state == TEMPLATE_BAKING && (has_room || !request->post))
 		return refuse(obstacle, REFUSED_NOT_READY, "the template %s is still baking",
 			      t->name);
 	return refuse(obstacle, REFUSED_POOL_FULL,
@@ -385,34 +496,71 @@ static bool still_stands(const struct broker *b, const struct request *request,
 {
 	uint32_t index;
 
-	return find_template(b, request->template_name, &index, obstacle) &&
+	if (request->post)
+		return enlist_size_fits(b, &request->post->order.spec, obstacle);
+	return find_template(b, request->reference, &index, obstacle) &&
 	       (index == request->template ||
 		refuse(obstacle, REFUSED_NOT_READY, "the template %s was replaced",
 		       request->template_name));
 }
 
+/* Returns whether that has changed. All insist at the same time, so that clients have the rest of it. */
+static bool review_aside(struct request *request, bool has_room, uint64_t now_ms)
+{
+	bool before = request->aside;
+
+	request->aside = request->errand && !has_room &&
+			 now_ms % ERRAND_PERIOD_MS < ERRAND_PERIOD_MS - ERRAND_INSISTS_MS;
+	return request->aside != before;
+}
+
 void queue_review(struct broker *b)
 {
-	uint64_t needed_bytes = b->node.revived_bytes, now_ms = monotonic_ms();
-	uint32_t before = b->runs.count;
+	uint64_t needed_bytes = b->node.revived_bytes + b->node.enlisted_bytes;
+	uint64_t now_ms = monotonic_ms();
 	struct refusal obstacle;
+	bool changed = false;
 
 	for (uint32_t i = 0; i < b->node.template_count; i++)
 		needed_bytes += b->node.templates[i].slots[SLOT_BUSY] *
 				cost_of(&b->node.templates[i]);
 	list_for_each(struct request, request, &b->runs.list) {
-		const struct template_status *t = &b->node.templates[request->template];
-		bool has_room = needed_bytes + cost_of(t) <= b->node.pool_bytes;
+		const struct template_status t = template_of(b, request);
+		bool has_room = needed_bytes + cost_of(&t) <= b->node.pool_bytes;
 
-		if (still_stands(b, request, &obstacle) &&
-		    may_wait_on(b, request, has_room, now_ms, &obstacle)) {
-			needed_bytes += cost_of(t);
-			if (now_ms >= request->review_ms)
-				request->review_ms = now_ms + REVIEW_AGAIN_MS;
-		} else {
+		if (!still_stands(b, request, &obstacle) ||
+		    !may_wait_on(request, &t, has_room, now_ms, &obstacle)) {
 			refuse_run(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
+			changed = true;
+			continue;
 		}
+		changed |= review_aside(request, has_room, now_ms);
+		/* Core has counted the bakes that run, and those that wait for a turn hold up nobody. */
+		if (!request->post || (t.state == TEMPLATE_READY && (has_room || !request->errand)))
+			needed_bytes += cost_of(&t);
+		if (now_ms >= request->review_ms)
+			request->review_ms = now_ms + REVIEW_AGAIN_MS;
+	}
+	if (changed)
+		queue_tell_core(b);
+}
+
+void queue_review_post(struct broker *b, const struct post *post)
+{
+	uint32_t before = b->runs.count;
+	struct refusal obstacle;
+
+	list_for_each(struct request, request, &b->runs.list) {
+		if (request->post != post)
+			continue;
+		if (has_its_bake(request))
+			errand_end(b, request->errand, NULL);
+		else if (!post_works(request, &obstacle))
+			refuse_run(b, request, &obstacle);
+		else
+			continue;
+		remove_request(b, &b->runs, request);
 	}
 	if (b->runs.count != before)
 		queue_tell_core(b);
@@ -424,7 +572,7 @@ void queue_review_trust(struct broker *b)
 	struct refusal obstacle;
 
 	list_for_each(struct request, request, &b->runs.list) {
-		if (!peer_is_welcome(b->trust, &request->peer, &obstacle)) {
+		if (!request->errand && !peer_is_welcome(b->trust, &request->peer, &obstacle)) {
 			refuse_run(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 		}
@@ -436,15 +584,17 @@ void queue_review_trust(struct broker *b)
 void queue_serve(struct broker *b, uint32_t template)
 {
 	list_for_each(struct request, request, &b->runs.list) {
-		if (request->template != template)
+		if (request->template != template || (request->errand && request->errand->baked))
 			continue;
 
 		struct warm_slot *slot = shelf_find(&b->shelf, template);
 
 		if (!slot)
 			return;
-		grant(b, request, slot, slot->booted ? START_BOOT : START_RESTORE);
-		remove_request(b, &b->runs, request);
-		queue_tell_core(b);
+		if (request->errand)
+			errand_grant(b, request->errand, slot);
+		else
+			grant(b, request, slot, slot->booted ? START_BOOT : START_RESTORE);
+		queue_withdraw(b, request);
 	}
 }

@@ -3,6 +3,7 @@
 
 #include "supervisor/broker/broker.h"
 
+struct errand;
 struct request;
 
 /* What a request brings along. It lives inside something of its maker's. */
@@ -21,8 +22,12 @@ struct request {
 	uint64_t id;
 	struct peer peer;
 	struct sandbox *sandbox; /* a create's, which the request owns until it has a slot */
+	char reference[TEMPLATE_REF_SIZE];
 	char template_name[TEMPLATE_NAME_SIZE];
-	uint32_t template; /* its index, for as long as that has this name */
+	uint32_t template;     /* its index, for as long as that has this name or post */
+	struct post *post;     /* held; NULL unless it is enlisted */
+	struct errand *errand; /* unless NULL, no gateway has asked for it */
+	bool aside;	       /* an errand's: core is not told of it for now */
 	char command[sizeof(((struct broker_msg *)0)->run.command)];
 	uint64_t arrived_ms;
 	uint64_t review_ms;
@@ -53,11 +58,18 @@ bool queue_grant_revived(struct broker *b, struct request *held, struct warm_slo
 /* Refuses all of the tenant's, held or queued. */
 void queue_refuse_tenant(struct broker *b, const char *tenant, const struct refusal *obstacle);
 
+/* As a client's, for an errand, whose request this sets unless it ends at once. */
+void queue_add_errand(struct broker *b, struct request *model);
+/* Frees one that is queued, with no answer. */
+void queue_withdraw(struct broker *b, struct request *request);
+
 void queue_tell_core(struct broker *b);
 /* After a CORE_OFFER, a CORE_STATUS and a CORE_TRUST. */
 void queue_serve(struct broker *b, uint32_t template);
 void queue_review(struct broker *b);
 void queue_review_trust(struct broker *b);
+/* After its state has changed. */
+void queue_review_post(struct broker *b, const struct post *post);
 
 void queue_cancel(struct broker *b, uint64_t id);
 void queue_drop_gateway(struct broker *b);

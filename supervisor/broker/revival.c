@@ -100,7 +100,7 @@ static void await_core(struct broker *b, struct change *c);
 /* Core counts all that wait as needed, and serves those that came later after this one. */
 static bool has_room(const struct broker *b, const struct revival_change *r)
 {
-	uint64_t needed_bytes = b->node.revived_bytes, later_bytes = 0;
+	uint64_t needed_bytes = b->node.revived_bytes + b->node.enlisted_bytes, later_bytes = 0;
 
 	for (const struct template_status *t = b->node.templates;
 	     t < b->node.templates + b->node.template_count; t++)

@@ -13,6 +13,7 @@
 struct sealed_wish {
 	char tenant[TENANT_NAME_MAX + 1];
 	struct span bytes;
+	bool for_build;
 };
 
 static void sealed_fields(struct wire *w, void *message)
@@ -21,6 +22,7 @@ static void sealed_fields(struct wire *w, void *message)
 
 	WIRE_TEXT(w, sealed->tenant);
 	wire_span(w, &sealed->bytes, WISH_BYTES_MAX);
+	wire_bool(w, &sealed->for_build);
 }
 
 int wish_new(const char *tenant, const struct egress_wish *fields, struct wish **out)
@@ -78,13 +80,26 @@ void wish_close(struct egress_wish *fields)
 int wish_seal(const struct wish *wish)
 {
 	cleanup_wipe struct buf bytes = BUF_INIT(SEALED_MAX);
-	struct sealed_wish sealed = { .bytes = span_of(wish->bytes, wish->len) };
+	struct sealed_wish sealed = { .bytes = span_of(wish->bytes, wish->len),
+				      .for_build = wish->for_build };
 	int r = buf_reserve(&bytes, bytes.max);
 
 	memcpy(sealed.tenant, wish->tenant, sizeof(sealed.tenant));
 	if (r == 0)
 		r = wire_encode(sealed_fields, &sealed, &bytes);
 	return r ?: sealed_new(buf_span(&bytes));
+}
+
+int wish_seal_for_build(const char *tenant)
+{
+	static struct egress_wish nothing;
+	cleanup_wish struct wish *wish = NULL;
+	int r = wish_new(tenant, &nothing, &wish);
+
+	if (r < 0)
+		return r;
+	wish->for_build = true;
+	return wish_seal(wish);
 }
 
 struct wish *wish_unseal(int fd)
@@ -98,6 +113,8 @@ struct wish *wish_unseal(int fd)
 	    wire_decode(sealed_fields, &sealed, buf_span(&bytes)) == 0 &&
 	    wire_decode(egress_wish_fields, &fields, sealed.bytes) == 0)
 		wish_new(sealed.tenant, &fields, &wish);
+	if (wish)
+		wish->for_build = sealed.for_build;
 	wish_close(&fields);
 	return wish;
 }

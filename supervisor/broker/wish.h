@@ -10,6 +10,7 @@ struct wish {
 	unsigned int holders;
 	char tenant[TENANT_NAME_MAX + 1]; /* whose stored secrets it names */
 	bool has_credentials;
+	bool for_build; /* nothing that a client sends, or that is saved, can set this */
 	size_t len;
 	uint8_t bytes[]; /* a struct egress_wish */
 };
@@ -27,6 +28,8 @@ void wish_close(struct egress_wish *fields);
 
 /* A sealed file for CORE_WISH that the caller owns, or a negative errno. */
 int wish_seal(const struct wish *wish);
+/* The same for a builder's sandbox, which has `egress.build` and nothing else. */
+int wish_seal_for_build(const char *tenant);
 /* From such a file, or NULL. */
 struct wish *wish_unseal(int fd);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/build_msg.h"
+#include "lib/channel.h"
 #include "lib/core_msg.h"
 
 #define BUILDER_TEMPLATE "base"

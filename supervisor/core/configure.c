@@ -41,7 +41,7 @@ struct held_plan {
 static struct order waiting = { .text = -1 }, running = { .text = -1 };
 static struct job job;
 static struct held_plan *in_force, *planned;
-static int network_text = -1, ceiling = -1, storage = -1;
+static int network_text = -1, ceiling = -1, storage = -1, sealed_plan = -1;
 static uint32_t network_unanswered;
 static struct config_order mounted_by;
 static char egress_ca[AGENT_TRUST_MAX + 1]; /* its certificate, if there is one */
@@ -66,6 +66,7 @@ void configure_tell_broker(void)
 {
 	tell_rules(CORE_CEILING, ceiling);
 	tell_rules(CORE_STORAGE, storage);
+	tell_rules(CORE_PLAN, sealed_plan);
 }
 
 static int set_rules(enum core_msg_type type, int *sealed, struct span encoded)
@@ -331,6 +332,11 @@ static void take_plan(void)
 	/* A self-test may have taken an index since the plan was made. */
 	if (templates_have_room(&core.pool.templates, plan, &err) < 0) {
 		finish(err.text);
+		return;
+	}
+	if (!core.no_kvm.text[0] &&
+	    set_rules(CORE_PLAN, &sealed_plan, buf_span(&planned->bytes)) < 0) {
+		finish("the templates cannot be handed to the broker");
 		return;
 	}
 	memcpy(core.name, plan->name, sizeof(core.name));

@@ -1,10 +1,12 @@
 #include "supervisor/core/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -14,7 +16,7 @@
 #include "lib/store.h"
 #include "lib/tls.h"
 
-/* Holds the one bake in progress, and sandboxes' disks, which have no names. */
+/* Holds the bakes in progress, and sandboxes' disks, which have no names. */
 #define SCRATCH_DIR STATE_DIR "/scratch"
 
 static const struct {
@@ -26,16 +28,31 @@ static const struct {
 	{ STATE_SECRETS_DIR, USER_BROKER },
 	{ STATE_DIR "/" STORE_BAKES, USER_STORE },
 	{ STATE_DIR "/" STORE_KEYS, USER_STORE },
+	{ STATE_DIR "/" STORE_CACHE, USER_STORE },
 	{ STATE_DIR "/" DEPOT_DIR, USER_STORE },
 	{ STATE_DIR "/" DEPOT_ITEMS, USER_STORE },
 };
 
-static const char *scratch_path(enum bake_file file)
+static const char *scratch_path(uint64_t bake, enum bake_file file)
 {
 	static char path[64];
 
-	snprintf(path, sizeof(path), "%s/%s", SCRATCH_DIR, bake_file_names[file]);
+	snprintf(path, sizeof(path), "%s/%llu.%s", SCRATCH_DIR, (unsigned long long)bake,
+		 bake_file_names[file]);
 	return path;
+}
+
+void files_clear_scratch(bool (*is_over)(uint64_t bake))
+{
+	DIR *listing = opendir(SCRATCH_DIR);
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (entry->d_name[0] != '.' &&
+		    (!is_over || is_over(strtoull(entry->d_name, NULL, 10))))
+			unlinkat(dirfd(listing), entry->d_name, 0);
+	closedir(listing);
 }
 
 int files_init_passing(struct error *err)
@@ -62,8 +79,7 @@ int files_init(struct error *err)
 		    (st.st_uid != owner && lchown(path, owner, owner) < 0))
 			return fail(err, -errno, "make %s: %m. Check the state disk.", path);
 	}
-	for (int file = 0; file < BAKE_FILES; file++)
-		unlink(scratch_path(file));
+	files_clear_scratch(NULL);
 	return 0;
 }
 
@@ -78,10 +94,10 @@ int files_open_roots(int *fd, struct error *err)
 	return open_into(fd, AT_FDCWD, TLS_ROOTS_PATH, O_RDONLY, err);
 }
 
-static int open_scratch(int *fd, enum bake_file file, struct error *err)
+static int open_scratch(int *fd, uint64_t bake, enum bake_file file, struct error *err)
 {
-	unlink(scratch_path(file));
-	return open_into(fd, AT_FDCWD, scratch_path(file), O_RDWR | O_CREAT | O_EXCL, err);
+	unlink(scratch_path(bake, file));
+	return open_into(fd, AT_FDCWD, scratch_path(bake, file), O_RDWR | O_CREAT | O_EXCL, err);
 }
 
 static int open_kernel(int fds[JAIL_FDS], struct error *err)
@@ -120,11 +136,12 @@ static int open_to_boot(int fds[JAIL_FDS], uint64_t disk_bytes, struct error *er
 	return 0;
 }
 
-static int open_to_restore(int fds[JAIL_FDS], const char *key, struct error *err)
+static int open_to_restore(int fds[JAIL_FDS], const struct template_files *files, struct error *err)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s/%s", STATE_DIR, STORE_KEYS, key);
+	snprintf(path, sizeof(path), "%s/%s/%s", STATE_DIR,
+		 files->cached ? STORE_CACHE : STORE_KEYS, files->key);
 
 	/* Through the directory, so that all three are of one bake even if the key moves on. */
 	cleanup_close int bake = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -136,55 +153,85 @@ static int open_to_restore(int fds[JAIL_FDS], const char *key, struct error *err
 		r = open_into(into[file], bake, bake_file_names[file], O_RDONLY, err);
 	if (r == 0 && ioctl(fds[VMM_FD_DISK], FICLONE, disk) < 0)
 		return fail(err, -errno, "clone the bake's disk: %m");
+	/* The lock lasts as long as the vmm's mapping, and tells kiln-store that the bake is in use. */
+	if (r == 0 && files->cached)
+		flock(fds[VMM_FD_MEMORY], LOCK_SH | LOCK_NB);
 	return r;
 }
 
-int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct template_plan *plan,
-		       const char *key, struct error *err)
+/* The depot wrote it, so no symbolic link will do. Returns the directory. */
+static int open_item(const char *path, const char *noun, struct error *err)
 {
-	char root[PATH_MAX];
-	int r;
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+				.resolve = RESOLVE_NO_SYMLINKS };
+	int dir = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 
-	snprintf(root, sizeof(root), "%s/%s/root.erofs", TEMPLATES_DIR, plan->source);
-	if ((r = open_into(&fds[VMM_FD_ROOT], AT_FDCWD, root, O_RDONLY, err)) < 0)
-		return r;
-	if (mode != VMM_BAKE)
-		r = open_own(fds, err);
-	else if ((r = open_proc(fds, err)) == 0 &&
-		 (r = open_scratch(&fds[VMM_FD_STATE], BAKE_STATE, err)) == 0 &&
-		 (r = open_scratch(&fds[VMM_FD_MEMORY], BAKE_MEMORY, err)) == 0)
-		r = open_scratch(&fds[VMM_FD_DISK], BAKE_DISK, err);
-	if (r < 0)
-		return r;
-	return mode == VMM_RESTORE ? open_to_restore(fds, key, err) :
-				     open_to_boot(fds, plan->spec.disk_bytes, err);
+	return dir < 0 ? fail(err, -errno, "open the %s: %m", noun) : dir;
 }
 
-static int open_saved(int *fd, int save, enum save_file file, struct error *err)
+static int open_stored(int *fd, int item, const char *noun, enum save_file file, struct error *err)
 {
 	const char *name = save_file_names[file];
 	struct stat st;
 
 	/* A FIFO would otherwise hold us here. */
-	*fd = openat(save, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	*fd = openat(item, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (*fd < 0 && errno == ENOENT && file == SAVE_BASE)
 		return 0;
 	if (*fd < 0 || fstat(*fd, &st) < 0)
-		return fail(err, -errno, "open the save's file %s: %m", name);
+		return fail(err, -errno, "open the %s's file %s: %m", noun, name);
 	return S_ISREG(st.st_mode) ?
 		       0 :
-		       fail(err, -EINVAL, "the save's %s is not a regular file", name);
+		       fail(err, -EINVAL, "the %s's %s is not a regular file", noun, name);
+}
+
+static int open_root(int *fd, const char *source, const char *item, struct error *err)
+{
+	char path[PATH_MAX];
+
+	if (!item[0]) {
+		snprintf(path, sizeof(path), "%s/%s/root.erofs", TEMPLATES_DIR, source);
+		return open_into(fd, AT_FDCWD, path, O_RDONLY, err);
+	}
+	snprintf(path, sizeof(path), "%s/%s/%s", STATE_DIR, DEPOT_ITEMS, item);
+
+	int r = open_item(path, "template", err);
+	cleanup_close int dir = MAX(r, -1);
+
+	return r < 0 ? r : open_stored(fd, dir, "template", SAVE_ROOT, err);
+}
+
+int files_open_for_vmm(int fds[JAIL_FDS], enum vmm_mode mode, const struct template_plan *plan,
+		       const struct template_files *files, struct error *err)
+{
+	int r = open_root(&fds[VMM_FD_ROOT], plan->source, files->item, err);
+
+	if (r < 0)
+		return r;
+	if (mode != VMM_BAKE)
+		r = open_own(fds, err);
+	else if ((r = open_proc(fds, err)) == 0 &&
+		 (r = open_scratch(&fds[VMM_FD_STATE], files->bake, BAKE_STATE, err)) == 0 &&
+		 (r = open_scratch(&fds[VMM_FD_MEMORY], files->bake, BAKE_MEMORY, err)) == 0)
+		r = open_scratch(&fds[VMM_FD_DISK], files->bake, BAKE_DISK, err);
+	if (r < 0)
+		return r;
+	return mode == VMM_RESTORE ? open_to_restore(fds, files, err) :
+				     open_to_boot(fds, plan->spec.disk_bytes, err);
+}
+
+static int open_saved(int *fd, int save, enum save_file file, struct error *err)
+{
+	return open_stored(fd, save, "save", file, err);
 }
 
 int files_open_save(int fds[JAIL_FDS], int *disk, const char *path, bool with_memory,
 		    struct error *err)
 {
-	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				.resolve = RESOLVE_NO_SYMLINKS };
-	cleanup_close int save = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-	int r = save < 0 ? fail(err, -errno, "open the save: %m") : 0;
+	int r = open_item(path, "save", err);
+	cleanup_close int save = MAX(r, -1);
 
-	r = r ?: open_saved(disk, save, SAVE_DISK, err);
+	r = r < 0 ? r : open_saved(disk, save, SAVE_DISK, err);
 	r = r ?: open_saved(&fds[VMM_FD_ROOT], save, SAVE_ROOT, err);
 	if (!with_memory)
 		return r;
@@ -209,12 +256,14 @@ int files_open_for_revival(int fds[JAIL_FDS], const struct revival *revival, str
 
 int files_open_for_seal(struct jail *jail, struct error *err)
 {
+	const struct template_files *files = jail->argument;
 	int r = 0;
 
 	for (int file = 0; r == 0 && file < BAKE_FILES; file++) {
-		r = open_into(&jail->fds[STORE_FD_FIRST + file], AT_FDCWD, scratch_path(file),
-			      O_RDONLY, err);
-		unlink(scratch_path(file));
+		const char *path = scratch_path(files->bake, file);
+
+		r = open_into(&jail->fds[STORE_FD_FIRST + file], AT_FDCWD, path, O_RDONLY, err);
+		unlink(path);
 	}
 	return r;
 }

@@ -27,6 +27,7 @@ enum user {
 	USER_STS,
 	USER_FIRST_VMM = 10000,
 	USER_FIRST_EGRESS = 20000,
+	USER_FIRST_BUILD = 30000,
 };
 
 /* A directory of the node, without the mounts below it, at a name directly under the jail's root. */

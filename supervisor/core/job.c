@@ -8,7 +8,7 @@
 
 /* Nearly all of it is cache of the snapshots that helpers read, which then stays charged here. */
 #define JOBS_MEMORY_BYTES (16 * GIB)
-#define JOBS_TASKS 16
+#define JOBS_TASKS 32
 
 struct jail job_jail(const char *const *argv, uid_t user)
 {

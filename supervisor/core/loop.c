@@ -75,15 +75,28 @@ void loop_wait(uint64_t until_ms)
 	}
 }
 
-int watch_lend(struct watch *watch, int *fd, void (*ready)(struct watch *watch))
+static int add_watch(struct watch *watch, int *fd, uint32_t events,
+		     void (*ready)(struct watch *watch))
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+	struct epoll_event event = { .events = events, .data.ptr = watch };
 
 	*watch = (struct watch){ .fd = -1, .ready = ready };
 	if (epoll_ctl(epoll, EPOLL_CTL_ADD, *fd, &event) < 0)
 		return -errno;
 	watch->fd = take_fd(fd);
 	return 0;
+}
+
+int watch_lend(struct watch *watch, int *fd, void (*ready)(struct watch *watch))
+{
+	return add_watch(watch, fd, EPOLLIN, ready);
+}
+
+int watch_start_hangup(struct watch *watch, int fd, void (*ready)(struct watch *watch))
+{
+	cleanup_close int taken = fd;
+
+	return add_watch(watch, &taken, 0, ready);
 }
 
 int watch_start(struct watch *watch, int fd, void (*ready)(struct watch *watch))

@@ -28,9 +28,11 @@ void loop_wait(uint64_t until_ms);
 
 /* Takes fd, also when it fails. Returns 0 or a negative errno. */
 int watch_start(struct watch *watch, int fd, void (*ready)(struct watch *watch));
+/* The same, but ready is called only once it has hung up. */
+int watch_start_hangup(struct watch *watch, int fd, void (*ready)(struct watch *watch));
 /* Closes the descriptor, if there is one. No event for it is delivered afterwards. */
 void watch_stop(struct watch *watch);
-/* As those two, for a descriptor that outlasts the watch: a failure leaves it, and the end returns it. */
+/* As watch_start() and watch_stop(), for a descriptor that outlasts the watch: a failure leaves it, and the end returns it. */
 int watch_lend(struct watch *watch, int *fd, void (*ready)(struct watch *watch));
 int watch_release(struct watch *watch);
 

@@ -9,6 +9,7 @@
 #include "lib/log.h"
 #include "lib/version.h"
 #include "supervisor/core/boot.h"
+#include "supervisor/core/cache.h"
 #include "supervisor/core/cgroup.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/console.h"
@@ -67,6 +68,7 @@ static _Noreturn void supervise(void)
 		sooner(&next_ms, gateways_tend(now_ms));
 		sooner(&next_ms, status_watch_disk(now_ms));
 		status_tend();
+		sooner(&next_ms, cache_tend(now_ms));
 		sooner(&next_ms, shutdown_tend(now_ms));
 		loop_wait(next_ms);
 	}

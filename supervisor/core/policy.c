@@ -14,7 +14,7 @@ static bool may_be_passed(const struct policy_input *in, uint32_t t)
 {
 	const struct policy_template *template = &in->templates[t];
 
-	return !template->can_start ||
+	return !template->can_start || (template->yields && !fits(in, template->cost_bytes)) ||
 	       (template->baking && template->cost_bytes > in->unkept_bytes);
 }
 
@@ -102,7 +102,7 @@ static struct decision keep_warm(const struct policy_input *in, const uint32_t *
 
 struct decision policy_decide(const struct policy_input *in)
 {
-	uint32_t wanted[TEMPLATES_MAX] = { 0 };
+	uint32_t wanted[TABLE_MAX] = { 0 };
 	uint32_t turn = in->revival_bytes > 0 ? in->revival_turn : UINT32_MAX;
 	struct decision start = { DO_REVIVE, 0 };
 	uint64_t cost = in->revival_bytes;

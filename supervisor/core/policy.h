@@ -14,6 +14,7 @@ struct policy_template {
 	bool can_start;
 	bool baking; /* so its demand is its own, and never gives up */
 	uint32_t warm_extra;
+	bool yields; /* its demand is its own too, and takes only memory that is free */
 };
 
 struct policy_input {
@@ -25,9 +26,9 @@ struct policy_input {
 	uint32_t young; /* sandboxes handed over so lately that their answer may be moments away */
 	uint32_t cpus;
 	uint32_t template_count;
-	struct policy_template templates[TEMPLATES_MAX];
+	struct policy_template templates[TABLE_MAX];
 	uint32_t demand_count;
-	uint32_t demands[TEMPLATES_MAX + QUEUE_MAX]; /* a template each, most urgent first */
+	uint32_t demands[TABLE_MAX + QUEUE_MAX]; /* a template each, most urgent first */
 	/* The oldest save that waits for a slot: its cost, or 0, and how many demands are ahead of it. */
 	uint64_t revival_bytes;
 	uint32_t revival_turn;

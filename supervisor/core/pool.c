@@ -29,29 +29,59 @@ int pool_init(struct pool *pool, int kvm, struct service *broker, struct error *
 	pool->kvm = kvm;
 	pool->broker = broker;
 	list_init(&pool->roster.astir);
+	enlisted_init(&pool->enlisted, &pool->templates, broker);
 	return templates_init(&pool->templates, err);
 }
 
+/* Past the last template that is in use. Between the two kinds lie unused ones, without a plan. */
+static uint32_t table_end(const struct pool *pool)
+{
+	return MAX(pool->templates.count, pool->enlisted.end);
+}
+
 /* A template that is not ready wants one slot of its own, to bake or to prove, and no others. */
+static bool wants_one(const struct template *t)
+{
+	return t->stage == STAGE_BAKING || t->stage == STAGE_PROVING;
+}
+
+static bool can_start(const struct pool *pool, const struct template *t, uint64_t now_ms)
+{
+	if (t->recruit && t->stage == STAGE_BAKING)
+		return enlisted_may_bake(&pool->enlisted, t, pool->cpus);
+	return (wants_one(t) || t->stage == STAGE_READY) && now_ms >= t->slot_backoff.until_ms;
+}
+
+/* After the pool has shrunk, users' warm counts get only what the configuration's leave. */
 static void survey_templates(const struct pool *pool, uint64_t now_ms, struct policy_input *in)
 {
+	uint64_t left_bytes = pool->plan->pool_bytes;
+
 	for (uint32_t i = 0; i < in->template_count; i++) {
 		const struct template *t = &pool->templates.at[i];
-		bool wants_one = t->stage == STAGE_BAKING || t->stage == STAGE_PROVING;
 
+		in->templates[i] = (struct policy_template){ .can_start = false };
+		if (t->stage == STAGE_UNUSED)
+			continue;
+
+		uint64_t cost = slot_cost_bytes(&t->plan->spec);
+		uint32_t warm = t->recruit ? MIN(t->plan->warm, left_bytes / cost) : t->plan->warm;
+
+		left_bytes -= MIN(warm * cost, left_bytes);
 		in->templates[i] = (struct policy_template){
-			.cost_bytes = slot_cost_bytes(&t->plan->spec),
-			.warm_target = t->stage == STAGE_READY ? t->plan->warm : 0,
-			.can_start = (wants_one || t->stage == STAGE_READY) &&
-				     now_ms >= t->slot_backoff.until_ms,
-			.baking = wants_one,
+			.cost_bytes = cost,
+			.warm_target = t->stage == STAGE_READY ? warm : 0,
+			.can_start = can_start(pool, t, now_ms),
+			.baking = wants_one(t) && !t->recruit,
 			.warm_extra = t->stage == STAGE_READY ? t->surge.extra : 0,
+			.yields = wants_one(t) && t->recruit,
 		};
-		if (wants_one)
+		if (in->templates[i].baking)
 			in->demands[in->demand_count++] = i;
 	}
 }
 
+/* An enlisted template's own slot has the turn of its first request, or else the last. */
 static void survey_queue(const struct pool *pool, struct policy_input *in)
 {
 	const struct waiting_revival *oldest = pool->revivals.at;
@@ -59,11 +89,28 @@ static void survey_queue(const struct pool *pool, struct policy_input *in)
 	in->revival_bytes = pool->revivals.count > 0 ? revival_cost_bytes(&oldest->order) : 0;
 	in->revival_turn = in->demand_count;
 	for (uint32_t i = 0; i < pool->queue_count; i++) {
-		if (pool->templates.at[pool->queue[i]].stage == STAGE_READY)
-			in->demands[in->demand_count++] = pool->queue[i];
+		uint32_t t = pool->queue[i];
+
+		if (t < in->template_count &&
+		    (pool->templates.at[t].stage == STAGE_READY || in->templates[t].yields)) {
+			in->demands[in->demand_count++] = t;
+			in->templates[t].yields = false;
+		}
 		if (i < oldest->ahead)
 			in->revival_turn = in->demand_count;
 	}
+	for (uint32_t t = TEMPLATES_MAX; t < in->template_count; t++)
+		if (in->templates[t].yields)
+			in->demands[in->demand_count++] = t;
+}
+
+/* Whether a request waits for a slot, and not for a bake, which may take minutes. */
+static bool is_pressed(const struct pool *pool)
+{
+	for (uint32_t i = 0; i < pool->queue_count; i++)
+		if (pool->templates.at[pool->queue[i]].stage == STAGE_READY)
+			return true;
+	return false;
 }
 
 static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input *in)
@@ -74,7 +121,7 @@ static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input
 	in->unkept_bytes = budget - MIN(pool->roster.resting_kept_bytes, budget);
 	in->leaving_bytes = in->warming = in->young = in->demand_count = 0;
 	in->cpus = pool->cpus;
-	in->template_count = pool->templates.count;
+	in->template_count = table_end(pool);
 	survey_templates(pool, now_ms, in);
 	survey_queue(pool, in);
 	for_each_astir(slot, pool) {
@@ -83,7 +130,7 @@ static void survey(const struct pool *pool, uint64_t now_ms, struct policy_input
 		in->leaving_bytes += slot->leaving ? slot->cost_bytes : 0;
 		if (slot->record_fd >= 0)
 			in->unkept_bytes -= MIN(slot->cost_bytes, in->unkept_bytes);
-		in->warming += slot->state == SLOT_WARMING;
+		in->warming += slot_is_starting(slot, now_ms);
 		in->young += slot_is_young(slot, now_ms);
 		if (is_available(slot))
 			in->templates[template_index(pool, slot)].available++;
@@ -109,10 +156,12 @@ static void start(struct pool *pool, struct slot_order order)
 
 static void start_from_template(struct pool *pool, struct template *t, bool urgent)
 {
+	if (t->recruit && t->stage == STAGE_BAKING)
+		enlisted_begin_bake(&pool->enlisted, t);
 	start(pool,
 	      (struct slot_order){ .template = t,
 				   .urgent = urgent,
-				   .rehearse = t->stage != STAGE_READY || pool->queue_count == 0 });
+				   .rehearse = t->stage != STAGE_READY || !is_pressed(pool) });
 }
 
 static void start_from_save(struct pool *pool)
@@ -200,6 +249,7 @@ static void offer(struct pool *pool, struct slot *slot)
 	m.type = CORE_OFFER;
 	m.slot.serial = slot->serial;
 	m.slot.template = template_index(pool, slot);
+	m.slot.token = enlisted_token(slot->template);
 	m.slot.booted = slot->mode == VMM_BOOT;
 	memcpy(m.slot.sandbox, slot->sandbox, sizeof(m.slot.sandbox));
 	if (r < 0)
@@ -239,7 +289,7 @@ static void tend_templates_slot(struct pool *pool, struct slot *slot)
 		offer(pool, slot);
 	else if (slot->state == SLOT_ENDING && slot->offered)
 		reclaim(pool, slot);
-	if (slot->state == SLOT_WARMING && ready && pool->queue_count > 0)
+	if (slot->state == SLOT_WARMING && ready && is_pressed(pool))
 		slot_hurry(slot, true);
 }
 
@@ -273,8 +323,11 @@ static uint64_t tend_surges(struct pool *pool, uint64_t now_ms)
 {
 	uint64_t next_ms = NEVER;
 
-	for (struct template *t = pool->templates.at;
-	     t < pool->templates.at + pool->templates.count; t++) {
+	for (struct template *t = pool->templates.at; t < pool->templates.at + table_end(pool);
+	     t++) {
+		if (t->stage == STAGE_UNUSED)
+			continue;
+
 		uint64_t due_ms = surge_tend(&t->surge, t->plan->warm ? pool->plan->extra_warm : 0,
 					     now_ms);
 
@@ -317,6 +370,8 @@ uint64_t pool_tend(struct pool *pool, uint64_t now_ms)
 	struct error why;
 
 	next_ms = MIN(next_ms, due_ms);
+	due_ms = enlisted_tend(&pool->enlisted, now_ms);
+	next_ms = MIN(next_ms, due_ms);
 	while (revivals_take_unfit(&pool->revivals, pool->plan->pool_bytes, &token, &why))
 		slot_tell_not_revived(pool->broker, token, why.text);
 	survey(pool, now_ms, &in);
@@ -355,6 +410,32 @@ static void take(struct pool *pool, struct slot *slot)
 		memmove(&queue[at], &queue[at + 1], (--pool->queue_count - at) * sizeof(*queue));
 		revivals_move_up(&pool->revivals, at, 1);
 	}
+	if (slot->template->recruit)
+		slot->template = &pool->dismissed;
+}
+
+/* None of its slots is busy, and the broker has let go of the others. */
+static void dismiss(struct pool *pool, struct template *t)
+{
+	if (!t->recruit)
+		return;
+	for_each_astir(slot, pool) {
+		if (slot->template != t)
+			continue;
+		slot->template = &pool->dismissed;
+		slot->offered = false;
+		slot_end(slot);
+	}
+	enlisted_remove(&pool->enlisted, t);
+}
+
+static void enlist(struct pool *pool, const struct enlistment *order)
+{
+	struct template *t = &pool->templates.at[order->index];
+
+	if (enlisted_token(t) != order->token)
+		dismiss(pool, t);
+	enlisted_put(&pool->enlisted, order);
 }
 
 /* One that the broker has been given, or NULL. */
@@ -403,7 +484,7 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 
 		if (slot && m->type == CORE_END)
 			slot_end(slot);
-		else if (slot && slot->template)
+		else if (slot && slot->template && slot->template != &pool->dismissed)
 			take(pool, slot);
 		return true;
 	}
@@ -426,10 +507,19 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 		give_up_revival(pool, m->slot.token);
 		return true;
 	}
+	if (m->type == CORE_ENLIST) {
+		enlist(pool, &m->enlistment);
+		return true;
+	}
+	if (m->type == CORE_DISMISS) {
+		dismiss(pool, &pool->templates.at[m->slot.template]);
+		return true;
+	}
 	if (m->type != CORE_QUEUE)
 		return false;
 	for (uint32_t i = 0; i < m->queue.count; i++)
-		if (m->queue.templates[i] >= pool->templates.count)
+		if (m->queue.templates[i] >= pool->templates.count &&
+		    m->queue.templates[i] < TEMPLATES_MAX)
 			return false;
 	/* It does not say which have left. Those that time out are the oldest. */
 	revivals_move_up(&pool->revivals, 0,
@@ -459,6 +549,7 @@ void pool_broker_started(struct pool *pool)
 void pool_broker_ended(struct pool *pool)
 {
 	pool->queue_count = pool->revivals.count = 0;
+	for_each_enlisted(t, &pool->enlisted) dismiss(pool, t);
 	for_each_astir(slot, pool)
 		if (slot->answer_due)
 			slot_end(slot);
@@ -494,7 +585,8 @@ void pool_status(const struct pool *pool, struct node_status *status)
 	memcpy(status->default_template, plan->templates[plan->default_template].name,
 	       sizeof(status->default_template));
 	status->pool_bytes = plan->pool_bytes;
-	status->reserved_bytes = status->revived_bytes = 0;
+	status->reserved_bytes = status->revived_bytes = status->enlisted_bytes = 0;
+	memset(status->enlisted, 0, sizeof(status->enlisted));
 	memset(status->revived, 0, sizeof(status->revived));
 	for (uint32_t i = 0; i < pool->revivals.count; i++)
 		status->revived_bytes += revival_cost_bytes(&pool->revivals.at[i].order);
@@ -519,11 +611,15 @@ void pool_status(const struct pool *pool, struct node_status *status)
 	}
 	for_each_slot(slot, pool) {
 		status->reserved_bytes += slot->cost_bytes;
-		if (slot->template) {
+		if (!slot->template) {
+			status->revived[slot->state]++;
+			status->revived_bytes += slot->state == SLOT_ENDING ? 0 : slot->cost_bytes;
+		} else if (slot->template->recruit || slot->template == &pool->dismissed) {
+			status->enlisted[slot->state]++;
+			if (slot->state == SLOT_BUSY || (slot->mode == VMM_BAKE && !slot->leaving))
+				status->enlisted_bytes += slot->cost_bytes;
+		} else {
 			status->templates[template_index(pool, slot)].slots[slot->state]++;
-			continue;
 		}
-		status->revived[slot->state]++;
-		status->revived_bytes += slot->state == SLOT_ENDING ? 0 : slot->cost_bytes;
 	}
 }

@@ -1,6 +1,7 @@
 /* The pool: a budget of memory, the slots that hold it, and the broker that hands them out. */
 #pragma once
 
+#include "supervisor/core/enlisted.h"
 #include "supervisor/core/revivals.h"
 #include "supervisor/core/service.h"
 #include "supervisor/core/slot.h"
@@ -11,6 +12,8 @@ struct pool {
 	int kvm;
 	uint32_t cpus;
 	struct templates templates;
+	struct enlisted enlisted;
+	struct template dismissed; /* stands in for an enlisted one, for the slots that may outlast it */
 	uint32_t queue_count;
 	uint32_t queue[QUEUE_MAX];
 	struct revivals revivals;
@@ -33,11 +36,11 @@ int pool_begin_selftest(struct pool *pool, struct error *err);
 /* Starts, offers, hurries and evicts slots as is due. Returns when to call again. */
 uint64_t pool_tend(struct pool *pool, uint64_t now_ms);
 
-/* What the broker says of its queue and its slots. Returns false for any other message, or a bad one. */
+/* What the broker says of its queue, its slots and its templates. Returns false for any other message, or a bad one. */
 bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds *fds);
 /* Hands it the sandboxes that the last one kept, and the egresses that run. */
 void pool_broker_started(struct pool *pool);
-/* Its requests and revivals are gone. The slots that it held and did not keep end by their leases. */
+/* Its requests, revivals and enlistments are gone. The slots that it held and did not keep end by their leases. */
 void pool_broker_ended(struct pool *pool);
 
 /* For a shutdown: no slot is made any more, and each busy one is told to finish. */

@@ -2,6 +2,8 @@
 
 #include "lib/admin.h"
 #include "supervisor/core/boot.h"
+#include "supervisor/core/builds.h"
+#include "supervisor/core/cache.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/depot.h"
@@ -58,6 +60,10 @@ static bool heard_broker(struct service *s, const struct core_msg *m, struct cha
 		status_send(s, m->status.token);
 	} else if (m->type == CORE_ASSUME && fds->count == 2) {
 		sts_enqueue(fds);
+	} else if (m->type == CORE_BUILD && fds->count == BUILD_FDS) {
+		builds_start(fds);
+	} else if (m->type == CORE_TRIM) {
+		cache_trim_soon();
 	} else {
 		return pool_heard(&core.pool, m, fds);
 	}

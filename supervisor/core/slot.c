@@ -9,12 +9,15 @@
 #include "lib/log.h"
 #include "lib/script.h"
 #include "supervisor/core/cgroup.h"
+#include "supervisor/core/enlisted.h"
 #include "supervisor/core/files.h"
 
 /* Work at idle priority may never finish beside busy guests, so after this it is promoted. */
 #define IDLE_MAX_MS 3000
 #define YOUNG_MS 1000
 #define WARMING_MAX_MS 300000 /* besides what its services may take */
+/* A tenant can make its template's slots warm for as long as they may. After this, others start beside them. */
+#define STALLED_MS 3000
 /* Beyond the vCPUs: the main thread, and the kernel's workers for the VM. */
 #define EXTRA_TASKS (8 + BAYS)
 
@@ -112,6 +115,14 @@ void slot_finish(struct slot *slot)
 	slot->finishing = true;
 }
 
+static void tell_template(struct slot *slot, const char *problem)
+{
+	if (slot->template->recruit)
+		enlisted_slot_done(slot->template, slot->mode, problem);
+	else
+		template_slot_done(slot->templates, slot->template, slot->mode, problem);
+}
+
 /* The vmm has gone, or must, without our asking. */
 static void slot_lost(struct slot *slot, const char *otherwise)
 {
@@ -120,7 +131,7 @@ static void slot_lost(struct slot *slot, const char *otherwise)
 	if (slot->answer_due)
 		slot_tell_not_revived(slot->broker, slot->revival.token, why);
 	if (slot->template && (slot->state == SLOT_WARMING || slot->state == SLOT_WARM))
-		template_slot_done(slot->templates, slot->template, slot->mode, why);
+		tell_template(slot, why);
 	else if (slot->state != SLOT_ENDING)
 		log_line("the sandbox %s ended: %s", slot->sandbox, why);
 	if (slot->record_fd >= 0)
@@ -149,10 +160,10 @@ static bool hear_one(struct slot *slot)
 		set_state(slot, SLOT_WARM);
 		set_idle(slot, false);
 		if (slot->template)
-			template_slot_done(slot->templates, slot->template, slot->mode, NULL);
+			tell_template(slot, NULL);
 	} else if (warming && m.type == VMM_SEEDED) {
 		if (proves_old_bake(slot))
-			template_slot_done(slot->templates, slot->template, slot->mode, NULL);
+			tell_template(slot, NULL);
 	} else if (warming && m.type == VMM_SAVED && slot->mode == VMM_BAKE) {
 		slot->saved = true;
 	} else if (r == 0 && m.type == VMM_FAILED) {
@@ -183,7 +194,7 @@ static void on_exit_of(struct child *child, int status)
 	snprintf(fate, sizeof(fate), "its vmm %s", child_fate(status));
 	/* Only now can nothing more be written to a bake's files. */
 	if (slot->saved && slot->state == SLOT_WARMING) {
-		template_slot_done(slot->templates, slot->template, slot->mode, NULL);
+		tell_template(slot, NULL);
 		slot_end(slot);
 	}
 	/* That is how it answers VMM_FINISH. */
@@ -202,7 +213,7 @@ static int open_files(struct jail *jail, struct error *err)
 	const struct slot *slot = jail->argument;
 	struct vmm_msg m = { .type = VMM_FAILED };
 	const struct template *t = slot->template;
-	int r = t ? files_open_for_vmm(jail->fds, slot->mode, t->plan, t->key, err) :
+	int r = t ? files_open_for_vmm(jail->fds, slot->mode, t->plan, &t->files, err) :
 		    files_open_for_revival(jail->fds, &slot->revival, err);
 
 	if (r < 0) {
@@ -413,6 +424,17 @@ bool slot_is_young(const struct slot *slot, uint64_t now_ms)
 	return slot->state == SLOT_BUSY && now_ms < slot->since_ms + YOUNG_MS;
 }
 
+static bool may_stall(const struct slot *slot)
+{
+	return slot->state == SLOT_WARMING && slot->template && slot->template->recruit;
+}
+
+bool slot_is_starting(const struct slot *slot, uint64_t now_ms)
+{
+	return slot->state == SLOT_WARMING &&
+	       (!may_stall(slot) || now_ms < slot->since_ms + STALLED_MS);
+}
+
 void slot_hurry(struct slot *slot, bool skip_rehearsal)
 {
 	const struct vmm_msg hurry = { .type = VMM_HURRY };
@@ -434,5 +456,7 @@ uint64_t slot_tend(struct slot *slot, uint64_t now_ms)
 		return slot->since_ms + IDLE_MAX_MS;
 	if (slot_is_young(slot, now_ms))
 		return slot->since_ms + YOUNG_MS;
+	if (may_stall(slot) && slot_is_starting(slot, now_ms))
+		return slot->since_ms + STALLED_MS;
 	return slot->state == SLOT_WARMING ? slot->since_ms + slot->warming_max_ms : NEVER;
 }

@@ -76,6 +76,8 @@ void slot_mark_busy(struct slot *slot);
 void slot_keep(struct slot *slot, int record_fd);
 /* Whether it is BUSY, and only just. slot_tend() asks to be called when that ends. */
 bool slot_is_young(const struct slot *slot, uint64_t now_ms);
+/* Whether it is WARMING, and counts against how many may be at once. Likewise. */
+bool slot_is_starting(const struct slot *slot, uint64_t now_ms);
 /* Takes the wish, unless the slot is ENDING. */
 void slot_set_wish(struct slot *slot, int *wish_fd);
 /* Kills the vmm and the egress. The slot, and with it their users, is free once both are reaped. */

@@ -62,37 +62,60 @@ static void give_up(struct templates *all, struct template *t, const char *probl
 	set_stage(all, t, STAGE_FAILED);
 }
 
-/* All that a bake is made from. The store adds the CPU and the node's kernel. */
+struct description {
+	char guest_id[DIGEST_SIZE];
+	struct template_plan plan;
+};
+
+/* The store adds the CPU and the node's kernel. */
 static void description_fields(struct wire *w, void *message)
 {
-	struct templates *all = message;
-	struct template_plan *plan = (struct template_plan *)all->in_store->plan;
+	struct description *d = message;
 
-	WIRE_TEXT(w, all->guest_id);
-	WIRE_TEXT(w, plan->root_id);
-	sandbox_spec_fields(w, &plan->spec);
+	WIRE_TEXT(w, d->guest_id);
+	WIRE_TEXT(w, d->plan.root_id);
+	sandbox_spec_fields(w, &d->plan.spec);
 }
 
-static int open_description(struct jail *jail, struct error *err)
+int template_describe(const struct templates *all, const struct template *t, struct jail *jail,
+		      struct error *err)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(DESCRIPTION_MAX);
-	int r = wire_encode(description_fields, jail->argument, &bytes);
+	struct description d = { .plan = *t->plan };
+
+	memcpy(d.guest_id, all->guest_id, sizeof(d.guest_id));
+
+	int r = wire_encode(description_fields, &d, &bytes);
 
 	if (r == 0)
 		r = jail->fds[STDIN_FILENO] = sealed_new(buf_span(&bytes));
 	return r < 0 ? fail(err, r, "describe the template: %s", strerror(-r)) : 0;
 }
 
-static void ask_store(struct templates *all, const char *const *argv,
-		      int (*open_files)(struct jail *jail, struct error *err),
-		      void (*done)(struct job *job, struct buf *output, const struct error *err))
+static int open_description(struct jail *jail, struct error *err)
+{
+	const struct templates *all = jail->argument;
+
+	return template_describe(all, all->in_store, jail, err);
+}
+
+struct jail store_jail(const char *const *argv)
 {
 	struct jail jail = job_jail(argv, USER_STORE);
 
 	jail.root = STATE_DIR;
 	jail.root_writable = true;
+	return jail;
+}
+
+static void ask_store(struct templates *all, const char *const *argv,
+		      int (*open_files)(struct jail *jail, struct error *err), const void *argument,
+		      void (*done)(struct job *job, struct buf *output, const struct error *err))
+{
+	struct jail jail = store_jail(argv);
+
 	jail.open_files = open_files;
-	jail.argument = all;
+	jail.argument = argument;
 	all->store.output_max = ERROR_SIZE;
 	all->store.done = done;
 	job_start(&all->store, &jail);
@@ -108,7 +131,7 @@ static void on_found(struct job *job, struct buf *output, const struct error *er
 		give_up(all, t, output ? "kiln-store gave a bad answer" : err->text);
 		return;
 	}
-	memcpy(t->key, answer.key, sizeof(t->key));
+	memcpy(t->files.key, answer.key, sizeof(t->files.key));
 	t->bake_fresh = !answer.found || t->bake_suspect;
 	t->bake_suspect = false;
 	if (t->bake_fresh)
@@ -140,20 +163,21 @@ static void sweep(struct templates *all)
 	size_t argc = 2;
 
 	for (const struct template *t = all->at; t < all->at + all->count; t++) {
-		if (t->key[0])
-			argv[argc++] = t->key;
+		if (t->files.key[0])
+			argv[argc++] = t->files.key;
 		else if (t->plan->snapshot && !t->plan->problem[0])
 			return; /* its bake may be there, under a key that we do not know yet */
 	}
 	all->sweep_due = false;
-	ask_store(all, argv, NULL, on_swept);
+	ask_store(all, argv, NULL, NULL, on_swept);
 }
 
 static void find(struct templates *all, struct template *t)
 {
 	all->in_store = t;
 	set_stage(all, t, STAGE_FINDING);
-	ask_store(all, (const char *[]){ STORE_PROGRAM, "find", NULL }, open_description, on_found);
+	ask_store(all, (const char *[]){ STORE_PROGRAM, "find", NULL }, open_description, all,
+		  on_found);
 }
 
 uint64_t templates_tend(struct templates *all, uint64_t now_ms)
@@ -191,11 +215,25 @@ uint64_t templates_tend(struct templates *all, uint64_t now_ms)
 	return next_ms;
 }
 
+bool template_bears_loss(struct template *t)
+{
+	if (t->stage != STAGE_READY || t->slot_backoff.failures + 1 >= SLOT_FAILURES_MAX)
+		return false;
+	backoff_fail(&t->slot_backoff, SLOT_RETRY_FIRST_MS, SLOT_RETRY_MAX_MS);
+	return true;
+}
+
+bool template_expects(const struct template *t, enum vmm_mode mode)
+{
+	if (mode == VMM_BAKE)
+		return t->stage == STAGE_BAKING;
+	return t->stage == STAGE_PROVING || t->stage == STAGE_READY;
+}
+
 static void slot_failed(struct templates *all, struct template *t, const char *problem)
 {
-	if (t->stage == STAGE_READY && t->slot_backoff.failures + 1 < SLOT_FAILURES_MAX) {
+	if (template_bears_loss(t)) {
 		log_line("a slot of %s was lost: %s", t->plan->name, problem);
-		backoff_fail(&t->slot_backoff, SLOT_RETRY_FIRST_MS, SLOT_RETRY_MAX_MS);
 	} else if (t->bake_fresh || !t->plan->snapshot) {
 		give_up(all, t, problem);
 	} else {
@@ -208,17 +246,14 @@ static void slot_failed(struct templates *all, struct template *t, const char *p
 void template_slot_done(struct templates *all, struct template *t, enum vmm_mode mode,
 			const char *problem)
 {
-	bool usable = t->stage == STAGE_PROVING || t->stage == STAGE_READY;
-
-	/* A slot from before the template's last setback says nothing of it now. */
-	if (mode == VMM_BAKE ? t->stage != STAGE_BAKING : !usable)
+	if (!template_expects(t, mode))
 		return;
 	if (problem) {
 		slot_failed(all, t, problem);
 	} else if (mode == VMM_BAKE) {
 		set_stage(all, t, STAGE_SEALING);
-		ask_store(all, (const char *[]){ STORE_PROGRAM, "seal", t->key, NULL },
-			  files_open_for_seal, on_sealed);
+		ask_store(all, (const char *[]){ STORE_PROGRAM, "seal", t->files.key, NULL },
+			  files_open_for_seal, &t->files, on_sealed);
 	} else if (t->stage == STAGE_PROVING) {
 		t->slot_backoff = t->retry = (struct backoff){ 0 };
 		t->bake_fresh = false;

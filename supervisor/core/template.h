@@ -1,11 +1,13 @@
 /*
  * A template's way to readiness: find its bake on the state disk or make one, then prove it by
- * warming a slot. kiln-store does the slow parts, for one template at a time.
+ * warming a slot. kiln-store does the slow parts, for one of the configuration's templates at a time.
+ * Users' templates share the table, and go their own way (enlisted.h).
  */
 #pragma once
 
 #include "lib/vmm_msg.h"
 #include "supervisor/core/backoff.h"
+#include "supervisor/core/files.h"
 #include "supervisor/core/job.h"
 #include "supervisor/core/surge.h"
 
@@ -24,9 +26,10 @@ struct template
 {
 	const struct template_plan *plan; /* never NULL below the count */
 	enum template_stage stage;
-	char key[DIGEST_SIZE]; /* names its bake */
-	bool bake_suspect;     /* bake again, whatever the store has */
-	bool bake_fresh;       /* made just now, so making it again will not help */
+	struct template_files files;
+	struct recruit *recruit; /* NULL unless it is enlisted */
+	bool bake_suspect;	 /* bake again, whatever the store has */
+	bool bake_fresh;	 /* made just now, so making it again will not help */
 	struct backoff slot_backoff;
 	struct backoff retry;
 	struct surge surge;
@@ -34,8 +37,8 @@ struct template
 };
 
 struct templates {
-	uint32_t count;
-	struct template at[TEMPLATES_MAX];
+	uint32_t count; /* of the configuration's */
+	struct template at[TABLE_MAX];
 	char guest_id[DIGEST_SIZE];
 	struct job store;
 	struct template *in_store;  /* whose turn it is */
@@ -67,6 +70,16 @@ uint64_t templates_tend(struct templates *all, uint64_t now_ms);
 /* What became of a slot that was started for t: it warmed or saved, or with problem it failed. */
 void template_slot_done(struct templates *all, struct template *t, enum vmm_mode mode,
 			const char *problem);
+
+/* False for a slot from before the template's last setback, which says nothing of it now. */
+bool template_expects(const struct template *t, enum vmm_mode mode);
+/* Counts a slot that a READY template has lost. Returns whether it may try another, after a wait. */
+bool template_bears_loss(struct template *t);
+/* A jail for kiln-store. */
+struct jail store_jail(const char *const *argv);
+/* For jail.open_files: puts on standard input all that the bake is made from. */
+int template_describe(const struct templates *all, const struct template *t, struct jail *jail,
+		      struct error *err);
 
 enum template_state template_state(const struct template *t);
 enum vmm_mode template_next_mode(const struct template *t);

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/btrfs.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
@@ -136,22 +135,9 @@ int depot_private_clone(const struct depot *d, int from, uint64_t bytes, struct 
 	return r < 0 ? fail(err, r, "make a private copy: %s", strerror(-r)) : take_fd(&clone);
 }
 
-/*
- * On btrfs, fsync() only logs a directory, and its renames then depend on the replay of that log. A
- * commit of the transaction needs no replay. Unlike syncfs(), it leaves sandboxes' dirty pages alone.
- */
-static int commit(int dir)
-{
-	uint64_t transaction;
-
-	if (ioctl(dir, BTRFS_IOC_START_SYNC, &transaction) < 0)
-		return errno == ENOTTY ? fsync(dir) : -1;
-	return ioctl(dir, BTRFS_IOC_WAIT_SYNC, &transaction);
-}
-
 void depot_commit(int dir)
 {
-	if (commit(dir) == 0)
+	if (file_commit(dir) == 0)
 		return;
 	log_line("sync the state disk: %m");
 	_exit(1);

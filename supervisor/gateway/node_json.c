@@ -156,10 +156,13 @@ static json_t *warnings_json(const struct node_status *node, const char *more, u
 json_t *node_json(const struct node_status *node, const char *warning, uint64_t now_ms)
 {
 	cleanup_json json_t *templates = json_array();
-	uint32_t slots[SLOT_STATES], revived = 0;
+	uint32_t slots[SLOT_STATES], revived = 0, enlisted = 0;
 
-	for (int state = 0; state < SLOT_STATES; state++)
-		revived += slots[state] = node->revived[state];
+	for (int state = 0; state < SLOT_STATES; state++) {
+		revived += node->revived[state];
+		enlisted += node->enlisted[state];
+		slots[state] = node->revived[state] + node->enlisted[state];
+	}
 	for (const struct template_status *t = node->templates;
 	     t < node->templates + node->template_count; t++) {
 		if (t->state != TEMPLATE_UNUSED &&
@@ -169,7 +172,7 @@ json_t *node_json(const struct node_status *node, const char *warning, uint64_t 
 		for (int state = 0; state < SLOT_STATES; state++)
 			slots[state] += t->slots[state];
 	}
-	return json_pack("{s:s,s:o,s:b,s:o*,s:o,s:I,s:I,s:o,s:i,s:I,s:{s:I,s:I},s:o,s:o*,s:O,"
+	return json_pack("{s:s,s:o,s:b,s:o*,s:o,s:I,s:I,s:o,s:i,s:I,s:{s:I,s:I},s:o,s:o*,s:o*,s:O,"
 			 "s:o,s:o,s:o,s:o,s:o}",
 			 "version", KILN_VERSION, "name", text_json(node->name), "ready",
 			 node->ready, "problem", optional_json(node->problem), "warnings",
@@ -179,7 +182,8 @@ json_t *node_json(const struct node_status *node, const char *warning, uint64_t 
 			 "queue_timeout_ms", (json_int_t)node->queue_timeout_ms, "pool",
 			 "memory_bytes", (json_int_t)node->pool_bytes, "reserved_bytes",
 			 (json_int_t)node->reserved_bytes, "slots", slots_json(slots), "from_saves",
-			 revived ? slots_json(node->revived) : NULL, "templates", templates,
+			 revived ? slots_json(node->revived) : NULL, "from_user_templates",
+			 enlisted ? slots_json(node->enlisted) : NULL, "templates", templates,
 			 "identity", identity_json(&node->identity), "config",
 			 config_json(&node->identity), "network", network_json(&node->network),
 			 "state", state_json(&node->state), "machine",

@@ -21,8 +21,8 @@ enum run_kind {
 };
 
 struct run_request {
-	enum run_kind kind;		   /* the caller's to set; the rest is filled in */
-	char template[TEMPLATE_NAME_SIZE]; /* empty for the default */
+	enum run_kind kind;		  /* the caller's to set; the rest is filled in */
+	char template[TEMPLATE_REF_SIZE]; /* empty for the default */
 	char command[sizeof(((struct broker_msg *)0)->run.command)]; /* for the record */
 	uint64_t timeout_ms;					     /* 0 for none */
 	uint64_t max_output_bytes;

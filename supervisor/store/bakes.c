@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 #include <linux/mman.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -15,19 +16,32 @@
 #define UNFINISHED "new"
 #define LINK_PREFIX "../" STORE_BAKES "/"
 #define LINK_SIZE (sizeof(LINK_PREFIX) + DIGEST_SIZE)
-#define DIRECTORY (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 int bakes_open(struct bakes *b, int state, struct error *err)
 {
 	b->bakes_dir = openat(state, STORE_BAKES, DIRECTORY);
 	b->keys_dir = openat(state, STORE_KEYS, DIRECTORY);
-	return b->bakes_dir < 0 || b->keys_dir < 0 ? fail(err, -errno, "open the bakes: %m") : 0;
+	b->cache_dir = openat(state, STORE_CACHE, DIRECTORY);
+	if (b->bakes_dir < 0 || b->keys_dir < 0 || b->cache_dir < 0)
+		return fail(err, -errno, "open the bakes: %m");
+	return 0;
 }
 
 void bakes_done(struct bakes *b)
 {
 	close_fd(&b->bakes_dir);
 	close_fd(&b->keys_dir);
+	close_fd(&b->cache_dir);
+}
+
+void bakes_lock(const struct bakes *b)
+{
+	flock(b->bakes_dir, LOCK_EX);
+}
+
+void bakes_unlock(const struct bakes *b)
+{
+	flock(b->bakes_dir, LOCK_UN);
 }
 
 /* Through a mapping, which spares a copy of every byte. A page that cannot be read is an error. */
@@ -46,13 +60,18 @@ static bool cache_whole(int fd)
 	return whole;
 }
 
-bool bakes_find(const struct bakes *b, const char *key)
+bool bakes_find_in(int keys, const char *key)
 {
-	cleanup_close int bake = openat(b->keys_dir, key, DIRECTORY);
+	cleanup_close int bake = openat(keys, key, DIRECTORY);
 	cleanup_close int memory =
 		bake < 0 ? -1 : openat(bake, bake_file_names[BAKE_MEMORY], O_RDONLY | O_CLOEXEC);
 
 	return memory >= 0 && cache_whole(memory);
+}
+
+bool bakes_find(const struct bakes *b, const char *key)
+{
+	return bakes_find_in(b->keys_dir, key);
 }
 
 static int remove_bake(const struct bakes *b, const char *name)
@@ -85,57 +104,77 @@ static int copy_and_name(int dir, const int files[BAKE_FILES], char name[DIGEST_
 }
 
 /* One of that name is there already only if it was thought to be damaged, so it is replaced. */
-static int rename_bake(const struct bakes *b, const char *name)
+static int rename_bake(const struct bakes *b, const char *unfinished, const char *name)
 {
 	int flags = faccessat(b->bakes_dir, name, F_OK, 0) == 0 ? RENAME_EXCHANGE : 0;
 
-	return syscall(SYS_renameat2, b->bakes_dir, UNFINISHED, b->bakes_dir, name, flags) < 0 ?
+	return syscall(SYS_renameat2, b->bakes_dir, unfinished, b->bakes_dir, name, flags) < 0 ?
 		       -errno :
 		       0;
 }
 
-static int add_bake(const struct bakes *b, const int files[BAKE_FILES], char name[DIGEST_SIZE])
+/* Returns the directory, with a lock of its own that tells bakes_collect() to leave it. */
+static int begin_bake(const struct bakes *b, const char *unfinished)
 {
-	int r = remove_bake(b, UNFINISHED);
+	int r = remove_bake(b, unfinished);
 
-	if (r < 0 || mkdirat(b->bakes_dir, UNFINISHED, 0700) < 0)
+	if (r < 0 || mkdirat(b->bakes_dir, unfinished, 0700) < 0)
 		return r < 0 ? r : -errno;
 
-	cleanup_close int dir = openat(b->bakes_dir, UNFINISHED, DIRECTORY);
+	cleanup_close int dir = openat(b->bakes_dir, unfinished, DIRECTORY);
 
-	r = dir < 0 ? -errno : copy_and_name(dir, files, name);
+	return dir < 0 || flock(dir, LOCK_EX) < 0 ? -errno : take_fd(&dir);
+}
+
+/* The slow part is done without the store's lock. */
+static int add_bake(const struct bakes *b, const char *unfinished, const int files[BAKE_FILES],
+		    char name[DIGEST_SIZE])
+{
+	bakes_lock(b);
+
+	int r = begin_bake(b, unfinished);
+
+	if (r < 0)
+		return r;
+
+	cleanup_close int dir = r;
+
+	bakes_unlock(b);
+	r = copy_and_name(dir, files, name);
+	bakes_lock(b);
 	if (r == 0)
-		r = rename_bake(b, name);
+		r = rename_bake(b, unfinished, name);
 	/* What failed, or what was replaced. */
-	remove_bake(b, UNFINISHED);
+	remove_bake(b, unfinished);
 	return r == 0 && fsync(b->bakes_dir) < 0 ? -errno : r;
+}
+
+int bakes_seal_in(const struct bakes *b, int keys, const char *key, const char *unfinished,
+		  const int files[BAKE_FILES], struct error *err)
+{
+	char name[DIGEST_SIZE], target[LINK_SIZE];
+	int r = add_bake(b, unfinished, files, name);
+
+	if (r < 0)
+		return fail(err, r, "store the bake: %s", strerror(-r));
+	snprintf(target, sizeof(target), LINK_PREFIX "%s", name);
+	unlinkat(keys, UNFINISHED, 0);
+	if (symlinkat(target, keys, UNFINISHED) < 0 || renameat(keys, UNFINISHED, keys, key) < 0 ||
+	    fsync(keys) < 0)
+		return fail(err, -errno, "store the bake's key: %m");
+	return 0;
 }
 
 int bakes_seal(const struct bakes *b, const char *key, const int files[BAKE_FILES],
 	       struct error *err)
 {
-	char name[DIGEST_SIZE], target[LINK_SIZE];
-	int r = add_bake(b, files, name);
+	int r = bakes_seal_in(b, b->keys_dir, key, UNFINISHED, files, err);
 
-	if (r < 0)
-		return fail(err, r, "store the bake: %s", strerror(-r));
-	snprintf(target, sizeof(target), LINK_PREFIX "%s", name);
-	unlinkat(b->keys_dir, UNFINISHED, 0);
-	if (symlinkat(target, b->keys_dir, UNFINISHED) < 0 ||
-	    renameat(b->keys_dir, UNFINISHED, b->keys_dir, key) < 0 || fsync(b->keys_dir) < 0)
-		return fail(err, -errno, "store the bake's key: %m");
-	return 0;
+	bakes_unlock(b);
+	return r;
 }
 
-static bool key_links_to(const struct bakes *b, const char *key, const char *bake)
-{
-	char target[LINK_SIZE] = "";
-
-	return readlinkat(b->keys_dir, key, target, sizeof(target) - 1) > 0 &&
-	       strcmp(target + strlen(LINK_PREFIX), bake) == 0;
-}
-
-static int sweep_directory(const struct bakes *b, int dir, char *const *keys, int key_count)
+int each_entry(int dir, int (*visit)(int dir, const char *name, void *context), void *context)
 {
 	DIR *listing = fdopendir(openat(dir, ".", DIRECTORY));
 	const struct dirent *entry;
@@ -143,27 +182,80 @@ static int sweep_directory(const struct bakes *b, int dir, char *const *keys, in
 
 	if (!listing)
 		return -errno;
-	while ((entry = readdir(listing))) {
-		const char *name = entry->d_name;
-		bool keep = name[0] == '.';
-
-		for (int i = 0; !keep && i < key_count; i++)
-			keep = dir == b->keys_dir ? strcmp(keys[i], name) == 0 :
-						    key_links_to(b, keys[i], name);
-		if (keep)
-			continue;
-		if (dir == b->keys_dir ? unlinkat(dir, name, 0) < 0 : remove_bake(b, name) < 0)
-			r = -errno;
-	}
+	while ((entry = readdir(listing)))
+		if (entry->d_name[0] != '.')
+			r = visit(dir, entry->d_name, context) ?: r;
 	closedir(listing);
 	return r;
 }
 
+struct collection {
+	const struct bakes *b;
+	struct buf linked; /* names of DIGEST_SIZE bytes; sorted once all are there */
+};
+
+static int note_link(int dir, const char *key, void *collection)
+{
+	char target[LINK_SIZE] = "";
+
+	if (strchr(key, '.') || readlinkat(dir, key, target, sizeof(target) - 1) < 0)
+		return 0;
+	return buf_put(&((struct collection *)collection)->linked, target + strlen(LINK_PREFIX),
+		       DIGEST_SIZE);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static int collect_one(int dir, const char *name, void *collection)
+{
+	const struct collection *c = collection;
+
+	if (c->linked.len > 0 &&
+	    bsearch(name, c->linked.data, c->linked.len / DIGEST_SIZE, DIGEST_SIZE, by_name))
+		return 0;
+
+	cleanup_close int bake = openat(dir, name, DIRECTORY | O_NOFOLLOW);
+
+	return bake >= 0 && flock(bake, LOCK_EX | LOCK_NB) < 0 ? 0 : remove_bake(c->b, name);
+}
+
+int bakes_collect(const struct bakes *b)
+{
+	struct collection c = { b, BUF_INIT(LINKS_MAX * DIGEST_SIZE) };
+	int r = each_entry(b->keys_dir, note_link, &c) ?: each_entry(b->cache_dir, note_link, &c);
+
+	if (r == 0 && c.linked.len > 0)
+		qsort(c.linked.data, c.linked.len / DIGEST_SIZE, DIGEST_SIZE, by_name);
+	r = r ?: each_entry(b->bakes_dir, collect_one, &c);
+	buf_done(&c.linked);
+	return r;
+}
+
+struct key_list {
+	char *const *keys;
+	int count;
+};
+
+static int sweep_key(int dir, const char *key, void *key_list)
+{
+	const struct key_list *kept = key_list;
+
+	for (int i = 0; i < kept->count; i++)
+		if (strcmp(kept->keys[i], key) == 0)
+			return 0;
+	return unlinkat(dir, key, 0) < 0 ? -errno : 0;
+}
+
 int bakes_sweep(const struct bakes *b, char *const *keys, int key_count, struct error *err)
 {
-	int r = sweep_directory(b, b->keys_dir, keys, key_count);
+	bakes_lock(b);
 
-	if (r == 0)
-		r = sweep_directory(b, b->bakes_dir, keys, key_count);
+	int r = each_entry(b->keys_dir, sweep_key, &(struct key_list){ keys, key_count }) ?:
+			bakes_collect(b);
+
+	bakes_unlock(b);
 	return r < 0 ? fail(err, r, "remove a bake: %s", strerror(-r)) : 0;
 }

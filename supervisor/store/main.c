@@ -3,14 +3,16 @@
  * interprets none of it.
  */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "lib/file.h"
-#include "supervisor/store/bakes.h"
+#include "supervisor/store/cache.h"
 #include "supervisor/store/digest.h"
 
 #define DESCRIPTION_MAX MIB
 
-static int find(const struct bakes *b, struct error *err)
+/* With no owner, it is one of the configuration's. */
+static int find(const struct bakes *b, const char *guest_id, const char *owner, struct error *err)
 {
 	cleanup_buf struct buf description = BUF_INIT(DESCRIPTION_MAX);
 	cleanup_buf struct buf out = BUF_INIT(ERROR_SIZE);
@@ -19,12 +21,29 @@ static int find(const struct bakes *b, struct error *err)
 
 	if (r < 0)
 		return fail(err, r, "read the description: %s", strerror(-r));
-	digest_key(buf_span(&description), answer.key);
-	answer.found = bakes_find(b, answer.key);
+	if (owner)
+		cache_key(guest_id, buf_span(&description), answer.key);
+	else
+		digest_key(buf_span(&description), answer.key);
+	answer.found = owner ? cache_find(b, answer.key, owner) : bakes_find(b, answer.key);
 	if ((r = wire_encode(store_answer_fields, &answer, &out)) < 0 ||
 	    (r = write_all(STDOUT_FILENO, out.data, out.len)) < 0)
 		return fail(err, r, "write the answer: %s", strerror(-r));
 	return 0;
+}
+
+static int trim(const struct bakes *b, int argc, char **argv, struct error *err)
+{
+	const struct trim trim = { .guest_id = argv[0],
+				   .bytes = strtoull(argv[1], NULL, 10),
+				   .count_max = CACHE_BAKES_MAX,
+				   .kept = argv + 2,
+				   .kept_count = argc - 2 };
+	int left = cache_trim(b, &trim, err);
+
+	if (left > 0)
+		dprintf(STDOUT_FILENO, "%d\n", left);
+	return MIN(left, 0);
 }
 
 static int run(const struct bakes *b, int argc, char **argv, struct error *err)
@@ -32,12 +51,18 @@ static int run(const struct bakes *b, int argc, char **argv, struct error *err)
 	const int files[BAKE_FILES] = { STORE_FD_FIRST, STORE_FD_FIRST + 1, STORE_FD_FIRST + 2 };
 
 	if (argc == 2 && strcmp(argv[1], "find") == 0)
-		return find(b, err);
+		return find(b, NULL, NULL, err);
 	if (argc == 3 && strcmp(argv[1], "seal") == 0 && is_digest(argv[2]))
 		return bakes_seal(b, argv[2], files, err);
 	if (argc >= 2 && strcmp(argv[1], "sweep") == 0)
 		return bakes_sweep(b, argv + 2, argc - 2, err);
-	return fail(err, -EINVAL, "usage: kiln-store find | seal KEY | sweep KEY...");
+	if (argc == 4 && strcmp(argv[1], "cache-find") == 0)
+		return find(b, argv[2], argv[3], err);
+	if (argc == 5 && strcmp(argv[1], "cache-seal") == 0 && is_digest(argv[2]))
+		return cache_seal(b, argv[2], argv[3], argv[4], files, err);
+	if (argc >= 4 && strcmp(argv[1], "cache-trim") == 0)
+		return trim(b, argc - 2, argv + 2, err);
+	return fail(err, -EINVAL, "kiln-store has no such command; lib/store.h lists them");
 }
 
 int main(int argc, char **argv)

@@ -47,6 +47,11 @@ static struct {
 	size_t revival_count;
 	struct core_msg admin;
 	struct channel_fds stream;
+	struct enlistment
+		enlisted[SERIALS]; /* from TEMPLATES_MAX on; without tokens once dismissed */
+	uint8_t setup[SETUP_MAX];  /* the last one's, which its span borrows */
+	int enlistments, trims;
+	struct channel_fds build; /* the last CORE_BUILD's */
 } core;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
@@ -65,6 +70,15 @@ static inline void forget_revival(uint64_t token)
 		if (core.revivals[i].token != token)
 			core.revivals[kept++] = core.revivals[i];
 	core.revival_count = kept;
+}
+
+static inline void note_enlistment(struct enlistment *order)
+{
+	if (order->spec.setup.len > 0)
+		memcpy(core.setup, order->spec.setup.data, order->spec.setup.len);
+	order->spec.setup.data = core.setup;
+	core.enlisted[(order->index - TEMPLATES_MAX) % SERIALS] = *order;
+	core.enlistments++;
 }
 
 /* Ends the broker's turn, and has core read. Returns how long the broker would sleep. */
@@ -90,6 +104,11 @@ static inline int tend(void)
 			core.wishes[m.slot.serial] = fds;
 			continue;
 		}
+		if (m.type == CORE_BUILD) {
+			channel_fds_done(&core.build);
+			core.build = fds;
+			continue;
+		}
 		assert_int_equal(fds.count, m.type == CORE_ADMIN);
 		if (m.type == CORE_ADMIN) {
 			channel_fds_done(&core.stream);
@@ -100,6 +119,12 @@ static inline int tend(void)
 		} else if (m.type == CORE_REVIVE) {
 			assert_true(core.revival_count < SERIALS);
 			core.revivals[core.revival_count++] = m.revival;
+		} else if (m.type == CORE_ENLIST) {
+			note_enlistment(&m.enlistment);
+		} else if (m.type == CORE_DISMISS) {
+			core.enlisted[(m.slot.template - TEMPLATES_MAX) % SERIALS].token = 0;
+		} else if (m.type == CORE_TRIM) {
+			core.trims++;
 		} else if (m.type == CORE_GIVE_UP) {
 			forget_revival(m.slot.token);
 		} else if (m.type == CORE_TAKEN) {
@@ -208,8 +233,20 @@ static inline void offer(uint64_t serial, uint32_t template, bool booted)
 	};
 	cleanup_fds struct channel_fds lent = make_slot(serial);
 
+	if (template >= TEMPLATES_MAX)
+		m.slot.token = core.enlisted[template - TEMPLATES_MAX].token;
 	sprintf(m.slot.sandbox, "slot%d", (int)serial);
 	core_says(&m, &lent);
+}
+
+/* The enlisted template at that index is ready, or has a problem. */
+static inline void conclude(uint32_t template, const char *problem)
+{
+	struct core_msg m = { CORE_ENLISTED, .slot.template = template };
+
+	m.slot.token = core.enlisted[template - TEMPLATES_MAX].token;
+	strcpy(m.slot.why, problem);
+	core_says(&m, NULL);
 }
 
 /* The next has yet to be linked to a depot and a gateway. */
@@ -222,6 +259,7 @@ static inline void replace_broker(void)
 	send_status(0);
 	send_trust(NULL);
 	core.revival_count = 0;
+	memset(core.enlisted, 0, sizeof(core.enlisted));
 	for (uint64_t serial = 0; serial < SERIALS; serial++)
 		if (core.records[serial].count > 0)
 			core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = serial },
@@ -330,6 +368,7 @@ static inline int stop(void **state)
 	close_fd(&depot_end);
 	channel_fds_done(&granted);
 	channel_fds_done(&core.stream);
+	channel_fds_done(&core.build);
 	for (size_t i = 0; i < SERIALS; i++) {
 		channel_fds_done(&core.slots[i]);
 		channel_fds_done(&core.records[i]);

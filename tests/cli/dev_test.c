@@ -247,7 +247,7 @@ static void rules_find_their_place_in_any_layout(void **state)
 		cleanup_buf struct buf text = CONFIG_TEXT_INIT;
 
 		assert_int_equal(buf_put(&text, cases[i][0], strlen(cases[i][0])), 0);
-		if (dev_ceiling_add(&text, span_of("a", 2), &err) < 0)
+		if (dev_ceiling_add(&text, DEV_ALLOW, span_of("a", 2), &err) < 0)
 			fail_msg("%s: %s", cases[i][0], err.text);
 		assert_int_equal(buf_put(&text, "", 1), 0);
 		assert_string_equal((const char *)text.data, cases[i][1]);

@@ -30,6 +30,7 @@ static void node_is_closed_unless_its_file_says_otherwise(void **state)
 		read_text(texts[i]);
 		assert_int_equal(mistakes.count, 0);
 		assert_int_equal(ceiling.allow.len + ceiling.default_grant.len + ceiling.ca.len, 0);
+		assert_int_equal(ceiling.build.len, 0);
 		assert_true(ceiling.limits.connections == 256 && ceiling.limits.opens_per_s == 200);
 		assert_true(ceiling.limits.bytes_per_s == 0 && ceiling.limits.bytes_out == 0);
 		assert_true(!ceiling.aws.sts[0] && !ceiling.aws.metadata[0]);
@@ -43,7 +44,7 @@ static void every_key_reaches_the_ceiling_in_its_one_spelling(void **state)
 		"\xef\xbb\xbf"
 		"egress:\r\n  default: [a.example.com:443]\r\n  allow:\r\n"
 		"  - '*.Example.COM.:443' # ours\r\n\r\n  - get, head https://b.test/x/*\r\n"
-		"  - 10.0.0.0/8:5432\r\n  - 2001:db8::/32\r\n  ca: pem\r\n"
+		"  - 10.0.0.0/8:5432\r\n  - 2001:db8::/32\r\n  ca: pem\r\n  build: [Registry.test:443]\r\n"
 		"  limits: {connections: 8, opens_per_second: 9, bytes_per_second: 10 mb, bytes_out: 1.5G}\r\n"
 		"  aws: {sts: 'HTTPS://STS.test:443/', region: EU-west-1, metadata: 'http://[2001:db8::1]:81'}\r\n");
 	assert_string_equal(mistakes.at[0].text, "");
@@ -51,6 +52,7 @@ static void every_key_reaches_the_ceiling_in_its_one_spelling(void **state)
 						    "10.0.0.0/8:5432\0"
 						    "2001:db8::/32")));
 	assert_true(span_equal(ceiling.default_grant, RULES("a.example.com:443")));
+	assert_true(span_equal(ceiling.build, RULES("registry.test:443")));
 	assert_true(span_equal(ceiling.ca, span_text("pem")));
 	assert_true(ceiling.limits.connections == 8 && ceiling.limits.opens_per_s == 9);
 	assert_true(ceiling.limits.bytes_per_s == 10 * MIB &&

@@ -182,7 +182,7 @@ static const struct sample {
 	{ CORE(.type = CORE_SERVING) },
 	{ CORE(CORE_STATUS, .status = { 1, NODE }) },
 	{ CORE(CORE_ASK_STATUS, .status.token = 2) },
-	{ CORE(CORE_OFFER, .slot = { 3, 0, TEMPLATES_MAX - 1, true, "n1x", "" }) },
+	{ CORE(CORE_OFFER, .slot = { 3, 1, TABLE_MAX - 1, true, "n1x", "" }) },
 	{ CORE(CORE_KEPT, .slot.serial = 6) },
 	{ CORE(CORE_GONE, .slot = { .serial = 7, .why = "why" }) },
 	{ CORE(CORE_KEEP, .slot.serial = 8) },
@@ -214,6 +214,12 @@ static const struct sample {
 					 .cpus = 2,
 					 .memory_bytes = 64 * MIB,
 					 .disk_bytes = GIB }) },
+	{ CORE(.type = CORE_PLAN) },
+	{ CORE(CORE_ENLIST, .enlistment = { TEMPLATES_MAX, 1, 2, 3, "item", "", DIGEST, SPEC }) },
+	{ CORE(CORE_DISMISS, .slot.template = TABLE_MAX - 1) },
+	{ CORE(CORE_ENLISTED, .slot = { .token = 1, .template = TEMPLATES_MAX, .why = "why" }) },
+	{ CORE(.type = CORE_TRIM) },
+	{ CORE(.type = CORE_BUILD) },
 	{ CORE(CORE_GIVE_UP, .slot.token = 12) },
 	{ CORE(CORE_REVIVED,
 	       .slot = { .serial = 13, .token = 14, .sandbox = "n1x", .why = "why" }) },
@@ -438,7 +444,7 @@ static void fields_are_taken_at_their_limits_and_not_past(void **state)
 	assert_max(FAMILY_AGENT, ended, exit.signal, 64);
 	assert_max(FAMILY_AGENT, put, file.mode, 07777);
 	assert_max(FAMILY_CORE, queue, queue.count, QUEUE_MAX);
-	assert_max(FAMILY_CORE, queue, queue.templates[0], TEMPLATES_MAX - 1);
+	assert_max(FAMILY_CORE, queue, queue.templates[0], TABLE_MAX - 1);
 	assert_max(FAMILY_CORE, status, status.node.template_count, TEMPLATES_MAX);
 	assert_max(FAMILY_CORE, status, status.node.templates[0].state, TEMPLATE_STATES - 1);
 	assert_max(FAMILY_BROKER, refusal, refusal.reason, REFUSAL_REASONS - 1);

@@ -25,7 +25,7 @@ static int start(void **state)
 	fds_before = count_open_fds();
 	syncs_left = 0;
 	if (temp_dir_enter(state) < 0 || mkdir(STORE_BAKES, 0700) < 0 ||
-	    mkdir(STORE_KEYS, 0700) < 0)
+	    mkdir(STORE_KEYS, 0700) < 0 || mkdir(STORE_CACHE, 0700) < 0)
 		return -1;
 	for (int i = 0; i < BAKE_FILES; i++)
 		files[i] = open(bake_file_names[i], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
