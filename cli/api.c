@@ -56,6 +56,7 @@ static int begin(struct api *api, const char *method, const char *path, const ch
 	r = r ?: tls_write(api->connection.tls, span_text(head), err);
 	api->sent = r == 0;
 	api->body_open = strstr(headers, CHUNKED);
+	api->body_left = 0;
 	return r;
 }
 
@@ -93,14 +94,35 @@ int api_upload_as(struct api *api, const char *method, const char *path, const c
 	return begin(api, method, path, headers, API_WAIT_MS, err);
 }
 
+int api_upload_sized(struct api *api, const char *path, uint64_t bytes, struct error *err)
+{
+	char headers[128];
+
+	snprintf(headers, sizeof(headers),
+		 "Content-Type: application/octet-stream\r\nContent-Length: %llu\r\n",
+		 (unsigned long long)bytes);
+
+	int r = begin(api, "PUT", path, headers, API_WAIT_MS, err);
+
+	api->body_left = bytes;
+	api->body_open = bytes > 0;
+	return r;
+}
+
 int api_send(struct api *api, struct span bytes, struct error *err)
 {
 	struct tls *tls = api->connection.tls;
 	char size[32];
 
-	api->body_open = bytes.len > 0;
 	/* A node that holds a body back sends interim replies, and a long body may get any number. */
 	api->reply.head_bytes = MIN(api->reply.head_bytes, 1);
+	if (api->body_left > 0) {
+		assert(bytes.len <= api->body_left);
+		api->body_left -= bytes.len;
+		api->body_open = api->body_left > 0;
+		return tls_write(tls, bytes, err);
+	}
+	api->body_open = bytes.len > 0;
 	if (bytes.len == 0)
 		return tls_write(tls, span_text("0\r\n\r\n"), err);
 	snprintf(size, sizeof(size), "%zx\r\n", bytes.len);

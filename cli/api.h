@@ -23,6 +23,7 @@ struct api {
 	struct connection connection;
 	bool sent; /* the head of the latest request, so the node may have acted on it */
 	bool body_open;
+	uint64_t body_left; /* of one whose length was stated */
 	struct reply reply;
 };
 
@@ -55,6 +56,8 @@ int api_upload(struct api *api, const char *path, struct error *err);
 /* The same, with another method and media type. */
 int api_upload_as(struct api *api, const char *method, const char *path, const char *type,
 		  struct error *err);
+/* A PUT of just so many bytes, whose body ends with the last of them. */
+int api_upload_sized(struct api *api, const char *path, uint64_t bytes, struct error *err);
 
 /* Queues a piece of the body; or, given no bytes, the body's end. */
 int api_send(struct api *api, struct span bytes, struct error *err);

@@ -47,6 +47,10 @@ extern const struct command command_secret_ls, command_secret_rm, command_secret
 extern const struct command command_diff, command_volume_create, command_volume_ls,
 	command_volume_pull, command_volume_push, command_volume_rm;
 
+extern const struct command command_template_add, command_template_build, command_template_import,
+	command_template_ls, command_template_rm, command_template_set, command_template_show,
+	command_template_tag, command_template_untag;
+
 extern const struct command command_bench;
 
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */

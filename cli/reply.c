@@ -63,7 +63,8 @@ static int end_line(struct reply *reply)
 static int end_document(struct reply *reply)
 {
 	int status = reply->parser.status_code;
-	bool succeeded = status == HTTP_STATUS_OK || status == HTTP_STATUS_CREATED;
+	bool succeeded = status == HTTP_STATUS_OK || status == HTTP_STATUS_CREATED ||
+			 status == HTTP_STATUS_ACCEPTED;
 
 	reply->document_bytes = reply->pending.len;
 	reply->document = status == HTTP_STATUS_NO_CONTENT ? json_object() : take_pending(reply);

@@ -10,6 +10,9 @@
 #define ROUTE_SANDBOXES "/v1/sandboxes"
 #define ROUTE_CHECKPOINTS "/v1/checkpoints"
 #define ROUTE_VOLUMES "/v1/volumes"
+#define ROUTE_TEMPLATES "/v1/templates"
+#define ROUTE_BUILDS "/v1/builds"
+#define ROUTE_UPLOADS "/v1/uploads"
 /* Holds any file's path with each byte escaped, and fits in a request's head. */
 #define ROUTE_SIZE (28 * KIB)
 
@@ -26,7 +29,7 @@ int route_take_id(const json_t *sandbox, char id[SANDBOX_ID_SIZE], struct error 
 /* The sandbox's own path, and rest. */
 struct route route_of(const char *id, const char *rest);
 
-/* The same in any collection, for a name of at most TENANT_NAME_MAX bytes. */
+/* The same in any collection, for a name of at most NAME_MAX bytes. */
 struct route route_named(const char *collection, const char *name, const char *rest);
 
 /* Adds a parameter, unless value is NULL. Returns 0, or -EMSGSIZE or -ENOMEM with no change. */

@@ -4,7 +4,9 @@
 
 #include <utf8proc.h>
 
+#include "lib/json_bytes.h"
 #include "lib/pki.h"
+#include "lib/scan.h"
 #include "lib/util.h"
 
 #define MESSAGE_SIZE (16 * KIB)
@@ -66,6 +68,32 @@ bool text_is_plain(struct span text)
 		at += len;
 	}
 	return true;
+}
+
+int text_of_file(const char *name, struct span *text, struct error *err)
+{
+	struct cursor rest = cursor_of(*text);
+
+	cursor_skip(&rest, "\xef\xbb\xbf");
+
+	struct span all = span_of(rest.at, rest.left);
+
+	for (size_t number = 1; rest.left > 0; number++) {
+		struct span line = cursor_until(&rest, '\n');
+
+		if (line.len > 0 && (memchr(line.data, '\0', line.len) || !utf8_valid(line)))
+			return fail(err, -EILSEQ,
+				    "%.200s, line %zu: this is not UTF-8 text; save it as that",
+				    name, number);
+		if (number == 1 && rest.left == 0 && line.len > 1 &&
+		    memchr(line.data, '\r', line.len - 1))
+			return fail(
+				err, -EILSEQ,
+				"%.200s, line 1: its lines end in CR alone; save it with LF or CRLF",
+				name);
+	}
+	*text = all;
+	return 0;
 }
 
 struct date_text text_date(time_t when)

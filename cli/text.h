@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #include "lib/cursor.h"
+#include "lib/error.h"
 
 /*
  * Writes UTF-8 text as it is, and as \xNN each byte that is not UTF-8 or is part of a control or
@@ -29,6 +30,12 @@ void text_put_lines(FILE *out, const char *prefix, struct span text);
 
 /* Whether it needs none of that: harmless lines, perhaps after a byte order mark. */
 bool text_is_plain(struct span text);
+
+/*
+ * A text file as people save it: gives it without its byte order mark, or says in which line it is
+ * not UTF-8, or has lines that end in CR alone. name is for that message.
+ */
+int text_of_file(const char *name, struct span *text, struct error *err);
 
 struct date_text {
 	char text[32];

@@ -10,6 +10,7 @@
 #include "tests/support/test.h"
 
 #define DEADLINE_S 60
+#define LENGTH_HEADER "Content-Length: "
 
 static int listener = -1, client = -1;
 static struct tls_config *config;
@@ -138,23 +139,31 @@ void mock_switch(void)
 	other_session = was_session, other_in = was_in, other_client = was_client;
 }
 
-static const json_t *take_request(const char *head, const char *start)
+struct span mock_body(const char *head)
 {
-	static const char header[] = "Content-Length: ";
-
-	assert_non_null(head);
-	if (strncmp(head, start, strlen(start)) != 0 || head[strlen(start)] != ' ')
-		fail_msg("the request is \"%s\", not \"%s\"", head, start);
-	if (!strstr(head, header))
-		return NULL;
-
-	size_t len = strtoul(strstr(head, header) + strlen(header), NULL, 10);
+	size_t len = strtoul(strstr(head, LENGTH_HEADER) + strlen(LENGTH_HEADER), NULL, 10);
 
 	while (in.len < len)
 		read_more();
-	json_decref(line);
-	line = json_loadb((const char *)in.data, len, 0, NULL);
+
+	struct span body = span_of(in.data, len);
+
 	buf_drop(&in, len);
+	return body;
+}
+
+static const json_t *take_request(const char *head, const char *start)
+{
+	assert_non_null(head);
+	if (strncmp(head, start, strlen(start)) != 0 || head[strlen(start)] != ' ')
+		fail_msg("the request is \"%s\", not \"%s\"", head, start);
+	if (!strstr(head, LENGTH_HEADER))
+		return NULL;
+
+	struct span body = mock_body(head);
+
+	json_decref(line);
+	line = json_loadb((const char *)body.data, body.len, 0, NULL);
 	assert_non_null(line);
 	return line;
 }

@@ -25,6 +25,8 @@ bool mock_is_asked_nothing(void);
 bool mock_has_caller(void);
 /* The next chunk of a request, which holds no CRLF; empty at the end of the body. */
 const char *mock_chunk(void);
+/* The body of a request with that head, which states its length. Until the next call. */
+struct span mock_body(const char *head);
 /* The next line of a chunked request, until the next call; NULL at the end of the body. */
 const json_t *mock_line(void);
 /* Whether the client hangs up, whatever it has sent that is unread. */
