@@ -9,7 +9,7 @@
 #include "lib/file.h"
 
 #define SH(script) STRINGS("sh\0-c\0" script)
-#define SERVE(...) serve((struct agent_service){ __VA_ARGS__ })
+#define SERVE(...) serve((struct agent_service){ .run = __VA_ARGS__ })
 #define STAY "exec sleep 1000"
 
 static struct error err;
@@ -77,7 +77,7 @@ static void one_that_exits_with_0_is_still_checked(void **state)
 	(void)state;
 	assert_string_equal(SERVE(SH("(sleep 0.6; touch up) &"), SH("test -e up")), "done");
 	assert_int_equal(access("up", F_OK), 0);
-	assert_string_equal(SERVE(.run = STRINGS("true")), "done");
+	assert_string_equal(SERVE(STRINGS("true")), "done");
 }
 
 static void a_failure_quotes_the_last_output(void **state)
@@ -190,7 +190,7 @@ static void their_number_is_limited(void **state)
 	for (int i = 0; i < SERVICES_MAX; i++)
 		assert_string_equal(SERVE(STRINGS("true"), STRINGS("true"), .per_clone = true),
 				    "done");
-	assert_contains(SERVE(.run = STRINGS("true")), "more than 16 services");
+	assert_contains(SERVE(STRINGS("true")), "more than 16 services");
 }
 
 static void the_templates_directory_holds_for_a_user_that_a_request_names(void **state)
