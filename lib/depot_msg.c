@@ -8,6 +8,7 @@ void depot_msg_fields(struct wire *w, void *message)
 	wire_u64(w, &m->id);
 	item_fields(w, &m->item);
 	WIRE_TEXT(w, m->source);
+	WIRE_TEXT(w, m->template);
 	wire_u64(w, &m->bytes_max);
 	wire_bool(w, &m->passing);
 	wire_count(w, &m->access, DEPOT_ACCESSES - 1);

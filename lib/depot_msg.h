@@ -38,6 +38,13 @@ enum depot_msg_type {
 	 * record are the archive's, and hostile. The item is passing until a DEPOT_AMEND.
 	 */
 	DEPOT_IMPORT,
+	/*
+	 * These two make a template, a layer or an upload. The first comes with a stream socket, and adds
+	 * item.size_bytes from it to a clone of source's root, or to nothing. The second shares the
+	 * root of source, or else that of the configuration's template.
+	 */
+	DEPOT_APPEND,
+	DEPOT_LINK,
 	DEPOT_MSG_TYPES
 };
 
@@ -54,6 +61,7 @@ enum depot_access {
 	ACCESS_WRITE,
 	ACCESS_DRAFT, /* a private clone of at least item.size_bytes, while there is no writer */
 	ACCESS_BAY,   /* what a save has in the bay, as for ACCESS_READ */
+	ACCESS_ROOT,  /* that of a template, a layer or an upload: read-only */
 	DEPOT_ACCESSES
 };
 
@@ -64,7 +72,7 @@ enum depot_cause {
 	DEPOT_FULL,
 	DEPOT_OVER_QUOTA,
 	DEPOT_IN_USE,	   /* the volume has a writer, or has had one since the draft was made */
-	DEPOT_BAD_ARCHIVE, /* or its stream ended or stalled */
+	DEPOT_BAD_ARCHIVE, /* or any stream ended or stalled */
 	DEPOT_GUEST_FAULT, /* the guest or its vmm did not do its part of a save */
 	DEPOT_CAUSES
 };
@@ -74,7 +82,8 @@ struct depot_msg {
 	uint64_t id;   /* the broker's, for a request and its answer */
 	struct item item;
 	char source[ITEM_ID_SIZE];
-	uint64_t bytes_max; /* the most that item_charge_bytes() may come to */
+	char template[TEMPLATE_NAME_SIZE]; /* as a struct template_plan's source */
+	uint64_t bytes_max;		   /* the most that item_charge_bytes() may come to */
 	bool passing; /* it need not be synced, and the next depot removes it instead of listing it */
 	uint32_t access; /* enum depot_access */
 	uint32_t bay;

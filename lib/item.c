@@ -15,6 +15,8 @@ void item_fields(struct wire *w, struct item *item)
 	wire_bool(w, &item->has_memory);
 	wire_bounded(w, &item->size_bytes, VOLUME_BYTES_MAX);
 	wire_u64(w, &item->stored_bytes);
+	wire_u64(w, &item->root_serial);
+	wire_u64(w, &item->root_stored_bytes);
 	wire_u64(w, &item->generation);
 	WIRE_TEXT(w, item->problem);
 }

@@ -53,14 +53,29 @@ struct item {
 	uint64_t created_ms; /* Unix time */
 	struct span record;  /* the broker's, which nobody else reads */
 	bool has_memory;     /* of a save */
-	uint64_t size_bytes; /* of a volume: what it can hold */
+	uint64_t size_bytes; /* what a volume can hold; the length of a root or an upload */
 	/* The depot fills these in. */
-	uint64_t stored_bytes;	  /* on the disk, without a base or root that the node made */
+	/* On the disk, without a base or root that the node made, or what it has from its source. */
+	uint64_t stored_bytes;
+	/* If a build made its root: a number that all who share that file have, and its blocks. */
+	uint64_t root_serial, root_stored_bytes;
 	uint64_t generation;	  /* of a volume: rises with each push and each writer */
 	char problem[ERROR_SIZE]; /* it is damaged; its tenant and record may then be empty */
 };
 
-/* What counts against its tenant's quota. A volume may fill up unseen, so it counts in full. */
+/* It is one file, which never changes and is named as a save's root is. */
+static inline bool kind_is_stock(enum item_kind kind)
+{
+	return kind > ITEM_VOLUME;
+}
+
+/* It may be dropped at any time that no build needs it. */
+static inline bool kind_is_cached(enum item_kind kind)
+{
+	return kind == ITEM_LAYER || kind == ITEM_UPLOAD;
+}
+
+/* What a save or a volume counts against a quota. A volume may fill up unseen, so it counts in full. */
 static inline uint64_t item_charge_bytes(const struct item *item)
 {
 	return item->kind == ITEM_VOLUME ? item->size_bytes : item->stored_bytes;

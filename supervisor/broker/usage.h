@@ -3,7 +3,7 @@
 
 #include "supervisor/broker/broker.h"
 
-#define USAGE_PAGE_TENANTS 256
+#define USAGE_PAGE_TENANTS 192
 
 /* For STORAGE_USAGE. */
 void usage_ask(struct broker *b, const struct broker_msg *m);

@@ -100,7 +100,11 @@ int build_share(struct build *b, int file, int from, int dir, const char *path, 
 		}
 		unlinkat(b->e.dir, name, 0);
 	}
-	return build_clone(b, file, from, is_tenants(&wanted) ? TENANT_MODE : NODE_MODE, err);
+	return build_clone(b, file, from,
+			   is_tenants(&wanted) ? TENANT_MODE :
+			   is_built(&wanted)   ? BUILT_MODE :
+						 NODE_MODE,
+			   err);
 }
 
 static void start_writeback(int fd)

@@ -4,13 +4,6 @@
 #include "supervisor/depot/entry.h"
 #include "supervisor/depot/trash.h"
 
-/*
- * The mode of what a tenant's sandbox or archive made, and of nothing that the node made. So a base
- * or root still tells whose it is when it has lost all of its names.
- */
-#define TENANT_MODE 0600
-#define NODE_MODE 0400
-
 struct build {
 	struct depot *d;
 	char name[FRESH_NAME_SIZE]; /* in the work directory; empty once nothing is left there */
@@ -23,11 +16,6 @@ struct build {
 	} origins[ITEM_FILES];
 	uint64_t bytes_max, written_bytes;
 };
-
-static inline bool is_tenants(const struct stat *st)
-{
-	return (st->st_mode & 0777) == TENANT_MODE;
-}
 
 void build_init(struct build *b, struct depot *d);
 /* Throws out what was not published, or what it replaced. */

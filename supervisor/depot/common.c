@@ -10,12 +10,12 @@
 
 static int open_nodes_folder(const struct depot *d, int file)
 {
-	return openat(d->state, file == SAVE_BASE ? STORE_BAKES : "templates", OPEN_DIRECTORY);
+	return openat(d->state, file == SAVE_BASE ? STORE_BAKES : NODE_TEMPLATES, OPEN_DIRECTORY);
 }
 
 static const char *nodes_name(int file)
 {
-	return file == SAVE_BASE ? bake_file_names[BAKE_MEMORY] : "root.erofs";
+	return file == SAVE_BASE ? bake_file_names[BAKE_MEMORY] : NODE_ROOT;
 }
 
 struct search {

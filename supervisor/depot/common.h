@@ -3,9 +3,13 @@
 
 #include "supervisor/depot/build.h"
 
+/* Under the state's root: a folder for each of the configuration's templates, with this file. */
+#define NODE_TEMPLATES "templates"
+#define NODE_ROOT "root.erofs"
+
 /*
  * Adds a base, root or bay that a vmm has passed: as a hard link if that very inode is a bake's memory,
- * a template's root, a save's, or a volume's clean generation, and otherwise as a clone.
+ * a template's root, another item's, or a volume's clean generation, and otherwise as a clone.
  */
 int common_add(struct build *b, int file, int fd, struct error *err);
 

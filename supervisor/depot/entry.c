@@ -8,9 +8,9 @@
 #include "supervisor/depot/trash.h"
 
 static const char *const kind_words[ITEM_KINDS] = {
-	[ITEM_PAUSED] = "paused sandbox",
-	[ITEM_CHECKPOINT] = "checkpoint",
-	[ITEM_VOLUME] = "volume",
+	[ITEM_PAUSED] = "paused sandbox", [ITEM_CHECKPOINT] = "checkpoint",
+	[ITEM_VOLUME] = "volume",	  [ITEM_TEMPLATE] = "template",
+	[ITEM_LAYER] = "layer",		  [ITEM_UPLOAD] = "upload",
 };
 
 bool is_item_id(const char *text)
@@ -136,6 +136,9 @@ int entry_open_files(struct entry *e, bool with_memory, struct error *err)
 void entry_describe(const struct entry *e, struct item *item)
 {
 	const struct manifest *m = &e->m;
+	int sized = m->kind == ITEM_VOLUME ? VOLUME_IMAGE :
+		    kind_is_stock(m->kind) ? SAVE_ROOT :
+					     SAVE_DISK;
 	struct stat st;
 
 	*item = (struct item){
@@ -143,7 +146,7 @@ void entry_describe(const struct entry *e, struct item *item)
 		.created_ms = m->created_ms,
 		.record = m->record,
 		.has_memory = m->files[SAVE_STATE].present,
-		.size_bytes = m->files[m->kind == ITEM_VOLUME ? VOLUME_IMAGE : SAVE_DISK].bytes,
+		.size_bytes = m->files[sized].bytes,
 		.stored_bytes = m->stored_bytes,
 		.generation = m->generation,
 	};
@@ -151,6 +154,11 @@ void entry_describe(const struct entry *e, struct item *item)
 	memcpy(item->tenant, m->tenant, sizeof(item->tenant));
 	if (manifest_is_live(m) && fstatat(e->dir, file_name(VOLUME_IMAGE), &st, 0) == 0)
 		item->stored_bytes = bytes_on_disk(&st);
+	if (m->files[SAVE_ROOT].present && !kind_is_cached(m->kind) &&
+	    fstatat(e->dir, file_name(SAVE_ROOT), &st, 0) == 0 && is_built(&st)) {
+		item->root_serial = st.st_ino;
+		item->root_stored_bytes = bytes_on_disk(&st);
+	}
 }
 
 int entry_write_manifest(int dir, const char *name, const struct manifest *m)

@@ -7,6 +7,14 @@
 /* A passing item's directory has this bit, which no power cut can part from it as it could a file. */
 #define PASSING_MODE S_ISVTX
 
+/*
+ * A file's mode says who made it: a tenant's sandbox or archive, a tenant's build, or else the node.
+ * So a base or root still tells whose it is when it has lost all of its names.
+ */
+#define TENANT_MODE 0600
+#define BUILT_MODE 0500
+#define NODE_MODE 0400
+
 struct entry {
 	char id[ITEM_ID_SIZE];
 	int dir;
@@ -19,6 +27,16 @@ struct entry {
 static inline uint64_t bytes_on_disk(const struct stat *st)
 {
 	return st->st_blocks * 512ULL;
+}
+
+static inline bool is_tenants(const struct stat *st)
+{
+	return (st->st_mode & 0777) == TENANT_MODE;
+}
+
+static inline bool is_built(const struct stat *st)
+{
+	return (st->st_mode & 0777) == BUILT_MODE;
 }
 
 bool is_item_id(const char *text);

@@ -30,6 +30,8 @@ static int read_manifest(struct import *im, struct error *err)
 		return fail(err, FAIL_BAD_ARCHIVE, "the archive does not start with a manifest");
 	if (manifest_decode(&im->claimed, buf_span(im->kept), err) < 0)
 		return fail(err, FAIL_BAD_ARCHIVE, "the archive's manifest %s", err->text);
+	if (kind_is_stock(im->claimed.kind))
+		return fail(err, FAIL_BAD_ARCHIVE, "the archive holds neither a save nor a volume");
 	m->kind = im->claimed.kind;
 	m->record = im->claimed.record;
 	m->created_ms = m->created_ms ?: im->claimed.created_ms;

@@ -6,8 +6,9 @@ static int open_save(struct request *rq, const char *id, struct error *err)
 {
 	int r = entry_open(rq->d, &rq->found, id, err);
 
-	if (r == 0 && rq->found.m.kind == ITEM_VOLUME)
-		return fail(err, FAIL_MISSING, "%s is a volume, not a save", id);
+	if (r == 0 && rq->found.m.kind >= ITEM_VOLUME)
+		return fail(err, FAIL_MISSING, "%s is a %s, not a save", id,
+			    rq->found.m.kind == ITEM_VOLUME ? "volume" : "root");
 	return r ?: entry_open_files(&rq->found, rq->m.item.has_memory, err);
 }
 

@@ -1,5 +1,5 @@
 /*
- * kiln-depot: keeps paused sandboxes, checkpoints and volumes on the state disk, which is its root. It
+ * kiln-depot: keeps saves, volumes and users' templates on the state disk, which is its root. It
  * trusts the broker, and neither a vmm nor an archive. It never looks into a snapshot or a file system.
  */
 #include <fcntl.h>

@@ -10,10 +10,14 @@
 #define STATE_BYTES_MAX (64 * MIB)
 
 static const char kind_letters[ITEM_KINDS] = {
-	[ITEM_PAUSED] = 'p',
-	[ITEM_CHECKPOINT] = 'c',
-	[ITEM_VOLUME] = 'v',
+	[ITEM_PAUSED] = 'p',   [ITEM_CHECKPOINT] = 'c', [ITEM_VOLUME] = 'v',
+	[ITEM_TEMPLATE] = 't', [ITEM_LAYER] = 'l',	[ITEM_UPLOAD] = 'u',
 };
+
+static uint32_t version_of(enum item_kind kind)
+{
+	return kind_is_stock(kind) ? 2 : 1;
+}
 
 const char *file_name(int file)
 {
@@ -42,6 +46,8 @@ static bool is_needed(const struct manifest *m, int file)
 {
 	if (m->kind == ITEM_VOLUME)
 		return file == VOLUME_IMAGE;
+	if (kind_is_stock(m->kind))
+		return file == SAVE_ROOT;
 	if (file_is_summed(file))
 		return m->files[SAVE_STATE].present || m->files[SAVE_MEMORY].present ||
 		       m->files[SAVE_BASE].present;
@@ -58,7 +64,8 @@ int manifest_check(const struct manifest *m, struct error *err)
 			return fail(err, -EBADMSG, "lacks the file %s", file_name(file));
 		if (!f->present)
 			continue;
-		if (is_image != (m->kind == ITEM_VOLUME))
+		if (is_image != (m->kind == ITEM_VOLUME) ||
+		    (kind_is_stock(m->kind) && file != SAVE_ROOT))
 			return fail(err, -EBADMSG, "has a file %s, which is not for its kind",
 				    file_name(file));
 		if (f->bytes > file_bytes_max(file))
@@ -86,9 +93,10 @@ static void head_fields(struct wire *w, struct manifest *m, uint32_t *version)
 
 	const char *kind = memchr(kind_letters, letter, ITEM_KINDS);
 
-	wire_check(w, memcmp(magic, MAGIC, sizeof(magic)) == 0 && *version > 0 &&
-			      (kind || *version > MANIFEST_VERSION));
 	m->kind = kind ? kind - kind_letters : ITEM_CHECKPOINT;
+	wire_check(w, memcmp(magic, MAGIC, sizeof(magic)) == 0 &&
+			      (*version > MANIFEST_VERSION ||
+			       (kind && *version == version_of(m->kind))));
 }
 
 /* An empty name ends the list. */
@@ -131,7 +139,7 @@ int manifest_encode(const struct manifest *m, struct buf *out)
 	struct wire w = { .out = out };
 	size_t start = out->len;
 
-	head_fields(&w, &copy, &(uint32_t){ MANIFEST_VERSION });
+	head_fields(&w, &copy, &(uint32_t){ version_of(m->kind) });
 	body_fields(&w, &copy);
 	if (!w.error)
 		wire_u32(&w, &(uint32_t){ crc32_z(0, out->data + start, out->len - start) });

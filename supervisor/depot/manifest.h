@@ -4,7 +4,8 @@
 #include "lib/item.h"
 
 #define MANIFEST_FILE "manifest"
-#define MANIFEST_VERSION 1
+/* The second added kinds. Each kind is written in the first version that had it. */
+#define MANIFEST_VERSION 2
 #define MANIFEST_BYTES_MAX (64 * KIB)
 
 /* After those of enum save_file. */

@@ -26,6 +26,8 @@ request_fn serve_save;
 request_fn serve_check, serve_copy, serve_amend, serve_remove;
 /* volumes.c */
 request_fn serve_make_volume, serve_open, serve_commit;
+/* roots.c. The last is for ACCESS_ROOT. */
+request_fn serve_append, serve_link, open_root;
 /* export.c. The second needs nothing but the descriptors that the first has opened. */
 request_fn serve_export, finish_export;
 /* import.c */

@@ -20,6 +20,8 @@ static const struct {
 	[DEPOT_COMMIT] = { .serve = serve_commit, .fds = 1 },
 	[DEPOT_EXPORT] = { .serve = serve_export, .finish = finish_export, .fds = 1 },
 	[DEPOT_IMPORT] = { .serve = serve_import, .fds = 1 },
+	[DEPOT_APPEND] = { .serve = serve_append, .fds = 1 },
+	[DEPOT_LINK] = { .serve = serve_link },
 };
 
 static const int cause_codes[DEPOT_CAUSES] = {
@@ -48,14 +50,13 @@ static int tell(const struct depot_msg *m, int fd)
 static bool only_reads(const struct depot_msg *m)
 {
 	return m->type == DEPOT_CHECK || m->type == DEPOT_EXPORT ||
-	       (m->type == DEPOT_OPEN && (m->access == ACCESS_READ || m->access == ACCESS_BAY));
+	       (m->type == DEPOT_OPEN && m->access != ACCESS_WRITE && m->access != ACCESS_DRAFT);
 }
 
 static bool changes_item_of(const struct depot_msg *m, const struct depot_msg *other)
 {
 	return !only_reads(m) &&
-	       (strcmp(m->item.id, other->item.id) == 0 ||
-		(other->type == DEPOT_COPY && strcmp(m->item.id, other->source) == 0));
+	       (strcmp(m->item.id, other->item.id) == 0 || strcmp(m->item.id, other->source) == 0);
 }
 
 static bool must_wait(const struct request *rq)
@@ -161,7 +162,8 @@ static void begin(struct request *rq)
 	list_append(&turns, &rq->node);
 	pthread_mutex_unlock(&turns_lock);
 	if (!types[m->type].serve || rq->fds.count != types[m->type].fds ||
-	    !is_item_id(m->item.id) || (m->type == DEPOT_COPY && !is_item_id(m->source)))
+	    !is_item_id(m->item.id) ||
+	    ((m->type == DEPOT_COPY || m->source[0]) && !is_item_id(m->source)))
 		r = fail(&err, -EINVAL, "the broker's request is malformed");
 	else
 		r = start_thread(work, rq, &err);

@@ -163,6 +163,8 @@ int serve_open(struct request *rq, struct error *err)
 
 	if (rq->m.access == ACCESS_BAY)
 		return open_bay(rq, err);
+	if (rq->m.access == ACCESS_ROOT)
+		return open_root(rq, err);
 	return open_volume(rq, err) ?: ways[rq->m.access](rq, err);
 }
 

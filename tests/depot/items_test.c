@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include "lib/clock.h"
+#include "supervisor/depot/manifest.h"
 #include "tests/depot/rig.h"
 
 static void flip_byte(const char *path, off_t at)
@@ -80,7 +81,7 @@ static void make_later(const char *path)
 	cleanup_buf struct buf bytes = BUF_INIT(MIB);
 
 	assert_int_equal(file_read(AT_FDCWD, path, &bytes), 0);
-	bytes.data[8]++;
+	bytes.data[8] = MANIFEST_VERSION + 1;
 	assert_int_equal(buf_put(&bytes, &(uint32_t){ crc32(0, bytes.data, bytes.len) }, 4), 0);
 	assert_int_equal(file_write(AT_FDCWD, path, buf_span(&bytes), 0600), 0);
 }
@@ -103,7 +104,7 @@ static void damaged_and_later_items_are_listed_with_their_problems_and_can_be_re
 
 	assert_int_equal(listed_count, 6);
 	assert_string_equal(listed_item("sound")->problem, "");
-	assert_contains(listed_item("later")->problem, "version 2, from a later release");
+	assert_contains(listed_item("later")->problem, "version 3, from a later release");
 	assert_string_equal(listed_item("later")->tenant, "acme");
 	assert_int_equal(listed_item("later")->kind, ITEM_PAUSED);
 	assert_contains(listed_item("short")->problem, "\"disk\" has 0 bytes");
