@@ -244,7 +244,7 @@ static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obst
 	if (!name[0])
 		return true;
 	if (!(is_volume ? volume_name_is_sound(name, obstacle) :
-			  checkpoint_name_is_allowed(b, name, obstacle)))
+			  checkpoint_name_is_allowed(b, tenant, name, obstacle)))
 		return false;
 	c->op.item_name = name;
 	if (catalog_find(b, tenant, a->record.kind, name) ||

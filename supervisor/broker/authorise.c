@@ -60,11 +60,18 @@ static const struct {
 };
 
 static const char *const kinds[] = {
-	[OPERATION_NODE] = "node",	    [OPERATION_RUN] = "run",
-	[OPERATION_CREATE] = "create",	    [OPERATION_LIST] = "list",
-	[OPERATION_EXPIRE] = "expire",	    [OPERATION_END] = "end",
-	[OPERATION_EGRESS] = "egress",	    [OPERATION_ASSUME] = "role.assume",
-	[OPERATION_PAUSE] = "expire.pause", [OPERATION_RESUME] = "resume",
+	[OPERATION_NODE] = "node",
+	[OPERATION_RUN] = "run",
+	[OPERATION_CREATE] = "create",
+	[OPERATION_LIST] = "list",
+	[OPERATION_EXPIRE] = "expire",
+	[OPERATION_END] = "end",
+	[OPERATION_EGRESS] = "egress",
+	[OPERATION_ASSUME] = "role.assume",
+	[OPERATION_PAUSE] = "expire.pause",
+	[OPERATION_RESUME] = "resume",
+	[OPERATION_PUBLISH] = "template.publish",
+	[OPERATION_BUILD_FAILED] = "build.fail",
 };
 
 static const struct {
@@ -89,6 +96,25 @@ static const struct {
 	[STORAGE_IMPORT] = { .name = "import" },
 	[STORAGE_USAGE] = { "storage.usage", .plain = true },
 	[STORAGE_ERASE] = { "erase", .removes = true },
+};
+
+static const struct {
+	const char *name;
+	bool plain, removes;
+	bool has_size;
+} template_actions[TEMPLATE_ACTIONS] = {
+	[TEMPLATE_LIST] = { "template.list", .plain = true },
+	[TEMPLATE_SHOW] = { "template.get", .plain = true },
+	[TEMPLATE_RESIZE] = { "template.resize", .has_size = true },
+	[TEMPLATE_TAG] = { .name = "template.tag" },
+	[TEMPLATE_UNTAG] = { .name = "template.untag" },
+	[TEMPLATE_REMOVE] = { "template.delete", .removes = true },
+	[TEMPLATE_BUILD_NEW] = { "build.create", .has_size = true },
+	[TEMPLATE_BUILD_START] = { .name = "build.start" },
+	[TEMPLATE_BUILD_SHOW] = { "build.get", .plain = true },
+	[TEMPLATE_BUILD_CANCEL] = { "build.cancel", .removes = true },
+	[TEMPLATE_UPLOAD_FIND] = { "upload.get", .plain = true },
+	[TEMPLATE_UPLOAD] = { .name = "upload" },
 };
 
 static const char *const item_kinds[ITEM_KINDS] = {
@@ -165,6 +191,8 @@ static const char *name_of(const struct operation *op)
 		return secret_actions[op->secret->action];
 	if (op->kind == OPERATION_STORAGE)
 		return storage_actions[op->storage->action].name;
+	if (op->kind == OPERATION_TEMPLATE)
+		return template_actions[op->library->action].name;
 	if (op->kind == OPERATION_ADMIN)
 		return actions[op->action].name;
 	return op->kind == OPERATION_USE ? uses[op->use->action].name : kinds[op->kind];
@@ -174,7 +202,7 @@ static bool is_own(const struct operation *op)
 {
 	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
 	       op->kind == OPERATION_PAUSE || op->kind == OPERATION_EGRESS ||
-	       op->kind == OPERATION_ASSUME;
+	       op->kind == OPERATION_ASSUME || op->kind == OPERATION_BUILD_FAILED;
 }
 
 static bool ends_sandbox(const struct operation *op)
@@ -194,6 +222,8 @@ static bool is_plain_read(const struct operation *op)
 		return !changes_secret(op);
 	if (op->kind == OPERATION_STORAGE)
 		return storage_actions[op->storage->action].plain;
+	if (op->kind == OPERATION_TEMPLATE)
+		return template_actions[op->library->action].plain;
 	return op->kind == OPERATION_NODE || op->kind == OPERATION_LIST ||
 	       (op->kind == OPERATION_USE && uses[op->use->action].plain);
 }
@@ -264,6 +294,37 @@ static bool add_storage(json_t *record, const struct storage_request *q)
 	       add(record, "for_tenant", q->tenant[0] ? q->tenant : NULL);
 }
 
+static bool add_tags(json_t *record, struct span tags)
+{
+	json_t *list = tags.len > 0 ? json_array() : NULL;
+	bool whole = tags.len == 0 || json_object_set_new(record, "tags", list) == 0;
+	const char *tag;
+
+	for (struct cursor rest = cursor_of(tags); whole && cursor_string(&rest, &tag) == 0;)
+		whole = json_array_append_new(list, json_from_lossy(span_text(tag))) == 0;
+	return whole;
+}
+
+static bool add_size(json_t *record, const struct template_size *size)
+{
+	return add_number(record, "cpus", size->cpus) &&
+	       add_number(record, "memory_bytes", size->memory_bytes) &&
+	       add_number(record, "disk_bytes", size->disk_bytes) &&
+	       (size->warm == WARM_UNSTATED ||
+		json_object_set_new(record, "warm", json_integer(size->warm)) == 0);
+}
+
+/* Neither a token nor a recipe's digest is for the log. */
+static bool add_library(json_t *record, const struct template_request *q)
+{
+	return add(record, "caller", callers[q->caller]) &&
+	       (!q->shared || json_object_set_new(record, "shared", json_true()) == 0) &&
+	       add_tags(record, q->tags) &&
+	       (!template_actions[q->action].has_size || add_size(record, &q->size)) &&
+	       add(record, "upload", q->upload[0] ? q->upload : NULL) &&
+	       add_number(record, "bytes", q->bytes);
+}
+
 static bool add_mounts(json_t *record, const struct volume_mounts *mounts)
 {
 	if (!mounts || mounts->count == 0)
@@ -296,6 +357,7 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 		(!op->use || add_use(r, op->use)) && add_number(r, "timeout_ms", op->life_ms) &&
 		add(r, "command", op->command) && add(r, "detail", op->detail) &&
 		(!op->storage || add_storage(r, op->storage)) && add(r, "source", op->source) &&
+		(!op->library || add_library(r, op->library)) && add(r, "build", op->build) &&
 		add(r, "item", op->item) && add(r, "item_name", op->item_name) &&
 		add_mounts(r, op->mounts) && add(r, "host", op->host) &&
 		add_number(r, "port", op->port) &&
@@ -313,10 +375,14 @@ static int record(struct audit *audit, const struct operation *op, const struct 
 /* The console stands in for the log: for every change, and now and then for the rest. */
 static void report_unrecorded(const struct operation *op, bool goes_ahead, const struct error *err)
 {
-	const char *detail = op->secret_name ?: op->item ?: op->detail;
+	const char *detail = op->secret_name	 ?:
+				     op->item	 ?:
+				     op->detail	 ?:
+				     op->library ? op->template :
+						   NULL;
 	static uint64_t next_ms;
 
-	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op) || op->storage))) {
+	if (!(goes_ahead && (changes_node(op) || ends_sandbox(op) || op->storage || op->library))) {
 		if (monotonic_ms() < next_ms)
 			return;
 		next_ms = monotonic_ms() + TROUBLE_GAP_MS;
@@ -337,11 +403,12 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 {
 	bool allowed = is_own(op) ||
 		       (peer_is_welcome(trust, op->peer, refusal) && role_suffices(op, refusal));
-	bool recovers = ends_sandbox(op) || op->kind == OPERATION_PAUSE ||
-			(op->secret && op->secret->action == SECRET_DELETE) ||
-			(op->kind == OPERATION_STORAGE &&
-			 storage_actions[op->storage->action].removes) ||
-			(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
+	bool recovers =
+		ends_sandbox(op) || op->kind == OPERATION_PAUSE ||
+		(op->secret && op->secret->action == SECRET_DELETE) ||
+		(op->kind == OPERATION_STORAGE && storage_actions[op->storage->action].removes) ||
+		(op->kind == OPERATION_TEMPLATE && template_actions[op->library->action].removes) ||
+		(op->kind == OPERATION_ADMIN && actions[op->action].recovers);
 	struct error err;
 
 	if (allowed && op->obstacle) {
@@ -352,7 +419,8 @@ bool authorise(struct audit *audit, const struct trust *trust, const struct oper
 	if (is_plain_read(op) &&
 	    (allowed || refusal->reason == REFUSED_NO_SANDBOX ||
 	     refusal->reason == REFUSED_NO_SECRET || refusal->reason == REFUSED_NO_CHECKPOINT ||
-	     refusal->reason == REFUSED_NO_VOLUME || refusal->reason == REFUSED_PAUSED))
+	     refusal->reason == REFUSED_NO_VOLUME || refusal->reason == REFUSED_PAUSED ||
+	     refusal->reason == REFUSED_NO_TEMPLATE || refusal->reason == REFUSED_NO_BUILD))
 		return allowed;
 	/* While the log is in trouble, an operation that would be omitted must not get by on that. */
 	if (op->ration && !audit->trouble.text[0] && !ration_allows(op->ration))

@@ -35,12 +35,15 @@ struct operation {
 		OPERATION_SECRET,
 		OPERATION_USE,
 		OPERATION_STORAGE,
-		OPERATION_RESUME, /* by the use that needs it */
+		OPERATION_TEMPLATE,
+		OPERATION_PUBLISH, /* by the build that has come so far */
+		OPERATION_RESUME,  /* by the use that needs it */
 		OPERATION_EXPIRE, /* these two are the node's own, and their peer has only a tenant */
 		OPERATION_END,
-		OPERATION_PAUSE,  /* likewise: at its timeout */
-		OPERATION_EGRESS, /* likewise: what one has refused, which is the obstacle */
-		OPERATION_ASSUME, /* likewise: a role for one, which is the detail */
+		OPERATION_PAUSE,	/* likewise: at its timeout */
+		OPERATION_EGRESS,	/* likewise: what one has refused, which is the obstacle */
+		OPERATION_ASSUME,	/* likewise: a role for one, which is the detail */
+		OPERATION_BUILD_FAILED, /* likewise */
 	} kind;
 	const struct peer *peer;
 	/* For a run or a create. */
@@ -64,6 +67,9 @@ struct operation {
 	const struct storage_request *storage;
 	const char *item, *item_name;
 	const char *source; /* the sandbox that a fork is of */
+	/* For users' templates. */
+	const struct template_request *library;
+	const char *build;
 	/* What an egress has refused. */
 	const char *host;
 	uint16_t port;

@@ -19,6 +19,7 @@
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/storage.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/templates.h"
 #include "supervisor/broker/use.h"
 
 static void cancel(struct broker *b, const struct broker_msg *m)
@@ -59,6 +60,7 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_LIST] = use_list,
 	[BROKER_ASK_SECRET] = ask_secret,
 	[BROKER_ASK_STORAGE] = storage_ask,
+	[BROKER_ASK_TEMPLATE] = templates_ask,
 	[BROKER_CANCEL] = cancel,
 };
 
@@ -71,13 +73,20 @@ void broker_answer(struct broker *b, const struct broker_msg *m)
 void broker_hear_gateway(struct broker *b, struct gateway_link *from)
 {
 	static struct broker_msg m;
-	int r = channel_receive(from->fd, broker_msg_fields, &m, NULL);
+	cleanup_fds struct channel_fds fds = { .count = 0 };
+	int r = channel_receive(from->fd, broker_msg_fields, &m, &fds);
+	bool starts_build = r == 0 && m.type == BROKER_ASK_TEMPLATE &&
+			    m.library.action == TEMPLATE_BUILD_START;
 
+	if (r == 0 && fds.count > starts_build)
+		r = -EBADMSG;
 	/* A gateway may retract a create that it asked of an earlier broker. */
 	if (r == 0 && ask_link(m.id) != from->number)
 		r = m.type == BROKER_CANCEL ? -EAGAIN : -EBADMSG;
 	life_tend(b);
-	if (r == 0 && handlers[m.type]) {
+	if (r == 0 && fds.count > 0) {
+		templates_ask_with(b, &m, &fds.fd[0]);
+	} else if (r == 0 && handlers[m.type]) {
 		broker_answer(b, &m);
 	} else if (r == -EPIPE) {
 		drop_gateway(b, from);

@@ -64,6 +64,21 @@ struct broker {
 		uint32_t count;
 		uint64_t last_token; /* of a revival */
 	} changes;
+	struct {
+		struct list turns; /* as in revision.h */
+		struct list warm;  /* as in warmth.c */
+		bool has_waste;	   /* as in cache.h, like the next */
+		uint64_t calm_ms;
+		char token_key[TOKEN_SIZE]; /* signs uploads' tokens; empty until the first */
+	} library;
+	struct {
+		struct list list, works;	    /* as in builds.h and works.h */
+		struct change *foremen[BUILDS_MAX]; /* by place */
+		int epoll;			    /* of their channels */
+		uint64_t log_bytes;		    /* of the works that have ended */
+		bool stirred;
+		uint64_t due_ms;
+	} builds;
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;

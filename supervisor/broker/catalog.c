@@ -9,13 +9,15 @@
 #include "lib/log.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/record.h"
+#include "supervisor/broker/shares.h"
+#include "supervisor/broker/stock.h"
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *const nouns[ITEM_KINDS] = {
-	[ITEM_PAUSED] = "paused sandbox",
-	[ITEM_CHECKPOINT] = "checkpoint",
-	[ITEM_VOLUME] = "volume",
+	[ITEM_PAUSED] = "paused sandbox", [ITEM_CHECKPOINT] = "checkpoint",
+	[ITEM_VOLUME] = "volume",	  [ITEM_TEMPLATE] = "template",
+	[ITEM_LAYER] = "layer",		  [ITEM_UPLOAD] = "upload",
 };
 
 bool catalog_is_ready(const struct broker *b, struct refusal *obstacle)
@@ -135,6 +137,68 @@ static int compare_entries(const struct list *a, const struct list *b)
 	return strcmp(x->id, y->id);
 }
 
+static int compare_versions(const struct list *a, const struct list *b)
+{
+	const struct stock *x = container_of(a, struct stock, node);
+	const struct stock *y = container_of(b, struct stock, node);
+	const struct item *older = &x->entry->item, *newer = &y->entry->item;
+	int by_age = (older->created_ms < newer->created_ms) -
+		     (older->created_ms > newer->created_ms);
+
+	return strcmp(x->name, y->name) ?: by_age ?: strcmp(older->id, newer->id);
+}
+
+size_t entry_cost_bytes(const struct item *item)
+{
+	return sizeof(struct entry) + item->record.len +
+	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + item->record.len : 0) +
+	       (kind_is_stock(item->kind) ? sizeof(struct stock) : 0);
+}
+
+/* One whose record cannot be read goes by its id, so that it can be seen and removed. */
+static int read_stock(struct entry *e)
+{
+	struct stock *s = e->stock = malloc(sizeof(*s));
+	struct error err;
+
+	if (!s)
+		return -ENOMEM;
+
+	int r = stock_parse(e->item.record, s, &err);
+
+	if (r == 0 && s->kind != e->item.kind)
+		r = fail(&err, -EBADMSG, "its record is of another kind of item");
+	if (r < 0) {
+		*s = (struct stock){ .kind = e->item.kind };
+		memcpy(s->name, e->item.id, sizeof(e->item.id));
+		memcpy(s->version, e->item.id, sizeof(e->item.id));
+		if (!e->item.problem[0])
+			memcpy(e->item.problem, err.text, sizeof(e->item.problem));
+	}
+	s->entry = e;
+	list_init(&s->node);
+	memcpy(e->name, s->name, sizeof(e->name) - 1);
+	return r;
+}
+
+/* After it has come or gone. */
+static void note_change(struct catalog *c, const struct item *item)
+{
+	c->versions_changed |= item->kind == ITEM_TEMPLATE;
+	if (c->listed && (kind_is_stock(item->kind) || item->root_serial))
+		shares_count(c);
+}
+
+static void add_stock(struct catalog *c, struct stock *s)
+{
+	if (s->kind != ITEM_TEMPLATE)
+		list_append(&c->cache, &s->node);
+	else if (c->listed)
+		list_insert_sorted(&c->versions, &s->node, compare_versions);
+	else
+		list_append(&c->versions, &s->node);
+}
+
 static int read_record(struct entry *e)
 {
 	cleanup_record struct record record = { .kind = 0 };
@@ -195,7 +259,7 @@ void catalog_put(struct broker *b, const struct item *item, bool passing)
 			memcpy(e->record, item->record.data, item->record.len);
 		e->item.record.data = e->record;
 	}
-	if (!e || read_record(e) == -ENOMEM) {
+	if (!e || (kind_is_stock(item->kind) ? read_stock : read_record)(e) == -ENOMEM) {
 		log_line("there is no memory to know of what is stored");
 		b->broken = true;
 		free(e);
@@ -211,6 +275,9 @@ void catalog_put(struct broker *b, const struct item *item, bool passing)
 		list_insert_sorted(&c->entries, &e->node, compare_entries);
 		if (e->paused)
 			sandboxes_add(&b->paused, e->paused);
+		if (e->stock)
+			add_stock(c, e->stock);
+		note_change(c, &e->item);
 		return;
 	}
 	if (e->item.problem[0])
@@ -223,6 +290,10 @@ void catalog_drop(struct broker *b, struct entry *e)
 	b->catalog.count--;
 	b->catalog.bytes -= entry_cost_bytes(&e->item);
 	list_remove(&e->node);
+	if (e->stock)
+		list_remove(&e->stock->node);
+	note_change(&b->catalog, &e->item);
+	free(e->stock);
 	sandbox_free(e->paused);
 	explicit_bzero(e->record, e->item.record.len);
 	free(e);
@@ -231,9 +302,15 @@ void catalog_drop(struct broker *b, struct entry *e)
 void catalog_listed(struct broker *b)
 {
 	list_sort(&b->catalog.entries, compare_entries);
-	list_for_each(struct entry, e, &b->catalog.entries)
+	list_for_each(struct entry, e, &b->catalog.entries) {
 		if (e->paused)
 			list_append(&b->paused, &e->paused->node);
+		if (e->stock)
+			add_stock(&b->catalog, e->stock);
+	}
+	list_sort(&b->catalog.versions, compare_versions);
+	shares_count(&b->catalog);
+	b->catalog.versions_changed = true;
 	list_sort(&b->paused, sandboxes_compare);
 	b->catalog.listed = true;
 	b->catalog.due_ms = 0;
@@ -241,7 +318,7 @@ void catalog_listed(struct broker *b)
 
 void catalog_clear(struct broker *b)
 {
+	b->catalog.listed = false;
 	list_for_each(struct entry, e, &b->catalog.entries)
 		catalog_drop(b, e);
-	b->catalog.listed = false;
 }

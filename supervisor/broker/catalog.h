@@ -16,6 +16,7 @@
 
 struct broker;
 struct record;
+struct stock;
 
 struct entry {
 	struct list node;
@@ -26,6 +27,8 @@ struct entry {
 	char sandbox[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
 	struct sandbox *paused; /* in the broker's table of those, even if the entry is doomed */
+	struct stock *stock;	/* never NULL if its kind has one; in one of the catalog's lists */
+	uint64_t share_bytes;	/* as in shares.h */
 
 	bool passing;	/* only catalog_get() finds it */
 	bool doomed;	/* likewise: it is about to be removed */
@@ -34,8 +37,11 @@ struct entry {
 };
 
 struct catalog {
-	struct list entries; /* oldest first */
+	struct list entries;  /* oldest first */
+	struct list versions; /* of templates: by name, and then newest first */
+	struct list cache;    /* least recently used first */
 	bool listed;
+	bool versions_changed; /* for warmth.h */
 	uint32_t count;
 	size_t bytes;
 	uint64_t due_ms; /* no paused sandbox expires sooner */
@@ -75,10 +81,14 @@ void catalog_drop(struct broker *b, struct entry *e);
 void catalog_listed(struct broker *b);
 void catalog_clear(struct broker *b);
 
-static inline size_t entry_cost_bytes(const struct item *item)
+size_t entry_cost_bytes(const struct item *item);
+
+/* What counts against its tenant's quota. */
+static inline uint64_t entry_charge_bytes(const struct entry *e)
 {
-	return sizeof(struct entry) + item->record.len +
-	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + item->record.len : 0);
+	if (kind_is_cached(e->item.kind))
+		return 0;
+	return e->share_bytes + (e->stock ? 0 : item_charge_bytes(&e->item));
 }
 
 static inline bool entry_is_shown(const struct entry *e)

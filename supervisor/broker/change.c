@@ -6,6 +6,7 @@
 #include "supervisor/broker/questions.h"
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/templates.h"
 
 /* More would only keep more guests stopped for longer. */
 #define STORING_MAX 16
@@ -33,6 +34,10 @@ void change_take_question(struct broker *b, struct change *c, const struct broke
 					    .sandbox = q->sandbox[0] ? q->sandbox : NULL,
 					    .item_name = q->name[0] ? q->name : NULL,
 					    .life_ms = q->life_ms };
+	} else if (m->type == BROKER_ASK_TEMPLATE) {
+		c->library = m->library;
+		c->library.tags = span_of(NULL, 0);
+		c->op = template_operation(&c->peer, &c->library);
 	} else if (m->type == BROKER_ASK_USE) {
 		c->use = m->use;
 		c->use.pass.signed_text = span_of(NULL, 0);

@@ -40,6 +40,7 @@ struct change {
 	union {
 		struct storage_request storage;
 		struct sandbox_use use;
+		struct template_request library; /* without its tags */
 	};
 
 	/* The depot's last answer. */

@@ -2,6 +2,7 @@
 
 #include "lib/clock.h"
 #include "supervisor/broker/find.h"
+#include "supervisor/broker/library.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/save.h"
@@ -183,14 +184,17 @@ static void check(struct broker *b, struct change *c)
 	change_ask(b, c, &m, NULL, checked);
 }
 
-bool checkpoint_name_is_allowed(const struct broker *b, const char *name, struct refusal *obstacle)
+bool checkpoint_name_is_allowed(const struct broker *b, const char *tenant, const char *name,
+				struct refusal *obstacle)
 {
+	bool taken = library_has_name(b, tenant, name);
+
 	for (uint32_t i = 0; i < b->node.template_count; i++)
-		if (b->node.templates[i].state != TEMPLATE_UNUSED &&
-		    strcmp(b->node.templates[i].name, name) == 0)
-			return refuse(obstacle, REFUSED_CONFLICT,
-				      "%s is the name of a template, so no checkpoint can have it",
-				      name);
+		taken |= b->node.templates[i].state != TEMPLATE_UNUSED &&
+			 strcmp(b->node.templates[i].name, name) == 0;
+	if (taken)
+		return refuse(obstacle, REFUSED_CONFLICT,
+			      "%s is the name of a template, so no checkpoint can have it", name);
 	return item_name_is_sound(name, obstacle);
 }
 
@@ -210,7 +214,7 @@ static bool may_have_name(const struct broker *b, const struct broker_msg *m,
 	if (!name[0] || m->storage.passing)
 		return true;
 	*old = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT, name);
-	return checkpoint_name_is_allowed(b, name, obstacle) &&
+	return checkpoint_name_is_allowed(b, m->peer.tenant, name, obstacle) &&
 	       (!*old || (m->storage.replace && strcmp((*old)->name, name) == 0) ||
 		refuse(obstacle, REFUSED_CONFLICT,
 		       "there is a checkpoint %s already; remove it, or choose another name",

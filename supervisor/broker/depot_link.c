@@ -1,6 +1,7 @@
 #include "supervisor/broker/depot_link.h"
 
 #include "lib/log.h"
+#include "supervisor/broker/enlist.h"
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/record.h"
 #include "supervisor/broker/settle.h"
@@ -10,7 +11,7 @@
 static bool makes_item(enum depot_msg_type type)
 {
 	return type == DEPOT_SAVE || type == DEPOT_COPY || type == DEPOT_MAKE_VOLUME ||
-	       type == DEPOT_IMPORT;
+	       type == DEPOT_IMPORT || type == DEPOT_APPEND || type == DEPOT_LINK;
 }
 
 static void note_name(struct depot_ask *ask, const struct depot_msg *m)
@@ -37,9 +38,10 @@ static bool reserve(struct broker *b, struct depot_ask *ask, struct depot_msg *m
 		largest.record.len = ITEM_RECORD_MAX;
 	ask->quota_bytes = sizes_volume ? MAX(m->item.size_bytes, before) - before : 0;
 	ask->catalog_bytes = makes_item(m->type) && !e ? entry_cost_bytes(&largest) : 0;
-	m->bytes_max = ask->outside_quota ?
-			       NO_QUOTA :
-			       MAX(quota_room_bytes(b, m->item.tenant, m->item.id), before);
+	if (!kind_is_stock(m->item.kind))
+		m->bytes_max = ask->outside_quota ?
+				       NO_QUOTA :
+				       MAX(quota_room_bytes(b, m->item.tenant, m->item.id), before);
 	return !ask->catalog_bytes ||
 	       quota_takes_item(b, m->item.tenant, ask->catalog_bytes, obstacle);
 }
@@ -64,6 +66,8 @@ bool depot_ask(struct broker *b, struct depot_ask *ask, struct depot_msg *m,
 	if (!reserve(b, ask, m, e, obstacle))
 		return false;
 	m->id = ++b->depot.last_id;
+	if (m->type == DEPOT_REMOVE && m->item.kind == ITEM_TEMPLATE)
+		enlist_dismiss(b, m->item.id);
 
 	int r = channel_send(b->depot.fd, depot_msg_fields, m, fds);
 

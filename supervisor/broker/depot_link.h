@@ -35,7 +35,7 @@ struct depot_ask {
 
 /*
  * Fills in m's id, and bytes_max from its tenant's quota: the most that this item may count for in
- * all. For an item in the catalog it also fills in the tenant and kind, unless there is a tenant.
+ * all; but the asker of a layer or an upload sets that itself. For an item in the catalog it also fills in the tenant and kind, unless there is a tenant.
  * If it returns true, done follows later.
  */
 bool depot_ask(struct broker *b, struct depot_ask *ask, struct depot_msg *m,

@@ -1,5 +1,6 @@
 #include "supervisor/broker/erase.h"
 
+#include "supervisor/broker/builds.h"
 #include "supervisor/broker/change.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
@@ -41,7 +42,8 @@ bool erase_holds_up(struct broker *b, const struct broker_msg *m)
 
 	if (list_empty(&b->changes.list) ||
 	    (m->type != BROKER_ASK_RUN && m->type != BROKER_ASK_CREATE &&
-	     m->type != BROKER_ASK_SECRET && m->type != BROKER_ASK_STORAGE) ||
+	     m->type != BROKER_ASK_SECRET && m->type != BROKER_ASK_STORAGE &&
+	     m->type != BROKER_ASK_TEMPLATE) ||
 	    !is_erasing(b, named[0] && peer_is_operator(&m->peer) ? named : m->peer.tenant))
 		return false;
 	if (!later_ask(b, m, "", &obstacle))
@@ -154,6 +156,7 @@ static void stop_work(struct broker *b, const char *tenant)
 	list_for_each(struct change, c, &b->changes.list)
 		if (!c->erases && strcmp(c->peer.tenant, tenant) == 0)
 			change_abort(b, c);
+	builds_erase(b, tenant);
 	queue_refuse_tenant(b, tenant, &erased);
 	for (struct pending *p; (p = first_pending(b, tenant));) {
 		tell_refusal(b, p->id, &erased);

@@ -1,4 +1,4 @@
-/* Erasing a tenant: its requests, long-lived sandboxes, saves, volumes and secrets. */
+/* Erasing a tenant: its requests, long-lived sandboxes, saves, volumes, templates, builds and secrets. */
 #pragma once
 
 #include "supervisor/broker/broker.h"

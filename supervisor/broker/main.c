@@ -12,6 +12,7 @@
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
+#include "supervisor/broker/foreman.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/tenures.h"
 #include "supervisor/broker/vault.h"
@@ -117,6 +118,7 @@ enum {
 	POLL_LINKS,
 	POLL_DEPOT,
 	POLL_TENURES,
+	POLL_BUILDS,
 	POLL_GATEWAYS
 };
 
@@ -130,6 +132,7 @@ static void serve(struct broker *b, int wait_ms)
 		[POLL_LINKS] = { .fd = b->links.epoll, .events = POLLIN },
 		[POLL_DEPOT] = { .fd = b->depot.fd, .events = POLLIN },
 		[POLL_TENURES] = { .fd = b->volumes.epoll, .events = POLLIN },
+		[POLL_BUILDS] = { .fd = b->builds.epoll, .events = POLLIN },
 	};
 
 	for (uint32_t i = 0; i < count; i++)
@@ -153,6 +156,8 @@ static void serve(struct broker *b, int wait_ms)
 		depot_link_hear(b);
 	if (polls[POLL_TENURES].revents)
 		tenures_hear(b);
+	if (polls[POLL_BUILDS].revents)
+		foremen_hear(b);
 }
 
 int main(int argc, char **argv)

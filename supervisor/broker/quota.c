@@ -28,7 +28,7 @@ uint64_t quota_of(const struct broker *b, const char *tenant)
 	for (uint32_t i = 0; i < b->rules.quota_count; i++)
 		if (strcmp(b->rules.quotas[i].tenant, tenant) == 0)
 			return b->rules.quotas[i].bytes;
-	return b->rules.quota_bytes;
+	return strcmp(tenant, SHARED_TENANT) == 0 ? NO_QUOTA : b->rules.quota_bytes;
 }
 
 static uint64_t charged_bytes(const struct broker *b, const char *tenant, const char *but)
@@ -37,7 +37,7 @@ static uint64_t charged_bytes(const struct broker *b, const char *tenant, const 
 
 	list_for_each(struct entry, e, &b->catalog.entries)
 		if (strcmp(e->item.tenant, tenant) == 0 && strcmp(e->item.id, but) != 0)
-			bytes += item_charge_bytes(&e->item);
+			bytes += entry_charge_bytes(e);
 	list_for_each(struct depot_ask, ask, &b->depot.asks)
 		if (strcmp(ask->tenant, tenant) == 0 && strcmp(ask->item, but) != 0)
 			bytes += ask->quota_bytes;
@@ -63,7 +63,7 @@ bool quota_takes_item(const struct broker *b, const char *tenant, size_t cost_by
 	size_t own_count = 0, own_bytes = cost_bytes;
 
 	list_for_each(struct entry, e, &b->catalog.entries) {
-		if (strcmp(e->item.tenant, tenant) == 0) {
+		if (strcmp(e->item.tenant, tenant) == 0 && !kind_is_cached(e->item.kind)) {
 			own_count++;
 			own_bytes += entry_cost_bytes(&e->item);
 		}
@@ -79,13 +79,13 @@ bool quota_takes_item(const struct broker *b, const char *tenant, size_t cost_by
 	if (own_count >= TENANT_ITEMS_MAX || own_bytes > TENANT_CATALOG_BYTES_MAX)
 		return refuse(
 			obstacle, REFUSED_OVER_QUOTA,
-			"a tenant keeps at most %d paused sandboxes, checkpoints and volumes, "
-			"with %llu MiB of metadata and settings; delete some",
+			"a tenant keeps at most %d paused sandboxes, checkpoints, volumes and "
+			"templates, with %llu MiB of metadata and settings; delete some",
 			TENANT_ITEMS_MAX, TENANT_CATALOG_BYTES_MAX / MIB);
 	return (count < ITEMS_MAX && bytes <= CATALOG_BYTES_MAX) ||
 	       refuse(obstacle, REFUSED_DISK_FULL,
-		      "a node keeps at most %d paused sandboxes, checkpoints and volumes, with "
-		      "%llu MiB of metadata and settings",
+		      "a node keeps at most %d paused sandboxes, checkpoints, volumes and templates, "
+		      "with %llu MiB of metadata and settings",
 		      ITEMS_MAX, CATALOG_BYTES_MAX / MIB);
 }
 

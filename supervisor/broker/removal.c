@@ -8,6 +8,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/stored.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/versions.h"
 
 /* Expired ones that are being removed at once. */
 #define EXPIRING_MAX 16
@@ -45,6 +46,10 @@ static void answer(struct broker *b, struct removal *r)
 {
 	static struct broker_msg m = { .type = BROKER_SANDBOX };
 
+	if (r->change.op.library) {
+		versions_tell(b, r->change.asker.id, NULL);
+		return;
+	}
 	if (r->change.op.storage) {
 		tell_gateway(b, stored_message(r->change.asker.id, &r->stored), NULL);
 		return;
@@ -145,6 +150,19 @@ void removal_ask(struct broker *b, const struct broker_msg *m)
 		storage_refuse(b, m, NULL, &obstacle);
 	else if (permit(b, m->id, &op) && (r = begin_item(b, m->peer.tenant, e->item.id, m)))
 		r->stored = stored_of(b, e);
+}
+
+void removal_ask_template(struct broker *b, const struct broker_msg *m, const struct entry *e)
+{
+	static const struct storage_request as = { STORAGE_REMOVE, .kind = ITEM_CHECKPOINT };
+	const struct operation op = { .kind = OPERATION_STORAGE,
+				      .peer = &m->peer,
+				      .storage = &as,
+				      .item = e->item.id,
+				      .item_name = e->name[0] ? e->name : NULL };
+
+	if (permit(b, m->id, &op))
+		begin_item(b, m->peer.tenant, e->item.id, m);
 }
 
 void removal_kill(struct broker *b, struct sandbox *s, const struct broker_msg *m)

@@ -10,6 +10,8 @@
 
 /* For STORAGE_REMOVE of a save. */
 void removal_ask(struct broker *b, const struct broker_msg *m);
+/* For a TEMPLATE_REMOVE that has turned out to name this checkpoint. */
+void removal_ask_template(struct broker *b, const struct broker_msg *m, const struct entry *e);
 /* For nobody. */
 void removal_start(struct broker *b, const char *tenant, const char *item);
 /* Ends and frees the sandbox, with its save and its changes. m is a USE_KILL, or NULL. */

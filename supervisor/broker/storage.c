@@ -11,6 +11,7 @@
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/resume.h"
 #include "supervisor/broker/stored.h"
+#include "supervisor/broker/templates.h"
 #include "supervisor/broker/usage.h"
 #include "supervisor/broker/volumes.h"
 
@@ -78,10 +79,10 @@ uint64_t storage_tend(struct broker *b)
 		change_due(b, later_replay(b));
 	}
 
-	uint64_t volumes_ms = volumes_tend(b);
+	uint64_t volumes_ms = volumes_tend(b), templates_ms = templates_tend(b);
 
 	record_wipe();
-	return b->stirred ? 0 : MIN(b->stored_due_ms, volumes_ms);
+	return b->stirred ? 0 : MIN(b->stored_due_ms, MIN(volumes_ms, templates_ms));
 }
 
 void storage_init(struct broker *b)
@@ -96,10 +97,12 @@ void storage_init(struct broker *b)
 	list_init(&b->pending);
 	list_init(&b->later.list);
 	volumes_init(b);
+	templates_init(b);
 }
 
 void storage_done(struct broker *b)
 {
+	templates_done(b);
 	changes_done(b);
 	volumes_done(b);
 }

@@ -25,11 +25,12 @@ static struct storage_usage blank(const struct broker *b, const char *tenant)
 
 static void add(struct storage_usage *u, const struct entry *e)
 {
-	u->charged_bytes += item_charge_bytes(&e->item);
+	u->charged_bytes += entry_charge_bytes(e);
 	if (!entry_is_shown(e))
 		return;
 	u->kinds[e->item.kind].count++;
-	u->kinds[e->item.kind].stored_bytes += e->item.stored_bytes;
+	u->kinds[e->item.kind].stored_bytes += e->share_bytes +
+					       (e->stock ? 0 : e->item.stored_bytes);
 }
 
 struct storage_usage usage_of(const struct broker *b, const char *tenant)

@@ -209,7 +209,7 @@ static void usage_is_the_tenants_own_but_for_an_operator(void **state)
 
 	assert_true(own.quota_bytes == GIB && own.disk_free_bytes == 2 * GIB);
 	assert_int_equal(own.charged_bytes, 2 * SAVE_BYTES + VOLUME_BYTES_MIN);
-	for (int kind = 0; kind < ITEM_KINDS; kind++)
+	for (int kind = 0; kind <= ITEM_VOLUME; kind++)
 		assert_true(own.kinds[kind].count == 1 &&
 			    own.kinds[kind].stored_bytes == SAVE_BYTES);
 	become("Boss", "client");
