@@ -21,19 +21,27 @@ static struct share_text share_of(const json_t *usage, const char *kind)
 	return text;
 }
 
+static struct date_text cache_of(const json_t *usage)
+{
+	return text_amount((double)(json_count(json_object_get(usage, "layers"), "stored_bytes") +
+				    json_count(json_object_get(usage, "uploads"), "stored_bytes")));
+}
+
 static void print_usage(const json_t *reply)
 {
-	static const char row[] = "%-*s  %16s  %16s  %16s  %10s  %10s";
+	static const char row[] = "%-*s  %16s  %16s  %16s  %16s  %10s  %10s  %10s";
 	const json_t *all = json_object_get(reply, "tenants");
 	int width = table_width(all, "tenant", "TENANT");
 
-	show(row, width, "TENANT", "PAUSED", "CHECKPOINTS", "VOLUMES", "CHARGED", "QUOTA");
+	show(row, width, "TENANT", "PAUSED", "CHECKPOINTS", "VOLUMES", "TEMPLATES", "CACHE",
+	     "CHARGED", "QUOTA");
 	for (size_t i = 0; i < json_array_size(all); i++) {
 		const json_t *u = json_array_get(all, i);
 		bool has_quota = json_is_integer(json_object_get(u, "quota_bytes"));
 
 		show(row, width, json_text(u, "tenant"), share_of(u, "paused").text,
 		     share_of(u, "checkpoints").text, share_of(u, "volumes").text,
+		     share_of(u, "templates").text, cache_of(u).text,
 		     table_amount(u, "charged_bytes").text,
 		     has_quota ? table_amount(u, "quota_bytes").text : "none");
 	}
@@ -108,9 +116,9 @@ static int erase(int argc, char **argv, struct error *err)
 	if (as_json)
 		show_json(had, false);
 	else
-		show("erased %s. Paused sandboxes: %s, checkpoints: %s, volumes: %s", tenant,
-		     share_of(had, "paused").text, share_of(had, "checkpoints").text,
-		     share_of(had, "volumes").text);
+		show("erased %s. Paused sandboxes: %s, checkpoints: %s, volumes: %s, templates: %s",
+		     tenant, share_of(had, "paused").text, share_of(had, "checkpoints").text,
+		     share_of(had, "volumes").text, share_of(had, "templates").text);
 	return 0;
 }
 
@@ -120,7 +128,7 @@ const struct command command_df = {
 	.help = "[--json]\n\n"
 		"  --json  print all that the node says\n\n"
 		"An operator sees every tenant. CHARGED counts against the quota, and has each volume\n"
-		"at its full size.\n" ENDPOINT_HELP,
+		"at its full size. It leaves out the CACHE of builds' layers and uploads.\n" ENDPOINT_HELP,
 	.options = (const struct option[]){ JSON_OPTION, OPTIONS_END },
 	.run = df,
 };
@@ -131,8 +139,8 @@ const struct command command_erase = {
 	.help = "[OPTION]... TENANT\n\n"
 		"  --yes   do not ask\n"
 		"  --json  print what it had\n\n"
-		"Its sandboxes, checkpoints, volumes and secrets go. Its certificates still work, until\n"
-		"`kiln pki revoke`, and the audit log keeps its records.\n\n"
+		"Its sandboxes, checkpoints, volumes, templates and secrets go. Its certificates still\n"
+		"work, until `kiln pki revoke`, and the audit log keeps its records.\n\n"
 		"  kiln erase acme\n" ENDPOINT_HELP,
 	.options = (const struct option[]){ { "yes", no_argument, NULL, 'y' },
 					    JSON_OPTION,

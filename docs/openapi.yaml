@@ -1166,7 +1166,7 @@ components:
 
     Usage:
       type: object
-      required: [tenant, quota_bytes, charged_bytes, paused, checkpoints, volumes]
+      required: [tenant, quota_bytes, charged_bytes, paused, checkpoints, volumes, templates, layers, uploads]
       properties:
         tenant: *text
         quota_bytes: *maybe
@@ -1174,6 +1174,9 @@ components:
         paused: &share {type: object, required: [count, stored_bytes], properties: {count: *count, stored_bytes: *count}}
         checkpoints: *share
         volumes: *share
+        templates: *share
+        layers: *share
+        uploads: *share
 
     Sample:
       type: object

@@ -54,8 +54,10 @@ json_t *usage_json(const struct storage_usage *u)
 	json_t *quota = u->quota_bytes > INT64_MAX ? json_null() :
 						     json_integer((json_int_t)u->quota_bytes);
 
-	return json_pack("{s:s,s:o,s:I,s:o,s:o,s:o}", "tenant", u->tenant, "quota_bytes", quota,
-			 "charged_bytes", u->charged_bytes, "paused", share_json(u, ITEM_PAUSED),
-			 "checkpoints", share_json(u, ITEM_CHECKPOINT), "volumes",
-			 share_json(u, ITEM_VOLUME));
+	return json_pack("{s:s,s:o,s:I,s:o,s:o,s:o,s:o,s:o,s:o}", "tenant", u->tenant,
+			 "quota_bytes", quota, "charged_bytes", u->charged_bytes, "paused",
+			 share_json(u, ITEM_PAUSED), "checkpoints", share_json(u, ITEM_CHECKPOINT),
+			 "volumes", share_json(u, ITEM_VOLUME), "templates",
+			 share_json(u, ITEM_TEMPLATE), "layers", share_json(u, ITEM_LAYER),
+			 "uploads", share_json(u, ITEM_UPLOAD));
 }
