@@ -1058,6 +1058,27 @@ components:
         stdout_omitted_bytes: *count
         stderr_omitted_bytes: *count
         files: {type: object, additionalProperties: *bytes}
+        results: &richResults
+          description: Only for a run of Python code in a template that has an interpreter.
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            properties:
+              is_main_result: *flag
+              text: *text
+              html: *text
+              markdown: *text
+              latex: *text
+              svg: *text
+              javascript: *text
+              png: &encoded {type: string, contentEncoding: base64}
+              jpeg: *encoded
+              pdf: *encoded
+              json: {}
+              data: {type: object}
+              chart: {type: object}
+              extra: {type: object}
         collect_errors: &collectErrors
           type: array
           items: {type: object, required: [path, message], properties: {path: *text, message: *text}}
@@ -1109,6 +1130,7 @@ components:
             truncated: *flag
             stdout_omitted_bytes: *count
             stderr_omitted_bytes: *count
+            results: *richResults
             collect_errors: *collectErrors
             denied: *denied
             denied_omitted: *count

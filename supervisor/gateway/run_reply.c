@@ -81,6 +81,7 @@ static void drop_workings(struct run_reply *r)
 	buf_done(&r->path);
 	buf_done(&r->content);
 	json_queue_done(&r->errors);
+	run_results_done(&r->results);
 	denials_done(&r->denials);
 	json_decref(r->paths);
 	r->paths = NULL;
@@ -96,7 +97,8 @@ void run_reply_done(struct run_reply *r)
 size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
-		       r->content.capacity + r->paths_bytes +
+		       r->content.capacity + r->paths_bytes + r->results.json.held_bytes +
+		       r->results.string.capacity +
 		       r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
@@ -263,9 +265,29 @@ static void put_file(struct run_reply *r)
 	}
 }
 
-static bool is_expected(const struct run_reply *r, uint32_t type)
+/* The agent adds them to what a run collects, if its template has an interpreter. */
+static bool names_results(const struct run_reply *r, const char *path)
 {
-	switch (type) {
+	return r->kind == RUN_ONCE && !r->results.begun && strcmp(path, RUN_RESULTS_PATH) == 0;
+}
+
+static int take_results(struct run_reply *r, const struct agent_msg *m, struct problem *problem)
+{
+	int result = m->type == AGENT_DATA ? run_results_feed(&r->results, m->data) : 0;
+
+	if (result == -EMSGSIZE)
+		return broken(problem, "the sandbox sent over %llu bytes of results",
+			      RUN_RESULTS_BYTES_MAX);
+	note(r, result);
+	if (m->type == AGENT_FILE)
+		run_results_begin(&r->results);
+	r->phase = m->type == AGENT_END ? RUN_COLLECTING : RUN_IN_RESULTS;
+	return 0;
+}
+
+static bool is_expected(const struct run_reply *r, const struct agent_msg *m)
+{
+	switch (m->type) {
 	case AGENT_STDOUT:
 	case AGENT_STDERR:
 	case AGENT_DENIED:
@@ -275,11 +297,13 @@ static bool is_expected(const struct run_reply *r, uint32_t type)
 	case AGENT_PROCESS:
 		return r->kind != RUN_ONCE;
 	case AGENT_FILE:
+		return r->phase == RUN_COLLECTING && (r->collects || names_results(r, m->file.path));
 	case AGENT_SKIPPED:
-		return r->phase == RUN_COLLECTING && r->collects;
+		return r->phase == RUN_COLLECTING &&
+		       (r->collects || names_results(r, m->problem.path));
 	case AGENT_DATA:
 	case AGENT_END:
-		return r->phase == RUN_IN_FILE;
+		return r->phase == RUN_IN_FILE || r->phase == RUN_IN_RESULTS;
 	case AGENT_DONE:
 		return r->phase == RUN_COLLECTING;
 	default:
@@ -353,9 +377,11 @@ static int take_message(struct run_reply *r, const struct agent_msg *m, struct p
 {
 	if (m->type == AGENT_FAILED)
 		return problem_set(problem, code_of(r, m->problem.cause), "%s", m->problem.text);
-	if (!is_expected(r, m->type))
+	if (!is_expected(r, m))
 		return broken(problem, "the sandbox sent a message (type %u) out of order",
 			      m->type);
+	if (r->phase == RUN_IN_RESULTS || (m->type == AGENT_FILE && names_results(r, m->file.path)))
+		return take_results(r, m, problem);
 	switch (m->type) {
 	case AGENT_STDOUT:
 	case AGENT_STDERR:
@@ -426,6 +452,10 @@ void run_reply_finish(struct run_reply *r, const struct run_timings *timings)
 		json_queue_members(&r->json, outcome_json(r));
 	} else {
 		json_queue_literal(&r->json, "}");
+	}
+	if (r->results.begun) {
+		json_queue_literal(&r->json, ",\"results\":");
+		run_results_finish(&r->results, &r->json);
 	}
 	put_denials(r);
 	json_queue_literal(&r->json, ",\"collect_errors\":[");

@@ -8,6 +8,7 @@
 #include "supervisor/gateway/json_queue.h"
 #include "supervisor/gateway/output.h"
 #include "supervisor/gateway/run_request.h"
+#include "supervisor/gateway/run_results.h"
 
 enum run_phase {
 	RUN_DELIVERING, /* the agent does not have all of EXEC yet */
@@ -15,6 +16,7 @@ enum run_phase {
 	RUN_RUNNING,
 	RUN_COLLECTING,
 	RUN_IN_FILE,
+	RUN_IN_RESULTS,
 	RUN_OVER, /* only run_reply_finish() or run_reply_fail() is left to call */
 };
 
@@ -47,6 +49,7 @@ struct run_reply {
 	uint32_t entries;
 	size_t collected_bytes;
 	struct json_queue errors;
+	struct run_results results;
 };
 
 /* All zero is a reply that only run_reply_done() and run_reply_held() may be called on. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/run_code.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
@@ -20,7 +21,7 @@
 static const struct language {
 	const char *name, *program, *path;
 } languages[] = {
-	{ "python", "python3", ".kiln-code.py" },
+	{ "python", RUN_PYTHON_PROGRAM, RUN_PYTHON_FILE },
 	{ "javascript", "node", ".kiln-code.js" },
 	{ "sh", "sh", ".kiln-code.sh" },
 };
