@@ -2,6 +2,7 @@
 
 #include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
+#include "guest/agent/interpreter.h"
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
 #include "guest/agent/services.h"
@@ -71,11 +72,14 @@ static int queued(int r, struct error *err)
 
 static int start_command(struct session *s, const struct agent_msg *m, struct error *err)
 {
+	cleanup_buf struct buf words = BUF_INIT(PATH_MAX), paths = BUF_INIT(AGENT_STRINGS_MAX);
 	const struct context *c = context_of(s);
-	int r;
+	int r = interpreter_divert("", m, &words, &paths, err);
+	struct span argv = r > 0 ? buf_span(&words) : m->exec.argv;
+	struct span collect = r > 0 ? buf_span(&paths) : m->exec.collect;
 
-	if ((r = collector_start(&s->collector, m->exec.collect, c->cwd, err)) < 0 ||
-	    (r = attachment_exec(&s->attachment, m->exec.argv, c, err)) < 0)
+	if (r < 0 || (r = collector_start(&s->collector, collect, c->cwd, err)) < 0 ||
+	    (r = attachment_exec(&s->attachment, argv, c, err)) < 0)
 		return r;
 	s->state = SESSION_RUNNING;
 	s->expected = FRAMES_INPUT;
@@ -154,6 +158,8 @@ static int take_while_frozen(struct session *s, const struct agent_msg *m, struc
 	case AGENT_RESEED:
 		return answer(s, identity_reseed(m, err), err);
 	case AGENT_THAW:
+		/* It may have a new name, or have booted. It goes on even if /run is full. */
+		interpreter_tell("", s->defaults, &(struct error){ "" });
 		freeze_end();
 		s->frozen = false;
 		s->state = SESSION_THAWING;
@@ -193,7 +199,7 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		if (r == 0 && m->context.cwd[0])
 			r = context_set_cwd(s->defaults, m->context.cwd, err);
 		if (r == 0)
-			r = report_begin(err);
+			r = report_begin(err) ?: interpreter_tell("", s->defaults, err);
 		return answer(s, r, err);
 	case AGENT_CLOCK:
 		return identity_set_clock(m->realtime_ns, err);
