@@ -3,13 +3,14 @@
 #include "cli/mount_option.h"
 #include "cli/network_option.h"
 #include "cli/run.h"
+#include "cli/run_code.h"
 #include "cli/run_diff.h"
 
 static int run_command(int argc, char **argv, struct error *err)
 {
 	cleanup_run_order struct run_order order = run_order_new();
 	struct mount_options mounts = {};
-	const char *patch_path = NULL;
+	const char *patch_path = NULL, *code_path = NULL;
 
 	order.timeout_ms = RUN_TIMEOUT_DEFAULT_MS;
 	for (int option; (option = option_next(argc, argv));) {
@@ -17,6 +18,10 @@ static int run_command(int argc, char **argv, struct error *err)
 			continue;
 		if (option == 'D')
 			patch_path = optarg;
+		else if (option == 'C')
+			code_path = optarg;
+		else if (option == 'R')
+			order.results_dir = optarg;
 		else if (option == 't')
 			run_order_set(&order, "template", argument_text(optarg));
 		else if (option == 'j')
@@ -26,7 +31,11 @@ static int run_command(int argc, char **argv, struct error *err)
 		else if (run_order_option(&order, option, false, err) < 0)
 			return -EINVAL;
 	}
-	if (optind == argc)
+	if (code_path && (optind < argc || patch_path))
+		usage_error("--code takes the place of a command, and does not go with --diff");
+	if (order.results_dir && !code_path)
+		usage_error("--results goes with --code");
+	if (optind == argc && !code_path)
 		usage_error("name a command to run, as in `kiln run -- echo hello`");
 	if (patch_path && !mounts.project)
 		usage_error("--diff goes with --project");
@@ -34,6 +43,7 @@ static int run_command(int argc, char **argv, struct error *err)
 
 	int r = run_order_finish(&order, (const char *const *)argv + optind, err);
 
+	r = r ?: code_path ? run_code_read(order.request, code_path, err) : 0;
 	r = r ?: patch_path ? run_diff_check(err) : 0;
 	r = r ?: mount_options_apply(&mounts, order.request, err);
 	return r ?: patch_path ? run_diff(&order, patch_path, err) : run_attended(&order, err);
@@ -45,6 +55,8 @@ const struct command command_run = {
 	.help = "[OPTION]... -- COMMAND [ARGUMENT]...\n\n"
 		"  -t, --template T      the sandbox's template (default: the node's)\n"
 		"  --timeout S           end the run after S seconds (default: 600)\n" RUN_HELP
+		"  --code FILE           in place of a command, run this Python, .js or .sh file\n"
+		"  --results DIR         save its charts and tables there (with code-interpreter-v1)\n"
 		"  --allow RULE          let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
 		"  --json                print the result and the output as one JSON object\n"
@@ -58,6 +70,8 @@ const struct command command_run = {
 					    NETWORK_OPTIONS,
 					    MOUNT_OPTIONS,
 					    { "diff", required_argument, NULL, 'D' },
+					    { "code", required_argument, NULL, 'C' },
+					    { "results", required_argument, NULL, 'R' },
 					    JSON_OPTION,
 					    OPTIONS_END },
 	.takes_words = true,

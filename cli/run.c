@@ -9,6 +9,7 @@
 #include "cli/interrupt.h"
 #include "cli/mount_option.h"
 #include "cli/route.h"
+#include "cli/run_code.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "lib/clock.h"
@@ -216,6 +217,21 @@ static void advise_layer(struct run *run)
 		    id ? "create" : "run", id ? "diff" : "run --diff FILE");
 }
 
+static int give_results(const struct run *run, struct error *err)
+{
+	const json_t *results = run->events.results;
+	const char *dir = run->order->results_dir;
+
+	if (dir && results)
+		return run_code_save(results, dir, err);
+	if (dir && !run->events.timed_out)
+		say("--results: only Python code in a template with an interpreter has any");
+	else if (!run->order->as_json && json_array_size(results) > 0)
+		say("the code has results, %zu in all; --results DIR saves them",
+		    json_array_size(results));
+	return 0;
+}
+
 static int conclude(struct run *run, int r, struct error *err)
 {
 	const struct run_order *order = run->order;
@@ -247,7 +263,7 @@ static int conclude(struct run *run, int r, struct error *err)
 		say("the sandbox ran out of memory, and its kernel killed the command or a child of it");
 	if (order->as_json)
 		show_json(run->events.result, false);
-	return run->events.status;
+	return give_results(run, err) ?: run->events.status;
 }
 
 int run_attended(const struct run_order *order, struct error *err)

@@ -19,6 +19,7 @@ void run_events_done(struct run_events *run)
 	buf_done(&run->captured[0]);
 	buf_done(&run->captured[1]);
 	json_decref(run->result);
+	json_decref(run->results);
 	denials_done(&run->denials);
 }
 
@@ -128,6 +129,7 @@ static int on_result(struct run_events *run, const json_t *event, struct error *
 	if (run->captures && keep_result(run, event, err) < 0)
 		return -ENOMEM;
 	run->finished = true;
+	run->results = json_incref(json_object_get(event, "results"));
 	run->oom_killed = json_flag(event, "oom_killed");
 	run->denials.omitted = MIN(json_count(event, "denied_omitted"), UINT32_MAX);
 	for (size_t i = 0; i < json_array_size(problems); i++) {

@@ -17,6 +17,7 @@ struct run_events {
 	bool captures;		/* output comes as text and is kept, to be added to the result */
 	struct buf captured[2]; /* with their bounds set */
 	json_t *result;		/* if it captures: the whole reply */
+	json_t *results;	/* the rich ones, if the reply has that member */
 	unsigned long long pid; /* in a long-lived sandbox, once started */
 	bool holds_denials; /* a terminal is in use, so they wait for run_events_say_denials() */
 	struct denials denials; /* not yet said */

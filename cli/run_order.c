@@ -54,6 +54,8 @@ int run_order_finish(struct run_order *order, const char *const *words, struct e
 		order->request,
 		json_pack("{s:O,s:O,s:O,s:I}", "argv", order->argv, "env", order->env, "files",
 			  order->put.files, "timeout_ms", (json_int_t)order->timeout_ms));
+	if (json_array_size(order->argv) == 0)
+		json_object_del(order->request, "argv");
 	order->size = terminal_size();
 	if (order->terminal)
 		run_order_set(order, "terminal", terminal_size_json(order->size));

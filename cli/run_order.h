@@ -49,6 +49,7 @@ struct run_order {
 	bool terminal;
 	struct terminal_size size; /* as the request gives it */
 	bool as_json;		   /* output is kept, and printed with the result */
+	const char *results_dir;   /* for the rich results of its code, or NULL */
 	bool hangs_up; /* when we are ended, the command is not: it only loses its terminal */
 	bool outlives_signal; /* run_attended() returns, and its caller dies of the signal */
 	int lost;	      /* not 0 once jansson has run out of memory */
