@@ -609,6 +609,143 @@ paths:
       requestBody: {required: true, content: *tree}
       responses: {"200": *volume, default: *error}
 
+  /v1/templates:
+    get:
+      operationId: listTemplates
+      summary: The versions that the tenant can use, and the node's templates; by name, then newest first
+      parameters:
+        - {name: name, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: after, in: query, description: The next of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [templates, next]
+                properties:
+                  templates: {type: array, items: &version {$ref: "#/components/schemas/TemplateVersion"}}
+                  next: {type: [string, "null"]}
+        default: *error
+
+  /v1/templates/{name}:
+    parameters:
+      - &reference {name: name, in: path, required: true, description: "NAME, NAME:TAG or NAME:VERSION", schema: {type: string}}
+    get:
+      operationId: getTemplate
+      summary: Describe a version
+      responses: &oneVersion
+        "200": {description: The version, content: {application/json: {schema: *version}}}
+        default: *error
+    patch:
+      operationId: resizeTemplate
+      summary: Change a version's size or warm count
+      parameters:
+        - &shared {name: shared, in: query, description: An operator means the one that all tenants share, schema: *off}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                cpus: &cpus {type: integer, minimum: 1, maximum: 64}
+                memory_bytes: &memory {type: integer, minimum: 50331648, maximum: 549755813888}
+                disk_bytes: *volumeSize
+                warm: &warm {type: integer, minimum: 0, maximum: 4096}
+      responses: *oneVersion
+    delete:
+      operationId: deleteTemplate
+      summary: Delete a version, or with a bare name all of them
+      parameters: [*shared]
+      responses: *done
+
+  /v1/templates/{name}/tags:
+    parameters: [*reference]
+    post:
+      operationId: tagTemplate
+      summary: Move tags to a version
+      parameters: [*shared]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tags]
+              properties: {tags: &tags {type: array, maxItems: 32, items: {type: string, maxLength: 63}}}
+      responses: *oneVersion
+
+  /v1/templates/{name}/tags/{tag}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+      - {name: tag, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: untagTemplate
+      summary: Take a tag away
+      parameters: [*shared]
+      responses: *done
+
+  /v1/builds:
+    post:
+      operationId: startBuild
+      summary: Build a new version of a template from a recipe
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, from]
+              properties:
+                name: {type: string, description: "NAME or NAME:TAG"}
+                tags: *tags
+                shared: *off
+                cpus: *cpus
+                memory_bytes: *memory
+                disk_bytes: *volumeSize
+                warm: *warm
+                from: {$ref: "#/components/schemas/BuildSource"}
+                steps: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/BuildStep"}}
+                start: &startCommand {type: [string, array], items: {type: string}}
+                ready: *startCommand
+                force: *off
+                e2b: *off
+      responses:
+        "202": &build {description: The build, content: {application/json: {schema: {$ref: "#/components/schemas/Build"}}}}
+        default: *error
+
+  /v1/builds/{name}:
+    parameters: [{name: name, in: path, required: true, description: The build's id, schema: {type: string}}]
+    get:
+      operationId: getBuild
+      summary: A build's state, and a page of its log
+      parameters:
+        - {name: after, in: query, description: The next of the page before, schema: {type: integer, minimum: 0}}
+      responses: {"200": *build, default: *error}
+    delete:
+      operationId: cancelBuild
+      summary: Cancel a build
+      responses: {"200": *build, default: *error}
+
+  /v1/uploads/{name}:
+    parameters:
+      - {name: name, in: path, required: true, description: A key of the client's choice, schema: {type: string, maxLength: 128}}
+    get:
+      operationId: findUpload
+      summary: Whether the node has an upload
+      responses:
+        "200":
+          description: The answer
+          content: {application/json: {schema: {type: object, required: [present], properties: {present: {type: boolean}}}}}
+        default: *error
+    put:
+      operationId: putUpload
+      summary: Store a file for builds to use; it needs a Content-Length
+      requestBody: {required: true, content: {application/octet-stream: {}}}
+      responses: *done
+
   /v1/secrets:
     get:
       operationId: listSecrets
@@ -868,12 +1005,12 @@ components:
     ErrorCode:
       description: A later release may add others.
       enum: [
-        audit_unavailable, bad_http, bad_range, bad_token, certificate_expired, certificate_revoked,
-        checkpoint_not_found, conflict, damaged, denied, disk_full, exists, forbidden, headers_too_large,
-        invalid_json, invalid_request, method_not_allowed, missing, no_space, node_failed, not_found, not_ready,
-        not_supported, other_cpu, over_quota, overloaded, pool_full, port_closed, port_failed, request_timeout,
-        sandbox_busy, sandbox_failed, sandbox_not_found, sandbox_paused, secret_not_found, storage_failed,
-        template_not_found, too_large, too_often, unknown_field, unknown_user, volume_not_found,
+        audit_unavailable, bad_http, bad_range, bad_token, build_not_found, certificate_expired,
+        certificate_revoked, checkpoint_not_found, conflict, damaged, denied, disk_full, exists, forbidden,
+        headers_too_large, invalid_json, invalid_request, method_not_allowed, missing, no_space, node_failed,
+        not_found, not_ready, not_supported, other_cpu, over_quota, overloaded, pool_full, port_closed, port_failed,
+        request_timeout, sandbox_busy, sandbox_failed, sandbox_not_found, sandbox_paused, secret_not_found,
+        storage_failed, template_not_found, too_large, too_often, unknown_field, unknown_user, volume_not_found,
       ]
 
     Base64: {type: object, required: [base64], properties: {base64: *text}}
@@ -911,6 +1048,78 @@ components:
         writer: {type: [string, "null"]}
         problem: {type: [string, "null"]}
         token: {type: string, description: Only from a create and a get}
+
+    TemplateVersion:
+      type: object
+      required: [name, version, owner, tags, cpus, memory_bytes, disk_bytes, warm, created_at, root_bytes, problem]
+      properties:
+        name: *text
+        version: {type: [string, "null"], description: The id of the build that made it}
+        owner: {enum: [tenant, shared, node]}
+        tags: *texts
+        cpus: *count
+        memory_bytes: *count
+        disk_bytes: *count
+        warm: *count
+        created_at: {type: [string, "null"], format: date-time}
+        root_bytes: *count
+        problem: {type: [string, "null"]}
+
+    BuildSource:
+      oneOf:
+        - type: object
+          required: [image]
+          properties: {image: *text, username: *text, password: *text, ca: *text, plain_http: *off, pull: *off}
+        - {type: object, required: [archive], properties: {archive: *text, reference: *text}}
+        - {type: object, required: [template], properties: {template: *text}}
+        - {type: object, required: [root, settings], properties: {root: *text, settings: *text}}
+        - {type: object, required: [scratch], properties: {scratch: {const: true}}}
+
+    BuildStep:
+      type: object
+      required: [type]
+      properties:
+        type: {enum: [RUN, COPY, ENV, ARG, USER, WORKDIR]}
+        line: *count
+        force: *off
+        command: {type: string, description: RUN}
+        argv: {type: array, items: *text, description: "RUN, in place of command"}
+        user: {type: string, description: RUN}
+        upload: &ofCopy {type: string, description: COPY}
+        sources: {type: array, items: *text, description: COPY}
+        destination: *ofCopy
+        owner: *ofCopy
+        mode: *ofCopy
+        values:
+          description: ENV and ARG; pairs of a name and a value
+          type: array
+          items: {type: array, minItems: 2, maxItems: 2, items: {type: [string, "null"]}}
+        name: {type: string, description: USER}
+        path: {type: string, description: WORKDIR}
+
+    Build:
+      type: object
+      required: [id, name, tags, state, version, problem, step]
+      properties:
+        id: *text
+        name: *text
+        tags: *texts
+        state: {enum: [waiting, running, ready, failed]}
+        version: {type: [string, "null"]}
+        problem: {type: [string, "null"]}
+        step: {type: [integer, "null"], description: Where it failed}
+        log:
+          description: Only from a get, as is next
+          type: array
+          items:
+            type: object
+            required: [time, level, step, text]
+            properties:
+              time: {type: string, format: date-time}
+              level: {enum: [debug, info, warn, error]}
+              step: *count
+              text: *text
+        next: *count
 
     MountsRequest:
       type: array

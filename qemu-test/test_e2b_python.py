@@ -293,7 +293,9 @@ def test_older_releases_address_a_sandbox_in_their_own_ways(tunnel):
 
 UNSUPPORTED = {
     "another size": lambda _: Sandbox.create("tiny", memory_mb=256),
-    "template build": lambda _: e2b.Template.build(e2b.Template().from_template("base"), "mine"),
+    "a cloud's login": lambda _: e2b.Template.build(
+        e2b.Template().from_aws_registry("a.test/b", "id", "key", "region"), "mine"
+    ),
 }
 
 

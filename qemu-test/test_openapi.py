@@ -21,7 +21,7 @@ BULKY = {"exportSandbox", "exportCheckpoint"}
 
 
 def path_of(operation, sandbox_id="none"):
-    return operation["path"].format(id=sandbox_id, pid=1, port=1, rest="", name="none")
+    return operation["path"].format(id=sandbox_id, pid=1, port=1, rest="", name="none", tag="none")
 
 
 def test_it_is_valid_openapi():
@@ -151,6 +151,30 @@ def use_saves(api, box):
     assert api("eraseTenant", name="nobody")["charged_bytes"] == 0
 
 
+def use_templates(api):
+    assert api("findUpload", name="described") == {"present": False}
+    api("putUpload", bytes(1024), name="described")
+    assert api("findUpload", name="described") == {"present": True}
+
+    order = {"name": "described", "from": {"template": "tiny"}, "memory_bytes": 64 * MIB}
+    order["steps"] = [{"type": "ENV", "values": [["K", "v"]], "line": 2}]
+    build = {"name": api("startBuild", order)["id"]}
+    wait_for(lambda: api("getBuild", **build)["state"] != "running", "the build")
+    built = api("getBuild", **build, after=0)
+    assert built["state"] == "ready", built
+    assert built["next"] == len(built["log"]) > 0
+    assert api("tagTemplate", {"tags": ["v1"]}, name="described")["version"] == built["version"]
+    api("resizeTemplate", {"warm": 0}, name="described:v1")
+    api("untagTemplate", name="described", tag="v1")
+    assert api("getTemplate", name="described") in api("listTemplates", limit=1000)["templates"]
+    assert "K=v" in api("run", {"template": "described:default", "argv": ["env"]})["stdout"]
+    api("deleteTemplate", name="described")
+
+    order["steps"] = [{"type": "RUN", "argv": ["sleep", "1000"]}]
+    api("cancelBuild", name=api("startBuild", order)["id"])
+    assert api("getBuild", name="none")["code"] == "build_not_found"
+
+
 def use_the_node(api):
     for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
         api(name)
@@ -164,6 +188,7 @@ def test_every_operation_answers_as_described(node, client, other):
     use_the_node(api)
     use_secrets(api)
     use_volumes(api)
+    use_templates(api)
     with Sandbox(node) as sandbox:
         box = {"id": sandbox.id}
         forwarder = DescribedClient(sandbox.client)

@@ -212,7 +212,7 @@ test("a sandbox is paused, resumed, forked and made from a snapshot", async (t) 
 test("what is not supported says so", async () => {
   for (const call of [
     () => Sandbox.create("tiny", { mcp: {} }),
-    () => Template.build(Template().fromTemplate("base"), "mine"),
+    () => Template.build(Template().fromGCPRegistry("a.test/b", { serviceAccountJSON: {} }), "mine"),
   ]) {
     await assert.rejects(call, /not supported/, String(call));
   }

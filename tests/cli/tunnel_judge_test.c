@@ -61,6 +61,18 @@ static void a_volumes_token_is_carried_only_to_its_contents(void **state)
 	expect(401, "GET /volumes/a", LOCAL BEARER);
 }
 
+static void an_uploads_token_is_carried_only_to_an_upload(void **state)
+{
+	(void)state;
+	expect(0, "PUT /template-uploads/a?token=b", LOCAL);
+	assert_contains(sent, "Kiln-Caller: anonymous\r\n");
+	expect(401, "PUT /template-uploads/a", LOCAL);
+	expect(401, "GET /template-uploads/a?token=b", LOCAL);
+	expect(401, "PUT /template-uploads/%2e%2e/volumes?token=b", LOCAL);
+	expect(401, "PUT /v1/uploads/a?token=b", LOCAL);
+	expect(401, "GET /templates/a/files/b?token=b", LOCAL);
+}
+
 static void the_control_plane_needs_the_key(void **state)
 {
 	static const char *const starts[] = {
@@ -93,6 +105,8 @@ static void the_key_never_opens_the_operators_routes(void **state)
 		"GET /v1/node",
 		"POST /v1/node/reboot",
 		"DELETE /v1/tenants/a",
+		"POST /v1/builds",
+		"DELETE /v1/templates/a?shared=true",
 		"GET /v1/storage",
 		"POST /v1/import",
 		"GET //v1/node",
@@ -333,6 +347,7 @@ int main(void)
 		cmocka_unit_test_setup(the_control_plane_needs_the_key, reset_rules),
 		cmocka_unit_test_setup(a_volumes_token_is_carried_only_to_its_contents,
 				       reset_rules),
+		cmocka_unit_test_setup(an_uploads_token_is_carried_only_to_an_upload, reset_rules),
 		cmocka_unit_test_setup(the_key_never_opens_the_operators_routes, reset_rules),
 		cmocka_unit_test_setup(the_data_plane_is_marked_whatever_the_client_says,
 				       reset_rules),

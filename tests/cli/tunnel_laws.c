@@ -55,6 +55,7 @@ static void check_authority(const struct message *asked, const struct message *s
 	assert(holder || id || signed_url ||
 	       (strncmp(target, "/volumecontent/", 15) == 0 &&
 		message_header(asked, "Authorization")) ||
+	       (strncmp(target, "/template-uploads/", 18) == 0 && strstr(target, "?token=")) ||
 	       ((health || rpc) && message_header(asked, "X-Access-Token")));
 	assert(id || strncmp(target, "/v1/node", strlen("/v1/node")) != 0);
 	assert(!strcasestr(message_header(sent, "X-API-Key") ?: "", LAWS_KEY));
