@@ -121,15 +121,15 @@ static json_t *values_of(const json_t *args)
 	return json_incref(values);
 }
 
-static json_t *own_fields(enum step_type type, const json_t *args, json_t *files_hash)
+static json_t *own_fields(enum step_type type, const json_t *args, const char *files_hash)
 {
 	switch (type) {
 	case STEP_RUN:
 		return json_pack("{s:s,s:s}", "command", argument(args, 0), "user",
 				 argument(args, 1));
 	case STEP_COPY:
-		return json_pack("{s:O*,s:[o],s:o,s:s,s:s}", "upload", files_hash, "sources",
-				 source_of(argument(args, 0)), "destination",
+		return json_pack("{s:s+,s:[o],s:o,s:s,s:s}", "upload", E2B_UPLOAD_PREFIX,
+				 files_hash, "sources", source_of(argument(args, 0)), "destination",
 				 with_plain_backslashes(argument(args, 1)), "owner",
 				 argument(args, 2), "mode", argument(args, 3));
 	case STEP_USER:
@@ -173,6 +173,7 @@ static int add_step(json_t *steps, json_t *step, struct problem *problem)
 					     "force", "forceUpload", "resolveSymlinks",
 					     "gzip",  NULL };
 	const char *name = field_string(field_of(step, "type"));
+	const char *files_hash = field_string(field_of(step, "filesHash"));
 	const json_t *args = field_of(step, "args");
 	size_t index = json_array_size(steps);
 	enum step_type type = 0;
@@ -187,10 +188,12 @@ static int add_step(json_t *steps, json_t *step, struct problem *problem)
 	if (json_check_members(step, names, "a step", problem) < 0 ||
 	    check_arguments(type, args, index, problem) < 0)
 		return -EINVAL;
+	if (type == STEP_COPY && !files_hash)
+		return problem_invalid(problem, "steps[%zu].filesHash must be a string", index);
 
 	json_t *common = json_pack("{s:s,s:O*}", "type", step_type_names[type], "force",
 				   field_of(step, "force"));
-	json_t *whole = json_joined(common, own_fields(type, args, field_of(step, "filesHash")));
+	json_t *whole = json_joined(common, own_fields(type, args, files_hash));
 
 	return field_check_room(json_array_append_new(steps, whole), problem);
 }

@@ -4,6 +4,12 @@
 #include "supervisor/gateway/problem.h"
 
 /*
+ * Stands before the key of each upload of E2B's API. A tunnel may lend an operator's certificate, and
+ * its callers must not be able to replace what that operator's own builds use.
+ */
+#define E2B_UPLOAD_PREFIX "e2b-"
+
+/*
  * A new reference, or NULL with the problem. It has one step for each of the request's, and has yet
  * to be checked by recipe_read().
  */

@@ -2,11 +2,19 @@
 #include <strings.h>
 
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/recipe_e2b.h"
 #include "supervisor/gateway/stored_call.h"
 #include "supervisor/gateway/template_call.h"
 #include "supervisor/gateway/transfer.h"
 
 static const char *const none[] = { NULL };
+
+static int read_key(const struct visit *v, char key[UPLOAD_KEY_SIZE], struct problem *problem)
+{
+	char *rest = stpcpy(key, v->dialect == DIALECT_V1 ? "" : E2B_UPLOAD_PREFIX);
+
+	return stored_path_name(v, rest, UPLOAD_KEY_SIZE - (rest - key), problem);
+}
 
 /* As the client sees it. A tunnel keeps the Host, and names its own scheme. */
 static json_t *upload_url(const struct http_request *request, const char *key, const char *token)
@@ -14,7 +22,7 @@ static json_t *upload_url(const struct http_request *request, const char *key, c
 	bool plain = strcmp(http_header(request, "X-Forwarded-Proto") ?: "", "http") == 0;
 
 	return json_sprintf("%s://%s" UPLOAD_URL_PATH "%s?token=%s", plain ? "http" : "https",
-			    http_header(request, "Host"), key, token);
+			    http_header(request, "Host"), key + strlen(E2B_UPLOAD_PREFIX), token);
 }
 
 static void begin_find(struct call *c, json_t *body)
@@ -27,7 +35,7 @@ static void begin_find(struct call *c, json_t *body)
 	(void)body;
 	template_form_init(&t->form, TEMPLATE_UPLOAD_FIND);
 	if (query_check(c->visit.request->query, none, &problem) < 0 ||
-	    stored_path_name(&c->visit, q->upload, sizeof(q->upload), &problem) < 0)
+	    read_key(&c->visit, q->upload, &problem) < 0)
 		call_fail(c, &problem);
 	if (c->visit.dialect == DIALECT_E2B && (!host[0] || host[strspn(host, HOST_CHARACTERS)]))
 		call_refuse(c, PROBLEM_INVALID_REQUEST,
@@ -69,7 +77,7 @@ static int read_put(const struct visit *v, struct template_request *q, struct pr
 
 	if (query_check(query, v->dialect == DIALECT_V1 ? none : signed_url, problem) < 0 ||
 	    query_text(query, "token", q->token, sizeof(q->token), problem) < 0 ||
-	    stored_path_name(v, q->upload, sizeof(q->upload), problem) < 0)
+	    read_key(v, q->upload, problem) < 0)
 		return -EINVAL;
 	q->bytes = v->request->length;
 	if (q->bytes == 0 || strcasecmp(encoding, "identity") != 0)

@@ -147,12 +147,13 @@ static void e2b_build_becomes_a_recipe(void **state)
 {
 	(void)state;
 	assert_int_equal(build(DIALECT_E2B, E2B_BUILD), 0);
-	assert_recipe("{'e2b':true,'force':true,'start':'s','ready':'r','from':{'image':'r.test/a',"
-		      "'username':'me','password':'hunter','pull':true},'steps':["
-		      "{'type':'RUN','command':'make','user':'root','force':true},"
-		      "{'type':'COPY','upload':'h','sources':['a'],'destination':'/b','owner':'me',"
-		      "'mode':'0644'},{'type':'ENV','values':[['A','$B\\\\\\\\c'],['D','']]},"
-		      "{'type':'USER','name':'me'},{'type':'WORKDIR','path':'/w'}]}");
+	assert_recipe(
+		"{'e2b':true,'force':true,'start':'s','ready':'r','from':{'image':'r.test/a',"
+		"'username':'me','password':'hunter','pull':true},'steps':["
+		"{'type':'RUN','command':'make','user':'root','force':true},"
+		"{'type':'COPY','upload':'e2b-h','sources':['a'],'destination':'/b','owner':'me',"
+		"'mode':'0644'},{'type':'ENV','values':[['A','$B\\\\\\\\c'],['D','']]},"
+		"{'type':'USER','name':'me'},{'type':'WORKDIR','path':'/w'}]}");
 	assert_int_equal(build(DIALECT_E2B, "{'fromImage':'e2bdev/base'}"), 0);
 	assert_recipe("{'from':{'template':'base'}}");
 	assert_int_equal(build(DIALECT_E2B, "{'fromImage':'e2bdev/base:v1'}"), 0);
@@ -182,7 +183,7 @@ static void e2b_source_is_cut_before_its_first_wildcard(void **state)
 			cases[i][0]);
 		assert_int_equal(build(DIALECT_E2B, text), 0);
 		sprintf(text,
-			"{'steps':[{'type':'COPY','upload':'h','sources':['%s'],'destination':'d',"
+			"{'steps':[{'type':'COPY','upload':'e2b-h','sources':['%s'],'destination':'d',"
 			"'owner':'','mode':''}]}",
 			cases[i][1]);
 		assert_recipe(text);
@@ -218,7 +219,7 @@ static void mistakes_in_builds_are_named_and_the_password_is_not(void **state)
 		{ DIALECT_E2B, "{'fromImage':'a','steps':[{'type':'ENV','args':['a',1]}]}",
 		  "must be strings" },
 		{ DIALECT_E2B, "{'fromImage':'a','steps':[{'type':'COPY','args':['a','b']}]}",
-		  "steps[0].upload" },
+		  "steps[0].filesHash" },
 	};
 
 	(void)state;

@@ -68,11 +68,6 @@ static void expect_status(struct client *c, int status)
 	assert_int_equal(c->status, status);
 }
 
-static bool has_next_token(const struct client *c, const char *line)
-{
-	return memmem(c->head.data, c->head.len, line, strlen(line));
-}
-
 static void list_has_a_next_only_if_more_follows(void **state)
 {
 	cleanup_client struct client c = { 0 };
@@ -113,11 +108,11 @@ static void e2b_sees_the_versions_of_a_name_as_one_template(void **state)
 	assert_members(json_array_get(items, 0),
 		       "{'templateID':'a','buildID':'a1','buildCount':2,'cpuCount':1,"
 		       "'updatedAt':'1970-01-01T00:00:02.000Z'}");
-	assert_true(has_next_token(&c, "X-Next-Token: p3\r\n"));
+	assert_contains((char *)c.head.data, "X-Next-Token|p3|");
 	client_ask(&c, "GET /v2/templates?limit=1&nextToken=p3", "");
 	give_page("p3", 3, 1, false);
 	assert_members(json_array_get(client_expect(&c, 200, "{}"), 0), "{'names':['c']}");
-	assert_false(has_next_token(&c, "X-Next-Token"));
+	assert_null(strstr((char *)c.head.data, "X-Next-Token"));
 
 	client_ask(&c, "GET /templates/a/tags", "");
 	give_page("", 0, 2, false);
@@ -249,7 +244,7 @@ static void upload_url_is_the_clients_own_and_takes_a_stranger(void **state)
 			"Content-Length: 3\r\n\r\nabc");
 	m = expect(TEMPLATE_UPLOAD, NULL);
 	assert_true(m->library.caller == CALLER_ANONYMOUS && m->library.bytes == 3);
-	assert_true(strcmp(m->library.upload, "h") == 0 && strcmp(m->library.token, "t") == 0);
+	assert_true(strcmp(m->library.upload, "e2b-h") == 0 && strcmp(m->library.token, "t") == 0);
 	broker_open_transfer(BROKER_UPLOAD, m->id, &depot);
 	assert_string_equal(server_read(&depot), "abc");
 	assert_int_equal(channel_send(depot.lease, broker_msg_fields,
