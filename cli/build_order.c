@@ -107,15 +107,13 @@ static void report_failure(const struct build_order *order, const struct dockerf
 			   const json_t *build)
 {
 	const char *problem = json_text(build, "problem");
-	const json_t *number = json_object_get(build, "step");
 	unsigned long long index = json_count(build, "step");
-	const json_t *step = file && index > 0 ? json_array_get(file->steps, index - 1) : NULL;
 
-	if (step)
-		say("%s, line %llu: %s failed: %s", order->file, json_count(step, "line"),
-		    json_text(step, "type"), problem);
-	else if (file && json_is_integer(number) && index == 0)
-		say("%s, line %u: FROM failed: %s", order->file, file->from_line, problem);
+	/* The node gives a step's line, but is not told of FROM's. */
+	if (file && strncmp(problem, "line ", strlen("line ")) == 0)
+		say("%s, %s", order->file, problem);
+	else if (file && strncmp(problem, "FROM ", strlen("FROM ")) == 0)
+		say("%s, line %u: %s", order->file, file->from_line, problem);
 	else
 		say("the build failed: %s", problem);
 	if (file && file->start && index > json_array_size(file->steps) &&

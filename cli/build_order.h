@@ -18,7 +18,7 @@
 		{ "password-stdin", no_argument, NULL, 'P' },                                      \
 		{ "ca", required_argument, NULL, 'A' }, { "plain-http", no_argument, NULL, 'H' }
 #define BUILD_HELP                                                           \
-	"  --tag TAG               a further tag; may be repeated\n"         \
+	"  --tag TAG               a tag in place of default; may be repeated\n"         \
 	"  --cpus N, --memory M, --disk D\n"                                 \
 	"                          of each sandbox, such as 4, 8G and 20G\n" \
 	"  --warm N                how many slots are kept ready\n"          \

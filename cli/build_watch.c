@@ -33,9 +33,12 @@ static int start(struct watch *w, const json_t *request, struct error *err)
 static void print_log(const json_t *entries)
 {
 	for (size_t i = 0; i < json_array_size(entries); i++) {
-		struct span text = json_span(json_object_get(json_array_get(entries, i), "text"));
+		const json_t *entry = json_array_get(entries, i);
+		struct span text = json_span(json_object_get(entry, "text"));
 
-		text_put_lines(stderr, "", text.len > 0 ? text : span_text("\n"));
+		/* An error is the build's problem, which our caller reports. */
+		if (strcmp(json_text(entry, "level"), "error") != 0)
+			text_put_lines(stderr, "", text.len > 0 ? text : span_text("\n"));
 	}
 }
 

@@ -376,8 +376,10 @@ static int parse_env(struct parser *p)
 	return r ?: add_step(p, "ENV", json_pack("{s:O}", "values", pairs));
 }
 
-static int take_arg(struct parser *p, json_t *pairs)
+/* Each is a step of its own, as it sees those before it in the line. */
+static int take_arg(struct parser *p)
 {
+	cleanup_json json_t *pairs = json_array();
 	char *preset;
 	int r = take_word(p, &p->rest, false) ?: split_word(p, &preset);
 
@@ -385,29 +387,31 @@ static int take_arg(struct parser *p, json_t *pairs)
 		return r;
 
 	const char *name = word(p);
-	const json_t *given = json_object_get(p->arguments, name) ?:
-				      preset			  ? NULL :
-								    json_object_get(p->global, name);
+	const json_t *given = json_object_get(p->arguments, name);
+
+	if (!given && !preset)
+		given = json_object_get(p->global, name);
+
 	cleanup_json json_t *text = json_is_string(given) ? quoted(given) :
 				    preset		  ? json_string(preset) :
 							    json_null();
 
 	r = add_pair(p, pairs, name, json_incref(text));
 	r = r ?: set(p, p->file->declared, name, json_true());
-	if (json_is_null(text) && json_object_get(p->args, name))
+	if (r == 0 && (json_is_string(text) || !json_object_get(p->args, name)))
+		r = remember(p, p->file->from ? p->args : p->global, name, text);
+	if (r < 0 || !p->file->from)
 		return r;
-	return r ?: remember(p, p->file->from ? p->args : p->global, name, text);
+	return add_step(p, "ARG", json_pack("{s:O}", "values", pairs));
 }
 
 static int parse_arg(struct parser *p)
 {
-	cleanup_json json_t *pairs = json_array();
 	int r = 0;
 
 	while (r == 0 && p->rest.left > 0)
-		r = take_arg(p, pairs);
-	return r < 0 || !p->file->from ? r :
-					 add_step(p, "ARG", json_pack("{s:O}", "values", pairs));
+		r = take_arg(p);
+	return r;
 }
 
 static int parse_user(struct parser *p)

@@ -181,7 +181,9 @@ static int take_body(struct dockerfile_text *text, const struct here_document *h
 
 		struct span line = span_of(rest.at, rest.left);
 
-		if (span_equal(line, span_text(here->delimiter)))
+		/* A shell would not allow the blanks after it, but nobody can see those. */
+		if (cursor_skip(&rest, here->delimiter) &&
+		    span_trim(span_of(rest.at, rest.left)).len == 0)
 			return 0;
 
 		int r = put_line(out, line);

@@ -73,13 +73,13 @@ static void check_result(const struct dockerfile *file)
 	cleanup_json json_t *document = as_recipe(file);
 	struct recipe recipe;
 	struct error err;
-	uint32_t line = file->from_line;
+	uint32_t line = file->from_line + 1;
 
 	assert(recipe_read(document, &recipe, &err) == 0);
 	for (uint32_t i = 0; i < recipe.step_count; i++) {
 		const json_t *sources = recipe.steps[i].sources;
 
-		assert(recipe.steps[i].line > line);
+		assert(recipe.steps[i].line >= line);
 		line = recipe.steps[i].line;
 		for (size_t k = 0; k < json_array_size(sources); k++) {
 			char path[PATH_MAX + 2];

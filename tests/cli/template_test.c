@@ -132,9 +132,9 @@ static void key_of_copy(char key[DIGEST_SIZE])
 
 	memcpy(key, answer_find(mock_accept(), PRESENT), DIGEST_SIZE);
 	mock_next("POST /v1/builds");
-	finish_build(child, "{\"state\":\"failed\",\"step\":1,\"problem\":\"no\\nroom\"}", 1);
+	finish_build(child, "{\"state\":\"failed\",\"step\":1,\"problem\":\"line 3: no\\nroom\"}", 1);
 	assert_string_equal(scratch_read("err"),
-			    "kiln: c/Dockerfile, line 3: COPY failed: no\\x0aroom\n");
+			    "kiln: c/Dockerfile, line 3: no\\x0aroom\n");
 }
 
 static void key_follows_contents_and_modes_but_not_times(void **state)

@@ -1,0 +1,148 @@
+"""`kiln template`, as a user types it."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness.base import MIB
+from harness.node import BUILD
+from harness.templates import ADD_DEADLINE_S
+
+SMALL = ("--memory", "64M", "--disk", "128M")
+
+
+@pytest.fixture
+def kiln(lab, node, tmp_path):
+    """It removes the templates that a test has made."""
+    variables = node.variables()
+
+    def kiln(*words, status=0, env=None, **options):
+        options |= {"cwd": tmp_path, "timeout": ADD_DEADLINE_S}
+        done = lab.cli(*words, env=variables | (env or {}), **options)
+        print("$ kiln", *words, f"\n{done.stdout}{done.stderr}")
+        assert done.returncode == status, done.stderr
+        return done
+
+    def made():
+        listed = json.loads(lab.cli("template", "ls", "--json", env=variables).stdout)
+        return {(each["name"], each["owner"]) for each in listed}
+
+    before = made()
+    yield kiln
+    for name, owner in made() - before:
+        kiln("template", "rm", name, *(["--shared"] if owner == "shared" else []))
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def test_template_is_built_run_by_its_tag_and_removed(kiln, tmp_path):
+    write(tmp_path, {"Dockerfile": 'ARG T\nFROM $T\nARG A\nENV B="$A \\$A"\nCMD ["sh"]\n'})
+    arguments = ("--build-arg", "T=tiny", "--build-arg", "A=it's $5")
+    version = kiln("template", "build", "quick:v1", *arguments, *SMALL).stdout.strip()
+    assert kiln("run", "-t", "quick:v1", "--", "printenv", "B").stdout == "it's $5 $A\n"
+    assert kiln("template", "ls", "quick", "-q").stdout.split() == [version]
+
+    kiln("template", "show", "quick", status=1)
+    kiln("template", "tag", version, "default")
+    kiln("template", "untag", "quick", "v1")
+    shown = json.loads(kiln("template", "show", "quick", "--json").stdout)
+    assert (shown["tags"], shown["memory_bytes"]) == (["default"], 64 * MIB)
+    kiln("template", "rm", "quick")
+    assert "quick" in kiln("run", "-t", "quick", "--", "true", status=125).stderr
+
+
+@pytest.mark.slow
+def test_shipped_template_is_sent_once_shared_and_resized(kiln, tmp_path):
+    shutil.copytree(BUILD / "deps/template-tiny", tmp_path / "shipped")
+    shutil.copy(BUILD.parent / "guest/templates/tiny/template.yaml", tmp_path / "shipped")
+    add = ("template", "add", "shipped", "--from", "shipped", "--warm", "0")
+    first, again = kiln(*add), kiln(*add)
+    assert "sending root.erofs" in first.stderr and "sending" not in again.stderr
+    assert first.stdout == again.stdout
+    assert "node's own" in kiln("template", "add", "tiny", "--from", "shipped", status=1).stderr
+
+    kiln("template", "set", "shipped", "--cpus", "2", status=1)
+    kiln("template", "set", "shipped", "--cpus", "2", "--shared")
+    box = kiln("create", "-t", "shipped:default").stdout.strip()
+    row = kiln("template", "ls", "shipped").stdout.splitlines()[1].split()
+    assert row[2:7] == ["shared", "2", "64M", "1G", "0"]
+    kiln("template", "rm", "shipped", "--shared")
+    assert kiln("exec", box, "nproc").stdout == "2\n"
+    kiln("kill", box)
+
+
+DOCKERFILE = """\
+\ufeff# syntax=docker/dockerfile:1
+from tiny
+ARG PART=src
+WORKDIR /app
+COPY --chown=7:8 --chmod=750 $PART/*.sh lock* linked ./
+COPY ["src", "a b/"]
+RUN <<END cat >note && \\
+    printf 'made\\033[2J\\n'
+from $PART
+END
+RUN <<END
+#!/bin/sh -e
+ls "a b" >listing
+END
+LABEL what=test
+ENTRYPOINT ["sh", "-c"]
+CMD ["sleep 1; echo up >/tmp/up; exec sleep 1000"]
+HEALTHCHECK --interval=1s CMD test -e /tmp/up
+""".replace("\n", "\r\n")
+
+
+@pytest.mark.slow
+def test_dockerfile_copies_runs_starts_and_is_cached(kiln, tmp_path):
+    files = {"Dockerfile": DOCKERFILE, ".dockerignore": "**/*.o\n", "real": "real\n"}
+    write(tmp_path, files | {"src/$x.sh": "", "src/x.o": ""})
+    (tmp_path / "linked").symlink_to("real")
+    first = kiln("template", "build", "app", *SMALL)
+    assert "\nmade" in first.stderr and "\033" not in first.stderr
+
+    script = "stat -c '%n %u:%g %a' *.sh; cat linked note listing /tmp/up; pidof sleep | wc -w"
+    run = kiln("run", "-t", "app", "--", "sh", "-c", script)
+    assert run.stdout == "$x.sh 7:8 750\nreal\nfrom src\n$x.sh\nup\n1\n"
+
+    (tmp_path / "real").touch()
+    again = kiln("template", "build", "app")
+    assert again.stdout == first.stdout
+    assert "sending" not in again.stderr and "\nmade" not in again.stderr
+
+    write(tmp_path, {"Dockerfile": DOCKERFILE + "\nRUN echo why; exit 3\n"})
+    last = kiln("template", "build", "app", status=1).stderr.splitlines()[-1]
+    assert last.startswith("kiln: Dockerfile, line 20: RUN echo why") and "3" in last
+    assert kiln("template", "ls", "app", "-q").stdout == first.stdout
+
+
+@pytest.mark.slow
+def test_start_command_that_fails_can_be_left_out(kiln):
+    build = ("template", "build", "tool", "-f", "-", *SMALL)
+    text = "FROM tiny\nCMD echo usage; exit 2\n"
+    failed = kiln(*build, input=text, status=1).stderr
+    assert "usage" in failed and "standard input, line 2; --start replaces it" in failed
+    kiln(*build, "--no-start", input=text)
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_a_build_whose_log_streams(kiln, lab, node, tmp_path):
+    write(tmp_path, {"Dockerfile": "FROM tiny\nRUN echo begun; sleep 1000\n"})
+    with subprocess.Popen(
+        [lab.kiln, "template", "build", "endless", tmp_path, *SMALL],
+        env=lab.env | node.variables(),
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as build:
+        assert "begun\n" in build.stderr
+        build.send_signal(signal.SIGINT)
+        assert build.stderr.read() == "kiln: the build is cancelled\n"
+    assert build.returncode == -signal.SIGINT
+    kiln("template", "show", "endless", status=1)
