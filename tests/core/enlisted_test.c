@@ -43,6 +43,14 @@ int cgroup_open(const char *path, struct error *err)
 	return open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+int cgroup_limit(int cgroup, uint64_t memory_bytes, uint32_t tasks, struct error *err)
+{
+	(void)cgroup;
+	(void)memory_bytes;
+	(void)tasks;
+	return fail(err, -ENOSYS, "there are no cgroups here");
+}
+
 void cgroup_set_idle(int cgroup, bool idle)
 {
 	(void)cgroup;

@@ -101,25 +101,27 @@ static void a_gap_is_not_shown_but_its_sandboxes_are_counted(void **state)
 	assert_members(json_object_get(value, "slots"), "{'busy':3}");
 }
 
-static void sandboxes_from_saves_are_counted_apart_and_in_the_whole(void **state)
+static void sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole(void **state)
 {
 	(void)state;
 	node.template_count = 1;
 	node.templates[0] = (struct template_status){ "b", TEMPLATE_READY, .slots[SLOT_BUSY] = 1,
 						      .warm_extra = 4 };
 	node.revived[SLOT_BUSY] = 2;
+	node.enlisted[SLOT_BUSY] = 4;
 
 	cleanup_json json_t *value = node_json(&node, "", 0);
 
 	assert_members(json_array_get(json_object_get(value, "templates"), 0), "{'warm_extra':4}");
 	assert_members(json_object_get(value, "from_saves"), "{'busy':2}");
-	assert_members(json_object_get(value, "slots"), "{'busy':3}");
+	assert_members(json_object_get(value, "from_user_templates"), "{'busy':4}");
+	assert_members(json_object_get(value, "slots"), "{'busy':7}");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup(sandboxes_from_saves_are_counted_apart_and_in_the_whole,
+		cmocka_unit_test_setup(sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole,
 				       enrolled_node),
 		cmocka_unit_test_setup(every_part_of_the_status_is_shown, enrolled_node),
 		cmocka_unit_test_setup(what_a_new_node_lacks_is_left_out, enrolled_node),

@@ -44,7 +44,7 @@
 	  "why",   IDENTITY,            \
 	  NETWORK, { "mind", 2, 3, 4 }, \
 	  MACHINE, { 5, 6, 7, 8 },      \
-	  9 }
+	  9, { 1, 2, 3, 4 }, 10 }
 
 #define MOUNT { "name", "/path", VOLUME_WRITABLE, "id", 3 }
 #define MOUNTS                \
@@ -256,7 +256,7 @@ static const struct sample {
 							  TEXT("a.test"),
 							  { 1, 2, 3, 4 },
 							  TEXT("ca"),
-							  { "sts", "region", "metadata" } } },
+							  { "sts", "region", "metadata" }, TEXT("b.test\0") } },
 	{ FAMILY_WISH, &(const struct egress_wish){ true,
 						    TEXT("*"),
 						    TEXT("10.0.0.0/8"),
