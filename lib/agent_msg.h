@@ -40,6 +40,11 @@
 #define AGENT_SEED_BYTES 64
 #define DENIED_HOST_SIZE 254
 
+#define AGENT_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+/* A command that starts with these two words runs the rest, if it can, and exits with 0 in any root. */
+#define AGENT_SELF "/proc/self/exe"
+#define AGENT_TRY "try"
+
 /* How many files one run may bring. */
 #define RUN_FILES_MAX 16384
 

@@ -39,7 +39,8 @@ int root_layers_read(int fd, uint64_t bytes, struct root_layers *layers, struct 
 		if (length == 0 || length > end || length % ROOT_UNIT_BYTES)
 			return fail(err, -EUCLEAN, "the root has a layer with a damaged footer");
 		if (layers->count == ROOT_LAYERS_MAX)
-			return fail(err, -E2BIG, "the root has more than %d layers", ROOT_LAYERS_MAX);
+			return fail(err, -E2BIG, "the root has more than %d layers",
+				    ROOT_LAYERS_MAX);
 		layers->at[layers->count++] = (struct root_layer){ end - length, length };
 	}
 	return 0;

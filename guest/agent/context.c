@@ -1,36 +1,11 @@
 #include "guest/agent/context.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <search.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "guest/agent/login.h"
 #include "guest/agent/trust.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-static int find_account(struct account *a, const char *name, struct error *err)
-{
-	/* An image with no /etc/passwd still has root. */
-	const struct passwd bare_root = { .pw_dir = "/", .pw_shell = "/bin/sh" };
-	const struct passwd *entry = getpwnam(name);
-
-	if (!entry && strcmp(name, "root") == 0)
-		entry = &bare_root;
-	if (!entry)
-		return fail(err, -EUSERS, "user: the template has no account named \"%s\"", name);
-	snprintf(a->name, sizeof(a->name), "%s", name);
-	snprintf(a->home, sizeof(a->home), "%s", entry->pw_dir);
-	snprintf(a->shell, sizeof(a->shell), "%s", entry->pw_shell);
-	a->uid = entry->pw_uid;
-	a->gid = entry->pw_gid;
-	a->group_count = ACCOUNT_GROUPS_MAX;
-	if (getgrouplist(name, a->gid, a->groups, &a->group_count) < 0)
-		return fail(err, -E2BIG, "user: \"%s\" is in more than %d groups", name,
-			    ACCOUNT_GROUPS_MAX);
-	return 0;
-}
 
 int context_path(const struct context *c, const char *path, char full[PATH_MAX], struct error *err)
 {
@@ -107,7 +82,7 @@ int context_set(struct context *c, const struct agent_msg *m, const struct conte
 		return fail(err, -ENOMEM, "env: no memory for it");
 	if (inherit)
 		c->account = defaults->account;
-	else if ((r = find_account(&c->account, user[0] ? user : "root", err)) < 0)
+	else if ((r = account_find(&c->account, user[0] ? user : "root", err)) < 0)
 		return r;
 
 	/* An account such as nobody has a home that is meant not to exist. */
@@ -213,14 +188,15 @@ int context_environment(const struct context *c, const char *extra, struct buf *
 	const struct account *a = &c->account;
 	int r;
 
-	if ((r = put_variable(&all, "PATH=", DEFAULT_PATH)) < 0 ||
+	if ((r = put_variable(&all, "PATH=", AGENT_DEFAULT_PATH)) < 0 ||
 	    (r = put_variable(&all, "HOME=", a->home)) < 0 ||
 	    (r = put_variable(&all, "USER=", a->name)) < 0 ||
 	    (r = put_variable(&all, "LOGNAME=", a->name)) < 0 ||
 	    (r = put_variable(&all, "SHELL=", a->shell)) < 0 ||
 	    (r = buf_put(&all, trust_variables().data, trust_variables().len)) < 0 ||
 	    (extra && (r = buf_put_string(&all, extra)) < 0) ||
-	    (r = buf_put(&all, c->env.data, c->env.len)) < 0)
+	    (r = buf_put(&all, c->env.data, c->env.len)) < 0 ||
+	    (r = login_put_variable(buf_span(&c->env), &all)) < 0)
 		return r;
 	return put_last_of_each(buf_span(&all), out);
 }

@@ -1,22 +1,9 @@
 /* Who a command runs as, where, and with what environment. */
 #pragma once
 
-#include <sys/types.h>
+#include "guest/agent/account.h"
 
-#include "lib/agent_msg.h"
-
-#define ACCOUNT_GROUPS_MAX 64
 #define CONTEXT_ENV_MAX (3 * AGENT_STRINGS_MAX + 16 * KIB)
-
-struct account {
-	char name[AGENT_USER_SIZE];
-	char home[PATH_MAX];
-	char shell[256];
-	uid_t uid;
-	gid_t gid;
-	gid_t groups[ACCOUNT_GROUPS_MAX];
-	int group_count;
-};
 
 struct context {
 	struct account account;

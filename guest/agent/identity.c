@@ -20,7 +20,13 @@ static struct identity current;
 /* In place, so that it needs no room on a full disk. A FIFO in its place holds nothing up. */
 static int overwrite(const char *path, struct span text, struct error *err)
 {
-	cleanup_close int fd = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0644);
+	const int flags = O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC;
+	cleanup_close int fd = open(path, flags, 0644);
+
+	/* An image may have a link here, to where its own init would have put the file. */
+	if (fd < 0 && errno == ENOENT && unlink(path) == 0)
+		fd = open(path, flags, 0644);
+
 	int r = fd < 0 ? -errno : pwrite_all(fd, text.data, text.len, 0);
 
 	if (r == 0 && ftruncate(fd, (off_t)text.len) < 0)

@@ -6,6 +6,7 @@
 #include <sys/reboot.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 #include <linux/vm_sockets.h>
@@ -15,6 +16,7 @@
 #include "guest/agent/root.h"
 #include "guest/agent/services.h"
 #include "guest/agent/session.h"
+#include "guest/agent/spawn.h"
 #include "guest/agent/usage.h"
 #include "lib/log.h"
 #include "lib/sandbox.h"
@@ -150,11 +152,25 @@ static void turn(struct agent *a)
 	usage_release();
 }
 
-int main(void)
+/* What AGENT_TRY does, in a command's own process. */
+static int try_command(char **argv)
+{
+	pid_t pid = argv[0] ? fork() : -1;
+
+	if (pid == 0)
+		spawn_exec(argv);
+	else if (pid > 0)
+		waitpid(pid, NULL, 0);
+	return 0;
+}
+
+int main(int argc, char **argv)
 {
 	static struct agent agent;
 	struct error err;
 
+	if (getpid() != 1 && argc > 1 && strcmp(argv[1], AGENT_TRY) == 0)
+		return try_command(argv + 2);
 	log_init("kiln-agent");
 	if (getpid() != 1) {
 		log_line("this program runs only as PID 1 of a guest");

@@ -1,13 +1,14 @@
 #include "guest/agent/root.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "guest/agent/boot_record.h"
 #include "guest/agent/ext4.h"
-#include "lib/clock.h"
+#include "guest/agent/image.h"
 #include "lib/file.h"
 #include "lib/link.h"
 #include "lib/mounts.h"
@@ -16,8 +17,6 @@
 #define DISK "vda"
 #define BLANK_RESERVE_BLOCKS 20
 #define SPARE_INODES 4
-#define PMEM_WAIT_MS 30000
-#define PMEM_POLL_US 1000
 /* A small guest gets 8192, fewer than one node_modules has directories. */
 #define WATCHES_MAX 131072
 
@@ -46,23 +45,6 @@ static const struct {
 	{ "/dev/stdout", "/proc/self/fd/1" },
 	{ "/dev/stderr", "/proc/self/fd/2" },
 };
-
-static int mount_image(struct error *err)
-{
-	const struct mount_point pmem = { "/dev/pmem0", "/image", "erofs", MS_RDONLY,
-					  "dax=always" };
-	const struct mount_point block = { "/dev/vdb", "/image", "erofs", MS_RDONLY, NULL };
-	uint64_t deadline_ms = monotonic_ms() + PMEM_WAIT_MS;
-	int r;
-
-	if (access(block.source, F_OK) == 0)
-		return mount_all(&block, 1, err);
-	/* The kernel adds pmem in the background: first the node is missing, then its disk. */
-	while (((r = mount_all(&pmem, 1, err)) == -ENOENT || r == -ENXIO) &&
-	       monotonic_ms() < deadline_ms)
-		usleep(PMEM_POLL_US);
-	return r;
-}
 
 /*
  * ext4 keeps 2% of the size that it is mounted at for itself, and a sandbox's disk was blank then. A full
@@ -112,18 +94,34 @@ int root_disk(void)
 	return disk_dir;
 }
 
-static int enter_overlay(struct error *err)
+static int enter_overlay(const struct image *image, struct error *err)
 {
-	const struct mount_point overlay = {
-		"overlay",
-		"/new",
-		"overlay",
-		MS_NOATIME,
-		"lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on",
-	};
+	char options[IMAGE_DIRS_SIZE + 128];
+	const struct mount_point overlay = { "overlay", "/new", "overlay", MS_NOATIME, options };
+
+	snprintf(options, sizeof(options),
+		 "lowerdir=%s,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on",
+		 image->dirs);
+
 	int r = mount_all(&overlay, 1, err);
 
 	return r < 0 ? r : mount_become_root(overlay.target, err);
+}
+
+static int mount_standard(const struct image *image, struct error *err)
+{
+	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+	/* The shipped roots need nothing of theirs. */
+	cleanup_close int covered = image->plain ? -1 : open("/run", flags);
+	int r = mount_all(standard, ARRAY_LEN(standard), err);
+
+	if (r < 0 || covered < 0)
+		return r;
+
+	cleanup_close int run = open("/run", flags);
+
+	image_copy_directories(covered, run);
+	return 0;
 }
 
 static int furnish(struct error *err)
@@ -149,11 +147,12 @@ static int furnish(struct error *err)
 
 int root_set_up(struct error *err)
 {
+	struct image image;
 	int r;
 
-	if ((r = mount_all(&devices, 1, err)) < 0 || (r = mount_image(err)) < 0 ||
-	    (r = mount_disk(err)) < 0 || (r = enter_overlay(err)) < 0 ||
-	    (r = mount_all(standard, ARRAY_LEN(standard), err)) < 0)
+	if ((r = mount_all(&devices, 1, err)) < 0 || (r = image_mount(&image, err)) < 0 ||
+	    (r = mount_disk(err)) < 0 || (r = enter_overlay(&image, err)) < 0 ||
+	    (r = mount_standard(&image, err)) < 0)
 		return r;
 	boot_record_reserve();
 	hold_spare_inodes(true);

@@ -9,7 +9,7 @@
 
 /*
  * Lays the disk over the template's read-only image, moves into the result, and mounts what
- * programs expect. The image is /dev/pmem0 or, on a VMM that has no pmem, /dev/vdb.
+ * programs expect.
  */
 int root_set_up(struct error *err);
 /* The top of the disk's own file system, which no path leads to. Borrowed. */

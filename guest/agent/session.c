@@ -3,6 +3,7 @@
 #include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/interpreter.h"
+#include "guest/agent/login.h"
 #include "guest/agent/net/interface.h"
 #include "guest/agent/report.h"
 #include "guest/agent/services.h"
@@ -137,6 +138,8 @@ static int set_up(struct session *s, const struct agent_msg *m, struct error *er
 	hello.type = AGENT_HELLO;
 	hello.version = AGENT_VERSION;
 	s->frozen = r > 0;
+	if (r == 0)
+		login_keep_path("/", m->context.env);
 	if (r >= 0)
 		r = s->frozen ? services_recall(s->defaults, err) :
 				services_set_up(m, s->defaults, err);

@@ -53,6 +53,20 @@ static int become(const struct account *a)
 	return (int)syscall(SYS_setuid, a->uid);
 }
 
+void spawn_exec(char **argv)
+{
+	char *program = argv[0];
+
+	execvp(program, argv);
+	/* The E2B SDKs start every command and terminal so, and many images have only sh. */
+	if (errno == ENOENT && strcmp(program, "/bin/bash") == 0 && argv[1] &&
+	    (strcmp(argv[1], "-l") == 0 || strcmp(argv[1], "-i") == 0)) {
+		argv[0] = "/bin/sh";
+		execv(argv[0], argv);
+		argv[0] = program;
+	}
+}
+
 __attribute__((noreturn, noinline)) static void run_child(const struct child *child)
 {
 	const struct context *c = child->context;
@@ -72,7 +86,7 @@ __attribute__((noreturn, noinline)) static void run_child(const struct child *ch
 		subject = c->cwd;
 		if (chdir(c->cwd) == 0) {
 			subject = child->argv[0];
-			execvp(child->argv[0], child->argv);
+			spawn_exec(child->argv);
 			status = errno == ENOENT ? EXIT_NOT_FOUND : status;
 		}
 	}

@@ -15,3 +15,6 @@ int spawn(const struct process_start *how, const struct context *c, int cgroup, 
 	  struct error *err);
 
 int terminal_resize(int fd, struct terminal_size size);
+
+/* As execvp(), but a login or interactive /bin/bash that is missing gives way to /bin/sh. */
+void spawn_exec(char **argv);

@@ -83,7 +83,8 @@ static int take_text(struct expansion *e, int depth, bool wanted)
 		}
 		if (c == '$' && (isalnum(after) || after == '_'))
 			next = span_text(value_of(e, take_name(&e->rest)) ?: "");
-		else if (c == '\\' && (after == '$' || after == '\\' || (after == '}' && depth > 0)))
+		else if (c == '\\' &&
+			 (after == '$' || after == '\\' || (after == '}' && depth > 0)))
 			cursor_take(&e->rest, 1, &next);
 		r = put(e, next, wanted);
 	}

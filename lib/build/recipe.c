@@ -21,8 +21,8 @@ struct reader {
 	struct error *err;
 };
 
-__attribute__((format(printf, 4, 5))) static void refuse(struct reader *r, int code, const char *key,
-							 const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void refuse(struct reader *r, int code,
+							 const char *key, const char *format, ...)
 {
 	char why[ERROR_SIZE];
 	va_list args;
@@ -230,8 +230,8 @@ static void read_copy(struct reader *r, struct recipe_step *step)
 	step->upload = upload_key(r, "upload");
 	step->sources = list(r, "sources", 1, RECIPE_LIST_MAX);
 	for (size_t i = 0; i < json_array_size(step->sources); i++) {
-		const char *source =
-			as_text(r, "sources", json_array_get(step->sources, i), PATH_MAX - 1);
+		const char *source = as_text(r, "sources", json_array_get(step->sources, i),
+					     PATH_MAX - 1);
 
 		expandable(r, "sources", needed(r, "sources", source));
 	}
@@ -352,7 +352,8 @@ int recipe_parse(struct span text, struct recipe *recipe, struct error *err)
 	json_error_t problem;
 
 	if (text.len > RECIPE_BYTES_MAX)
-		return fail(err, -EMSGSIZE, "the recipe is longer than %llu bytes", RECIPE_BYTES_MAX);
+		return fail(err, -EMSGSIZE, "the recipe is longer than %llu bytes",
+			    RECIPE_BYTES_MAX);
 
 	cleanup_json json_t *document =
 		json_loadb(text.len ? (const char *)text.data : "", text.len,
