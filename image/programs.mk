@@ -2,7 +2,7 @@
 
 # A component is a folder of tests/ and the folders of the code that it tests.
 components := lib core console disks net lease fetch settings store depot keeper report broker \
-	gateway vmm egress sts agent cli
+	gateway vmm egress sts build agent cli
 dirs.lib := lib $(patsubst %/,%,$(wildcard lib/*/))
 dirs.core := init supervisor/core
 dirs.settings := init/settings
@@ -21,6 +21,7 @@ dirs.vmm := supervisor/vmm
 dirs.egress := supervisor/egress
 dirs.agent := guest/agent guest/agent/net
 dirs.sts := supervisor/sts
+dirs.build := supervisor/build
 dirs.cli := cli cli/tunnel
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.
@@ -70,6 +71,9 @@ build/obj/musl/%.o: %.c $(deps)/libs-musl.key $(deps)/blockdev-musl.key image/pr
 
 build/obj/test/%.o: %.c $(deps)/libs-test.key $(deps)/blockdev-test.key image/programs.mk
 	$(call compile,$(test_cc) $(test_cflags))
+
+# kiln-build carries these.
+$(foreach kind,musl test,build/obj/$(kind)/supervisor/build/program.o): $(wildcard guest/builder/*.py)
 
 build/obj/%.a:
 	$(call step,AR) ar qcsD $(tmp) $(filter %.o,$^) && $(publish)
