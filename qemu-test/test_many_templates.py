@@ -1,0 +1,68 @@
+"""Stored templates cost a node nothing. KILN_TEST_TEMPLATES says how many there are."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from statistics import median
+
+import pytest
+
+from harness.node import Node
+from harness.sandbox import Sandbox
+from harness.small_templates import await_build, begin_build
+
+COUNT = int(os.environ.get("KILN_TEST_TEMPLATES", "500"))
+BUILDS_AT_ONCE = 4
+BOOTS = 3
+CREATES = 15
+# Emulation is noisy. A cost for each template would show as far more.
+SLOWER_MAX = 1.3
+
+
+def store(node, count):
+    with node.client() as client:
+        for first in range(0, count, BUILDS_AT_ONCE):
+            numbers = range(first, min(first + BUILDS_AT_ONCE, count))
+            for path in [begin_build(client, f"t{n}", f"w{n}") for n in numbers]:
+                status = await_build(client, path)
+                assert status["state"] == "ready", status
+
+
+def create_s(node, client, template):
+    client.settle()
+    began = time.monotonic()
+    with Sandbox(node, template=template):
+        return time.monotonic() - began
+
+
+def measure(node, samples):
+    node.up()
+    samples["boot"].append(float(re.findall(r"ready after ([\d.]+) s", node.console())[-1]))
+    with node.client() as client:
+        assert client.output("echo $WORD", template="t0") == "w0\n"
+        for _ in range(CREATES):
+            samples["create, warm"].append(create_s(node, client, "tiny"))
+            samples["create, a user's"].append(create_s(node, client, "t0"))
+        assert "from_user_templates" not in client.settle()
+
+
+@pytest.mark.soak
+def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
+    """The two nodes take turns, so that the machine's other work slows both alike."""
+    one, many = Node(lab), Node(lab)
+    samples = {one: defaultdict(list), many: defaultdict(list)}
+    with one:
+        store(one, 1)
+        with many:
+            store(many, COUNT)
+            for node in (one, many) * BOOTS:
+                measure(node, samples[node])
+            assert len(many.probe.sh("ls /state/cache/*/memory").split()) > COUNT / 2
+            with many.client() as client:
+                assert client.output("echo $WORD", template=f"t{COUNT - 1}") == f"w{COUNT - 1}\n"
+    ratios = {}
+    for name, few in samples[one].items():
+        ratios[name] = median(samples[many][name]) / median(few)
+        print(f"{name}: {median(few):.3f} s with 1 template, x {ratios[name]:.2f} with {COUNT}")
+    assert max(ratios.values()) < SLOWER_MAX

@@ -1,0 +1,141 @@
+"""Users' templates in the pool, and their bakes on the state disk."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from harness.base import MIB, wait_for
+from harness.certs import issue
+from harness.node import Node
+from harness.sandbox import Sandbox, call
+from harness.small_templates import await_build, begin_build, build
+
+pytestmark = pytest.mark.slow
+
+# It holds six sandboxes.
+CONFIG = (
+    "default_template: tiny\npool: {memory: 500M, extra_warm: 0}\ntemplates: {tiny: {warm: 1}}\n"
+)
+WORD = "echo $WORD"
+
+
+@pytest.fixture(scope="module")
+def node(lab):
+    with Node(lab, CONFIG, memory="1G") as node:
+        yield node
+
+
+def bakes(node):
+    """The cache's, by the word of their templates, which is in their guests' memory."""
+    script = """
+        for key in /state/cache/*; do
+            test -f $key/memory || continue
+            echo $(grep -aom1 'WORD=[a-z]*' $key/memory | head -1 | cut -d= -f2) $(readlink $key)
+        done"""
+    return dict(line.split() for line in node.probe.sh(script).splitlines())
+
+
+def warm_slots(client):
+    return client.status().get("from_user_templates", {}).get("warm", 0)
+
+
+def remove(client, *names):
+    for name in names:
+        call(client, "DELETE", f"/v1/templates/{name}").ok(204)
+
+
+def test_replaced_and_removed_under_its_sandboxes(node, client):
+    build(client, "app", "old", tags=["default", "first"])
+    with ExitStack() as stack:
+        old = stack.enter_context(Sandbox(node, template="app:first"))
+        build(client, "app", "new")
+        new = stack.enter_context(Sandbox(node, template="app"))
+        assert (old.output(WORD), new.output(WORD)) == ("old\n", "new\n")
+        listed = call(client, "GET", "/v1/sandboxes", template="app").ok()["sandboxes"]
+        assert [box["template"] for box in listed] == ["app", "app"]
+        status = client.settle(busy=2)
+        assert status["from_user_templates"]["busy"] == 2 and '"app' not in json.dumps(status)
+        assert bakes(node).keys() == {"old", "new"}
+
+        new.pause()
+        remove(client, "app")
+        wait_for(lambda: not bakes(node), "its bakes to go")
+        assert client.post(argv=["true"], template="app").error == (404, "template_not_found")
+        fork = stack.enter_context(old.fork()[0])
+        new.resume()
+        assert [box.output(WORD) for box in (old, fork, new)] == ["old\n", "old\n", "new\n"]
+    assert "from_user_templates" not in client.settle()
+
+
+def test_start_that_hangs_or_fails_troubles_only_its_own_build(node, client, tmp_path):
+    hanging = begin_build(client, "hangs", "a", start="sleep 9999", ready="false")
+    wait_for(lambda: client.status().get("from_user_templates", {}).get("warming"), "its bake")
+    with node.client(identity=issue(tmp_path, node.authority, "/O=x/OU=client/CN=a")) as rival:
+        build(rival, "own", "rival")
+        assert rival.output(WORD, template="own") == "rival\n"
+        assert client.post(argv=["true"], template="own").error == (404, "template_not_found")
+        remove(rival, "own")
+    assert client.output("echo here") == "here\n"
+    assert call(client, "GET", hanging).ok()["state"] == "running"
+    call(client, "DELETE", hanging).ok()
+
+    start = "echo for$((6 * 7))eyes >&2; exit 3"
+    failed = await_build(client, begin_build(client, "fails", "b", start=start, ready="false"))
+    assert "for42eyes" in failed["problem"]
+    status = client.settle()
+    assert status["ready"] and "for42eyes" not in json.dumps(status) + node.console()
+    wait_for(lambda: not node.probe.sh("ls /state/scratch"), "what the two bakes wrote to go")
+    assert not node.probe.pids("kiln-build")
+
+
+def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, client):
+    build(client, "hot", "hot", warm=2)
+    refused = call(client, "PATCH", "/v1/templates/hot", {"warm": 6})
+    assert refused.status == 409 and "lower it to 5" in refused.message
+    wait_for(lambda: warm_slots(client) == 2, "its warm slots")
+    baked = bakes(node)
+
+    text = call(client, "GET", "/v1/node/config").ok()["config"].replace("500M", "499M")
+    trial = {"id": call(client, "PUT", "/v1/node/config", {"config": text}).ok()["id"]}
+    wait_for(lambda: call(client, "POST", "/v1/node/config/confirm", trial).status == 200, "it")
+    wait_for(lambda: warm_slots(client) == 2, "its warm slots")
+    with Sandbox(node, template="hot") as box:
+        before = client.settle(busy=1)
+        node.probe.sh(f"kill -KILL {node.probe.pid('kiln-broker')}")
+        wait_for(lambda: client.request("GET", "/v1/node").status == 200, "the next broker")
+        wait_for(lambda: warm_slots(client) == 2, "its warm slots")
+        assert client.settle(busy=1)["pool"] == before["pool"]
+        assert len(node.probe.pids("kiln-vmm")) == 4
+        assert box.output(WORD) == "hot\n"
+
+    # As if from an older agent.
+    stale = f"/state/cache/{'0' * 64}"
+    node.probe.sh(f"ln -s {baked['hot']} {stale}; ln -s ../depot {stale}.owner")
+    node.down()
+    node.up()
+    with node.client() as again:
+        wait_for(lambda: warm_slots(again) == 2, "its warm slots")
+        result = again.sh(WORD, template="hot")
+        assert (result["stdout"], result["start"]) == ("hot\n", "warm")
+        wait_for(lambda: "0" * 64 not in node.probe.sh("ls /state/cache"), "the stale key to go")
+        assert bakes(node) == baked
+        remove(again, "hot")
+        wait_for(lambda: warm_slots(again) == 0, "its slots to end")
+
+
+def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
+    for word in ("idle", "used"):
+        build(client, word, word)
+    with Sandbox(node, template="used") as box:
+        wait_for(lambda: bakes(node).keys() == {"idle", "used"}, "only these to be cached")
+        before = bakes(node)
+        free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
+        node.probe.sh(f"fallocate -l {free - 400 * MIB} /state/filler")
+        wait_for(lambda: "idle" not in bakes(node), "the unused bake to go")
+        assert bakes(node) == {"used": before["used"]}
+        assert client.output(WORD, template="idle") == "idle\n"
+        assert box.output(WORD) == "used\n"
+    wait_for(lambda: not bakes(node), "both to go, now that neither is in use")
+    assert len(node.probe.sh("ls /state/bakes").split()) == 1
+    node.probe.sh("rm /state/filler")
