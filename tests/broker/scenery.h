@@ -190,6 +190,23 @@ static inline uint32_t store_item(struct depot_msg *m)
 	return SUCCESS;
 }
 
+static inline uint32_t store_root(struct depot_msg *m)
+{
+	const struct kept_item *source = on_disk(m->source);
+	struct item *item = &m->item;
+	static uint64_t roots_made;
+
+	if (m->source[0] && (!source || source->altered))
+		return source ? DEPOT_DAMAGED : DEPOT_MISSING;
+	if (item->size_bytes > m->bytes_max)
+		return DEPOT_OVER_QUOTA;
+	item->stored_bytes = item->size_bytes;
+	item->size_bytes += source ? source->m.item.size_bytes : m->template[0] ? GIB : 0;
+	item->root_serial = item->kind == ITEM_TEMPLATE ? ++roots_made : 0;
+	append_item(&disk, m);
+	return SUCCESS;
+}
+
 static inline uint32_t save_guest(struct kept_item *errand)
 {
 	cleanup_record struct record record = record_in(errand);
@@ -209,6 +226,8 @@ static inline uint32_t carry_out(struct kept_item *errand)
 
 	if (m->type == DEPOT_SAVE)
 		return save_guest(errand);
+	if (m->type == DEPOT_APPEND || m->type == DEPOT_LINK)
+		return store_root(m);
 	if (m->type == DEPOT_IMPORT) {
 		m->passing = true;
 		m->item.kind = parcel.m.item.kind;
