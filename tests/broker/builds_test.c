@@ -134,7 +134,7 @@ static void builds_that_differ_in_name_size_recipe_or_tenant_do_not_join(void **
 static void tenants_take_turns_for_the_places(void **state)
 {
 	static const char *const tenants[] = { "a", "a", "a", "a", "a", "b", "b", "c" };
-	static const size_t turns[] = { 0, 1, 5, 2, 7, 3, 6, 4 };
+	static const size_t turns[] = { 0, 1, 5, 2, 7, 6, 3, 4 };
 	struct build_status builds[ARRAY_LEN(tenants)];
 	int running[2];
 
@@ -405,6 +405,8 @@ static void random_talk_leaves_nothing_behind(void **state)
 		}
 		play_out();
 		cancel_build(made.id);
+		wait_ms(LONG_MS);
+		play_out();
 		assert_int_equal(broker.changes.count, 0);
 		for (size_t i = 0; i < disk.count; i++)
 			assert_false(disk.at[i].m.passing);

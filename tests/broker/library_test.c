@@ -398,7 +398,7 @@ static void damaged_version_is_listed_and_refused_and_can_be_removed(void **stat
 static void removal_outlasts_a_depot_that_restarts(void **state)
 {
 	(void)state;
-	for (char key[] = "a"; key[0] < 'a' + 20; key[0]++)
+	for (char key[] = "a"; key[0] < 'a' + 20; key[0]++, wait_ms(LONG_MS))
 		build_template("app", NO_TAGS, key);
 
 	uint64_t id = ask_named(TEMPLATE_REMOVE, "app", NO_TAGS);

@@ -9,6 +9,8 @@
 #define STRINGS(text) span_of(text, sizeof(text))
 #define NO_TAGS span_of(NULL, 0)
 #define UNSTATED ((struct template_size){ .warm = WARM_UNSTATED })
+/* Longer than the pool keeps what nobody wants, and than a removal waits to try again. */
+#define LONG_MS 600000
 #define LAYER_BYTES (10 * MIB)
 
 /* What the requests that follow have. */

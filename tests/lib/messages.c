@@ -11,6 +11,7 @@
 #include "lib/agent_volume_msg.h"
 #include "lib/aws/role_msg.h"
 #include "lib/broker_msg.h"
+#include "lib/build_msg.h"
 #include "lib/core_msg.h"
 #include "lib/disks_msg.h"
 #include "lib/egress/link_msg.h"
@@ -44,6 +45,8 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_ORDER] = { egress_order_fields, sizeof(struct egress_order) },
 	[FAMILY_ROLE_REQUEST] = { role_request_fields, sizeof(struct role_request) },
 	[FAMILY_ROLE_ANSWER] = { role_answer_fields, sizeof(struct role_answer) },
+	[FAMILY_BUILD] = { build_msg_fields, sizeof(struct build_msg) },
+	[FAMILY_VERSION] = { template_version_fields, sizeof(struct template_version) },
 };
 
 int check_message(enum family family, struct span bytes)

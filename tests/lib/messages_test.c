@@ -7,6 +7,7 @@
 #include "lib/agent_report_msg.h"
 #include "lib/aws/role_msg.h"
 #include "lib/broker_msg.h"
+#include "lib/build_msg.h"
 #include "lib/channel.h"
 #include "lib/core_msg.h"
 #include "lib/disks_msg.h"
@@ -54,6 +55,7 @@
 			MOUNT \
 		}             \
 	}
+#define SIZE { 2, GIB, 20 * GIB, WARM_UNSTATED }
 #define LIFECYCLE { TIMEOUT_PAUSE_DISK, true, 8 }
 
 #define AGENT(...)                              \
@@ -135,6 +137,19 @@ static const struct sample {
 		 .storage = { STORAGE_ACTIONS - 1, CALLER_PREVIEW, ITEM_VOLUME, "n1x", "name",
 			      "token", "tenant", "after", 1, true, true, true, true, 2, 3, 4, 5, 6,
 			      "detail" }) },
+	{ BROKER(BROKER_ASK_TEMPLATE, 16, PEER,
+		 .library = { TEMPLATE_ACTIONS - 1, CALLER_PREVIEW, true, true, "a:b", TEXT("tag"),
+			      SIZE, "build", DIGEST, "upload", "token", UPLOAD_BYTES_MAX, "after", 1 }) },
+	{ BROKER(BROKER_TEMPLATES, 16, .page = { TEXT("versions"), true }) },
+	{ BROKER(BROKER_BUILD, 16,
+		 .build = { "id", "name", TEXT("tag"), SIZE, BUILD_FAILED, "version", "why", 1, 2 }) },
+	{ BROKER(BROKER_UPLOAD, 16, .upload = { true, "token" }) },
+	{ FAMILY_VERSION, &(const struct template_version){ "name", "version", "place", OWNER_NODE,
+							    TEXT("tag"), SIZE, 1, 2, "why" } },
+	{ FAMILY_BUILD,
+	  &(const struct build_msg){ BUILD_FAIL, DIGEST, "name", "layer", ROOT_BYTES_MAX, 1, BAYS - 1, 2,
+				     3, TEXT("note"), SIZE, TEXT("setup"), TEXT("prepare"),
+				     TEXT("rehearse"), "why" } },
 	{ BROKER(BROKER_STORED, 15, .page = { TEXT("stored"), true }) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,
