@@ -57,7 +57,8 @@ qemu-test-slow: qemu-test-deps image $(large_templates:%=template-%)
 soak: qemu-test-deps
 	$(pytest) -m soak $(PYTEST_ARGS)
 
-bench-deps: qemu-test-deps build/bench/drive $(deps)/kernel-bench.key $(deps)/peers.key
+bench-deps: qemu-test-deps build/bench/drive $(deps)/kernel-bench.key $(deps)/peers.key \
+	template-code-interpreter-v1
 
 bench: bench-deps
 	PYTHONPATH=qemu-test qemu-test/isolated '$(python)' -m bench $(BENCH_ARGS)
@@ -77,7 +78,7 @@ make image       the bootable images, with the metal kernel, an SBOM and SHA256S
 make test        build, then lint, unit, fuzz-brief and qemu-test
 make test-full   test, then image and the slow tests of the booted image (qemu-test-slow)
 
-make lint        clang-format, clang-tidy, shellcheck, ruff, mypy and eslint; FILES=... limits them
+make lint        clang-format, clang-tidy, shellcheck, ruff, mypy, eslint and tsc; FILES=... limits them
 make format      rewrite C and Python in the project's layout; FILES=... limits it
 make unit        the C unit tests, under ASan and UBSan
 make fuzz        each fuzzer for FUZZ_SECONDS ($(FUZZ_SECONDS)), with its corpus in build/corpus/

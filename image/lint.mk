@@ -29,9 +29,14 @@ lint-python: $(deps)/venv.key
 	$(call on,$(python_files),ruff check,'$(python)' -m ruff check --quiet)
 	$(call on,$(typed_files),mypy,'$(python)' -m mypy --no-error-summary)
 
+node_tool = $(deps)/javascript/node/bin/node $(node_modules)/.bin
+
+# tsc checks the JSDoc of what guests run. Tests need no types.
 lint-javascript: | $(if $(javascript_files),$(node_modules))
 	$(call on,$(javascript_files),eslint,\
-		$(deps)/javascript/node/bin/node $(node_modules)/.bin/eslint --max-warnings 0)
+		$(node_tool)/eslint --max-warnings 0 --config qemu-test/javascript/eslint.config.js)
+	$(if $(filter guest/%,$(javascript_files)),\
+		$(call step,LINT,tsc) $(node_tool)/tsc --project qemu-test/javascript)
 
 lint-tidy: $(tidy_files:%.c=build/obj/tidy/%.ok)
 

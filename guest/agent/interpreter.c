@@ -28,7 +28,8 @@ int interpreter_tell(const char *root, const struct context *defaults, struct er
 
 	/* A cell may start at any moment, and must not find half of it. */
 	if (r == 0)
-		r = file_write(AT_FDCWD, under(root, DEFAULTS ".new", fresh), buf_span(&text), 0600);
+		r = file_write(AT_FDCWD, under(root, DEFAULTS ".new", fresh), buf_span(&text),
+			       0600);
 	if (r == 0 && rename(fresh, under(root, DEFAULTS, path)) < 0)
 		r = -errno;
 	return r < 0 ? fail(err, r, "write " DEFAULTS ": %s", strerror(-r)) : 0;

@@ -14,6 +14,7 @@ from bench import (
     counts,
     egress,
     footprint,
+    interpreter,
     load,
     plot,
     power_on,
@@ -29,7 +30,8 @@ from harness.internet import Internet
 from harness.node import BUILD
 
 PARTS = (
-    "starts steady sustained burst footprint counts base egress saves volumes density power-on"
+    "starts steady sustained burst footprint counts base egress saves volumes density "
+    "interpreter power-on"
 ).split()
 ROUNDS_PER_SLOW_SAMPLE = 4
 CONFIG = """\
@@ -93,7 +95,7 @@ def measure(options: argparse.Namespace) -> Json:
         WITH_BASE if {"base", "egress", "saves"} & set(options.parts) else WITHOUT_BASE
     )
     # A sandbox's memory is reserved in full, though little of it is touched.
-    memory = "19G" if "density" in options.parts else "6G"
+    memory = "19G" if {"density", "interpreter"} & set(options.parts) else "6G"
     print("booting a node", file=sys.stderr)
     with (
         BenchLab(options.firecracker) as lab,
@@ -120,6 +122,7 @@ def measure(options: argparse.Namespace) -> Json:
             "saves": lambda: saves.measure_saves(figures, node, few),
             "volumes": lambda: volumes.measure_volumes(figures, node, rounds),
             "density": lambda: load.measure_density(figures, node, rounds),
+            "interpreter": lambda: interpreter.measure_interpreter(figures, node, 2 * few, few),
         }
         for name in filter(options.parts.__contains__, parts):
             print(f"measuring {name}", file=sys.stderr)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from bench.figures import Figures
 from bench.footprint import IDLE_S, MORE_SLOTS
+from bench.interpreter import CELLS, COLD, CREATE
 from bench.load import BURST, FEW, MANY
 from bench.saves import IDLE
 from harness.base import Json
@@ -39,6 +40,9 @@ def judge(figures: Figures, peers: list[str]) -> list[Json]:
 
     def against_firecracker(measure: str) -> Callable[[], float]:
         return lambda: p50(measure, "kiln") / p50(measure, "firecracker")
+
+    def against_cold(measure: str) -> Callable[[], float]:
+        return lambda: p50(measure, COLD) / p50(measure, CREATE)
 
     target(
         "the fastest peer's restore / a warm slot over mTLS",
@@ -94,6 +98,8 @@ def judge(figures: Figures, peers: list[str]) -> list[Json]:
         0,
     )
     target("MiB stored for an idle sandbox of 512 MiB", lambda: p50("stored_mib", IDLE), "<", 16)
+    for measure in CELLS:
+        target(f"a new Python / the interpreter: {measure}", against_cold(measure), ">=", 20)
     for name, measure in RATES.items():
         target(f"{name}: kiln / Firecracker", against_firecracker(measure), ">=", 1)
     target("command round trip: kiln / Firecracker", against_firecracker("round_trip_ms"), "<=", 1)

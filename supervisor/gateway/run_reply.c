@@ -98,8 +98,7 @@ size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
 		       r->content.capacity + r->paths_bytes + r->results.json.held_bytes +
-		       r->results.string.capacity +
-		       r->denials.len * sizeof(struct denial_text);
+		       r->results.string.capacity + r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
 		bytes += r->streams[i].kept.capacity + r->streams[i].cutter.tail.capacity;
@@ -297,7 +296,8 @@ static bool is_expected(const struct run_reply *r, const struct agent_msg *m)
 	case AGENT_PROCESS:
 		return r->kind != RUN_ONCE;
 	case AGENT_FILE:
-		return r->phase == RUN_COLLECTING && (r->collects || names_results(r, m->file.path));
+		return r->phase == RUN_COLLECTING &&
+		       (r->collects || names_results(r, m->file.path));
 	case AGENT_SKIPPED:
 		return r->phase == RUN_COLLECTING &&
 		       (r->collects || names_results(r, m->problem.path));

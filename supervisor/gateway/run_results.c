@@ -4,9 +4,9 @@ static const struct {
 	const char *name;
 	bool is_json;
 } formats[] = {
-	{ "is_main_result", true }, { "text", false },	{ "html", false }, { "markdown", false },
-	{ "latex", false },	    { "svg", false },	{ "png", false },  { "jpeg", false },
-	{ "javascript", false },    { "pdf", false },	{ "json", true },  { "data", true },
+	{ "is_main_result", true }, { "text", false }, { "html", false }, { "markdown", false },
+	{ "latex", false },	    { "svg", false },  { "png", false },  { "jpeg", false },
+	{ "javascript", false },    { "pdf", false },  { "json", true },  { "data", true },
 	{ "chart", true },	    { "extra", true },
 };
 

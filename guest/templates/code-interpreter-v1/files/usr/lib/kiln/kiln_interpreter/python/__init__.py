@@ -1,0 +1,1 @@
+"""The Python kernel, on IPython's library."""
