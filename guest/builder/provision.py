@@ -7,7 +7,7 @@ from .command import DEFAULT_PATH
 
 USER = "user"
 PROGRAMS = ("bash", "curl", "git", "sudo")
-# The first that the image has is used. Debian's lists are kept, since a later step may rely on them.
+# The first that the image has is used. Debian's lists are kept: a later step may rely on them.
 INSTALLERS = {
     "apt-get": "export DEBIAN_FRONTEND=noninteractive; "
     "apt_get='apt-get -q -o Acquire::EnableSrvRecords=false'; "

@@ -25,7 +25,7 @@ static const struct {
 
 int program_put(struct buf *out, uint64_t room_bytes)
 {
-	struct agent_msg m = { AGENT_CONTEXT, .context = { "root", PLACE } };
+	struct agent_msg m = { AGENT_CONTEXT, .context = { .user = "root", .cwd = PLACE } };
 	char argv[128];
 	int r = agent_put(out, &m);
 

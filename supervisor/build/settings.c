@@ -38,8 +38,9 @@ int settings_set_cwd(struct settings *s, const char *path, struct error *err)
 		struct span part = cursor_until(&rest, '/');
 
 		if (span_equal(part, span_text(".."))) {
-			while (len > 0 && cwd[--len] != '/')
-				continue;
+			const char *slash = memrchr(cwd, '/', len);
+
+			len = slash ? (size_t)(slash - cwd) : 0;
 		} else if (part.len > 0 && !span_equal(part, span_text("."))) {
 			if (part.len + 1 >= sizeof(cwd) - len)
 				return fail(err, -EINVAL, "the directory is longer than %d bytes",

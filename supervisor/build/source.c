@@ -149,7 +149,7 @@ static int take_image(struct build *b, struct error *err)
 static int take_archive(struct build *b, struct error *err)
 {
 	const struct recipe_source *from = &b->recipe.from;
-	struct upload upload;
+	struct upload upload = { .fd = -1 };
 	char key[DIGEST_SIZE];
 	int r = broker_open_upload(&b->broker, from->name, &upload, err);
 
@@ -208,7 +208,7 @@ static int take_root_settings(struct build *b, struct error *err)
 static int take_root(struct build *b, struct error *err)
 {
 	struct build_msg adopt = { .type = BUILD_ADOPT };
-	struct upload upload;
+	struct upload upload = { .fd = -1 };
 	int r = take_root_settings(b, err) ?:
 			broker_open_upload(&b->broker, b->recipe.from.name, &upload, err);
 

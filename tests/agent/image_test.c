@@ -1,0 +1,63 @@
+/* What the agent does for images that were made for containers. */
+#include "guest/agent/image.h"
+#include "guest/agent/login.h"
+#include "tests/agent/rig.h"
+
+static void numbers_need_no_account(void **state)
+{
+	struct account a;
+	struct error err;
+
+	(void)state;
+	assert_int_equal(account_find(&a, "3999999999", &err), 0);
+	assert_true(a.uid == 3999999999 && a.gid == 0);
+	assert_string_equal(a.home, "/");
+	assert_int_equal(account_find(&a, "0:3999999998", &err), 0);
+	assert_string_equal(a.name, "root");
+	assert_true(a.gid == 3999999998 && a.group_count == 1 && a.groups[0] == a.gid);
+	assert_int_equal(account_find(&a, "root:no-such", &err), -EUSERS);
+	assert_contains(err.text, "no group named \"no-such\"");
+	/* As ids these would leave a command root. */
+	assert_int_equal(account_find(&a, "4294967295", &err), -EUSERS);
+	assert_int_equal(account_find(&a, "4294967296", &err), -EUSERS);
+	assert_int_equal(account_find(&a, "-1", &err), -EUSERS);
+}
+
+static void script_puts_back_the_path_that_a_profile_replaced(void **state)
+{
+	(void)state;
+	assert_int_equal(mkdir("etc", 0755), 0);
+	login_keep_path(".", STRINGS("MANPATH=/m"));
+	assert_int_equal(count_entries("etc"), 0);
+	login_keep_path(".", STRINGS("PATH=/opt"));
+	rig_send(&(struct agent_msg){ AGENT_CONTEXT,
+				      .context.env = STRINGS("PATH=/old\0PATH=/new:/bin") });
+	rig_run("PATH=/bin; . etc/profile.d/*.sh; echo $PATH", NO_STRINGS);
+	assert_stdout("/new:/bin\n");
+}
+
+static void directories_are_copied_without_files_or_links(void **state)
+{
+	(void)state;
+	write_file("from/a/b/file", "");
+	assert_int_equal(symlink("a", "from/link"), 0);
+	assert_int_equal(chmod("from/a/b", 01770), 0);
+	assert_int_equal(mkdir("to", 0700), 0);
+
+	cleanup_close int from = open("from", O_PATH), to = open("to", O_PATH);
+
+	image_copy_directories(from, to);
+	assert_int_equal(stat_of("to/a/b").st_mode, S_IFDIR | 01770);
+	assert_int_equal(count_entries("to") + count_entries("to/a/b"), 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(numbers_need_no_account),
+		rig_test(script_puts_back_the_path_that_a_profile_replaced),
+		temp_dir_test(directories_are_copied_without_files_or_links),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
