@@ -80,11 +80,11 @@ class LocalBuilder:
 
     def pull(self, name: str, **fields: Any) -> Json:
         defaults = {"username": "", "password": "", "ca": "", "plain_http": False}
-        return self.unpack_all(self.ask("pull", name=name, **defaults | fields))
+        return self.unpack_all(self.ask("pull", b"", name=name, **defaults | fields))
 
     def run(self, script: str, **fields: Any) -> str:
         defaults = {"argv": ["/bin/sh", "-ec", script], "user": "root", "cwd": "/", "env": {}}
-        self.ask("run", **defaults | fields)
+        self.ask("run", b"", **defaults | fields)
         return self.output
 
     def copy(self, context: bytes, sources: list[str], destination: str, **fields: Any) -> None:

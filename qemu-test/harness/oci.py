@@ -45,7 +45,7 @@ def file(name: str, data: str | bytes = b"", **attributes: Any) -> Entry:
 
 
 def directory(name: str, **attributes: Any) -> Entry:
-    return entry(name, tarfile.DIRTYPE, **{"mode": 0o755} | attributes)
+    return entry(name, tarfile.DIRTYPE, b"", **{"mode": 0o755} | attributes)
 
 
 def symlink(name: str, target: str, **attributes: Any) -> Entry:
