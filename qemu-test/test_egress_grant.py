@@ -27,7 +27,6 @@ def web(internet, count):
 
 
 def outcomes(client, sandbox, script):
-    """The SDK's own commands need bash, which tiny lacks."""
     command = {"argv": ["sh", "-c", script]}
     result = call(client, "POST", f"/v1/sandboxes/{sandbox.sandbox_id}/exec", command).ok()
     return result["stdout"].split()

@@ -79,7 +79,6 @@ def test_what_is_pushed_is_pulled_and_a_failed_push_changes_nothing(node, client
 def test_the_sdk_reaches_a_live_volume_and_no_link_leads_out(node, volume, client):
     volume.write_file("/d/a", "one", force=True)
     sandbox = e2b.Sandbox.create("tiny", volume_mounts={"/data": volume})
-    # The SDK's commands need bash, which tiny lacks.
     with Sandbox.existing(node, sandbox.sandbox_id) as box:
         assert sandbox.get_info().volume_mounts == [{"name": volume.name, "path": "/data"}]
         script = """
