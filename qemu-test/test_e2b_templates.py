@@ -100,9 +100,7 @@ def test_each_kind_of_step_holds_and_is_cached(name, tmp_path):
             .set_user("worker")
             .set_workdir("/work")
             .run_cmd(f"echo {last} | tee last")
-            .set_start_cmd(
-                "python3 -m http.server -d /tmp", e2b.wait_for_url("http://localhost:8000")
-            )
+            .set_start_cmd("python3 -m http.server -d /tmp", e2b.wait_for_port(8000))
         )
 
     _, lines = build(template("one"), name, memory_mb=256)

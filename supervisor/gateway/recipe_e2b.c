@@ -198,6 +198,20 @@ static int add_step(json_t *steps, json_t *step, struct problem *problem)
 	return field_check_room(json_array_append_new(steps, whole), problem);
 }
 
+/* The SDKs' waitForPort needs `ss`, which few images have. The kernel's own tables say the same. */
+static json_t *ready_command(json_t *command)
+{
+	static const char start[] = "[ -n \"$(ss -Htuln sport = :", end[] = ")\" ]";
+	const char *text = field_string(command) ?: "", *digits = skip(text, start);
+	unsigned long port = strtoul(digits, NULL, 10);
+
+	if (digits == text || port == 0 || port > UINT16_MAX ||
+	    strcmp(digits + strspn(digits, "0123456789"), end) != 0)
+		return json_incref(command);
+	return json_sprintf(
+		"grep -qsE ':%04lX [0-9A-F]+:0000 0[A7] ' /proc/net/tcp* /proc/net/udp*", port);
+}
+
 json_t *recipe_from_e2b(json_t *body, struct problem *problem)
 {
 	static const char *const names[] = {
@@ -205,10 +219,10 @@ json_t *recipe_from_e2b(json_t *body, struct problem *problem)
 		"steps",     "startCmd",     "readyCmd",	  NULL
 	};
 	const json_t *steps = field_of(body, "steps");
-	cleanup_json json_t *recipe = json_pack("{s:b,s:[],s:O*,s:O*,s:O*}", "e2b", true, "steps",
+	cleanup_json json_t *recipe = json_pack("{s:b,s:[],s:O*,s:O*,s:o*}", "e2b", true, "steps",
 						"force", field_of(body, "force"), "start",
 						field_of(body, "startCmd"), "ready",
-						field_of(body, "readyCmd"));
+						ready_command(field_of(body, "readyCmd")));
 	int r = json_check_members(body, names, "the request", problem) ?:
 			read_source(recipe, body, problem);
 

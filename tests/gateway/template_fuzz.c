@@ -16,6 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "{\"name\":\"a\",\"from\":{\"scratch\":true},\"steps\":[{\"line\":", "}]}" },
 		{ "{\"fromTemplate\":\"", "\"}" },
 		{ "{\"fromImage\":\"a\",\"fromImageRegistry\":{\"type\":\"registry\"", "}}" },
+		{ "{\"fromImage\":\"a\",\"readyCmd\":\"[ -n \\\"$(ss -Htuln sport = :",
+		  ")\\\" ]\"}" },
 		{ E2B_STEP, "}]}" },
 		{ E2B_STEP "\"COPY\",\"args\":[\"", "\",\"b\"]}]}" },
 		{ E2B_STEP "\"ENV\",\"args\":[\"a\",\"", "\"]}]}" },

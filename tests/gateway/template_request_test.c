@@ -162,6 +162,21 @@ static void e2b_build_becomes_a_recipe(void **state)
 	assert_recipe("{'from':{'template':'a:v1'}}");
 }
 
+static void e2b_wait_for_a_port_needs_no_ss(void **state)
+{
+	(void)state;
+	assert_int_equal(
+		build(DIALECT_E2B,
+		      "{'fromImage':'a','readyCmd':'[ -n \\'$(ss -Htuln sport = :8000)\\' ]'}"),
+		0);
+	assert_non_null(memmem(form.recipe.data, form.recipe.len, ":1F40 ", 6));
+	assert_int_equal(
+		build(DIALECT_E2B,
+		      "{'fromImage':'a','readyCmd':'[ -n \\'$(ss -Htuln sport = :1)\\' ] && b'}"),
+		0);
+	assert_recipe("{'ready':'[ -n \\'$(ss -Htuln sport = :1)\\' ] && b'}");
+}
+
 static void e2b_source_is_cut_before_its_first_wildcard(void **state)
 {
 	static const char *const cases[][2] = {
@@ -285,6 +300,7 @@ int main(void)
 		cmocka_unit_test(tags_and_references_are_taken_up_to_their_limits),
 		cmocka_unit_test(v1_build_is_a_target_and_a_recipe),
 		cmocka_unit_test(e2b_build_becomes_a_recipe),
+		cmocka_unit_test(e2b_wait_for_a_port_needs_no_ss),
 		cmocka_unit_test(e2b_source_is_cut_before_its_first_wildcard),
 		cmocka_unit_test(mistakes_in_builds_are_named_and_the_password_is_not),
 		cmocka_unit_test(digest_is_of_the_recipe_without_its_password),
