@@ -3,7 +3,7 @@
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
@@ -21,6 +21,7 @@ from harness.chores import (
 )
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import Sandbox, call
+from harness.space import filled, free_bytes
 from harness.stored import checkpoints, export, import_archive, remove_checkpoint
 
 ITEMS = "/state/depot/items"
@@ -42,23 +43,6 @@ def pause(node, box):
     box.pause()
     (new,) = items(node) - before
     return f"{ITEMS}/{new}"
-
-
-def free_bytes(node):
-    return int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
-
-
-@contextmanager
-def filled(node, leaving):
-    """A file takes up all but so many bytes of the state disk."""
-    try:
-        node.probe.sh(f"fallocate -l {free_bytes(node) - leaving} /state/filler")
-        assert abs(free_bytes(node) - leaving) < 8 * MIB
-        yield
-    finally:
-        node.probe.sh("rm -f /state/filler; sync")
-        with node.client() as client:
-            wait_for(lambda: client.post(argv=["true"]).status == 200, "the node to see the room")
 
 
 def test_save_that_does_not_fit_leaves_its_sandbox_running_and_the_next_is_complete(node, client):

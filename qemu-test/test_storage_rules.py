@@ -1,49 +1,19 @@
 """Whose stored things are, how much they may take, how long they last, and how they go."""
 
 import json
-import secrets
 from contextlib import ExitStack, closing
 
 import pytest
 
 from harness.base import MIB, wait_for
-from harness.certs import issue
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import Sandbox, call
 from harness.stored import FRUGAL, FRUGAL_BYTES, checkpoints, erase, usage
+from harness.tenant import KINDS, Tenant
 
 VOLUME = {"name": "data", "size_bytes": 128 * MIB}
-KINDS = ("paused", "checkpoints", "volumes")
 FILL = "head -c 4500000 /dev/urandom >/dev/shm/noise; md5sum /dev/shm/noise"
 PORT = 7000
-
-
-class Tenant:
-    """Closing it erases it."""
-
-    def __init__(self, node, directory, name=None):
-        self.node, self.name = node, name or f"t{secrets.token_hex(4)}"
-        self.identity = issue(directory, node.authority, f"/O={self.name}/OU=client/CN=a")
-
-    def close(self):
-        with self.node.client(identity=self.identity) as client:
-            erase(client, self.name)
-
-    def call(self, *words, **query):
-        with self.node.client(identity=self.identity) as client:
-            return call(client, *words, **query)
-
-    def sandbox(self, **fields):
-        return Sandbox(self.node, self.identity, **fields)
-
-    def usage(self):
-        (own,) = self.call("GET", "/v1/storage").ok()["tenants"]
-        assert own["tenant"] == self.name
-        return own
-
-    def counts(self):
-        own = self.usage()
-        return [own[kind]["count"] for kind in KINDS]
 
 
 @pytest.fixture
