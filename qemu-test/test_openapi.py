@@ -168,10 +168,8 @@ def use_templates(api):
     api("untagTemplate", name="described", tag="v1")
     assert api("getTemplate", name="described") in api("listTemplates", limit=1000)["templates"]
     assert "K=v" in api("run", {"template": "described:default", "argv": ["env"]})["stdout"]
+    assert api("cancelBuild", **build)["state"] == "ready"
     api("deleteTemplate", name="described")
-
-    order["steps"] = [{"type": "RUN", "argv": ["sleep", "1000"]}]
-    api("cancelBuild", name=api("startBuild", order)["id"])
     assert api("getBuild", name="none")["code"] == "build_not_found"
 
 

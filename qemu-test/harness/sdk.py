@@ -1,6 +1,7 @@
 """What the tests that drive a node with the E2B SDKs share."""
 
 import os
+import re
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from harness.base import DEADLINE_S
-from harness.node import Node
+from harness.node import BUILD, Node
 from harness.tunnel import Tunnel
 
 # In seconds. Only a fault leaves a sandbox to expire.
@@ -26,6 +27,18 @@ def pointed_at(node: Node) -> Iterator[Tunnel]:
     }
     with Tunnel(node) as tunnel, mock.patch.dict(os.environ, kept | tunnel.env, clear=True):
         yield tunnel
+
+
+def run_javascript(node: Node, name: str, deadline_s: float) -> None:
+    """Runs a file of javascript/ under `kiln tunnel`. Each of its tests must pass."""
+    tests = BUILD.parent / "qemu-test/javascript" / name
+    runtime = BUILD / "deps/javascript/node/bin/node"
+    command = ("tunnel", "--", str(runtime), "--test-reporter=tap", str(tests))
+    done = node.lab.cli(*command, env=node.variables(), timeout=deadline_s)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    written = len(re.findall(r"^test\(", tests.read_text(), re.M))
+    assert f"\n# pass {written}\n" in done.stdout
 
 
 def fetch(

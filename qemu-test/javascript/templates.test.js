@@ -1,4 +1,4 @@
-// Building templates with the E2B SDK. test_e2b_javascript.py runs this under `kiln tunnel`.
+// Building templates with the E2B SDK. test_e2b_builds.py runs this under `kiln tunnel`.
 import assert from "node:assert/strict";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
