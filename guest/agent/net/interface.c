@@ -16,14 +16,14 @@
 #define MAC_BYTES 6
 #define RESOLV_CONF "/etc/resolv.conf"
 
-/* From a range that is never routed (RFC 7335), and a private one, so that they hide no server. */
-#define ADDRESS4 "192.0.0.2/30"
+#define ADDRESS4 INTERFACE_ADDRESS4 "/30"
 #define GATEWAY4 "192.0.0.1"
-#define ADDRESS6 "fd6b:696c:6e00::2/126"
+#define ADDRESS6 INTERFACE_ADDRESS6 "/126"
 #define GATEWAY6 "fd6b:696c:6e00::1"
 
 #define SYSCTL "/proc/sys/net/"
 #define CONNTRACK SYSCTL "netfilter/nf_conntrack_"
+#define TRACKED_MIN 8192
 
 static const struct {
 	const char *path;
@@ -32,8 +32,10 @@ static const struct {
 	/* No link-local address, and no timer that looks for routers. */
 	{ SYSCTL "ipv6/conf/" DUMMY "/addr_gen_mode", 1 },
 	{ SYSCTL "ipv6/conf/" DUMMY "/accept_ra", 0 },
+	/* A container learns by ICMP that its UDP is refused, and would wait if that were held back. */
+	{ SYSCTL "ipv4/icmp_ratelimit", 0 },
+	{ SYSCTL "ipv6/icmp/ratelimit", 0 },
 	/* A redirect lasts as long as its record. Those of closed connections must not fill the table, */
-	{ CONNTRACK "max", 8192 },
 	{ CONNTRACK "tcp_timeout_time_wait", 2 },
 	{ CONNTRACK "tcp_timeout_close", 2 },
 	/* and a half-closed one must outlast the gaps between probes of a full window. */
@@ -104,6 +106,17 @@ static int name_resolver(struct error *err)
 	return r < 0 ? fail(err, r, "write " RESOLV_CONF ": %s", strerror(-r)) : 0;
 }
 
+/* A large guest keeps the kernel's own choice, since containers' connections are tracked too. */
+static int widen_tracking(struct error *err)
+{
+	char now[16];
+	int r = file_read_line(AT_FDCWD, CONNTRACK "max", now, sizeof(now));
+
+	if (r == 0 && strtol(now, NULL, 10) < TRACKED_MIN)
+		r = file_set(AT_FDCWD, CONNTRACK "max", "%d", TRACKED_MIN);
+	return r < 0 ? fail(err, r, "set " CONNTRACK "max: %s", strerror(-r)) : 0;
+}
+
 int interface_set_up(struct error *err)
 {
 	cleanup_close int fd = netlink_open(NETLINK_ROUTE, 0);
@@ -117,7 +130,7 @@ int interface_set_up(struct error *err)
 	    (r = add_address(fd, ADDRESS6)) < 0 || (r = add_default_route(fd, GATEWAY4)) < 0 ||
 	    (r = add_default_route(fd, GATEWAY6)) < 0)
 		return fail(err, r, "set up " NAME ": %s", strerror(-r));
-	return name_resolver(err) ?: link_index;
+	return widen_tracking(err) ?: name_resolver(err) ?: link_index;
 }
 
 int interface_make_unique(const uint8_t machine_id[16], struct error *err)

@@ -1,5 +1,6 @@
 #include "guest/agent/net/network.h"
 
+#include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 
@@ -17,7 +18,10 @@
 /* Probes find a client that closed long ago, and keep the kernel's record of the redirect fresh. */
 #define KEEPALIVE_S 20
 
-static struct watch listeners[2], datagrams[2];
+/* The guest's own traffic is turned to the first two, and its containers' to the others. */
+static const char *const addresses[] = { "127.0.0.1", "::1", INTERFACE_ADDRESS4,
+					 INTERFACE_ADDRESS6 };
+static struct watch listeners[ARRAY_LEN(addresses)], datagrams[ARRAY_LEN(addresses)];
 
 static struct endpoint endpoint_of(const union socket_address *a)
 {
@@ -77,12 +81,26 @@ static int start_listening(int fd)
 		       listen(fd, CONNECTIONS_MAX);
 }
 
-static int serve(struct watch *w, const union socket_address *address, int type, struct error *err)
+static union socket_address redirect_address(const char *text)
 {
-	int fd = socket(address->any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	union socket_address a = { .v6 = { AF_INET6, .sin6_port = htons(REDIRECT_PORT) } };
+
+	if (inet_pton(AF_INET, text, &a.v4.sin_addr) == 1)
+		a.v4.sin_family = AF_INET;
+	else
+		inet_pton(AF_INET6, text, &a.v6.sin6_addr);
+	return a;
+}
+
+static int serve(struct watch *w, const char *text, int type, struct error *err)
+{
+	union socket_address address = redirect_address(text);
+	int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	bool stream = type == SOCK_STREAM;
 
-	if (fd < 0 || bind(fd, &address->any, sizeof(*address)) < 0 ||
+	/* A new IPv6 address counts as the guest's only when a worker of the kernel's has seen it. */
+	if (fd < 0 || set_option(fd, SOL_IP, IP_FREEBIND, 1) < 0 ||
+	    bind(fd, &address.any, sizeof(address)) < 0 ||
 	    (stream ? start_listening(fd) :
 		      set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, DNS_BACKLOG_BYTES)) < 0 ||
 	    watch_input(w, fd, stream ? on_listener : dns_serve_datagrams) < 0)
@@ -101,11 +119,6 @@ static void *run(void *unused)
 
 int network_start(struct error *err)
 {
-	const union socket_address loopback[] = {
-		{ .v4 = { AF_INET, htons(REDIRECT_PORT),
-			  .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } },
-		{ .v6 = { AF_INET6, htons(REDIRECT_PORT), .sin6_addr = in6addr_loopback } },
-	};
 	int index = interface_set_up(err), r = MIN(index, 0);
 	pthread_t thread;
 
@@ -113,10 +126,10 @@ int network_start(struct error *err)
 		    loop_init(err)			   ?:
 		    syn_queue_start(connections_hold, err) ?:
 							     nftables_install(index, err);
-	for (size_t i = 0; i < ARRAY_LEN(loopback); i++)
+	for (size_t i = 0; i < ARRAY_LEN(addresses); i++)
 		r = r								 ?:
-			    serve(&listeners[i], &loopback[i], SOCK_STREAM, err) ?:
-			    serve(&datagrams[i], &loopback[i], SOCK_DGRAM, err);
+			    serve(&listeners[i], addresses[i], SOCK_STREAM, err) ?:
+			    serve(&datagrams[i], addresses[i], SOCK_DGRAM, err);
 	if (r < 0)
 		return r;
 	r = pthread_create(&thread, NULL, run, NULL);

@@ -2,18 +2,25 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <netpacket/packet.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
+#include "guest/agent/net/interface.h"
 #include "lib/buf.h"
+#include "lib/ip.h"
 #include "lib/netlink.h"
 #include "lib/util.h"
 
 #define TABLE "kiln"
 #define SCREEN "screen"
-#define TURN "turn"
+#define OWN "own"
+#define PASSING "passing"
+#define TURN_OWN "turn_own"
+#define TURN_PASSING "turn_passing"
+#define LOOPBACK_INDEX 1
 #define PRIORITY_RAW (-300)
 #define PRIORITY_DSTNAT (-100)
 #define BATCH_MAX (16 * KIB)
@@ -69,16 +76,22 @@ static void add_bracket(struct batch *b, uint16_t type)
 	end(b);
 }
 
-static void add_chain(struct batch *b, const char *name, const char *type, int priority)
+static void begin_chain(struct batch *b, const char *name)
 {
 	begin(b, NFT_MSG_NEWCHAIN);
 	put_text(b, NFTA_CHAIN_TABLE, TABLE);
 	put_text(b, NFTA_CHAIN_NAME, name);
-	put_text(b, NFTA_CHAIN_TYPE, type);
+}
+
+static void add_hooked_chain(struct batch *b, const char *name, enum nf_inet_hooks where,
+			     int priority)
+{
+	begin_chain(b, name);
+	put_text(b, NFTA_CHAIN_TYPE, priority == PRIORITY_DSTNAT ? "nat" : "filter");
 
 	size_t hook = request_open(&b->r, NFTA_CHAIN_HOOK);
 
-	put_number(b, NFTA_HOOK_HOOKNUM, NF_INET_LOCAL_OUT);
+	put_number(b, NFTA_HOOK_HOOKNUM, where);
 	put_number(b, NFTA_HOOK_PRIORITY, priority);
 	request_close(&b->r, hook);
 	end(b);
@@ -141,10 +154,39 @@ static void load_header(struct batch *b, uint32_t offset, uint32_t len)
 	put_number(b, NFTA_PAYLOAD_DREG, NFT_REG_1);
 }
 
-static void if_meta(struct batch *b, enum nft_meta_keys key, enum nft_cmp_ops how, uint32_t value)
+static void load_value(struct batch *b, enum nft_registers into, const void *value, size_t len)
+{
+	expression(b, "immediate");
+	put_number(b, NFTA_IMMEDIATE_DREG, into);
+	put_value(b, NFTA_IMMEDIATE_DATA, value, len);
+}
+
+static void if_meta(struct batch *b, enum nft_meta_keys key, uint32_t value)
 {
 	load_meta(b, key);
-	compare(b, how, &value, sizeof(value));
+	compare(b, NFT_CMP_EQ, &value, sizeof(value));
+}
+
+/* Compares the interface that leads to the packet's source or destination. */
+static void if_route(struct batch *b, enum nft_fib_flags to, enum nft_cmp_ops how, uint32_t index)
+{
+	expression(b, "fib");
+	put_number(b, NFTA_FIB_FLAGS, to);
+	put_number(b, NFTA_FIB_RESULT, NFT_FIB_RESULT_OIF);
+	put_number(b, NFTA_FIB_DREG, NFT_REG_1);
+	compare(b, how, &index, sizeof(index));
+}
+
+/*
+ * A bridge also shows us what goes from one of its ports to another. Hence the last two tests: for
+ * broadcasts, and for a network in which the guest itself has no address.
+ */
+static void if_passing_out(struct batch *b, int index)
+{
+	if_route(b, NFTA_FIB_F_DADDR, NFT_CMP_EQ, index);
+	load_meta(b, NFT_META_PKTTYPE);
+	compare(b, NFT_CMP_EQ, &(uint8_t){ PACKET_HOST }, 1);
+	if_route(b, NFTA_FIB_F_SADDR, NFT_CMP_NEQ, index);
 }
 
 static void if_protocol(struct batch *b, uint8_t protocol)
@@ -172,9 +214,9 @@ static void if_first_syn(struct batch *b)
 	compare(b, NFT_CMP_EQ, &(uint8_t){ TH_SYN }, 1);
 }
 
-/* Each of these four ends its rule. */
+/* Each of these ends its rule. */
 
-static void then_accept(struct batch *b)
+static void then_verdict(struct batch *b, int code, const char *chain)
 {
 	expression(b, "immediate");
 	put_number(b, NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT);
@@ -182,10 +224,17 @@ static void then_accept(struct batch *b)
 	size_t data = request_open(&b->r, NFTA_IMMEDIATE_DATA);
 	size_t verdict = request_open(&b->r, NFTA_DATA_VERDICT);
 
-	put_number(b, NFTA_VERDICT_CODE, NF_ACCEPT);
+	put_number(b, NFTA_VERDICT_CODE, code);
+	if (chain)
+		put_text(b, NFTA_VERDICT_CHAIN, chain);
 	request_close(&b->r, verdict);
 	request_close(&b->r, data);
 	end_rule(b);
+}
+
+static void then_accept(struct batch *b)
+{
+	then_verdict(b, NF_ACCEPT, NULL);
 }
 
 static void then_reject(struct batch *b, enum nft_reject_types with)
@@ -205,32 +254,37 @@ static void then_queue(struct batch *b)
 
 static void then_redirect(struct batch *b)
 {
-	expression(b, "immediate");
-	put_number(b, NFTA_IMMEDIATE_DREG, NFT_REG_1);
-	put_value(b, NFTA_IMMEDIATE_DATA, &(uint16_t){ htons(REDIRECT_PORT) }, sizeof(uint16_t));
+	load_value(b, NFT_REG_1, &(uint16_t){ htons(REDIRECT_PORT) }, sizeof(uint16_t));
 	expression(b, "redir");
 	put_number(b, NFTA_REDIR_REG_PROTO_MIN, NFT_REG_1);
 	end_rule(b);
 }
 
-static void add_screen(struct batch *b, int index)
+/* It leaves a packet of the other family as it is. */
+static void then_dnat(struct batch *b, const char *address)
+{
+	struct ip ip;
+
+	ip_parse(address, &ip);
+	load_value(b, NFT_REG_1, ip.bytes, ip_size(&ip));
+	load_value(b, NFT_REG_2, &(uint16_t){ htons(REDIRECT_PORT) }, sizeof(uint16_t));
+	expression(b, "nat");
+	put_number(b, NFTA_NAT_TYPE, NFT_NAT_DNAT);
+	put_number(b, NFTA_NAT_FAMILY, ip.family == AF_INET ? NFPROTO_IPV4 : NFPROTO_IPV6);
+	put_number(b, NFTA_NAT_REG_ADDR_MIN, NFT_REG_1);
+	put_number(b, NFTA_NAT_REG_PROTO_MIN, NFT_REG_2);
+	end_rule(b);
+}
+
+static void add_screen(struct batch *b)
 {
 	static const uint8_t dns_protocols[] = { IPPROTO_TCP, IPPROTO_UDP };
 
-	add_chain(b, SCREEN, "filter", PRIORITY_RAW);
+	begin_chain(b, SCREEN);
+	end(b);
 
 	begin_rule(b, SCREEN);
-	if_meta(b, NFT_META_OIF, NFT_CMP_NEQ, index);
-	if_port(b, SOURCE_PORT_AT, REDIRECT_PORT);
-	then_accept(b);
-
-	begin_rule(b, SCREEN);
-	if_meta(b, NFT_META_OIF, NFT_CMP_NEQ, index);
-	expression(b, "notrack");
-	then_accept(b);
-
-	begin_rule(b, SCREEN);
-	if_meta(b, NFT_META_MARK, NFT_CMP_EQ, REFUSED_MARK);
+	if_meta(b, NFT_META_MARK, REFUSED_MARK);
 	then_reject(b, NFT_REJECT_TCP_RST);
 
 	for (size_t i = 0; i < ARRAY_LEN(dns_protocols); i++) {
@@ -250,6 +304,48 @@ static void add_screen(struct batch *b, int index)
 
 	begin_rule(b, SCREEN);
 	then_reject(b, NFT_REJECT_ICMPX_UNREACH);
+}
+
+static void add_own(struct batch *b, int index)
+{
+	add_hooked_chain(b, OWN, NF_INET_LOCAL_OUT, PRIORITY_RAW);
+
+	begin_rule(b, OWN);
+	if_meta(b, NFT_META_OIF, LOOPBACK_INDEX);
+	if_port(b, SOURCE_PORT_AT, REDIRECT_PORT);
+	then_accept(b);
+
+	begin_rule(b, OWN);
+	if_meta(b, NFT_META_OIF, LOOPBACK_INDEX);
+	expression(b, "notrack");
+	then_accept(b);
+
+	begin_rule(b, OWN);
+	if_meta(b, NFT_META_OIF, index);
+	then_verdict(b, NFT_GOTO, SCREEN);
+
+	add_hooked_chain(b, TURN_OWN, NF_INET_LOCAL_OUT, PRIORITY_DSTNAT);
+	begin_rule(b, TURN_OWN);
+	if_meta(b, NFT_META_OIF, index);
+	then_redirect(b);
+}
+
+/* A redirect would lead to each bridge's own address, and so need listeners on all addresses. */
+static void add_passing(struct batch *b, int index)
+{
+	static const char *const addresses[] = { INTERFACE_ADDRESS4, INTERFACE_ADDRESS6 };
+
+	add_hooked_chain(b, PASSING, NF_INET_PRE_ROUTING, PRIORITY_RAW);
+	begin_rule(b, PASSING);
+	if_passing_out(b, index);
+	then_verdict(b, NFT_GOTO, SCREEN);
+
+	add_hooked_chain(b, TURN_PASSING, NF_INET_PRE_ROUTING, PRIORITY_DSTNAT);
+	for (size_t i = 0; i < ARRAY_LEN(addresses); i++) {
+		begin_rule(b, TURN_PASSING);
+		if_passing_out(b, index);
+		then_dnat(b, addresses[i]);
+	}
 }
 
 /* The kernel has answered each request, in a packet of its own, by the time that send() returns. */
@@ -282,11 +378,9 @@ int nftables_install(int index, struct error *err)
 	begin(&b, NFT_MSG_NEWTABLE);
 	put_text(&b, NFTA_TABLE_NAME, TABLE);
 	end(&b);
-	add_screen(&b, index);
-	add_chain(&b, TURN, "nat", PRIORITY_DSTNAT);
-	begin_rule(&b, TURN);
-	if_meta(&b, NFT_META_OIF, NFT_CMP_EQ, index);
-	then_redirect(&b);
+	add_screen(&b);
+	add_own(&b, index);
+	add_passing(&b, index);
 	add_bracket(&b, NFNL_MSG_BATCH_END);
 
 	int r = b.error ?: commit(fd, buf_span(&b.bytes));
