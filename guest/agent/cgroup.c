@@ -1,5 +1,6 @@
 #include "guest/agent/cgroup.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -27,8 +28,9 @@
 /* The kernel's own threads, and the agent's errands. */
 #define OTHER_TASKS (1024ULL + 2ULL * SANDBOX_STREAMS_MAX)
 
-static int parent = -1;
-static unsigned long long command_tasks;
+static DIR *listing; /* of top. It stays open, so that a thaw needs no memory */
+static int top = -1, parent = -1;
+static unsigned long long command_tasks, memory_bytes;
 
 /* The number after the name, in a file of such lines. 0 if it is not there. */
 static uint64_t number_in(int dir, const char *path, const char *name)
@@ -43,6 +45,13 @@ static uint64_t number_in(int dir, const char *path, const char *name)
 	return found ? strtoull(found + strlen(name), NULL, 10) : 0;
 }
 
+static int set_limits(int dir, unsigned long long tasks)
+{
+	return file_set(dir, "cpu.weight", "%d", COMMANDS_CPU_WEIGHT)	 ?:
+		       file_set(dir, "memory.max", "%llu", memory_bytes) ?:
+		       file_set(dir, "pids.max", "%llu", tasks);
+}
+
 int cgroups_set_up(struct error *err)
 {
 	unsigned long long total = number_in(AT_FDCWD, "/proc/meminfo", "MemTotal:") * KIB;
@@ -50,32 +59,63 @@ int cgroups_set_up(struct error *err)
 	int r;
 
 	command_tasks = MIN(MAX(total / BYTES_PER_TASK, COMMAND_TASKS_MIN), COMMAND_TASKS_MAX);
-	if (mkdir(PARENT, 0755) < 0 ||
+	memory_bytes = unused - MIN(RESERVE_BYTES(total), unused / 2);
+	if (!(listing = opendir(ROOT)) || (top = dirfd(listing)) < 0 || mkdir(PARENT, 0755) < 0 ||
 	    (parent = open(PARENT, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
 		return fail(err, -errno, "make %s: %m", PARENT);
 	/* One command cannot use up the tasks of all, so another can still be started beside it. */
 	if ((r = file_set(AT_FDCWD, ROOT "/cgroup.subtree_control", CONTROLLERS)) < 0 ||
 	    (r = file_set(parent, "cgroup.subtree_control", CONTROLLERS)) < 0 ||
-	    (r = file_set(parent, "cpu.weight", "%d", COMMANDS_CPU_WEIGHT)) < 0 ||
-	    (r = file_set(parent, "memory.max", "%llu",
-			  unused - MIN(RESERVE_BYTES(total), unused / 2))) < 0 ||
-	    (r = file_set(parent, "pids.max", "%llu", 2 * command_tasks)) < 0 ||
+	    (r = set_limits(parent, 2 * command_tasks)) < 0 ||
 	    (r = file_set(AT_FDCWD, "/proc/sys/kernel/threads-max", "%llu",
-			  MAX(2 * command_tasks + OTHER_TASKS,
+			  MAX(3 * command_tasks + OTHER_TASKS,
 			      number_in(AT_FDCWD, "/proc/sys/kernel/threads-max", "")))) < 0)
 		return fail(err, r, "set the limits of commands: %s", strerror(-r));
 	return 0;
 }
 
-void cgroups_freeze(int wait_ms)
+int cgroups_add_top(const char *name, struct error *err)
 {
-	cleanup_close int events = openat(parent, "cgroup.events", O_RDONLY | O_CLOEXEC);
-	uint64_t deadline_ms = monotonic_ms() + wait_ms, now_ms;
+	cleanup_close int dir = -1;
+
+	if (mkdirat(top, name, 0755) < 0 ||
+	    (dir = openat(top, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return fail(err, -errno, "make " ROOT "/%s: %m", name);
+
+	int r = set_limits(dir, command_tasks);
+
+	return r < 0 ? fail(err, r, "set the limits of %s: %s", name, strerror(-r)) : 0;
+}
+
+/* Container engines make their cgroups beside the commands'. */
+static void for_each_top(void (*visit)(int dir, uint64_t argument), uint64_t argument)
+{
+	if (!listing)
+		return;
+	rewinddir(listing);
+	for (struct dirent *e; (e = readdir(listing));) {
+		if (e->d_type != DT_DIR || strcmp(e->d_name, ".") == 0 ||
+		    strcmp(e->d_name, "..") == 0)
+			continue;
+
+		cleanup_close int dir = openat(top, e->d_name, O_PATH | O_CLOEXEC);
+
+		visit(dir, argument);
+	}
+}
+
+static void set_frozen(int dir, uint64_t frozen)
+{
+	file_set(dir, "cgroup.freeze", frozen ? "1" : "0");
+}
+
+static void await_frozen(int dir, uint64_t deadline_ms)
+{
+	cleanup_close int events = openat(dir, "cgroup.events", O_RDONLY | O_CLOEXEC);
+	uint64_t now_ms;
 	char text[64];
 	ssize_t len;
 
-	if (file_set(parent, "cgroup.freeze", "1") < 0)
-		return;
 	/* Each read arms the descriptor for the next change. */
 	while ((len = pread(events, text, sizeof(text), 0)) > 0 &&
 	       !memmem(text, len, "frozen 1", strlen("frozen 1")) &&
@@ -84,9 +124,15 @@ void cgroups_freeze(int wait_ms)
 		     (int)(deadline_ms - now_ms));
 }
 
+void cgroups_freeze(int wait_ms)
+{
+	for_each_top(set_frozen, true);
+	for_each_top(await_frozen, monotonic_ms() + wait_ms);
+}
+
 void cgroups_thaw(void)
 {
-	file_set(parent, "cgroup.freeze", "0");
+	for_each_top(set_frozen, false);
 }
 
 static const char *name_of(const struct cgroup *g, char name[NAME_SIZE])

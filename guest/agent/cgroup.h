@@ -13,7 +13,9 @@ struct cgroup {
 };
 
 int cgroups_set_up(struct error *err);
-/* Stops all commands where they are, and waits at most so long for the last of them. */
+/* Makes the cgroup that a container engine will take for its own, with the limits of one command. */
+int cgroups_add_top(const char *name, struct error *err);
+/* Stops all commands and containers where they are, and waits at most so long for the last of them. */
 void cgroups_freeze(int wait_ms);
 void cgroups_thaw(void);
 

@@ -11,6 +11,7 @@
 
 #include <linux/vm_sockets.h>
 
+#include "guest/agent/containers.h"
 #include "guest/agent/net/network.h"
 #include "guest/agent/refusals.h"
 #include "guest/agent/root.h"
@@ -180,7 +181,8 @@ int main(int argc, char **argv)
 	/* The network's thread must inherit the blocked SIGCHLD. */
 	if (root_set_up(&err) < 0 || watch_children(&agent, &err) < 0 ||
 	    (agent.refusals = refusals_watch(&err)) < 0 || network_start(&err) < 0 ||
-	    cgroups_set_up(&err) < 0 || start_listening(&agent, &err) < 0) {
+	    cgroups_set_up(&err) < 0 || containers_prepare(&err) < 0 ||
+	    start_listening(&agent, &err) < 0) {
 		/* An exit would be a panic, whose trace would push this line out of the vmm's sight. */
 		log_line("%s", err.text);
 		tcdrain(STDERR_FILENO);
