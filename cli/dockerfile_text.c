@@ -205,7 +205,10 @@ static int take_program(struct dockerfile_text *text, const struct here_document
 
 	if (r < 0 || !cursor_skip(&start, "#!") || strchr(here->delimiter, '\''))
 		return r ?: buf_put(out, body.data, body.len);
-	r = put_text(out, PROGRAM_BEFORE) ?: put_text(out, here->delimiter);
+	/* To the shell that line is a comment, and in the log it is the step's title. */
+	start = cursor_of(buf_span(&body));
+	r = put_line(out, cursor_until(&start, '\n'));
+	r = r ?: put_text(out, PROGRAM_BEFORE) ?: put_text(out, here->delimiter);
 	r = r ?: put_text(out, PROGRAM_AFTER) ?: buf_put(out, body.data, body.len);
 	return r ?: put_line(out, span_text(here->delimiter));
 }

@@ -1,5 +1,6 @@
 """`kiln template`, as a user types it."""
 
+import base64
 import json
 import shutil
 import signal
@@ -7,11 +8,27 @@ import subprocess
 
 import pytest
 
+from harness import certs, oci
 from harness.base import MIB
-from harness.node import BUILD
+from harness.node import BUILD, Node
 from harness.templates import ADD_DEADLINE_S
 
 SMALL = ("--memory", "64M", "--disk", "128M")
+# Builders get this size of base, so they share its bake.
+CONFIG = """\
+default_template: tiny
+pool: {extra_warm: 0}
+templates:
+  tiny: {warm: 0}
+  base: {warm: 0, disk: 64G}
+"""
+
+
+@pytest.fixture(scope="module")
+def node(lab, whole_internet):
+    egress = whole_internet.config.replace("egress:\n", 'egress:\n  build: ["*.test:5000"]\n')
+    with Node(lab, CONFIG + egress, memory="3G") as node:
+        yield node
 
 
 @pytest.fixture
@@ -42,20 +59,25 @@ def write(root, files):
         (root / name).write_text(text)
 
 
-def test_template_is_built_run_by_its_tag_and_removed(kiln, tmp_path):
-    write(tmp_path, {"Dockerfile": 'ARG T\nFROM $T\nARG A\nENV B="$A \\$A"\nCMD ["sh"]\n'})
-    arguments = ("--build-arg", "T=tiny", "--build-arg", "A=it's $5")
-    version = kiln("template", "build", "quick:v1", *arguments, *SMALL).stdout.strip()
-    assert kiln("run", "-t", "quick:v1", "--", "printenv", "B").stdout == "it's $5 $A\n"
-    assert kiln("template", "ls", "quick", "-q").stdout.split() == [version]
+class TestOnTheSharedNode:
+    @pytest.fixture
+    def node(self, shared_node):
+        return shared_node
 
-    kiln("template", "show", "quick", status=1)
-    kiln("template", "tag", version, "default")
-    kiln("template", "untag", "quick", "v1")
-    shown = json.loads(kiln("template", "show", "quick", "--json").stdout)
-    assert (shown["tags"], shown["memory_bytes"]) == (["default"], 64 * MIB)
-    kiln("template", "rm", "quick")
-    assert "quick" in kiln("run", "-t", "quick", "--", "true", status=125).stderr
+    def test_template_is_built_run_by_its_tag_and_removed(self, kiln, tmp_path):
+        write(tmp_path, {"Dockerfile": 'ARG T\nFROM $T\nARG A\nENV B="$A \\$A"\nCMD ["sh"]\n'})
+        arguments = ("--build-arg", "T=tiny", "--build-arg", "A=it's $5")
+        version = kiln("template", "build", "quick:v1", *arguments, *SMALL).stdout.strip()
+        assert kiln("run", "-t", "quick:v1", "--", "printenv", "B").stdout == "it's $5 $A\n"
+        assert kiln("template", "ls", "quick", "-q").stdout.split() == [version]
+
+        kiln("template", "show", "quick", status=1)
+        kiln("template", "tag", version, "default")
+        kiln("template", "untag", "quick", "v1")
+        shown = json.loads(kiln("template", "show", "quick", "--json").stdout)
+        assert (shown["tags"], shown["memory_bytes"]) == (["default"], 64 * MIB)
+        kiln("template", "rm", "quick")
+        assert "quick" in kiln("run", "-t", "quick", "--", "true", status=125).stderr
 
 
 @pytest.mark.slow
@@ -146,3 +168,34 @@ def test_ctrl_c_cancels_a_build_whose_log_streams(kiln, lab, node, tmp_path):
         assert build.stderr.read() == "kiln: the build is cancelled\n"
     assert build.returncode == -signal.SIGINT
     kiln("template", "show", "endless", status=1)
+
+
+def image_with(text):
+    layers = [oci.busybox_layer(), oci.tar(oci.file("srv/note", text))]
+    return oci.Image(layers, {"WorkingDir": "/srv", "Cmd": ["false"]})
+
+
+@pytest.mark.slow
+def test_import_takes_a_layout_and_a_piped_archive(kiln, tmp_path):
+    kiln("template", "import", "local:a", oci.write_layout(tmp_path, image_with("a")), *SMALL)
+    saved = oci.compress(oci.docker_archive(tmp_path, image_with("b")).read_bytes(), "gzip")
+    kiln("template", "import", "local:b", "-", *SMALL, input=saved, text=False)
+    for tag in "ab":
+        assert kiln("run", "-t", f"local:{tag}", "--", "cat", "note").stdout == tag
+
+
+@pytest.mark.slow
+def test_registry_takes_a_piped_password_or_dockers(kiln, internet, tmp_path):
+    authority = certs.new_authority(tmp_path, "/CN=private")
+    registry = oci.Registry(internet, login=True, authority=authority)
+    image = registry.push("app:1", image_with("pulled"))
+    options = ("--ca", authority.cert, *SMALL)
+    words = ("template", "import", "pulled", image, "--username", oci.USERNAME, *options)
+    assert "password" in kiln(*words, input="wrong\n", status=1).stderr
+    assert oci.PASSWORD not in kiln(*words, input=oci.PASSWORD + "\n").stderr
+
+    login = base64.b64encode(f"{oci.USERNAME}:{oci.PASSWORD}".encode()).decode()
+    auths = json.dumps({"auths": {registry.name: {"auth": login}}})
+    write(tmp_path, {"config.json": auths, "Dockerfile": f"FROM {image}\n"})
+    kiln("template", "build", "derived", "--pull", *options, env={"DOCKER_CONFIG": str(tmp_path)})
+    assert kiln("run", "-t", "derived", "--", "cat", "note").stdout == "pulled"

@@ -16,7 +16,7 @@ def add_template(node: Node, name: str, *options: str) -> Json:
     show = ("template", "show", name, "--json")
     if node.lab.cli(*show, env=variables).returncode != 0:
         assert source.is_dir(), f"run `make template-{name}` first"
-        add = ("template", "add", name, "--from", source, *options)
+        add = ("template", "add", name, "--from", str(source), *options)
         done = node.lab.cli(*add, env=variables, timeout=ADD_DEADLINE_S)
         assert done.returncode == 0, done.stderr
     template: Json = json.loads(node.lab.cli(*show, env=variables, check=True).stdout)
