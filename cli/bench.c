@@ -1,6 +1,7 @@
 #include "cli/bench.h"
 
 #include "cli/route.h"
+#include "cli/template_option.h"
 #include "cli/text.h"
 #include "lib/clock.h"
 #include "lib/pki_parse.h"
@@ -32,6 +33,34 @@ static const json_t *find_template(const json_t *node, const char *name)
 	return NULL;
 }
 
+/* A node counts the slots of all users' templates together. */
+static const json_t *slots_of(const json_t *node, const char *name)
+{
+	return json_object_get(find_template(node, name), "slots") ?:
+		       json_object_get(node, "from_user_templates");
+}
+
+static int set_warm_goal(struct bench *bench, struct error *err)
+{
+	const json_t *template = find_template(bench->node, bench->template);
+	struct reference reference;
+
+	if (template && strcmp(json_text(template, "state"), "ready") != 0)
+		return fail(err, -ENOENT, "the template \"%s\" is not ready; see `kiln status`",
+			    bench->template);
+	bench->warm_goal = json_count(template, "warm_target");
+	if (template)
+		return 0;
+	if (!reference_parse(bench->template, &reference))
+		return fail(err, -ENOENT, "the template \"%s\" does not exist", bench->template);
+
+	int r = ask(bench, "GET", route_named(ROUTE_TEMPLATES, bench->template, "").text, err);
+
+	bench->warm_goal = MAX(json_count(answer(bench), "warm"),
+			       json_count(slots_of(bench->node, bench->template), "warm"));
+	return r;
+}
+
 int bench_prepare(struct bench *bench, struct error *err)
 {
 	unsigned long long random;
@@ -45,18 +74,13 @@ int bench_prepare(struct bench *bench, struct error *err)
 		return r;
 	bench->node = json_incref(bench->lanes->api.reply.document);
 	bench->template = bench->template ?: json_text(bench->node, "default_template");
-
-	const json_t *template = find_template(bench->node, bench->template);
-
 	if (!json_flag(bench->node, "ready"))
 		return fail(err, -EAGAIN, "the node is not ready; see `kiln status`");
-	if (strcmp(json_text(template, "state"), "ready") != 0)
-		return fail(err, -ENOENT, "the template \"%s\" %s; see `kiln status`",
-			    bench->template, template ? "is not ready" : "does not exist");
+	if ((r = set_warm_goal(bench, err)) < 0)
+		return r;
 	if (pki_random(NULL, (unsigned char *)&random, sizeof(random)) != 0)
 		return fail(err, -EIO, "cannot draw a random number");
 	snprintf(bench->label, sizeof(bench->label), "%016llx", random);
-	bench->warm_goal = json_count(template, "warm_target");
 	bench->run = json_pack("{s:s,s:O}", "template", bench->template, "argv", bench->argv);
 	bench->exec = json_pack("{s:O}", "argv", bench->argv);
 	bench->create = json_pack("{s:s,s:i,s:{s:s}}", "template", bench->template, "timeout_ms",
@@ -75,8 +99,7 @@ static int await_refill(struct bench *bench, struct error *err)
 		if (r < 0)
 			return r;
 
-		const json_t *slots = json_object_get(find_template(answer(bench), bench->template),
-						      "slots");
+		const json_t *slots = slots_of(answer(bench), bench->template);
 		bool ending = json_count(slots, "ending") > 0 && !bench->tally.late_refills;
 
 		bench->warm = json_count(slots, "warm");

@@ -17,12 +17,12 @@
 		{ "password", optional_argument, NULL, 'X' },                                      \
 		{ "password-stdin", no_argument, NULL, 'P' },                                      \
 		{ "ca", required_argument, NULL, 'A' }, { "plain-http", no_argument, NULL, 'H' }
-#define BUILD_HELP                                                           \
-	"  --tag TAG               a tag in place of default; may be repeated\n"         \
-	"  --cpus N, --memory M, --disk D\n"                                 \
-	"                          of each sandbox, such as 4, 8G and 20G\n" \
-	"  --warm N                how many slots are kept ready\n"          \
-	"  -q, --quiet             show neither the log nor progress\n"      \
+#define BUILD_HELP                                                               \
+	"  --tag TAG               a tag in place of default; may be repeated\n" \
+	"  --cpus N, --memory M, --disk D\n"                                     \
+	"                          of each sandbox, such as 4, 8G and 20G\n"     \
+	"  --warm N                how many slots are kept ready\n"              \
+	"  -q, --quiet             show neither the log nor progress\n"          \
 	"  --json                  print all that the node says of the build\n"
 #define IMAGE_HELP                                                                               \
 	"  --start COMMAND         shell text that is already running in each sandbox\n"         \

@@ -83,6 +83,8 @@ static int list(int argc, char **argv, struct error *err)
 	}
 	if (as_json && quiet)
 		usage_error("give either --json or -q");
+	if (template && strchr(template, ':'))
+		usage_error("a sandbox keeps only its template's name, so give -t no tag");
 
 	cleanup_json json_t *all = json_array();
 

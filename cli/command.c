@@ -49,7 +49,13 @@ int option_next(int argc, char **argv)
 	do {
 		word = argv[optind];
 		optarg = NULL;
-		option = getopt_long(argc, argv, letters, running->options, NULL);
+		/* musl's getopt would take a lone dash for the end of the options. */
+		if (word && strcmp(word, "-") == 0 && !running->takes_words) {
+			option = 1;
+			optind++;
+		} else {
+			option = getopt_long(argc, argv, letters, running->options, NULL);
+		}
 		if (option == 1) {
 			take_operand(word);
 		} else if (option == -1 && optind < argc && running->takes_words &&

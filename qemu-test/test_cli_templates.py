@@ -92,12 +92,27 @@ def test_shipped_template_is_sent_once_shared_and_resized(kiln, tmp_path):
 
     kiln("template", "set", "shipped", "--cpus", "2", status=1)
     kiln("template", "set", "shipped", "--cpus", "2", "--shared")
+    figures = kiln("bench", "-t", "shipped:default", "--samples", "1", "--parallel", "1", "--json")
+    assert json.loads(figures.stdout)["series"]["run_restore"]["samples"] == 1
     box = kiln("create", "-t", "shipped:default").stdout.strip()
     row = kiln("template", "ls", "shipped").stdout.splitlines()[1].split()
     assert row[2:7] == ["shared", "2", "64M", "1G", "0"]
     kiln("template", "rm", "shipped", "--shared")
     assert kiln("exec", box, "nproc").stdout == "2\n"
     kiln("kill", box)
+
+
+@pytest.mark.slow
+def test_add_in_a_checkout_runs_make(kiln, lab, tmp_path):
+    tiny = (BUILD / "deps/template-tiny/root.erofs", BUILD.parent / "guest/templates/tiny/*.yaml")
+    recipe = "mkdir -p build/templates/big; cp {} {} build/templates/big".format(*tiny)
+    write(tmp_path, {"Makefile": f"template-big:\n\t{recipe}\n", "guest/templates/big/files/f": ""})
+    (tmp_path / "build/bin").mkdir(parents=True)
+    program = shutil.copy(lab.kiln, tmp_path / "build/bin")
+    wrong = kiln("template", "add", "bog", executable=program, status=1)
+    assert "which are big" in wrong.stderr
+    added = kiln("template", "add", "big", "--warm", "0", executable=program)
+    assert added.stdout == kiln("template", "ls", "big", "-q").stdout
 
 
 DOCKERFILE = """\

@@ -221,7 +221,7 @@ static const struct stock *subject_of(const struct broker *b, const struct broke
 		       name);
 	else if (!any && library_first(b, SHARED_TENANT, name))
 		refuse(obstacle, REFUSED_FORBIDDEN,
-		       "%s is a shared template, which an operator changes by asking for a shared one",
+		       "%s is a shared template, which an operator changes with --shared, or ?shared=true",
 		       name);
 	else
 		return library_own(b, owner, q->name, obstacle);

@@ -210,8 +210,10 @@ static bool find_template(const struct broker *b, const char *name, uint32_t *in
 	if (!known[0])
 		return refuse(obstacle, REFUSED_NOT_READY, "the node has no templates: %s",
 			      b->node.problem[0] ? b->node.problem : "it is still starting");
-	return refuse(obstacle, REFUSED_NO_TEMPLATE,
-		      "template: there is no \"%s\"; this node has %s", name, known);
+	return refuse(
+		obstacle, REFUSED_NO_TEMPLATE,
+		"template: there is no \"%s\"; this node has %s, and `kiln template ls` lists users' own",
+		name, known);
 }
 
 struct request request_of(const struct broker *b, const struct broker_msg *m, const char *template)

@@ -201,8 +201,10 @@ static void mistakes_are_refused_before_any_load(void **state)
 	pid_t child = START(command_bench, "-t", "other");
 
 	mock_answer("GET /v1/node", 200, NODE(1));
+	mock_answer_next("GET /v1/templates/other", 404,
+			 "{\"code\":\"template_not_found\",\"message\":\"no other\"}");
 	assert_int_equal(scratch_wait(child), 1);
-	assert_err("the template \"other\" does not exist");
+	assert_err("no other");
 }
 
 int main(void)

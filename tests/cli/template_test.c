@@ -132,9 +132,9 @@ static void key_of_copy(char key[DIGEST_SIZE])
 
 	memcpy(key, answer_find(mock_accept(), PRESENT), DIGEST_SIZE);
 	mock_next("POST /v1/builds");
-	finish_build(child, "{\"state\":\"failed\",\"step\":1,\"problem\":\"line 3: no\\nroom\"}", 1);
-	assert_string_equal(scratch_read("err"),
-			    "kiln: c/Dockerfile, line 3: no\\x0aroom\n");
+	finish_build(child, "{\"state\":\"failed\",\"step\":1,\"problem\":\"line 3: no\\nroom\"}",
+		     1);
+	assert_string_equal(scratch_read("err"), "kiln: c/Dockerfile, line 3: no\\x0aroom\n");
 }
 
 static void key_follows_contents_and_modes_but_not_times(void **state)
@@ -320,6 +320,7 @@ static void mistakes_reach_no_node(void **state)
 	assert_int_equal(RUN(command_template_import, "app", "a", "-u", "u"), 1);
 	assert_err("--username needs a password");
 	assert_int_equal(RUN(command_template_rm, "a", "../volumes/v"), 2);
+	assert_int_equal(RUN(command_ls, "-t", "a:b"), 2);
 	assert_int_equal(RUN(command_template_set, "a"), 2);
 	assert_int_equal(RUN(command_template_set, "a", "--memory", "512"), 2);
 	assert_int_equal(RUN(command_template_tag, "a", "b/c"), 2);
