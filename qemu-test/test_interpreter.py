@@ -163,8 +163,10 @@ def test_clones_and_forks_have_random_numbers_of_their_own():
         (fork,) = parent.fork(request_timeout=DEADLINE_S)
         with fork:
             drawn += numbers(parent) + numbers(fork)
-            done = run(fork, "import os; inherited, os.environ['E2B_SANDBOX_ID']")
-            assert done.text == repr((5, fork.sandbox_id))
+            done = run(
+                fork, "import os, platform as p; inherited, os.getenv('E2B_SANDBOX_ID'), p.node()"
+            )
+            assert done.text == repr((5, fork.sandbox_id, fork.sandbox_id))
     assert len(set(drawn)) == 16
 
 

@@ -18,6 +18,8 @@ services:
     start: snapshot
     user: root
     restart: true
+    # The imports take minutes on an emulated node that is busy.
+    timeout: 10m
 rehearse:
   # Every command of an E2B SDK starts so.
   - [bash, -l, -c, "true"]

@@ -79,7 +79,6 @@ class Kernel:
         self.listener: Listener | None = None
         self.began = False
         self.lines = Lines()
-        self.gathering: asyncio.TimerHandle | None = None
 
         with ExitStack() as ours, ExitStack() as theirs:
             pipes = []
@@ -168,18 +167,18 @@ class Kernel:
             self.listener.event(event)
 
     def watch_output(self) -> None:
-        self.gathering = None
         for fd in self.streams:
             self.loop.add_reader(fd, self.on_output)
 
     def on_output(self) -> None:
         for fd in self.streams:
             self.loop.remove_reader(fd)
-        self.gathering = self.loop.call_later(GATHER_S, self.on_gathered)
+        self.loop.call_later(GATHER_S, self.on_gathered)
 
     def on_gathered(self) -> None:
+        """A flood is read without a pause."""
         if self.read_output() >= PIPE_BYTES // 32:
-            self.gathering = self.loop.call_later(0, self.on_gathered)
+            self.loop.call_soon(self.on_gathered)
         else:
             self.watch_output()
 

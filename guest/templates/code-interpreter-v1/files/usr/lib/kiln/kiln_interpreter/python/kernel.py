@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 import sys
 import threading
@@ -81,6 +82,8 @@ class Kernel:
         signal.signal(signal.SIGINT, self.on_interrupt)
         if cell["seed"] != self.seed:
             randomness.reseed()
+            # It holds the host name, which is new too.
+            vars(platform)["_uname_cache"] = None
             self.seed = cell["seed"]
         set_variables(cell["lasting_env"])
         with ExitStack() as setting:
