@@ -18,11 +18,13 @@ from harness.tenant import Tenant
 WORD = "echo $WORD"
 NOT_FOUND = (404, "template_not_found")
 BULK_BYTES = 24 * MIB
+# The first build that needs a builder waits for its bake.
+BUILDER_DEADLINE_S = 15 * 60
 # It has room for a builder. The quota holds the bulk once.
 CONFIG = """\
 default_template: tiny
 pool: {extra_warm: 0}
-templates: {tiny: {warm: 1}, base: {warm: 0}}
+templates: {tiny: {warm: 1}, base: {warm: 0, snapshot: false}}
 storage: {tenants: {thrifty: 40M}}
 """
 
@@ -84,7 +86,7 @@ class TestOnANodeOfItsOwn:
     def derive(client, name, parent, step):
         recipe = {"name": name, "from": {"template": parent}, "steps": [step]}
         begun = call(client, "POST", "/v1/builds", recipe | SIZE).ok(202)
-        return await_build(client, f"/v1/builds/{begun['id']}")
+        return await_build(client, f"/v1/builds/{begun['id']}", BUILDER_DEADLINE_S)
 
     def add_bulk(self, client, name, parent):
         upload(client, name, tar(file(name, random.Random(name).randbytes(BULK_BYTES))))
@@ -140,7 +142,10 @@ class TestOnANodeOfItsOwn:
         upload(client, "awaited", b"bytes")
         recipe = {"name": "none", "from": {"archive": "used"}}
         begun = call(client, "POST", "/v1/builds", recipe | SIZE).ok(202)
-        assert await_build(client, f"/v1/builds/{begun['id']}")["state"] == "failed"
+        assert (
+            await_build(client, f"/v1/builds/{begun['id']}", BUILDER_DEADLINE_S)["state"]
+            == "failed"
+        )
 
         def uploads():
             return sum(each["uploads"]["count"] for each in usage(client).values())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.base import MIB, Json, wait_for
+from harness.base import DEADLINE_S, MIB, Json, wait_for
 from harness.client import Client
 from harness.sandbox import call
 
@@ -16,12 +16,12 @@ def begin_build(client: Client, name: str, word: str, **fields: Any) -> str:
     return f"/v1/builds/{begun['id']}"
 
 
-def await_build(client: Client, path: str) -> Json:
+def await_build(client: Client, path: str, deadline_s: float = DEADLINE_S) -> Json:
     def over() -> Json | None:
         status: Json = call(client, "GET", path).ok()
         return status if status["state"] in ("ready", "failed") else None
 
-    return wait_for(over, "the build to end")
+    return wait_for(over, "the build to end", deadline_s)
 
 
 def build(client: Client, name: str, word: str, **fields: Any) -> Json:

@@ -243,8 +243,10 @@ static void build_reaches_nothing_of_another_tenants(void **state)
 		struct build_status made = submit("new", NO_TAGS, "");
 		int hand = take_hand();
 		const struct build_msg asks[] = {
-			about(BUILD_FIND_TEMPLATE, "app", ""), about(BUILD_OPEN_UPLOAD, "files", ""),
-			about(BUILD_ADOPT, "files", ""),       about(BUILD_STORE, "two", theirs),
+			about(BUILD_FIND_TEMPLATE, "app", ""),
+			about(BUILD_OPEN_UPLOAD, "files", ""),
+			about(BUILD_ADOPT, "files", ""),
+			about(BUILD_STORE, "two", theirs),
 		};
 
 		hand_is_refused(hand, asks[3], "has gone");
@@ -395,7 +397,8 @@ static void random_talk_leaves_nothing_behind(void **state)
 				depot_lists();
 			}
 			if (core.queue.queue.count > 0 && random_below(4) > 0) {
-				conclude(core.queue.queue.templates[0], random_below(4) ? "" : "no");
+				conclude(core.queue.queue.templates[0],
+					 random_below(4) ? "" : "no");
 				turn();
 				play_out();
 			}
@@ -412,8 +415,9 @@ static void random_talk_leaves_nothing_behind(void **state)
 			assert_false(disk.at[i].m.passing);
 		if (disk.count > 20)
 			expect_with(BROKER_STORED,
-				    played(ask_storage("", (struct storage_request){
-								   STORAGE_ERASE, .tenant = "acme" })),
+				    played(ask_storage("",
+						       (struct storage_request){
+							       STORAGE_ERASE, .tenant = "acme" })),
 				    0);
 	}
 	assert_contains(text_of("log"), "template.publish");

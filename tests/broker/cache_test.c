@@ -23,9 +23,11 @@ static void token_makes_just_its_upload_for_an_hour(void **state)
 	altered[0]++;
 	expect_no(ask_upload(TEMPLATE_UPLOAD, "files", 1, altered), REFUSED_BAD_TOKEN, "token");
 	expect_no(ask_upload(TEMPLATE_UPLOAD, "files", 1, ""), REFUSED_BAD_TOKEN, "token");
-	expect_no(ask_upload(TEMPLATE_UPLOAD, "other", 1, status.token), REFUSED_BAD_TOKEN, "token");
+	expect_no(ask_upload(TEMPLATE_UPLOAD, "other", 1, status.token), REFUSED_BAD_TOKEN,
+		  "token");
 	act_as("other", "client");
-	expect_no(ask_upload(TEMPLATE_UPLOAD, "files", 1, status.token), REFUSED_BAD_TOKEN, "token");
+	expect_no(ask_upload(TEMPLATE_UPLOAD, "files", 1, status.token), REFUSED_BAD_TOKEN,
+		  "token");
 	act_as("acme", "client");
 	wait_ms(UPLOAD_TOKEN_LIFE_S * 1000ULL);
 	finish_upload(ask_upload(TEMPLATE_UPLOAD, "files", 1, status.token));
@@ -69,7 +71,8 @@ static void least_recently_used_goes_past_the_quota(void **state)
 {
 	(void)state;
 	set_quota(3 * MIB);
-	expect_no(ask_upload(TEMPLATE_UPLOAD, "big", 3 * MIB + 1, NULL), REFUSED_OVER_QUOTA, "of 3");
+	expect_no(ask_upload(TEMPLATE_UPLOAD, "big", 3 * MIB + 1, NULL), REFUSED_OVER_QUOTA,
+		  "of 3");
 	act_as("other", "client");
 	upload("theirs", 3 * MIB);
 	act_as("acme", "client");

@@ -96,7 +96,8 @@ static void tags_are_where_they_were_last_put_whatever_is_cut_short(void **state
 		if (to < 0 && holder[tag] < 0)
 			continue;
 		sprintf(reference, "app:%s", versions[MAX(to, 0)].id);
-		ask_named(to < 0 ? TEMPLATE_UNTAG : TEMPLATE_TAG, reference, span_of(words[tag], 2));
+		ask_named(to < 0 ? TEMPLATE_UNTAG : TEMPLATE_TAG, reference,
+			  span_of(words[tag], 2));
 		while (errands.count > 0 && random_below(4) > 0)
 			depot_does(DEPOT_AMEND);
 		if (hear() == 0) {
@@ -125,7 +126,8 @@ static void unsound_names_and_tags_are_refused(void **state)
 	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
 		expect_no(ask_named(TEMPLATE_BUILD_NEW, names[i], NO_TAGS), REFUSED_INVALID,
 			  "a name is");
-		expect_no(ask_named(TEMPLATE_BUILD_NEW, "a", span_of(names[i], strlen(names[i]) + 1)),
+		expect_no(ask_named(TEMPLATE_BUILD_NEW, "a",
+				    span_of(names[i], strlen(names[i]) + 1)),
 			  REFUSED_INVALID, "a tag is");
 	}
 	memset(longest, 'a', TEMPLATE_NAME_SIZE);
@@ -236,7 +238,8 @@ static void pages_of_any_size_give_each_once_by_name_and_newest_first(void **sta
 		} while (answer.page.more);
 		assert_string_equal(seen, "a:0 base:2 c:0 c:0:old c-1:0 tiny:2 z:1 ");
 	}
-	assert_int_equal(expect_version(ask_named(TEMPLATE_LIST, "z", NO_TAGS)).owner, OWNER_SHARED);
+	assert_int_equal(expect_version(ask_named(TEMPLATE_LIST, "z", NO_TAGS)).owner,
+			 OWNER_SHARED);
 	assert_int_equal(answer.page.records.len, 0);
 }
 

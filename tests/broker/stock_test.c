@@ -3,16 +3,33 @@
 #include "tests/support/test.h"
 
 #define BYTES(text) { (const uint8_t *)(text), sizeof(text) - 1 }
-#define HEAD(kind) "\1\0\0\0" kind "\0\0\0" "\3\0\0\0app" "\1\0\0\0r"
-#define ONE_PIECE "\20\0\0\0" "\7\0\0\0\0\0\0\0" "\0\20\0\0\0\0\0\0" "\1\0\0\0"
+#define HEAD(kind)               \
+	"\1\0\0\0" kind "\0\0\0" \
+	"\3\0\0\0app"            \
+	"\1\0\0\0r"
+#define ONE_PIECE           \
+	"\20\0\0\0"         \
+	"\7\0\0\0\0\0\0\0"  \
+	"\0\20\0\0\0\0\0\0" \
+	"\1\0\0\0"
 
 /* Written from docs/storage.md. */
 static const struct span records[] = {
-	BYTES(HEAD("\3") ONE_PIECE "\1\0\0\0v" "\2\0\0\0w\0" "\4\0\0\0a\0b\0" "\5\0\0\0\0\0\0\0"
-	      "\6\0\0\0" "\2\0\0\0" "\0\0\0\100\0\0\0\0" "\0\0\0\0\5\0\0\0"
-	      "\1\0\0\0s" "\1\0\0\0p" "\1\0\0\0r"),
+	BYTES(HEAD("\3") ONE_PIECE "\1\0\0\0v"
+				   "\2\0\0\0w\0"
+				   "\4\0\0\0a\0b\0"
+				   "\5\0\0\0\0\0\0\0"
+				   "\6\0\0\0"
+				   "\2\0\0\0"
+				   "\0\0\0\100\0\0\0\0"
+				   "\0\0\0\0\5\0\0\0"
+				   "\1\0\0\0s"
+				   "\1\0\0\0p"
+				   "\1\0\0\0r"),
 	BYTES(HEAD("\4") ONE_PIECE "\4\0\0\0note"),
-	BYTES(HEAD("\5") "\0\0\0\0" "\0\0\0\0" "\1"),
+	BYTES(HEAD("\5") "\0\0\0\0"
+			 "\0\0\0\0"
+			 "\1"),
 };
 
 static void first_version_is_read_and_written_as_documented(void **state)
@@ -26,7 +43,8 @@ static void first_version_is_read_and_written_as_documented(void **state)
 		assert_int_equal(stock_parse(records[i], &s[i], &err), 0);
 		assert_int_equal(s[i].kind, ITEM_TEMPLATE + i);
 	}
-	assert_true(s[0].serial == 5 && s[0].warm == 6 && s[0].spec.cpus == 2 && s[0].borrowed == 1);
+	assert_true(s[0].serial == 5 && s[0].warm == 6 && s[0].spec.cpus == 2 &&
+		    s[0].borrowed == 1);
 	assert_true(s[0].spec.memory_bytes == GIB && s[0].spec.disk_bytes == 20 * GIB);
 	assert_int_equal(stock_piece(&s[1], &(struct item){ .kind = 0 }, 0).bytes, 4096);
 	assert_true(span_equal(s[1].note, span_text("note")) && s[2].by_operator);
@@ -51,10 +69,11 @@ static void largest_record_fits_and_one_more_piece_is_refused(void **state)
 	static const uint8_t zeros[SCRIPT_MAX];
 	static const char tags[TAGS_MAX * TAG_SIZE];
 	const struct span script = span_of(zeros, SCRIPT_MAX);
-	struct stock heir, s = { ITEM_TEMPLATE, .pieces = span_of(zeros, (size_t)PIECES_MAX * PIECE_SIZE),
-				 .aliases = span_of(tags, (size_t)TAGS_MAX * BUILD_ID_SIZE),
-				 .tags = span_of(tags, sizeof(tags)),
-				 .spec = { .setup = script, .prepare = script, .rehearse = script } };
+	struct stock heir,
+		s = { ITEM_TEMPLATE, .pieces = span_of(zeros, (size_t)PIECES_MAX * PIECE_SIZE),
+		      .aliases = span_of(tags, (size_t)TAGS_MAX * BUILD_ID_SIZE),
+		      .tags = span_of(tags, sizeof(tags)),
+		      .spec = { .setup = script, .prepare = script, .rehearse = script } };
 	struct refusal why;
 	struct span bytes;
 

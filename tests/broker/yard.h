@@ -338,7 +338,8 @@ static inline void finish_build(int hand, const char *layer)
 }
 
 /* Builds the layer of that key on the layer "base". */
-static inline struct build_status build_template(const char *name, struct span tags, const char *key)
+static inline struct build_status build_template(const char *name, struct span tags,
+						 const char *key)
 {
 	struct build_status made = submit(name, tags, key);
 	int hand = take_hand();
@@ -355,11 +356,10 @@ static inline void send_plan(void)
 {
 	static struct plan plan = { .template_count = 2 };
 
-	plan.selftest = (struct template_plan){
-		"base", "base", "its root", .warm = 0,
-		.spec = { 1, 64 * MIB, SANDBOX_DISK_MIN, buf_span(&setup_script), NO_TAGS,
-			  buf_span(&rehearsal) }
-	};
+	plan.selftest = (struct template_plan){ "base", "base", "its root", .warm = 0,
+						.spec = { 1, 64 * MIB, SANDBOX_DISK_MIN,
+							  buf_span(&setup_script), NO_TAGS,
+							  buf_span(&rehearsal) } };
 	plan.templates[BASE] = plan.templates[TINY] = plan.selftest;
 	strcpy(plan.templates[TINY].name, "tiny");
 	send_sealed(CORE_PLAN, plan_fields, &plan);

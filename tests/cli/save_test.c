@@ -201,10 +201,12 @@ static void df_shows_every_page(void **state)
 	mock_answer_next(
 		"GET /v1/storage?after=a%20b", 200,
 		"{\"disk_bytes\":2048,\"disk_free_bytes\":1024,\"tenants\":[{\"tenant\":\"c\","
-		"\"quota_bytes\":null,\"volumes\":{\"count\":2,\"stored_bytes\":9}}]}");
+		"\"quota_bytes\":null,\"volumes\":{\"count\":2,\"stored_bytes\":9},"
+		"\"templates\":{\"count\":3,\"stored_bytes\":20},"
+		"\"layers\":{\"stored_bytes\":5},\"uploads\":{\"stored_bytes\":7}}]}");
 	assert_int_equal(scratch_wait(child), 0);
 	assert_out("0 B         0 B\nc ");
-	assert_out("2 (9 B)         0 B        none\n");
+	assert_out("2 (9 B)          3 (20 B)        12 B         0 B        none\n");
 	assert_out("1.0 KiB free, of 2.0 KiB");
 }
 

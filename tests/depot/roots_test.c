@@ -179,7 +179,8 @@ static void kinds_are_not_taken_for_each_other(void **state)
 	refused(open_request("layer", ACCESS_WRITE), DEPOT_MISSING, "not a volume");
 	refused(open_request("save", ACCESS_ROOT), DEPOT_MISSING, "no template");
 	refused(root_request(DEPOT_LINK, "a", ITEM_LAYER, "save"), DEPOT_MISSING, "no template");
-	refused(root_request(DEPOT_LINK, "a", ITEM_PAUSED, "layer"), DEPOT_BROKEN, "only a template");
+	refused(root_request(DEPOT_LINK, "a", ITEM_PAUSED, "layer"), DEPOT_BROKEN,
+		"only a template");
 	forge_begin(&f, 0, NULL);
 
 	cleanup_buf struct buf manifest = BUF_INIT(MIB);

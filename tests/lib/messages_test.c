@@ -45,7 +45,8 @@
 	  "why",   IDENTITY,            \
 	  NETWORK, { "mind", 2, 3, 4 }, \
 	  MACHINE, { 5, 6, 7, 8 },      \
-	  9, { 1, 2, 3, 4 }, 10 }
+	  9,	   { 1, 2, 3, 4 },      \
+	  10 }
 
 #define MOUNT { "name", "/path", VOLUME_WRITABLE, "id", 3 }
 #define MOUNTS                \
@@ -139,17 +140,19 @@ static const struct sample {
 			      "detail" }) },
 	{ BROKER(BROKER_ASK_TEMPLATE, 16, PEER,
 		 .library = { TEMPLATE_ACTIONS - 1, CALLER_PREVIEW, true, true, "a:b", TEXT("tag"),
-			      SIZE, "build", DIGEST, "upload", "token", UPLOAD_BYTES_MAX, "after", 1 }) },
+			      SIZE, "build", DIGEST, "upload", "token", UPLOAD_BYTES_MAX, "after",
+			      1 }) },
 	{ BROKER(BROKER_TEMPLATES, 16, .page = { TEXT("versions"), true }) },
 	{ BROKER(BROKER_BUILD, 16,
-		 .build = { "id", "name", TEXT("tag"), SIZE, BUILD_FAILED, "version", "why", 1, 2 }) },
+		 .build = { "id", "name", TEXT("tag"), SIZE, BUILD_FAILED, "version", "why", 1,
+			    2 }) },
 	{ BROKER(BROKER_UPLOAD, 16, .upload = { true, "token" }) },
 	{ FAMILY_VERSION, &(const struct template_version){ "name", "version", "place", OWNER_NODE,
 							    TEXT("tag"), SIZE, 1, 2, "why" } },
 	{ FAMILY_BUILD,
-	  &(const struct build_msg){ BUILD_FAIL, DIGEST, "name", "layer", ROOT_BYTES_MAX, 1, BAYS - 1, 2,
-				     3, TEXT("note"), SIZE, TEXT("setup"), TEXT("prepare"),
-				     TEXT("rehearse"), "why" } },
+	  &(const struct build_msg){ BUILD_FAIL, DIGEST, "name", "layer", ROOT_BYTES_MAX, 1,
+				     BAYS - 1, 2, 3, TEXT("note"), SIZE, TEXT("setup"),
+				     TEXT("prepare"), TEXT("rehearse"), "why" } },
 	{ BROKER(BROKER_STORED, 15, .page = { TEXT("stored"), true }) },
 	{ BROKER(BROKER_ASK_USE, 9, PEER,
 		 .use = { USE_PORT,
@@ -271,7 +274,8 @@ static const struct sample {
 							  TEXT("a.test"),
 							  { 1, 2, 3, 4 },
 							  TEXT("ca"),
-							  { "sts", "region", "metadata" }, TEXT("b.test\0") } },
+							  { "sts", "region", "metadata" },
+							  TEXT("b.test\0") } },
 	{ FAMILY_WISH, &(const struct egress_wish){ true,
 						    TEXT("*"),
 						    TEXT("10.0.0.0/8"),
