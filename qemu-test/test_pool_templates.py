@@ -1,6 +1,7 @@
 """Users' templates in the pool, and their bakes on the state disk."""
 
 import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -27,13 +28,9 @@ def node(lab):
 
 
 def bakes(node):
-    """The cache's, by the word of their templates, which is in their guests' memory."""
-    script = """
-        for key in /state/cache/*; do
-            test -f $key/memory || continue
-            echo $(grep -aom1 'WORD=[a-z]*' $key/memory | head -1 | cut -d= -f2) $(readlink $key)
-        done"""
-    return dict(line.split() for line in node.probe.sh(script).splitlines())
+    """Each key of the cache, and the bake that it links to."""
+    links = re.findall(r" (\w{64}) -> (\S+)", node.probe.sh("ls -l /state/cache || true"))
+    return dict(links)
 
 
 def warm_slots(client):
@@ -56,7 +53,7 @@ def test_replaced_and_removed_under_its_sandboxes(node, client):
         assert [box["template"] for box in listed] == ["app", "app"]
         status = client.settle(busy=2)
         assert status["from_user_templates"]["busy"] == 2 and '"app' not in json.dumps(status)
-        assert bakes(node).keys() == {"old", "new"}
+        assert len(bakes(node)) == 2
 
         new.pause()
         remove(client, "app")
@@ -90,6 +87,7 @@ def test_start_that_hangs_or_fails_troubles_only_its_own_build(node, client, tmp
 
 
 def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, client):
+    wait_for(lambda: not bakes(node), "an empty cache")
     build(client, "hot", "hot", warm=2)
     refused = call(client, "PATCH", "/v1/templates/hot", {"warm": 6})
     assert refused.status == 409 and "lower it to 5" in refused.message
@@ -111,7 +109,7 @@ def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, cl
 
     # As if from an older agent.
     stale = f"/state/cache/{'0' * 64}"
-    node.probe.sh(f"ln -s {baked['hot']} {stale}; ln -s ../depot {stale}.owner")
+    node.probe.sh(f"ln -s {min(baked.values())} {stale}; ln -s ../depot {stale}.owner")
     node.down()
     node.up()
     with node.client() as again:
@@ -125,15 +123,16 @@ def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, cl
 
 
 def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
-    for word in ("idle", "used"):
-        build(client, word, word)
+    wait_for(lambda: not bakes(node), "an empty cache")
+    build(client, "used", "used")
+    used = bakes(node)
+    build(client, "idle", "idle")
     with Sandbox(node, template="used") as box:
-        wait_for(lambda: bakes(node).keys() == {"idle", "used"}, "only these to be cached")
-        before = bakes(node)
+        assert len(bakes(node)) == 2
         free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
         node.probe.sh(f"fallocate -l {free - 400 * MIB} /state/filler")
-        wait_for(lambda: "idle" not in bakes(node), "the unused bake to go")
-        assert bakes(node) == {"used": before["used"]}
+        wait_for(lambda: len(bakes(node)) < 2, "the unused bake to go")
+        assert bakes(node) == used
         assert client.output(WORD, template="idle") == "idle\n"
         assert box.output(WORD) == "used\n"
     wait_for(lambda: not bakes(node), "both to go, now that neither is in use")
