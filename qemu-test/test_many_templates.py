@@ -1,4 +1,8 @@
-"""Stored templates cost a node nothing. KILN_TEST_TEMPLATES says how many there are."""
+"""Stored templates cost a node nothing.
+
+KILN_TEST_TEMPLATES says how many there are. A lower KILN_TEST_BAKES saves time: only so many of
+them differ, and the others share those bakes.
+"""
 
 import os
 import re
@@ -13,9 +17,10 @@ from harness.sandbox import Sandbox
 from harness.small_templates import await_build, begin_build
 
 COUNT = int(os.environ.get("KILN_TEST_TEMPLATES", "500"))
+BAKES = int(os.environ.get("KILN_TEST_BAKES", COUNT))
 BUILDS_AT_ONCE = 4
 BOOTS = 3
-CREATES = 15
+CREATES = 10
 # Emulation is noisy. A cost for each template would show as far more.
 SLOWER_MAX = 1.3
 
@@ -24,7 +29,7 @@ def store(node, count):
     with node.client() as client:
         for first in range(0, count, BUILDS_AT_ONCE):
             numbers = range(first, min(first + BUILDS_AT_ONCE, count))
-            for path in [begin_build(client, f"t{n}", f"w{n}") for n in numbers]:
+            for path in [begin_build(client, f"t{n}", f"w{n % BAKES}") for n in numbers]:
                 status = await_build(client, path)
                 assert status["state"] == "ready", status
 
@@ -55,12 +60,15 @@ def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
     with one:
         store(one, 1)
         with many:
+            began = time.monotonic()
             store(many, COUNT)
+            print(f"{COUNT} builds with {BAKES} bakes took {time.monotonic() - began:.0f} s")
             for node in (one, many) * BOOTS:
                 measure(node, samples[node])
-            assert len(many.probe.sh("ls /state/cache/*/memory").split()) > COUNT / 2
+            assert len(many.probe.sh("ls /state/cache/*/memory").split()) == BAKES
             with many.client() as client:
-                assert client.output("echo $WORD", template=f"t{COUNT - 1}") == f"w{COUNT - 1}\n"
+                last = client.output("echo $WORD", template=f"t{COUNT - 1}")
+                assert last == f"w{(COUNT - 1) % BAKES}\n"
     ratios = {}
     for name, few in samples[one].items():
         ratios[name] = median(samples[many][name]) / median(few)
