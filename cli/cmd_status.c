@@ -125,7 +125,7 @@ static void print_node(const json_t *node, const struct endpoint *endpoint)
 		     json_count(saved, "warming") + json_count(saved, "warm"),
 		     json_count(saved, "ending"));
 	if (users)
-		show("Users':    %llu busy, %llu warm, %llu warming and %llu ending, from users' templates and for builds",
+		show("Enlisted:  %llu busy, %llu warm, %llu warming and %llu ending, from users' templates and for builds",
 		     json_count(users, "busy"), json_count(users, "warm"),
 		     json_count(users, "warming"), json_count(users, "ending"));
 	show("Default:   %s", json_text(node, "default_template"));

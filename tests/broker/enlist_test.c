@@ -115,8 +115,8 @@ static void on_granted(struct broker *b, void *owner, struct channel_fds *fds,
 static struct errand *ask_builder(uint64_t memory_bytes)
 {
 	const struct template_size size = { 2, memory_bytes, GIB, 0 };
-	struct errand *e =
-		workshop_sandbox(&broker, &caller, &size, on_granted, &outcome, &obstacle);
+	struct errand *e = workshop_sandbox(&broker, &caller, &size, on_granted, &outcome,
+					    &obstacle);
 
 	tend();
 	send_status(core.token);

@@ -101,7 +101,8 @@ static void a_gap_is_not_shown_but_its_sandboxes_are_counted(void **state)
 	assert_members(json_object_get(value, "slots"), "{'busy':3}");
 }
 
-static void sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole(void **state)
+static void sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole(
+	void **state)
 {
 	(void)state;
 	node.template_count = 1;
@@ -121,8 +122,9 @@ static void sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_th
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup(sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole,
-				       enrolled_node),
+		cmocka_unit_test_setup(
+			sandboxes_from_saves_and_users_templates_are_counted_apart_and_in_the_whole,
+			enrolled_node),
 		cmocka_unit_test_setup(every_part_of_the_status_is_shown, enrolled_node),
 		cmocka_unit_test_setup(what_a_new_node_lacks_is_left_out, enrolled_node),
 		cmocka_unit_test_setup(a_certificates_end_is_announced_thirty_days_ahead,
