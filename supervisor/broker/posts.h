@@ -39,7 +39,7 @@ struct post *posts_find(const struct broker *b, const struct enlistment *order);
 /* Finds or makes one, which core does not know of before post_announce(). Or NULL, and why. */
 struct post *posts_hold(struct broker *b, const struct enlistment *order, struct refusal *obstacle);
 /* Takes NULL too, and leaves it. */
-void post_release(struct broker *b, struct post **post);
+void post_release(struct broker *b, struct post **held);
 
 /* Has core find or make its bake, unless it has been told to. With afresh, also after a failure. */
 void post_announce(struct broker *b, struct post *post, bool afresh);
