@@ -50,7 +50,7 @@ int option_next(int argc, char **argv)
 		word = argv[optind];
 		optarg = NULL;
 		/* musl's getopt would take a lone dash for the end of the options. */
-		if (word && strcmp(word, "-") == 0 && !running->takes_words) {
+		if (optind < argc && strcmp(word, "-") == 0 && !running->takes_words) {
 			option = 1;
 			optind++;
 		} else {

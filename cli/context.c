@@ -216,7 +216,7 @@ static int enter(struct walk *w, struct spot *at, const char *name, int *links)
 		return look(w, at);
 
 	int r = descend(w, at, name);
-	struct tree_entry link;
+	struct tree_entry link = {};
 
 	if (r <= 0 || !S_ISLNK(at->st.st_mode))
 		return r;
@@ -332,7 +332,7 @@ int context_digest(const struct context *context, const struct selection *select
 int context_check(const struct context *context, const struct selection *selection,
 		  struct error *err)
 {
-	struct tree_entry now;
+	struct tree_entry now = {};
 
 	for (size_t i = 0; i < selection->inventory.count; i++) {
 		const struct inventory_item *was = &selection->inventory.items[i];

@@ -340,7 +340,7 @@ static int remember(struct parser *p, json_t *variables, const char *name, const
 
 static int take_env_pair(struct parser *p, json_t *pairs)
 {
-	char *value;
+	char *value = NULL;
 	int r = take_word(p, &p->rest, false) ?: split_word(p, &value);
 
 	if (r < 0 || value)
@@ -380,7 +380,7 @@ static int parse_env(struct parser *p)
 static int take_arg(struct parser *p)
 {
 	cleanup_json json_t *pairs = json_array();
-	char *preset;
+	char *preset = NULL;
 	int r = take_word(p, &p->rest, false) ?: split_word(p, &preset);
 
 	if (r < 0)

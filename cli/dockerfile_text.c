@@ -94,7 +94,7 @@ int dockerfile_text_open(struct dockerfile_text *text, struct span all, struct e
 		if (is_comment && value.len > 0 && dockerfile_text_is(key, "escape")) {
 			if (value.len > 1 || !strchr("\\`", value.data[0]))
 				return fail(err, -EINVAL, "the escape character must be \\ or `");
-			text->escape = (char)value.data[0];
+			text->escape = value.data[0];
 		} else if (!is_comment || !(dockerfile_text_is(key, "syntax") ||
 					    dockerfile_text_is(key, "check"))) {
 			*text = before;

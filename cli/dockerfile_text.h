@@ -7,7 +7,7 @@
 struct dockerfile_text {
 	struct cursor rest;
 	uint32_t lines_read;
-	char escape;
+	uint8_t escape;
 };
 
 /* Takes the directives at the top. */
