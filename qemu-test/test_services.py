@@ -40,9 +40,9 @@ def add(node, directory, name, services):
     return node.lab.cli(*words, env=node.variables(), timeout=ADD_DEADLINE_S)
 
 
-@pytest.fixture(scope="module")
-def served(node, tmp_path_factory):
-    done = add(node, tmp_path_factory.mktemp("services"), "served", SERVED)
+@pytest.fixture
+def served(node, tmp_path):
+    done = add(node, tmp_path, "served", SERVED)
     assert done.returncode == 0, done.stderr
     yield "served"
     node.lab.cli("template", "rm", "served", "--shared", env=node.variables(), check=True)
@@ -93,7 +93,9 @@ def test_services_go_on_after_a_save_and_start_again_after_a_boot(node, served):
             box.resume()
             wait_for_a_tick(box)
             for name in "early", "late":
-                assert [line[:2] for line in starts(box, name)[1:]] == [[box.id, "template"]] * boots
+                assert [line[:2] for line in starts(box, name)[1:]] == [
+                    [box.id, "template"]
+                ] * boots
 
         box.output("kill -9 $(cat /srv/app/pid)")
         wait_for(lambda: len(starts(box, "late")) == 4, "the restart")

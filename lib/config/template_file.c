@@ -42,7 +42,7 @@ static int read_cwd(const struct config_value *value, char cwd[PATH_MAX], struct
 		return config_fail(value, err,
 				   "expected an absolute path of under %d bytes, such as /app",
 				   PATH_MAX);
-	strcpy(cwd, text);
+	memcpy(cwd, text, strlen(text) + 1);
 	return 0;
 }
 
@@ -161,7 +161,7 @@ static int read_services(const struct config_value *list, struct buf *script, st
 /* The format comes first: another's keys would be unknown to us, which is not the cause. */
 static int check_keys(const struct config_value *root, struct error *err)
 {
-	static const char *const keys[] = { "format",  SIZING_KEYS, "user",     "cwd", "env",
+	static const char *const keys[] = { "format",  SIZING_KEYS, "user",	"cwd", "env",
 					    "prepare", "services",  "rehearse", NULL };
 	static const char *const required[] = { "format", "memory", "cpus",
 						"disk",	  "user",   "rehearse" };

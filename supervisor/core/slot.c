@@ -450,8 +450,13 @@ uint64_t slot_tend(struct slot *slot, uint64_t now_ms)
 {
 	if (slot->idle && now_ms >= slot->since_ms + IDLE_MAX_MS)
 		set_idle(slot, false);
-	if (slot->state == SLOT_WARMING && now_ms >= slot->since_ms + slot->warming_max_ms)
-		slot_lost(slot, "its guest was not ready in five minutes, and its services' time");
+	if (slot->state == SLOT_WARMING && now_ms >= slot->since_ms + slot->warming_max_ms) {
+		char why[64];
+
+		snprintf(why, sizeof(why), "its guest was not ready in %u minutes",
+			 slot->warming_max_ms / 60000);
+		slot_lost(slot, why);
+	}
 	if (slot->idle)
 		return slot->since_ms + IDLE_MAX_MS;
 	if (slot_is_young(slot, now_ms))

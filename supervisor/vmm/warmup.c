@@ -117,8 +117,8 @@ static int take_answer(struct warmup *w, const struct agent_msg *m, struct error
 	size_t said = strlen(w->complaint);
 
 	if (m->type == AGENT_FAILED)
-		return fail(err, -EIO, "%s%s", w->starting ? "" : "the agent failed: ",
-			    m->problem.text);
+		return fail(err, -EIO, "%s%s",
+			    w->starting ? "" : "the agent failed: ", m->problem.text);
 	if (w->waiting && w->step == WARMUP_SETUP && m->type == AGENT_HELLO) {
 		w->waiting = false;
 		if (m->version != AGENT_VERSION)

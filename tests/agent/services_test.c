@@ -84,8 +84,8 @@ static void a_failure_quotes_the_last_output(void **state)
 {
 	(void)state;
 
-	const char *story = SERVE(SH("seq 99999; seq 99999 >&2; printf 'no\\0\\033port\\n' >&2; exit 3"),
-				  SH(STAY));
+	const char *story = SERVE(
+		SH("seq 99999; seq 99999 >&2; printf 'no\\0\\033port\\n' >&2; exit 3"), SH(STAY));
 
 	assert_contains(story, "failed: the service \"sh -c seq 99999;");
 	assert_contains(story, "ended with status 3; its last output: ");
@@ -155,7 +155,8 @@ static void restart_starts_it_again(void **state)
 static void after_a_boot_they_start_in_order_as_the_template_had_them(void **state)
 {
 	(void)state;
-	assert_string_equal(SERVE(SH("sleep 0.1; echo one $A >>said; touch 1"), SH("rm 1")), "done");
+	assert_string_equal(SERVE(SH("sleep 0.1; echo one $A >>said; touch 1"), SH("rm 1")),
+			    "done");
 	assert_string_equal(SERVE(SH("echo two >>said; touch 2"), SH("rm 2"), .per_clone = true),
 			    "done");
 	assert_int_equal(unlink("said"), 0);

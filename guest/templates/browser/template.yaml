@@ -16,8 +16,9 @@ prepare:
   - [sudo, fc-cache, --system-only]
   - [kiln-browser, --prepare]
 services:
-  # Nothing can reseed its TLS library, so no snapshot may hold it.
-  - run: [kiln-browser]
+  # On a busy node, Chromium would take its own processes to have hung.
+  - run: [kiln-browser, --ipc-connection-timeout=300, --disable-gpu-watchdog]
+    # Nothing can reseed its TLS library, so no snapshot may hold it.
     start: clone
     restart: true
     # The first half fails much sooner than curl would.
