@@ -59,16 +59,26 @@ def playwright():
         yield playwright
 
 
-def sandbox(node, *rules):
+def sandbox(node):
     """A slot may take longer to warm, under emulation, than a create waits."""
     with node.client() as client:
         wait_for(lambda: client.status()["slots"]["warm"], "a warm slot", BOOT_DEADLINE_S)
-    return Sandbox(node, template="browser", network={"allow": rules}, timeout_ms=3_600_000)
+    return Sandbox(node, template="browser", timeout_ms=3_600_000)
+
+
+@pytest.fixture(scope="module")
+def box(node):
+    with sandbox(node) as box:
+        yield box
+
+
+def allow(box, *rules):
+    box.call("PUT", "/network", {"allow": rules}).ok()
 
 
 @contextmanager
 def driven(node, playwright, box):
-    """The browser's first page."""
+    """A page of the browser's first context."""
     command = [node.lab.kiln, "forward", box.id, "0:9222"]
     with subprocess.Popen(command, env=client_env(node), stdout=subprocess.PIPE) as forward:
         try:
@@ -81,8 +91,8 @@ def driven(node, playwright, box):
             forward.kill()
 
 
-def ask(box, host="localhost"):
-    return box.call("GET", "/ports/9222/json/version", b"", {"Host": host}).status
+def ask(box):
+    return box.call("GET", "/ports/9222/json/version").status
 
 
 def shop(request):
@@ -103,12 +113,32 @@ def fonts_of(page, selector):
     return [font["familyName"] for font in cdp.send("CSS.getPlatformFontsForNode", found)["fonts"]]
 
 
-def test_a_site_is_used_within_the_egress_rules(node, playwright, internet, tmp_path):
+def first_hello(node, playwright, box, host, randoms):
+    """The random bytes of the first ClientHello that the browser sends from now on."""
+    randoms.clear()
+    allow(box, host.name)
+    with driven(node, playwright, box) as page, pytest.raises(Error, match="net::ERR_"):
+        page.goto(f"https://{host.name}/")
+    assert len(randoms[0]) == 32
+    return randoms[0]
+
+
+# This comes first, while neither browser has drawn anything for a page.
+def test_no_two_clones_share_tls_randomness(node, playwright, box, internet):
+    host, randoms = internet.host(), []
+    host.tcp(443, lambda peer: randoms.append(peer.makefile("rb").read(43)[11:]))
+    first = first_hello(node, playwright, box, host, randoms)
+    with sandbox(node) as other:
+        assert first_hello(node, playwright, other, host, randoms) != first
+
+
+def test_a_site_is_used_within_the_egress_rules(node, playwright, box, internet, tmp_path):
     site, passed, other = internet.host(), internet.host(), internet.host()
     site.https(shop)
     untrusted, refused = passed.https(), other.http()
     # A rule with a path has egress end the TLS, with the one CA of these that Chromium knows.
-    with sandbox(node, f"{site.name}/", passed.name) as box, driven(node, playwright, box) as page:
+    allow(box, f"{site.name}/", passed.name)
+    with driven(node, playwright, box) as page:
         reply = page.goto(f"https://{site.name}/")
         assert page.title() == "Shop" and "kiln egress" in reply.security_details()["issuer"]
         page.get_by_role("button").click()
@@ -143,54 +173,36 @@ def test_a_site_is_used_within_the_egress_rules(node, playwright, internet, tmp_
         assert untrusted.connections and not untrusted.requests and not refused.connections
 
 
-def first_hello(node, playwright, box, host, randoms):
-    """The random bytes of the first ClientHello that the browser sends from now on."""
-    randoms.clear()
-    with driven(node, playwright, box) as page, pytest.raises(Error, match="net::ERR_"):
-        page.goto(f"https://{host.name}/")
-    assert len(randoms[0]) == 32
-    return randoms[0]
-
-
-def test_no_two_clones_share_tls_randomness(node, playwright, internet):
-    host, randoms, firsts = internet.host(), [], set()
-    host.tcp(443, lambda peer: randoms.append(peer.makefile("rb").read(43)[11:]))
-    for _ in range(2):
-        with sandbox(node, host.name) as box:
-            firsts.add(first_hello(node, playwright, box, host, randoms))
-    assert len(firsts) == 2
-
-
-def test_it_is_confined_quiet_and_comes_back(node, playwright, internet):
+def test_it_is_confined_quiet_and_comes_back(node, playwright, box, internet):
     host = internet.host()
-    with sandbox(node) as box:
-        assert (ask(box), ask(box, "a.test")) == (200, 500)
+    allow(box)
+    assert ask(box) == 200
+    assert "not an IP address" in box.output("curl -sH 'Host: a.test' 127.0.0.1:9222/json")
 
-        box.output(r"printf '\357\273\277# mine\r\n\r\n--user-agent=a b\r\n' >.config/chromium-flags")
-        result = box.sh(f"{RESTART} sleep 15", timeout_ms=int(PATIENT_MS) - 5000)
-        assert (result["exit_code"], result["denied"]) == (0, []), result
-        # The same would have shown a connection.
-        asked = f"curl -sX PUT '127.0.0.1:9222/json/new?http://{host.name}/'; sleep 5"
-        wait_for(lambda: box.sh(asked)["denied"], "the refusal")
+    box.output(r"printf '\357\273\277# mine\r\n\r\n--user-agent=a b\r\n' >.config/chromium-flags")
+    result = box.sh(f"{RESTART} sleep 15", timeout_ms=int(PATIENT_MS) - 5000)
+    assert (result["exit_code"], result["denied"]) == (0, []), result
+    # The same would have shown a connection.
+    asked = f"curl -sX PUT '127.0.0.1:9222/json/new?http://{host.name}/'; sleep 5"
+    wait_for(lambda: box.sh(asked)["denied"], "the refusal")
 
-        with driven(node, playwright, box) as page:
-            assert page.evaluate("navigator.userAgent") == "a b"
-        renderer = "/proc/$(pgrep -of '[-]-type=renderer')"
-        status = dict(line.split(":", 1) for line in box.output(f"cat {renderer}/status").splitlines())
-        assert int(status["Seccomp"]) == 2 and len(status["NSpid"].split()) > 1
+    with driven(node, playwright, box) as page:
+        assert page.evaluate("navigator.userAgent") == "a b"
+    renderer = "/proc/$(pgrep -of '[-]-type=renderer')"
+    status = dict(line.split(":", 1) for line in box.output(f"cat {renderer}/status").splitlines())
+    assert int(status["Seccomp"]) == 2 and len(status["NSpid"].split()) > 1
 
 
-def test_a_page_outlasts_a_pause_and_the_browser_a_boot(node, playwright):
-    with sandbox(node) as box:
-        with driven(node, playwright, box) as page:
-            page.evaluate("window.kept = 7")
-        box.pause()
-        box.resume()
-        with driven(node, playwright, box) as page:
-            assert page.evaluate("window.kept") == 7
+def test_a_page_outlasts_a_pause_and_the_browser_a_boot(node, playwright, box):
+    with driven(node, playwright, box) as page:
+        page.evaluate("window.kept = 7")
+    box.pause()
+    box.resume()
+    with driven(node, playwright, box) as page:
+        assert 7 in [each.evaluate("window.kept") for each in page.context.pages]
 
-        box.pause(disk_only=True)
-        box.resume()
-        wait_for(lambda: ask(box) == 200, "Chromium")
-        with driven(node, playwright, box) as page:
-            assert page.evaluate("window.kept") is None
+    box.pause(disk_only=True)
+    box.resume()
+    wait_for(lambda: ask(box) == 200, "Chromium")
+    with driven(node, playwright, box) as page:
+        assert page.evaluate("window.kept") is None
