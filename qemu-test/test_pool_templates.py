@@ -99,6 +99,7 @@ def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, cl
     wait_for(lambda: call(client, "POST", "/v1/node/config/confirm", trial).status == 200, "it")
     wait_for(lambda: warm_slots(client) == 2, "its warm slots")
     with Sandbox(node, template="hot") as box:
+        wait_for(lambda: warm_slots(client) == 2, "another in place of the one that was taken")
         before = client.settle(busy=1)
         node.probe.sh(f"kill -KILL {node.probe.pid('kiln-broker')}")
         wait_for(lambda: client.request("GET", "/v1/node").status == 200, "the next broker")
