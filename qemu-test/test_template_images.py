@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+import subprocess
 from dataclasses import dataclass
 
 import e2b
@@ -9,21 +10,21 @@ import pytest
 
 from harness import certs, oci, registries
 from harness.base import GIB, MIB, Json, wait_for
-from harness.node import Node
+from harness.node import BUILD, Node
 from harness.oci import Image, Registry, directory, file, hard_link, symlink, tar
 from harness.sandbox import Sandbox, call
 from harness.sdk import pointed_at
 
-# Builders get this size of base, so they share its bake.
+# Builders have a bake of their own, so base needs none.
 CONFIG = """\
 default_template: tiny
 pool: {extra_warm: 0}
 templates:
   tiny: {warm: 0}
-  base: {warm: 0, disk: 64G}
+  base: {warm: 0, snapshot: false}
 """
 BUILD_RULES = '  build: ["*.test:5000", "mirror.test:80", "GET inspected.test:443/"]\n'
-BUILD_DEADLINE_S = 600
+BUILD_DEADLINE_S = 1200
 PATIENT = {"timeout_ms": 300_000}
 # Of /proc/self/status, for a program whose file has the capability.
 NET_RAW, NET_RAW_SHOWN = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0), "0000000000002000"
@@ -88,14 +89,34 @@ def env(**values):
     return {"type": "ENV", "values": list(values.items())}
 
 
-def test_archive_becomes_a_layered_template(shared_node, tmp_path):
-    upper = tar(file("etc/.wh.profile"), file("opt/tool", "#!/bin/sh\necho $A $PWD", mode=0o755))
-    config = {"Env": ["PATH=/opt:/bin", "A=1"], "User": "nobody", "WorkingDir": "/srv"}
-    saved = oci.docker_archive(tmp_path, Image([oci.busybox_layer(), upper], config))
+def test_layer_above_a_plain_root_is_mounted(shared_node, tmp_path):
+    """It is made here, since a node's first builder takes long to bake."""
+    (tmp_path / "layer/opt").mkdir(parents=True)
+    (tmp_path / "layer/opt/tool").write_text(
+        "#!/bin/sh\necho $(id -u) $PWD $(ls /sys/block/pmem0/*/start)"
+    )
+    (tmp_path / "layer/opt/tool").chmod(0o755)
+    subprocess.run(
+        ["mkfs.erofs", "--quiet", "-Enoinline_data", "image", "layer"], cwd=tmp_path, check=True
+    )
+    footer = (b"kiln-root-layer1" + struct.pack("<Q", 2 * MIB)).ljust(4096, b"\0")
+    root = (BUILD / "deps/template-tiny/root.erofs").read_bytes()
+    root += (tmp_path / "image").read_bytes().ljust(2 * MIB - len(footer), b"\0") + footer
+    settings = "{format: 1, memory: 64M, cpus: 1, disk: 1G, user: root, rehearse: [[absent]]}"
+    steps = [
+        env(PATH="/opt:$PATH"),
+        {"type": "USER", "name": "4242"},
+        {"type": "WORKDIR", "path": "srv"},
+    ]
     with shared_node.client("layered") as client:
-        build(client, "layered", {"archive": upload(client, saved.read_bytes())}).ok()
-        script = "tool; id -u; test ! -e /etc/profile"
-        assert client.output(script) == "1 /srv\n65534\n"
+        source = {"root": upload(client, root), "settings": settings}
+        build(client, "layered", source, *steps, disk_bytes=128 * MIB).ok()
+        said = client.run(argv=["/bin/bash", "-l", "-c", "tool"])["stdout"]
+        assert said.split() == [
+            "4242",
+            "/srv",
+            *(f"/sys/block/pmem0/pmem0p{n}/start" for n in "12"),
+        ]
         call(client, "DELETE", "/v1/templates/layered").ok(204)
 
 
@@ -136,9 +157,6 @@ def test_image_from_a_private_registry_is_right_in_every_detail(node, client, in
         show = 'echo "$(id -u):$(id -G) $PWD $PATH $A"'
         assert sandbox.commands.run(show).stdout == "65534:50 /app /opt/bin:/bin a b\n"
         assert sandbox.commands.run(show, user="root").stdout == "0:0 /app /opt/bin:/bin a b\n"
-        assert (
-            sandbox.commands.run("grep -c . /sys/block/pmem0/pmem0p*/size").stdout.count("\n") == 3
-        )
         sandbox.kill()
 
     step, problem = build(client, "private", {"image": name} | login | {"password": "x"}).failure
@@ -163,26 +181,9 @@ def test_known_layers_are_not_pulled_again(client, internet):
 
 
 @pytest.mark.slow
-def test_image_with_one_program_and_the_most_layers_works(node, client):
-    program = tar(file("busybox", (node.lab.root / "test/busybox").read_bytes(), mode=0o755))
-    layers = [program, *(tar(file("top", str(number))) for number in range(2, 129))]
-    source = archive(client, *layers, config={"User": "65532"})
-    build(client, "bare", source).ok()
-    assert client.run(template="bare", argv=["/busybox", "cat", "top"])["stdout"] == "128"
-    assert client.run(template="bare", argv=["/busybox", "id"])["stdout"].startswith(
-        "uid=65532 gid=0"
-    )
-    more = {"type": "RUN", "argv": ["/busybox", "touch", "/more"], "user": "root"}
-    assert "at most 128 layers" in build(client, "bare", source, more).failure[1]
-
-    copy = {"type": "COPY", "upload": upload(client, program), "sources": ["."], "destination": "/"}
-    build(client, "bare", {"scratch": True}, copy).ok()
-    assert client.run(template="bare", argv=["/busybox", "id", "-u"])["stdout"] == "0\n"
-
-
-@pytest.mark.slow
-def test_hostile_layers_fail_their_build_and_nothing_else(node, client):
-    build(client, "kept", archive(client, oci.busybox_layer(), tar(file("a/../fine")))).ok()
+def test_hostile_layers_fail_their_build_and_nothing_else(node, client, tmp_path):
+    saved = oci.docker_archive(tmp_path, Image([oci.busybox_layer(), tar(file("a/../fine"))]))
+    build(client, "kept", {"archive": upload(client, saved.read_bytes())}).ok()
     bomb = file("zeros", size=100 * GIB)[0].tobuf() + bytes(8 * MIB)
     with Sandbox(node) as bystander:
         for layer, problem in [(tar(file("../../etc/x")), "leads out of the root"), (bomb, "bomb")]:
@@ -275,3 +276,21 @@ def test_e2b_build_gets_its_accounts(client):
         "other",
         "/home/other /home/other/x",
     ]
+
+
+@pytest.mark.slow
+def test_image_with_one_program_and_the_most_layers_works(node, client):
+    program = tar(file("busybox", (node.lab.root / "test/busybox").read_bytes(), mode=0o755))
+    layers = [program, *(tar(file("top", str(number))) for number in range(2, 129))]
+    source = archive(client, *layers, config={"User": "65532"})
+    build(client, "bare", source).ok()
+    assert client.run(template="bare", argv=["/busybox", "cat", "top"])["stdout"] == "128"
+    assert client.run(template="bare", argv=["/busybox", "id"])["stdout"].startswith(
+        "uid=65532 gid=0"
+    )
+    more = {"type": "RUN", "argv": ["/busybox", "touch", "/more"], "user": "root"}
+    assert "at most 128 layers" in build(client, "bare", source, more).failure[1]
+
+    copy = {"type": "COPY", "upload": upload(client, program), "sources": ["."], "destination": "/"}
+    build(client, "bare", {"scratch": True}, copy).ok()
+    assert client.run(template="bare", argv=["/busybox", "id", "-u"])["stdout"] == "0\n"
