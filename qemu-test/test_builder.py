@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import lzma
 import os
 import random
 import stat
@@ -364,6 +365,11 @@ def test_copy_follows_dockers_rules(shell):
 def test_copy_says_what_is_wrong(builder, sources, more, problem):
     with pytest.raises(Problem, match=problem):
         builder.copy(tar(file("a"), file("b")), sources, "/to", **more)
+
+
+def test_bytes_after_a_compressed_upload_are_not_taken_for_a_request(shell):
+    shell.copy(lzma.compress(tar(file("a", "1"))) + b"junk" * MIB, ["a"], "/")
+    assert shell.run("cat a") == "1"
 
 
 def test_provisioning_installs_what_is_missing_and_adds_the_user(shell):

@@ -35,13 +35,18 @@ class Upload(io.RawIOBase):
 class Channel:
     def __init__(self, incoming: io.BufferedReader, outgoing: io.BufferedWriter) -> None:
         self._in, self._out = incoming, outgoing
+        self._upload = Upload(incoming, 0)
 
     def request(self) -> Json | None:
+        # A decompressor may have left what follows its own stream.
+        while self._upload.read(CHUNK):
+            pass
         line = self._in.readline()
         return json.loads(line) if line else None
 
     def upload(self, size: int) -> Upload:
-        return Upload(self._in, size)
+        self._upload = Upload(self._in, size)
+        return self._upload
 
     def send(self, message: Json, data: bytes = b"") -> None:
         line = json.dumps(message, ensure_ascii=False).encode(errors="replace")

@@ -105,7 +105,8 @@ static int recall(struct build *b, const char key[DIGEST_SIZE], struct error *er
 		return r;
 
 	struct span note = b->broker.said.note;
-	cleanup_json json_t *json = json_loadb((const char *)note.data ?: "", note.len, JSON_ALLOW_NUL, NULL);
+	cleanup_json json_t *json = json_loadb((const char *)note.data ?: "", note.len,
+					       JSON_ALLOW_NUL, NULL);
 	struct summary summary;
 
 	journal_say(&b->journal, BUILD_LEVEL_INFO, "cached");
