@@ -90,9 +90,9 @@ def test_each_kind_of_step_holds_and_is_cached(name, tmp_path):
     assert output_in(name, script) == expected
 
     with Sandbox.create(name, timeout=LIFE_S) as old:
-        home = old.commands.run("find site -printf '%P %y %u\n' | sort", user="user").stdout
+        home = old.commands.run("cd; find site -printf '%P %y %u\n' | sort", user="user").stdout
         assert home == " d user\ndeep d user\ndeep/page.txt f user\nlink.txt l user\n"
-        drawn = old.files.read("drawn", user="user")
+        drawn = old.files.read("/home/user/drawn")
         assert drawn.strip() in lines
 
         _, lines = build(template("two"), name, memory_mb=256)
@@ -101,7 +101,7 @@ def test_each_kind_of_step_holds_and_is_cached(name, tmp_path):
         assert old.files.read("/work/last") == "one\n"
     with Sandbox.create(name, timeout=LIFE_S) as new:
         assert new.files.read("/work/last") == "two\n"
-        assert new.files.read("drawn", user="user") == drawn
+        assert new.files.read("/home/user/drawn") == drawn
 
 
 def test_skipping_the_cache_runs_a_step_again(name):
