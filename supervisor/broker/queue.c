@@ -389,8 +389,14 @@ static enum search search(struct broker *b, const struct broker_msg *m, struct r
 		return SEARCH_OVER;
 	if (library_resolve(b, m->peer.tenant, request->reference, &r, &why))
 		return hold_post(b, &r, request, obstacle) ? SEARCH_FOUND : SEARCH_REFUSED;
-	if (why.reason == REFUSED_NO_TEMPLATE && !strchr(request->reference, ':'))
-		return clone_request(b, m, request) ? SEARCH_OVER : SEARCH_REFUSED;
+	if (why.reason == REFUSED_NO_TEMPLATE && !strchr(request->reference, ':')) {
+		if (clone_request(b, m, request))
+			return SEARCH_OVER;
+		/* Unless the name is known, and only lacks the default tag. */
+		if (!library_first(b, m->peer.tenant, request->reference) &&
+		    !library_first(b, SHARED_TENANT, request->reference))
+			return SEARCH_REFUSED;
+	}
 	*obstacle = why;
 	return SEARCH_REFUSED;
 }

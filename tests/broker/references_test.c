@@ -26,6 +26,7 @@ static void create_waits_for_the_bake_and_its_record_has_the_bare_name(void **st
 {
 	(void)state;
 	build_cold(STRINGS(TAG));
+	expect_no(ask_for("app"), REFUSED_NO_TEMPLATE, "no tag or version \"default\"");
 
 	uint64_t id = ask_for("app:" TAG);
 
