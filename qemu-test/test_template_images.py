@@ -159,7 +159,9 @@ def test_image_from_a_private_registry_is_right_in_every_detail(node, client, in
         assert sandbox.commands.run(show, user="root").stdout == "0:0 /app /opt/bin:/bin a b\n"
         sandbox.kill()
 
-    step, problem = build(client, "private", {"image": name} | login | {"password": "x"}).failure
+    step, problem = build(
+        client, "private", {"image": name} | login | {"password": "x", "pull": True}
+    ).failure
     assert step == 0 and "check the name and the password" in problem
 
 

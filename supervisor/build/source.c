@@ -130,18 +130,19 @@ static int fetch(struct build *b, const char key[DIGEST_SIZE], json_t *request,
 	return r ?: remember(b, key, json, err);
 }
 
-/* The key has the login too, so that knowing a private image's name is not enough to get it. */
 static int take_image(struct build *b, struct error *err)
 {
 	const struct recipe_source *from = &b->recipe.from;
 	cleanup_json json_t *request =
-		json_pack("{ss ss ss ss sb ss++#}", "do", "pull", "name", from->name, "username",
-			  from->username, "password", from->password, "plain_http",
-			  from->plain_http, "ca", from->ca, "\n",
+		json_pack("{ss ss ss sb ss++#}", "do", "pull", "name", from->name, "username",
+			  from->username, "plain_http", from->plain_http, "ca", from->ca, "\n",
 			  (const char *)b->node_ca.data ?: "", (int)b->node_ca.len);
 	char key[DIGEST_SIZE];
 	int r = layer_key(json_incref(request), key, err);
 
+	/* Keys are stored, and one that came of the password would let guesses be tested. */
+	if (r == 0 && json_object_set_new(request, "password", json_string(from->password)) < 0)
+		r = build_no_memory(err);
 	if (r == 0 && !from->pull && !b->force)
 		r = recall(b, key, err);
 	return r == 0 ? fetch(b, key, request, NULL, err) : MIN(r, 0);

@@ -128,7 +128,12 @@ static void no_step_runs_where_a_password_has_been(void **state)
 	assert_story(RECIPE(IMAGE ",'username':'u','password':'secret'", RUN("a")),
 		     "sandbox pull unpack unpack sandbox layer1 mount run");
 	assert_null(strstr((char *)rig.log.data, "secret"));
-	assert_story(RECIPE(IMAGE ",'username':'u','password':'guess'", ""), "sandbox pull");
+	assert_string_equal(json_string_value(
+				    json_object_get(json_array_get(rig.requests, 0), "password")),
+			    "secret");
+	/* No key depends on it. */
+	assert_story(RECIPE(IMAGE ",'username':'u','password':'new'", ""), "");
+	assert_story(RECIPE(IMAGE, ""), "sandbox pull");
 }
 
 static void settings_alone_need_no_sandbox(void **state)
