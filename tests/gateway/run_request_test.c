@@ -158,7 +158,7 @@ static void sizes_pass_at_the_limit_and_fail_one_past_it(void **state)
 		{ "{'argv':['", "']}", AGENT_STRINGS_MAX - 1, PROBLEM_INVALID_REQUEST, "524288" },
 		{ "{'argv':['a'],'env':{'A':'", "'}}", AGENT_STRINGS_MAX - 3,
 		  PROBLEM_INVALID_REQUEST, "524288" },
-		{ "{'argv':['a'],'template':'", "'}", 63, PROBLEM_INVALID_REQUEST, "63" },
+		{ "{'argv':['a'],'template':'", "'}", 127, PROBLEM_INVALID_REQUEST, "127" },
 		{ "{'argv':['a'],'user':'", "'}", 32, PROBLEM_INVALID_REQUEST, "32" },
 		{ "{'argv':['a'],'files':{'", "':''}}", 4095, PROBLEM_INVALID_REQUEST, "4095" },
 		{ "{'argv':['a'],'collect':['", "']}", 4095, PROBLEM_INVALID_REQUEST, "4095" },
