@@ -13,7 +13,7 @@ import pytest
 from harness.base import DEADLINE_S, KIB, MIB, wait_for
 from harness.client import chunk
 from harness.sandbox import Sandbox, call
-from harness.tunnel import client_env
+from harness.tunnel import client_env, forwarded
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 ADDRESSES = {8001: "127.0.0.1", 8002: "[::1]", 8003: "127.0.0.2", 8004: "0.0.0.0"}
@@ -91,20 +91,6 @@ def echoed(client, data):
     client.socket.sendall(data)
     with client.socket.makefile("rb") as stream:
         return stream.read(len(data))
-
-
-@contextmanager
-def forwarded(node, box, port):
-    """A plain connection, through `kiln forward`."""
-    command = [node.lab.kiln, "forward", box.id, f"0:{port}"]
-    with subprocess.Popen(command, env=client_env(node), stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout
-            host, local = process.stdout.readline().decode().split()[0].rsplit(":", 1)
-            with socket.create_connection((host, int(local)), DEADLINE_S) as connection:
-                yield connection
-        finally:
-            process.kill()
 
 
 @pytest.mark.parametrize("port", ADDRESSES, ids=list(ADDRESSES.values()))

@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import socket
 import subprocess
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
@@ -13,7 +15,7 @@ from urllib.parse import urlsplit
 from harness.base import DEADLINE_S, Json
 from harness.certs import Identity
 from harness.node import Node
-from harness.sandbox import Answer
+from harness.sandbox import Answer, Sandbox
 
 
 def client_env(node: Node, identity: Identity | None = None) -> dict[str, str]:
@@ -79,3 +81,17 @@ class Tunnel:
             connection.request(method, path, json.dumps(body) if body else None, headers or {})
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read())
+
+
+@contextmanager
+def forwarded(node: Node, box: Sandbox, port: int) -> Iterator[socket.socket]:
+    """A plain connection, through `kiln forward`."""
+    command = [str(node.lab.kiln), "forward", box.id, f"0:{port}"]
+    with subprocess.Popen(command, env=client_env(node), stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            host, local = process.stdout.readline().decode().split()[0].rsplit(":", 1)
+            with socket.create_connection((host, int(local)), DEADLINE_S) as connection:
+                yield connection
+        finally:
+            process.kill()

@@ -1,0 +1,26 @@
+# base with Docker and FUSE (docs/containers.md).
+format: 1
+memory: 2G
+cpus: 2
+disk: 20G
+warm: 0
+user: user
+env:
+  LANG: C.UTF-8
+  PYTHONUNBUFFERED: "1"
+  # As in base.
+  NODE_EXTRA_CA_CERTS: ""
+  NODE_USE_SYSTEM_CA: "1"
+services:
+  # In each clone, so that no two share the daemon's id, its addresses or its random numbers.
+  - run: [dockerd, --group, user]
+    ready: [curl, -fsS, --unix-socket, /run/docker.sock, "http://localhost/_ping"]
+    start: clone
+    user: root
+    restart: true
+prepare:
+  - [docker, --version]
+  - [dockerd, --version]
+  - [containerd, --version]
+rehearse:
+  - [bash, -l, -c, "true"]
