@@ -16,9 +16,9 @@ default_template: tiny
 pool: {extra_warm: 0}
 templates:
   tiny: {warm: 0}
-  base: {warm: 0}
+  base: {warm: 0, snapshot: false}
 """
-COMMAND_MS = 600_000
+COMMAND_MS = 240_000
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness.base import DEADLINE_S, KIB, MIB, wait_for
+from harness.base import KIB, MIB, wait_for
 from harness.client import chunk
 from harness.sandbox import Sandbox, call
-from harness.tunnel import client_env, forwarded
+from harness.tunnel import forwarded
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 ADDRESSES = {8001: "127.0.0.1", 8002: "[::1]", 8003: "127.0.0.2", 8004: "0.0.0.0"}

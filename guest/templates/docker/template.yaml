@@ -11,8 +11,14 @@ env:
   # As in base.
   NODE_EXTRA_CA_CERTS: ""
   NODE_USE_SYSTEM_CA: "1"
+# In each clone, so that no two share the daemon's id, its addresses or its random numbers.
 services:
-  # In each clone, so that no two share the daemon's id, its addresses or its random numbers.
+  # dockerd could start this itself, but would give it only 15 s.
+  - run: [containerd]
+    ready: [test, -S, /run/containerd/containerd.sock]
+    start: clone
+    user: root
+    restart: true
   - run: [dockerd, --group, user]
     ready: [curl, -fsS, --unix-socket, /run/docker.sock, "http://localhost/_ping"]
     start: clone
