@@ -1,7 +1,6 @@
 #include "lib/file.h"
 
 #include <fcntl.h>
-#include <linux/btrfs.h>
 #include <linux/fs.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -130,16 +129,4 @@ int file_clone(int from, int to)
 			return n < 0 ? -errno : -EIO;
 	}
 	return errno == ENXIO ? 0 : -errno;
-}
-
-int file_commit(int dir)
-{
-	uint64_t transaction;
-	int r = ioctl(dir, BTRFS_IOC_START_SYNC, &transaction);
-
-	if (r == 0)
-		r = ioctl(dir, BTRFS_IOC_WAIT_SYNC, &transaction);
-	else if (errno == ENOTTY)
-		r = fsync(dir);
-	return r < 0 ? -errno : 0;
 }
