@@ -11,14 +11,15 @@ from harness.tunnel import forwarded
 
 pytestmark = pytest.mark.slow
 
+# The pool has room for one sandbox of docker, so no second daemon starts beside the tests.
 CONFIG = """\
 default_template: tiny
-pool: {extra_warm: 0}
+pool: {memory: 1700M, extra_warm: 0}
 templates:
-  tiny: {warm: 0}
+  tiny: {warm: 0, snapshot: false}
   base: {warm: 0, snapshot: false}
 """
-COMMAND_MS = 240_000
+COMMAND_MS = 600_000
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 
@@ -52,8 +53,8 @@ class Site:
 
 @pytest.fixture(scope="module")
 def node(lab, whole_internet):
-    with Node(lab, CONFIG + whole_internet.config, memory="8G") as node:
-        add_template(node, "docker", "--warm", "1")
+    with Node(lab, CONFIG + whole_internet.config, memory="3G") as node:
+        add_template(node, "docker", "--warm", "1", "--cpus", "1", "--memory", "1G")
         with node.client() as client:
             wait_for(lambda: client.status()["slots"]["warm"], "the daemon to start", 600)
         yield node
@@ -73,8 +74,9 @@ def web(site):
     """A container of that name on the network `own`, which publishes its port 80 as 8080."""
     site.run("""
         docker network create own
-        docker run -d --name web --network own -p 8080:80 $IMAGE sh -c '
-            echo web >/tmp/index.html; httpd -h /tmp; while :; do echo >>/tmp/ticks; sleep 1; done'
+        docker run -d --name web --network own -p 8080:80 -v /:/host:ro,rslave \
+            --memory 64m --cpus 0.9 --pids-limit 50 $IMAGE sh -c '
+            echo web >/tmp/index.html; httpd -h /tmp; sleep 10000'
         until curl -sf localhost:8080; do sleep 1; done
     """)
 
@@ -84,27 +86,29 @@ def fuse(site):
     site.run("mkdir real seen; echo one >real/a; bindfs --no-allow-other real seen")
 
 
-def test_user_runs_an_image_on_overlays_and_within_limits(site):
-    script = """
-        id -un; docker info -f '{{.Driver}}'
-        docker run --rm --memory 64m --cpus 0.5 --pids-limit 50 -v /:/host:ro,rslave $IMAGE sh -c '
-            cd /sys/fs/cgroup; cat memory.max cpu.max pids.max /host/sys/fs/cgroup/docker/cpu.weight'
-    """
-    assert site.words(script) == ["user", "overlay2", str(64 * MIB), "50000", "100000", "50", "25"]
-
-
 @pytest.mark.parametrize("network", ["bridge", "own"])
-def test_containers_obey_the_sandboxs_rules(site, web, network):
+def test_containers_obey_the_sandboxs_rules(request, site, network):
+    if network == "own":
+        request.getfixturevalue("web")
+    enter = {"bridge": "run --rm $IMAGE", "own": "exec web"}[network]
     result = site.run(f"""
         sudo iptables -S FORWARD | head -1
-        docker run --rm --network {network} $IMAGE sh -c "
-            wget -qO- $ALLOWED; wget -qO- $ALLOWED:81; wget -qO- $OTHER; true"
+        docker {enter} sh -c "wget -qO- $ALLOWED; wget -qO- $ALLOWED:81; wget -qO- $OTHER; true"
     """)
     assert result["stdout"] == "-P FORWARD DROP\nok\n", result
     assert "Connection refused" in result["stderr"]
     denied = [(each["host"], each.get("port")) for each in result["denied"]]
     assert denied == [(site.allowed.name, 81), (site.other.name, None)]
     assert [server.connections for server in site.closed] == [0, 0]
+
+
+def test_user_runs_a_container_on_an_overlay_and_within_limits(site, web):
+    script = """
+        id -un; awk '$2 ~ "^/var/lib/docker/overlay2/" { print $3 }' /proc/mounts
+        cd /sys/fs/cgroup/docker; cat */memory.max */cpu.max */pids.max cpu.weight
+    """
+    limits = [str(64 * MIB), "90000", "100000", "50", "25"]
+    assert site.words(script) == ["user", "overlay", *limits]
 
 
 def test_containers_reach_each_other_and_published_ports(node, site, web):
@@ -154,7 +158,7 @@ def test_a_container_trusts_egress_once_it_has_the_bundle(site):
 
 def test_a_container_that_takes_all_memory_is_the_one_that_dies(site, web):
     script = """
-        docker run --rm $IMAGE dd if=/dev/zero of=/dev/null bs=2000M count=1 || echo $?
+        docker run --rm $IMAGE dd if=/dev/zero of=/dev/null bs=1000M count=1 || echo $?
         curl -s localhost:8080
     """
     assert site.words(script) == ["137", "web"]
@@ -167,7 +171,7 @@ def test_user_mounts_fuse_and_the_file_api_sees_into_it(site, fuse):
 
 
 def test_containers_and_a_busy_fuse_mount_outlast_a_checkpoint_and_a_pause(site, web, fuse):
-    site.run("while :; do cp seen/a seen/c; done >/dev/null 2>&1 & echo $! >busy")
+    site.run("while :; do read -r line <seen/a; done >/dev/null 2>&1 & echo $! >busy")
     site.box.checkpoint()
     site.box.pause()
     site.box.resume()
@@ -176,10 +180,11 @@ def test_containers_and_a_busy_fuse_mount_outlast_a_checkpoint_and_a_pause(site,
 
 
 def test_images_and_containers_outlast_a_boot_from_the_disk(site, web):
+    site.run("docker exec web touch /tmp/kept")
     site.box.pause(disk_only=True)
     site.box.resume()
     script = """
         until docker start web; do sleep 1; done
-        docker exec web sh -c "test -s /tmp/ticks && wget -qO- $ALLOWED"
+        docker exec web sh -c "test -e /tmp/kept && wget -qO- $ALLOWED"
     """
     assert site.words(script) == ["web", "ok"]

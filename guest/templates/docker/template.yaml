@@ -24,9 +24,7 @@ services:
     start: clone
     user: root
     restart: true
-prepare:
-  - [docker, --version]
-  - [dockerd, --version]
-  - [containerd, --version]
+    # Under emulation it takes minutes.
+    timeout: 10m
 rehearse:
   - [bash, -l, -c, "true"]
