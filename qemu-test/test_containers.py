@@ -32,7 +32,7 @@ def test_traffic_from_behind_a_bridge_obeys_the_sandboxs_rules(node, internet):
 def test_an_engine_that_is_installed_later_finds_a_place_for_its_overlays(client):
     script = """
         test -w /dev/fuse
-        sudo sh -c 'for d in /var/lib/docker /var/lib/containerd /var/lib/containers/storage /srv; do
+        sudo sh -c 'for d in /var/lib/docker /var/lib/containerd /var/lib/containers/* /srv; do
             cd $d; mkdir l u w
             mount -t overlay -o lowerdir=l,upperdir=u,workdir=w overlay l 2>/dev/null && echo $d
         done; findmnt -no PROPAGATION /'

@@ -1,5 +1,7 @@
 """Debian's Docker and a FUSE file system, in the docker template."""
 
+import time
+
 import pytest
 
 from harness import oci
@@ -56,7 +58,8 @@ def node(lab, whole_internet):
     with Node(lab, CONFIG + whole_internet.config, memory="3G") as node:
         add_template(node, "docker", "--warm", "1", "--cpus", "1", "--memory", "1G")
         with node.client() as client:
-            wait_for(lambda: client.status()["slots"]["warm"], "the daemon to start", 600)
+            # Asking often would take the node's CPU from it.
+            wait_for(lambda: client.status()["slots"]["warm"] or time.sleep(2), "dockerd", 900)
         yield node
 
 

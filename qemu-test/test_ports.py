@@ -4,9 +4,7 @@ import base64
 import hashlib
 import random
 import socket
-import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 
