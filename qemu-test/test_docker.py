@@ -56,7 +56,7 @@ class Site:
 @pytest.fixture(scope="module")
 def node(lab, whole_internet):
     with Node(lab, CONFIG + whole_internet.config, memory="3G") as node:
-        add_template(node, "docker", "--warm", "1", "--cpus", "1", "--memory", "1G")
+        add_template(node, "docker", "--warm", "1", "--memory", "1G")
         with node.client() as client:
             # Asking often would take the node's CPU from it.
             wait_for(lambda: client.status()["slots"]["warm"] or time.sleep(2), "dockerd", 900)
@@ -168,7 +168,10 @@ def test_a_container_that_takes_all_memory_is_the_one_that_dies(site, web):
 
 
 def test_user_mounts_fuse_and_the_file_api_sees_into_it(site, fuse):
-    script = "echo two >seen/b; cat seen/a real/b; findmnt -no FSTYPE seen"
+    script = """
+        echo two >seen/b; cat seen/a real/b; findmnt -no FSTYPE seen
+        mkdir brief; bindfs real brief; fusermount3 -u brief; ls brief
+    """
     assert site.words(script) == ["one", "two", "fuse"]
     assert site.box.call("GET", "/files", path="/home/user/seen/a").body == b"one\n"
 

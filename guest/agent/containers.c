@@ -70,6 +70,8 @@ int containers_prepare(struct error *err)
 	/* A root without it has no engine, and no package manager that could bring one. */
 	if (access(STATE, F_OK) < 0)
 		return 0;
+	/* fusermount looks there for whose a mount is. An image that has its own keeps it. */
+	(void)!symlink("../proc/self/mounts", "/etc/mtab");
 	for (size_t i = 0; i < ARRAY_LEN(stores); i++)
 		lay_store(&stores[i]);
 	return cgroups_add_top("docker", err);

@@ -1,7 +1,7 @@
 # base with Docker and FUSE (docs/containers.md).
 format: 1
 memory: 2G
-cpus: 2
+cpus: 1
 disk: 20G
 warm: 0
 user: user
