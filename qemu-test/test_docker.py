@@ -22,6 +22,7 @@ templates:
   base: {warm: 0, snapshot: false}
 """
 COMMAND_MS = 600_000
+LIFE_MS = 3_600_000
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 
@@ -38,7 +39,7 @@ class Site:
         # With a path in the rule, egress ends TLS.
         allow = [f"{self.registry.name}/v2", f"{self.allowed.name}:80", f"{self.allowed.name}:443/"]
         env = {"IMAGE": image, "ALLOWED": self.allowed.name, "OTHER": self.other.name}
-        fields = {"network": {"allow": allow}, "env": env, "timeout_ms": 3_600_000}
+        fields = {"network": {"allow": allow}, "env": env, "timeout_ms": LIFE_MS}
         self.box = Sandbox(node, template="docker", **fields)
 
     def run(self, script, **fields):
@@ -160,8 +161,9 @@ def test_a_container_trusts_egress_once_it_has_the_bundle(site):
 
 
 def test_a_container_that_takes_all_memory_is_the_one_that_dies(site, web):
+    """It asks for a little less than the guest has, or malloc() would refuse."""
     script = """
-        docker run --rm $IMAGE dd if=/dev/zero of=/dev/null bs=1000M count=1 || echo $?
+        docker run --rm $IMAGE dd if=/dev/zero of=/dev/null bs=960M count=1 || echo $?
         curl -s localhost:8080
     """
     assert site.words(script) == ["137", "web"]
@@ -180,7 +182,7 @@ def test_containers_and_a_busy_fuse_mount_outlast_a_checkpoint_and_a_pause(site,
     site.run("while :; do read -r line <seen/a; done >/dev/null 2>&1 & echo $! >busy")
     site.box.checkpoint()
     site.box.pause()
-    site.box.resume()
+    site.box.resume(timeout_ms=LIFE_MS)
     script = "kill $(cat busy); cat seen/a; docker exec web wget -qO- http://localhost $ALLOWED"
     assert site.words(script) == ["one", "web", "ok"]
 
@@ -188,7 +190,7 @@ def test_containers_and_a_busy_fuse_mount_outlast_a_checkpoint_and_a_pause(site,
 def test_images_and_containers_outlast_a_boot_from_the_disk(site, web):
     site.run("docker exec web touch /tmp/kept")
     site.box.pause(disk_only=True)
-    site.box.resume()
+    site.box.resume(timeout_ms=LIFE_MS)
     script = """
         until docker start web; do sleep 1; done
         docker exec web sh -c "test -e /tmp/kept && wget -qO- $ALLOWED"
