@@ -71,6 +71,8 @@ def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
                 assert last == f"w{(COUNT - 1) % BAKES}\n"
     ratios = {}
     for name, few in samples[one].items():
-        ratios[name] = median(samples[many][name]) / median(few)
-        print(f"{name}: {median(few):.3f} s with 1 template, x {ratios[name]:.2f} with {COUNT}")
+        # Other work only ever adds, and there are too few boots for a median to leave it out.
+        typical = min if name == "boot" else median
+        ratios[name] = typical(samples[many][name]) / typical(few)
+        print(f"{name}: {typical(few):.3f} s with 1 template, x {ratios[name]:.2f} with {COUNT}")
     assert max(ratios.values()) < SLOWER_MAX

@@ -137,5 +137,5 @@ def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
         assert client.output(WORD, template="idle") == "idle\n"
         assert box.output(WORD) == "used\n"
     wait_for(lambda: not bakes(node), "both to go, now that neither is in use")
-    assert len(node.probe.sh("ls /state/bakes").split()) == 1
+    wait_for(lambda: len(node.probe.sh("ls /state/bakes").split()) == 1, "only tiny's to be left")
     node.probe.sh("rm /state/filler")
