@@ -13,7 +13,7 @@ void enlistment_fields(struct wire *w, void *message)
 
 	wire_count(w, &e->index, TABLE_MAX - 1);
 	wire_u64(w, &e->token);
-	wire_u32(w, &e->party);
+	wire_u64(w, &e->party);
 	wire_count(w, &e->warm, SLOTS_MAX);
 	WIRE_TEXT(w, e->item);
 	WIRE_TEXT(w, e->source);

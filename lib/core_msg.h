@@ -172,7 +172,7 @@ struct revival {
 struct enlistment {
 	uint32_t index; /* from TEMPLATES_MAX on */
 	uint64_t token; /* never 0, and never used again */
-	uint32_t party; /* one party's bakes leave a turn for the others' */
+	uint64_t party; /* parties share no bake, and each leaves a turn for the others */
 	uint32_t warm;
 	/* Its root is that of a stored item, or if that is empty, of a template on the state disk. */
 	char item[ITEM_ID_SIZE];

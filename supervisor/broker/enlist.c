@@ -10,13 +10,13 @@
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/tell.h"
 
-/* FNV-1a. Two tenants that collide only share their turns. */
-static uint32_t party_of(const char *tenant)
+/* FNV-1a. Tenants' names are the operator's choice. */
+static uint64_t party_of(const char *tenant)
 {
-	uint32_t hash = 2166136261;
+	uint64_t hash = 0xcbf29ce484222325;
 
 	while (*tenant)
-		hash = (hash ^ (uint8_t)*tenant++) * 16777619;
+		hash = (hash ^ (uint8_t)*tenant++) * 0x100000001b3;
 	return hash;
 }
 

@@ -49,7 +49,7 @@ static struct post **make_room(struct broker *b)
 	return oldest;
 }
 
-static struct post *add(struct broker *b, struct span bytes, uint32_t party,
+static struct post *add(struct broker *b, struct span bytes, uint64_t party,
 			struct refusal *obstacle)
 {
 	struct post **place = make_room(b);

@@ -374,10 +374,11 @@ static bool hold_post(struct broker *b, const struct recruit *r, struct request 
 	return post_works(request, obstacle);
 }
 
-/* The configuration's templates come first, then users', then checkpoints. */
+/* The configuration's templates come first, then the tenant's own and its checkpoints, then shared ones. */
 static enum search search(struct broker *b, const struct broker_msg *m, struct request *request,
 			  struct refusal *obstacle)
 {
+	bool is_bare = !strchr(request->reference, ':');
 	struct refusal why;
 	struct recruit r;
 
@@ -387,9 +388,13 @@ static enum search search(struct broker *b, const struct broker_msg *m, struct r
 		return SEARCH_REFUSED;
 	if (catalog_defers(b, m))
 		return SEARCH_OVER;
-	if (library_resolve(b, m->peer.tenant, request->reference, &r, &why))
+	if (library_resolve(b, m->peer.tenant, request->reference, &r, &why)) {
+		if (is_bare && strcmp(r.tenant, m->peer.tenant) != 0 &&
+		    clone_request(b, m, request))
+			return SEARCH_OVER;
 		return hold_post(b, &r, request, obstacle) ? SEARCH_FOUND : SEARCH_REFUSED;
-	if (why.reason == REFUSED_NO_TEMPLATE && !strchr(request->reference, ':')) {
+	}
+	if (why.reason == REFUSED_NO_TEMPLATE && is_bare) {
 		if (clone_request(b, m, request))
 			return SEARCH_OVER;
 		/* Unless the name is known, and only lacks the default tag. */

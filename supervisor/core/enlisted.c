@@ -8,7 +8,6 @@
 struct recruit {
 	struct enlisted *all;
 	uint64_t token;
-	uint32_t party;
 	bool baked_again; /* after its bake was found to be no good, which happens only once */
 	char owner[sizeof(DEPOT_ITEMS "/") + TEMPLATE_NAME_SIZE];
 	struct template_plan plan;
@@ -79,8 +78,7 @@ static struct recruit *recruit_new(struct enlisted *all, const struct enlistment
 
 	if (!r)
 		return NULL;
-	*r = (struct recruit){ all, order->token, order->party,
-			       .bytes = BUF_INIT(CHANNEL_MESSAGE_MAX) };
+	*r = (struct recruit){ all, order->token, .bytes = BUF_INIT(CHANNEL_MESSAGE_MAX) };
 	if (wire_encode(enlistment_fields, order, &r->bytes) < 0 ||
 	    wire_decode(enlistment_fields, &copy, buf_span(&r->bytes)) < 0) {
 		recruit_free(r);
@@ -109,9 +107,11 @@ void enlisted_put(struct enlisted *all, const struct enlistment *order)
 		tell(all, order->index, order->token, "the node is out of memory");
 		return;
 	}
-	*t = (struct template){
-		.plan = &r->plan, .stage = STAGE_UNKNOWN, .files.cached = true, .recruit = r
-	};
+	*t = (struct template){ .plan = &r->plan,
+				.stage = STAGE_UNKNOWN,
+				.files.cached = true,
+				.recruit = r,
+				.party = order->party };
 	memcpy(t->files.item, order->item, sizeof(order->item));
 	all->end = MAX(all->end, order->index + 1);
 }
@@ -217,7 +217,7 @@ bool enlisted_may_bake(const struct enlisted *all, const struct template *t, uin
 		if (turn->template == t)
 			return false;
 		held += !is_free(turn);
-		own += !is_free(turn) && turn->party == t->recruit->party;
+		own += !is_free(turn) && turn->party == t->party;
 	}
 	return held < turns && own < turns - 1;
 }
@@ -229,7 +229,7 @@ void enlisted_begin_bake(struct enlisted *all, struct template *t)
 	while (!is_free(turn))
 		turn++;
 	turn->template = t;
-	turn->party = t->recruit->party;
+	turn->party = t->party;
 	turn->bake = t->files.bake = ++all->last_bake;
 }
 

@@ -17,7 +17,7 @@ struct store_turn {
 	struct job job;
 	/* Of a bake. */
 	uint64_t bake;
-	uint32_t party;
+	uint64_t party;
 };
 
 struct enlisted {

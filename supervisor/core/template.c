@@ -65,6 +65,8 @@ static void give_up(struct templates *all, struct template *t, const char *probl
 struct description {
 	char guest_id[DIGEST_SIZE];
 	struct template_plan plan;
+	uint64_t
+		party; /* what one tenant's start command made must not turn up in another's sandboxes */
 };
 
 /* The store adds the CPU and the node's kernel. */
@@ -75,13 +77,15 @@ static void description_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, d->guest_id);
 	WIRE_TEXT(w, d->plan.root_id);
 	sandbox_spec_fields(w, &d->plan.spec);
+	if (d->party)
+		wire_u64(w, &d->party);
 }
 
 int template_describe(const struct templates *all, const struct template *t, struct jail *jail,
 		      struct error *err)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(DESCRIPTION_MAX);
-	struct description d = { .plan = *t->plan };
+	struct description d = { .plan = *t->plan, .party = t->party };
 
 	memcpy(d.guest_id, all->guest_id, sizeof(d.guest_id));
 

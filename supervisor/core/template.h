@@ -28,6 +28,7 @@ struct template
 	enum template_stage stage;
 	struct template_files files;
 	struct recruit *recruit; /* NULL unless it is enlisted */
+	uint64_t party;		 /* its enlistment's */
 	bool bake_suspect;	 /* bake again, whatever the store has */
 	bool bake_fresh;	 /* made just now, so making it again will not help */
 	struct backoff slot_backoff;

@@ -108,6 +108,27 @@ static void removal_refuses_those_that_wait(void **state)
 	assert_true(core.queue.queue.count == 0 && core.enlisted[0].token == 0);
 }
 
+static void own_checkpoint_comes_before_a_shared_template_of_its_name(void **state)
+{
+	const struct sandbox_record source = create();
+
+	(void)state;
+	checkpoint(source.id, "app");
+	as_shared = true;
+	act_as("other", "operator");
+	build_template("app", NO_TAGS, "one");
+
+	uint64_t id = ask_for("app");
+
+	assert_int_equal(core.queue.queue.count, 1);
+	hang_up(id);
+	act_as("acme", "client");
+	id = ask_for("app");
+	depot_does_all();
+	assert_int_equal(core.revival_count, 1);
+	keep_created(played(id));
+}
+
 static void configured_template_has_the_default_tag_and_no_other(void **state)
 {
 	(void)state;
@@ -127,6 +148,7 @@ int main(void)
 		yard_test(failure_answers_for_a_while_and_then_a_request_has_it_tried_again),
 		yard_test(bake_goes_on_for_a_client_that_was_told_to_try_again),
 		yard_test(removal_refuses_those_that_wait),
+		yard_test(own_checkpoint_comes_before_a_shared_template_of_its_name),
 		yard_test(configured_template_has_the_default_tag_and_no_other),
 	};
 

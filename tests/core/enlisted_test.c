@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/file.h"
+#include "lib/sealed.h"
 #include "lib/store.h"
 #include "supervisor/core/cgroup.h"
 #include "supervisor/core/pool.h"
@@ -340,7 +341,7 @@ static void hanging_bakes_hold_up_neither_another_party_nor_anything_else(void *
 	now_ms += 300000;
 	tend();
 	expect(CORE_ENLISTED, FIRST + 2, 3);
-	assert_contains(heard.slot.why, "not ready in five minutes");
+	assert_contains(heard.slot.why, "not ready in 5 minutes");
 }
 
 static void bake_that_nobody_waits_for_lets_requests_pass(void **state)
@@ -383,6 +384,26 @@ static void new_plan_keeps_them_and_gives_them_what_warm_slots_it_leaves(void **
 	assert_int_equal(leaving, 1);
 }
 
+static void bake_is_shared_within_a_party_only(void **state)
+{
+	struct buf descriptions[3];
+
+	(void)state;
+	for (uint32_t i = 0; i < 3; i++) {
+		struct jail jail;
+
+		enlist(FIRST + i, i + 1, 1 + i / 2, 0);
+		assert_int_equal(template_describe(&pool.templates, at(FIRST + i), &jail, NULL), 0);
+		descriptions[i] = BUF_INIT(KIB);
+		assert_int_equal(sealed_read(jail.fds[STDIN_FILENO], &descriptions[i]), 0);
+		close(jail.fds[STDIN_FILENO]);
+	}
+	assert_true(span_equal(buf_span(&descriptions[0]), buf_span(&descriptions[1])));
+	assert_false(span_equal(buf_span(&descriptions[0]), buf_span(&descriptions[2])));
+	for (size_t i = 0; i < 3; i++)
+		buf_done(&descriptions[i]);
+}
+
 static void end_of_the_broker_leaves_nothing(void **state)
 {
 	(void)state;
@@ -414,6 +435,7 @@ int main(void)
 		pool_test(hanging_bakes_hold_up_neither_another_party_nor_anything_else),
 		pool_test(bake_that_nobody_waits_for_lets_requests_pass),
 		pool_test(new_plan_keeps_them_and_gives_them_what_warm_slots_it_leaves),
+		pool_test(bake_is_shared_within_a_party_only),
 		pool_test(end_of_the_broker_leaves_nothing),
 	};
 
