@@ -67,9 +67,11 @@ static uint32_t count_running(const struct broker *b, const struct peer *peer)
 	return count;
 }
 
-static bool has_place(const struct broker *b)
+static bool has_place(const struct broker *b, const struct peer *peer)
 {
-	return count_running(b, NULL) < works_running_max(b->node.machine.cpus);
+	return count_running(b, NULL) < (count_running(b, peer) > 0 ?
+						 works_running_max(b->node.machine.cpus) :
+						 WORKS_RUNNING_MAX);
 }
 
 static struct work *work_new(struct broker *b, const struct build *build, const char *digest,
@@ -98,7 +100,7 @@ static struct work *work_new(struct broker *b, const struct build *build, const 
 	memcpy(w->owner, build->owner, sizeof(w->owner));
 	memcpy(w->name, build->status.name, sizeof(w->name));
 	memcpy(w->digest, digest, sizeof(w->digest));
-	if (!has_place(b))
+	if (!has_place(b, &w->peer))
 		build_log_put(w->log, BUILD_LEVEL_INFO, 0,
 			      span_text("Waiting for one of the node's other builds to end"));
 	list_append(&b->builds.works, &w->node);
@@ -204,7 +206,7 @@ uint64_t works_tend(struct broker *b)
 
 	snprintf(overdue, sizeof(overdue), "it was stopped after %llu minutes, which is the limit",
 		 BUILD_TIME_MAX_MS / 60000);
-	for (struct work *w; has_place(b) && (w = next_in_turn(b));)
+	for (struct work *w; (w = next_in_turn(b)) && has_place(b, &w->peer);)
 		run(b, w);
 	list_for_each(struct work, w, &b->builds.works) {
 		if (monotonic_ms() < w->deadline_ms)

@@ -31,7 +31,10 @@ struct work {
 	bool naming;		    /* its name is on the way to the disk, so nothing can stop it */
 };
 
-/* How many run at once. Core has room for some more, which have been ended and are not yet gone. */
+/* Core has room for some more, which have been ended and are not yet gone. */
+#define WORKS_RUNNING_MAX (BUILDS_MAX - 2)
+
+/* How many run at once. Past that, only a tenant's first does, so that nobody can hold every place. */
 static inline uint32_t works_running_max(uint32_t cpus)
 {
 	return MIN(MAX(cpus / 2, 2), BUILDS_MAX * 3 / 4);

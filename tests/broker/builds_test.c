@@ -133,25 +133,31 @@ static void builds_that_differ_in_name_size_recipe_or_tenant_do_not_join(void **
 
 static void tenants_take_turns_for_the_places(void **state)
 {
-	static const char *const tenants[] = { "a", "a", "a", "a", "a", "b", "b", "c" };
-	static const size_t turns[] = { 0, 1, 5, 2, 7, 6, 3, 4 };
-	struct build_status builds[ARRAY_LEN(tenants)];
-	int running[2];
+	/* A tenant's first starts although the two places are taken, until the node's limit. */
+	char tenants[] = "aaabcdefghijklmnno";
+	struct build_status builds[sizeof(tenants) - 1];
+	int running[ARRAY_LEN(builds)];
+	/* Which build fails, and which then starts. */
+	static const int turns[][2] = { { 0, 15 }, { 3, 17 }, { 1, 2 }, { 15, 16 } };
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_LEN(tenants); i++) {
-		act_as(tenants[i], "client");
+	for (size_t i = 0; i < ARRAY_LEN(builds); i++) {
+		act_as((char[]){ tenants[i], '\0' }, "client");
 		builds[i] = submit("app", NO_TAGS, "");
-		if (i < ARRAY_LEN(running))
-			running[i] = take_hand();
+		running[i] = i != 2 && i <= WORKS_RUNNING_MAX ? take_hand() : -1;
 		assert_int_equal(core.build.count, 0);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(turns); i++) {
-		hand_says(running[i % 2], (struct build_msg){ BUILD_FAIL, .problem = "its turn" });
-		act_as(tenants[turns[i]], "client");
-		assert_failed(builds[turns[i]].id, "its turn");
-		if (i + 2 < ARRAY_LEN(turns))
-			running[i % 2] = take_hand();
+		int ending = turns[i][0];
+
+		hand_says(running[ending], (struct build_msg){ BUILD_FAIL, .problem = "its turn" });
+		act_as((char[]){ tenants[ending], '\0' }, "client");
+		assert_failed(builds[ending].id, "its turn");
+		running[turns[i][1]] = take_hand();
+	}
+	for (size_t i = 0; i < ARRAY_LEN(builds); i++) {
+		act_as((char[]){ tenants[i], '\0' }, "client");
+		cancel_build(builds[i].id);
 	}
 }
 

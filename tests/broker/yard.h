@@ -19,7 +19,7 @@ static struct template_size asked_size;
 
 static struct buf setup_script = { .max = SCRIPT_MAX }, rehearsal = { .max = SCRIPT_MAX };
 static struct channel_fds handed; /* with the last answer to a kiln-build */
-static int hands[SERIALS], hand_count;
+static int hands[2 * BUILDS_MAX], hand_count;
 
 static inline void act_as(const char *tenant, const char *role)
 {
@@ -231,7 +231,7 @@ static inline int take_hand(void)
 
 	assert_int_equal(core.build.count, 3);
 
-	int *hand = &hands[hand_count++ % SERIALS];
+	int *hand = &hands[hand_count++ % ARRAY_LEN(hands)];
 
 	close_fd(hand);
 	*hand = take_fd(&core.build.fd[0]);
@@ -385,7 +385,7 @@ static inline int start_yard(void **state)
 static inline int stop_yard(void **state)
 {
 	channel_fds_done(&handed);
-	for (size_t i = 0; i < SERIALS; i++)
+	for (size_t i = 0; i < ARRAY_LEN(hands); i++)
 		close_fd(&hands[i]);
 	return stop_scene(state);
 }
