@@ -166,6 +166,14 @@ def test_bomb_fails_before_it_is_written(tmp_path, compression):
     assert (tmp_path / "zeros").stat().st_size == 5 * MIB
 
 
+def test_old_base_is_named_as_the_cause(tmp_path, monkeypatch):
+    packed = oci.compress(tar(), "zstd")
+    apply(tmp_path, packed)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Failure, match="base has no zstd"):
+        apply(tmp_path, packed)
+
+
 def test_bomb_after_the_end_of_the_archive_fails(tmp_path, monkeypatch):
     monkeypatch.setattr("guest.builder.tar.FREE_BYTES", MIB)
     apply(tmp_path, gzip.compress(tar() + bytes(MIB)))
@@ -268,6 +276,8 @@ def test_pull_with_a_login_an_own_ca_and_an_index(builder, internet, tmp_path_fa
     assert builder.pull(name, **good)["env"] == ["A=1"]
     with builder.mounted() as root:
         assert names(root) == ["a", "b"]
+    with LocalBuilder(tmp_path_factory.mktemp("b")) as other, pytest.raises(Problem, match="auth"):
+        other.pull(name, ca=good["ca"])
     for change, problem in [
         ({"ca": ""}, "give the registry's CA"),
         ({"password": "x"}, "password"),

@@ -15,6 +15,17 @@ class Failure(Exception):
     """Ends the build. Its text is for the user."""
 
 
+def tool(name: str) -> str:
+    """The path of a program that `base` has not always had."""
+    for directory in os.get_exec_path():
+        if os.access(f"{directory}/{name}", os.X_OK):
+            return f"{directory}/{name}"
+    raise Failure(
+        f"the node's template base has no {name}: its state disk was made by an older kiln. "
+        "Use a new state disk, or import an archive with gzip layers"
+    )
+
+
 class Upload(io.RawIOBase):
     """The bytes that follow a request."""
 

@@ -3,6 +3,7 @@
 Layers stream through pipes, so only those that are asked for are fetched, and none is stored.
 """
 
+import base64
 import io
 import json
 import os
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import image
-from .channel import KIB, Failure, Json
+from .channel import KIB, Failure, Json, tool
 
 REPLY_MAX = 64 * KIB
 HINTS = {
@@ -29,6 +30,14 @@ def _with_hint(problem: str) -> str:
     return next((f"{problem}; {hint}" for sign, hint in HINTS.items() if sign in problem), problem)
 
 
+def _logins(request: Json) -> bytes:
+    """As containers-auth.json has them."""
+    first, slash, _ = request["name"].partition("/")
+    host = first if slash and re.search("[.:A-Z]|^localhost$", first) else "docker.io"
+    login = base64.b64encode(f"{request['username']}:{request['password']}".encode()).decode()
+    return json.dumps({"auths": {host: {"auth": login}} if request["username"] else {}}).encode()
+
+
 class RegistryImage:
     def __init__(self, request: Json, directory: str) -> None:
         """The directory is empty, and this image's own."""
@@ -36,17 +45,19 @@ class RegistryImage:
         if request["ca"].strip():
             with open(f"{directory}/ca.crt", "w") as file:
                 file.write(request["ca"])
-        if request["username"]:
-            options.append(f"--creds={request['username']}:{request['password']}")
-        else:
-            options.append("--no-creds")
+        # Arguments are for all accounts to read.
+        logins = os.memfd_create("logins")
+        os.write(logins, _logins(request))
+        options.append(f"--authfile=/proc/self/fd/{logins}")
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._skopeo = subprocess.Popen(
-                ["skopeo", "--insecure-policy", "experimental-image-proxy", *options],
+                [tool("skopeo"), "--insecure-policy", "experimental-image-proxy", *options],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
+                pass_fds=[logins],
             )
+        os.close(logins)
         # skopeo refuses a tag beside a digest, and Docker ignores it.
         name = re.sub(r":[^:/@]+@", "@", request["name"])
         self._call("Initialize")

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self, cast
 
-from .channel import CHUNK, MIB, Failure
+from .channel import CHUNK, MIB, Failure, tool
 
 # An archive may unpack to so much, and so many times its own size.
 FREE_BYTES, RATIO_MAX = 512 * MIB, 200
@@ -32,7 +32,7 @@ def shown(name: str) -> str:
 @contextmanager
 def _through_zstd(source: io.BufferedReader) -> Iterator[Read]:
     pipe = subprocess.PIPE
-    with subprocess.Popen(["zstd", "-dcq"], stdin=pipe, stdout=pipe, stderr=pipe) as zstd:
+    with subprocess.Popen([tool("zstd"), "-dcq"], stdin=pipe, stdout=pipe, stderr=pipe) as zstd:
         packed, unpacked, complaint = zstd.stdin, zstd.stdout, zstd.stderr
         assert packed and unpacked and complaint
 

@@ -152,6 +152,9 @@ static void read_image(struct reader *r, struct recipe_source *from)
 	from->name = name(r, "image", RECIPE_IMAGE_MAX, "._-/:@[]");
 	if (strstr(from->name, "://"))
 		refuse(r, -EINVAL, "image", "write it as HOST/REPOSITORY:TAG, with no scheme");
+	if (strchr(strchrnul(from->name, '@'), '/'))
+		refuse(r, -EINVAL, "image",
+		       "a login goes in username and password, not before an @");
 	from->username = text(r, "username", RECIPE_TEXT_MAX);
 	from->password = text(r, "password", RECIPE_TEXT_MAX);
 	if (from->password[0])

@@ -151,6 +151,7 @@ static void announce(struct build *b, uint32_t number, const struct recipe_step 
 	char words[2 * TITLE_SIZE] = "";
 	size_t len = 0;
 
+	last += strspn(last, " \t\r\n");
 	for (size_t i = 0; i < json_array_size(list) && len < sizeof(words); i++) {
 		const json_t *item = json_array_get(list, i);
 

@@ -55,6 +55,7 @@ static void mistakes_are_named(void **state)
 		{ "{'from':{'scratch':false}}", "just one" },
 		{ "{'from':{'scratch':true},'x\\u001b':1}", "x\\x1b: there is no such field" },
 		{ "{'from':{'image':'docker://a'}}", "no scheme" },
+		{ "{'from':{'image':'u:p@host/a'}}", "a login goes in username" },
 		{ "{'from':{'image':'a b'}}", "from.image: it may hold only" },
 		{ "{'from':{'image':'a','password':'p'}}", "from.username: it is missing" },
 		{ "{'from':{'image':'a','ca':'x'}}", "PEM" },
