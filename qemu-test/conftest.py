@@ -27,6 +27,7 @@ lab_key = pytest.StashKey[Lab]()
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: too slow for `make test`")
     config.addinivalue_line("markers", "soak: boots many nodes")
+    config.addinivalue_line("markers", "first: runs before the shared node's other tests")
     config.addinivalue_line("markers", "last: runs after the shared node's other tests")
     try:
         require_isolation()
@@ -37,7 +38,11 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """The shared node's tests come first, because starting another node stops it."""
     items.sort(
-        key=lambda item: ("shared_node" not in item.fixturenames, "last" in item.keywords),
+        key=lambda item: (
+            "shared_node" not in item.fixturenames,
+            "first" not in item.keywords,
+            "last" in item.keywords,
+        ),
     )
 
 

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness.base import DEADLINE_S, MIB, wait_for
-from harness.interpreter import SOURCE, Interpreter
+from harness.interpreter import AS_THE_AGENT_DOES, SOURCE, Interpreter
 
 PLOT = "import matplotlib.pyplot as plt, pandas as pd, numpy as np\n"
 
@@ -299,7 +299,7 @@ def run_code(server, code, **options):
     default = json.loads(server.ask("GET", "/contexts")[1])[0]["id"]
     server.ask("POST", f"/contexts/{default}/restart")
     return subprocess.run(
-        [SOURCE / "run-code", "python3", ".kiln-code.py"],
+        [*AS_THE_AGENT_DOES, SOURCE / "run-code", "python3", ".kiln-code.py"],
         cwd=server.home,
         env=server.env | {"A": "run"},
         capture_output=True,

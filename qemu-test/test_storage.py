@@ -45,6 +45,8 @@ def pause(node, box):
     return f"{ITEMS}/{new}"
 
 
+# Once builds have left a cache, a full disk drops that, and the save may fit after all.
+@pytest.mark.first
 def test_save_that_does_not_fit_leaves_its_sandbox_running_and_the_next_is_complete(node, client):
     with Sandbox(node) as box:
         box.output(f"{write(1, *MARKS)}; {BULK}")
@@ -153,7 +155,7 @@ def test_death_in_the_middle_of_a_pause_leaves_one_sandbox_or_none(node, client,
 @pytest.mark.slow
 def test_archives_move_to_a_node_that_lacks_their_template(lab):
     with (
-        Node(lab, TINY_ONLY + "  roomy: {from: tiny, disk: 11G}\n") as node,
+        Node(lab, TINY_ONLY + "  roomy: {from: tiny, disk: 21G}\n") as node,
         node.client() as client,
     ):
         make_volume(client, "project")
@@ -171,9 +173,9 @@ def test_archives_move_to_a_node_that_lacks_their_template(lab):
         with node.client() as client:
             refused = import_archive(client, sandbox)
             assert refused.error == (507, "over_quota")
-            assert "a disk of 11264 MiB" in refused.message
+            assert "a disk of 21504 MiB" in refused.message
             wait_for(lambda: not items(node) and is_tidy(node), "the import to be deleted")
-        node.config = TINY_ONLY + "  other: {from: tiny, disk: 11G}\nstorage: {quota: 1G}\n"
+        node.config = TINY_ONLY + "  other: {from: tiny, disk: 21G}\nstorage: {quota: 1G}\n"
         node.down()
         node.up()
         with node.client() as client:

@@ -16,6 +16,8 @@ from harness.base import DEADLINE_S, Json, wait_for
 from harness.node import BUILD
 
 TEMPLATE = "code-interpreter-v1"
+# A background job of a shell ignores SIGINT and SIGQUIT, and so would all that it starts.
+AS_THE_AGENT_DOES = ("env", "--default-signal")
 SOURCE = BUILD.parent / "guest/templates" / TEMPLATE / "files/usr/lib/kiln"
 
 
@@ -64,7 +66,7 @@ class Interpreter:
         }
         options = ["--port", str(self.port), "--run-dir", str(root), "--user", user]
         self.process = subprocess.Popen(
-            [sys.executable, "-u", "-m", "kiln_interpreter", *options],
+            [*AS_THE_AGENT_DOES, sys.executable, "-u", "-m", "kiln_interpreter", *options],
             cwd=SOURCE,
             env=self.env,
             stdin=subprocess.DEVNULL,

@@ -87,7 +87,7 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_DAMAGED] = { 500, "{'code':'damaged'}" },
 		[REFUSED_OTHER_CPU] = { 409, "{'code':'other_cpu'}" },
 		[REFUSED_FAILED] = { 500, "{'code':'storage_failed'}" },
-		[REFUSED_NO_BUILD] = { 404, "{'code':'not_found'}" },
+		[REFUSED_NO_BUILD] = { 404, "{'code':'build_not_found'}" },
 	};
 	cleanup_client struct client c = { 0 };
 
