@@ -8,21 +8,13 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/errand.h"
 #include "supervisor/broker/quota.h"
+#include "supervisor/broker/stock.h"
 #include "supervisor/broker/tell.h"
 
-/* FNV-1a. Tenants' names are the operator's choice. */
-static uint64_t party_of(const char *tenant)
-{
-	uint64_t hash = 0xcbf29ce484222325;
-
-	while (*tenant)
-		hash = (hash ^ (uint8_t)*tenant++) * 0x100000001b3;
-	return hash;
-}
-
+/* Tenants' names are the operator's choice, so a plain hash tells them apart. */
 static struct enlistment order_of(const struct recruit *r)
 {
-	struct enlistment order = { .party = party_of(r->tenant), .spec = r->spec };
+	struct enlistment order = { .party = text_hash(r->tenant), .spec = r->spec };
 
 	memcpy(order.item, r->item, sizeof(order.item));
 	memcpy(order.root_id, r->root_id, sizeof(order.root_id));
