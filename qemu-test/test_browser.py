@@ -11,18 +11,11 @@ from playwright.sync_api import Error, sync_playwright
 from harness.base import BOOT_DEADLINE_S, DEADLINE_S, wait_for
 from harness.node import Node
 from harness.sandbox import Sandbox
-from harness.templates import add_template
+from harness.templates import FOR_ADDING, add_template
 from harness.tunnel import client_env
 
 pytestmark = pytest.mark.slow
 
-CONFIG = """\
-default_template: tiny
-pool: {extra_warm: 0}
-templates:
-  tiny: {warm: 0, snapshot: false}
-  base: {warm: 0, snapshot: false}
-"""
 PATIENT_MS = DEADLINE_S * 1000
 # What each is drawn with.
 TEXTS = {
@@ -48,7 +41,7 @@ RESTART = """
 
 @pytest.fixture(scope="module")
 def node(lab, whole_internet):
-    with Node(lab, CONFIG + whole_internet.config, memory="8G") as node:
+    with Node(lab, FOR_ADDING + whole_internet.config, memory="8G") as node:
         add_template(node, "browser")
         yield node
 

@@ -11,23 +11,15 @@ import pytest
 from harness import certs, oci
 from harness.base import MIB
 from harness.node import BUILD, Node
-from harness.templates import ADD_DEADLINE_S
+from harness.templates import ADD_DEADLINE_S, FOR_BUILDS
 
 SMALL = ("--memory", "64M", "--disk", "128M")
-# Builders get this size of base, so they share its bake.
-CONFIG = """\
-default_template: tiny
-pool: {extra_warm: 0}
-templates:
-  tiny: {warm: 0}
-  base: {warm: 0, disk: 64G}
-"""
 
 
 @pytest.fixture(scope="module")
 def node(lab, whole_internet):
     egress = whole_internet.config.replace("egress:\n", 'egress:\n  build: ["*.test:5000"]\n')
-    with Node(lab, CONFIG + egress, memory="3G") as node:
+    with Node(lab, FOR_BUILDS + egress, memory="3G") as node:
         yield node
 
 

@@ -11,23 +11,15 @@ from harness import oci
 from harness.base import BOOT_DEADLINE_S, wait_for
 from harness.node import Node
 from harness.sdk import LIFE_S, pointed_at, run_javascript
+from harness.templates import FOR_BUILDS
 
 pytestmark = pytest.mark.slow
-
-# Builders get this size of base, so they share its bake.
-CONFIG = """\
-default_template: tiny
-pool: {extra_warm: 0}
-templates:
-  tiny: {warm: 0}
-  base: {warm: 0, disk: 64G}
-"""
 
 
 @pytest.fixture(scope="module")
 def node(lab, whole_internet):
     opened = whole_internet.config.replace("egress:\n", 'egress:\n  build: ["*.test"]\n')
-    with Node(lab, CONFIG + opened, memory="3G") as node:
+    with Node(lab, FOR_BUILDS + opened, memory="3G") as node:
         yield node
 
 

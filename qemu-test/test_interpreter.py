@@ -16,18 +16,11 @@ from harness.base import BOOT_DEADLINE_S, DEADLINE_S
 from harness.interpreter import TEMPLATE
 from harness.node import BUILD, Node
 from harness.sdk import LIFE_S, fetch, pointed_at
-from harness.templates import add_template
+from harness.templates import FOR_ADDING, add_template
 
 pytestmark = pytest.mark.slow
 
 JAVASCRIPT_TESTS = Path(__file__).with_name("javascript") / "interpreter.test.js"
-CONFIG = """\
-default_template: tiny
-pool: {extra_warm: 0}
-templates:
-  tiny: {warm: 0, snapshot: false}
-  base: {warm: 0, snapshot: false}
-"""
 SALES = (
     "\ufeffmonth,region,revenue\r\n"
     "2025-01,North,120\r\n2025-01,東京,80\r\n2025-02,North,150\r\n2025-02,東京,95\r\n"
@@ -40,7 +33,7 @@ RANDOM = (
 
 @pytest.fixture(scope="module")
 def node(lab):
-    with Node(lab, CONFIG, memory="6G") as node:
+    with Node(lab, FOR_ADDING, memory="6G") as node:
         add_template(node, TEMPLATE)
         yield node
 

@@ -7,6 +7,22 @@ from harness.node import BUILD, Node
 
 # Its root is uploaded and baked under emulation.
 ADD_DEADLINE_S = 30 * 60
+# Configurations. This node bakes nothing of its own.
+FOR_ADDING = """\
+default_template: tiny
+pool: {extra_warm: 0}
+templates:
+  tiny: {warm: 0, snapshot: false}
+  base: {warm: 0, snapshot: false}
+"""
+# Builders get this size of base, so they share its bake.
+FOR_BUILDS = """\
+default_template: tiny
+pool: {extra_warm: 0}
+templates:
+  tiny: {warm: 0}
+  base: {warm: 0, disk: 64G}
+"""
 
 
 def add_template(node: Node, name: str, *options: str) -> Json:
