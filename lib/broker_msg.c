@@ -2,6 +2,7 @@
 
 #include "lib/admin.h"
 #include "lib/egress/grant.h"
+#include "lib/policy/labels.h"
 
 void peer_fields(struct wire *w, struct peer *peer)
 {
@@ -11,6 +12,17 @@ void peer_fields(struct wire *w, struct peer *peer)
 	WIRE_TEXT(w, peer->serial);
 	wire_u64(w, &peer->not_after_s);
 	WIRE_TEXT(w, peer->issuer);
+	WIRE_TEXT(w, peer->key);
+	WIRE_TEXT(w, peer->guest);
+	WIRE_TEXT(w, peer->task);
+}
+
+static void wants_fields(struct wire *w, struct broker_msg *m)
+{
+	wire_span(w, &m->wish, WISH_BYTES_MAX);
+	wire_span(w, &m->policy, BODY_BYTES_MAX);
+	wire_span(w, &m->deed, BODY_BYTES_MAX);
+	wire_count(w, &m->labels, LABELS_ALL);
 }
 
 void broker_msg_fields(struct wire *w, void *message)
@@ -21,6 +33,8 @@ void broker_msg_fields(struct wire *w, void *message)
 	wire_u64(w, &m->id);
 	switch (m->type) {
 	case BROKER_ASK_NODE:
+	case BROKER_GUEST:
+	case BROKER_REVIEW:
 		peer_fields(w, &m->peer);
 		break;
 	case BROKER_ASK_RUN:
@@ -28,7 +42,7 @@ void broker_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->run.template);
 		WIRE_TEXT(w, m->run.command);
 		volume_mounts_fields(w, &m->mounts);
-		wire_span(w, &m->wish, WISH_BYTES_MAX);
+		wants_fields(w, m);
 		break;
 	case BROKER_ASK_ADMIN:
 		peer_fields(w, &m->peer);
@@ -38,13 +52,13 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_USE:
 		peer_fields(w, &m->peer);
 		sandbox_use_fields(w, &m->use);
-		wire_span(w, &m->wish, WISH_BYTES_MAX);
+		wants_fields(w, m);
 		break;
 	case BROKER_ASK_CREATE:
 		peer_fields(w, &m->peer);
 		sandbox_order_fields(w, &m->order);
 		volume_mounts_fields(w, &m->mounts);
-		wire_span(w, &m->wish, WISH_BYTES_MAX);
+		wants_fields(w, m);
 		break;
 	case BROKER_ASK_KEEP:
 		wire_u64(w, &m->create_id);
@@ -64,6 +78,23 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_TEMPLATE:
 		peer_fields(w, &m->peer);
 		template_request_fields(w, &m->library);
+		break;
+	case BROKER_ASK_POLICY:
+	case BROKER_ASK_KEY:
+	case BROKER_ASK_APPROVAL:
+	case BROKER_ASK_PLAN:
+	case BROKER_ASK_OUTPUT:
+	case BROKER_OUTCOME:
+		peer_fields(w, &m->peer);
+		wire_span(w, &m->body, BODY_BYTES_MAX);
+		break;
+	case BROKER_REPLY:
+	case BROKER_FAREWELL:
+		wire_span(w, &m->body, BODY_BYTES_MAX);
+		break;
+	case BROKER_HELD:
+		WIRE_TEXT(w, m->held.approval);
+		wire_u64(w, &m->held.left_ms);
 		break;
 	case BROKER_BUILD:
 		build_status_fields(w, &m->build);
@@ -87,6 +118,8 @@ void broker_msg_fields(struct wire *w, void *message)
 		wire_bool(w, &m->resumed);
 		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
 		wire_span(w, &m->view, VIEW_BYTES_MAX);
+		wire_span(w, &m->terms, BODY_BYTES_MAX);
+		wire_count(w, &m->labels, LABELS_ALL);
 		break;
 	case BROKER_NODE:
 		node_status_fields(w, &m->node);
@@ -99,6 +132,7 @@ void broker_msg_fields(struct wire *w, void *message)
 		wire_count(w, &m->grant.bay, BAYS - 1);
 		volume_mounts_fields(w, &m->mounts);
 		wire_strings(w, &m->variables, VARIABLES_BYTES_MAX);
+		wire_span(w, &m->terms, BODY_BYTES_MAX);
 		break;
 	case BROKER_REFUSAL:
 		wire_count(w, &m->refusal.reason, REFUSAL_REASONS - 1);

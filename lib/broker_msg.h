@@ -38,6 +38,13 @@ enum broker_msg_type {
 	BROKER_ASK_STORAGE, /* peer, storage; answered as lib/storage_msg.h says */
 	/* peer, library; answered as lib/template_msg.h says. The only one to bring a descriptor. */
 	BROKER_ASK_TEMPLATE,
+	/* Each of these: peer, body; answered by BROKER_REPLY. lib/NAME_msg.h has both bodies. */
+	BROKER_ASK_POLICY,
+	BROKER_ASK_KEY,
+	BROKER_ASK_APPROVAL,
+	BROKER_ASK_PLAN,
+	BROKER_ASK_OUTPUT,
+	BROKER_OUTCOME, /* peer, body: how an operation went, as in lib/outcome_msg.h; not answered */
 	BROKER_CANCEL, /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */
 	BROKER_NODE,	/* node, warning */
@@ -50,7 +57,13 @@ enum broker_msg_type {
 	BROKER_TEMPLATES, /* page, of struct template_version */
 	BROKER_BUILD,	  /* build */
 	BROKER_UPLOAD,	  /* upload */
-	BROKER_REFUSAL,	  /* may answer any request */
+	BROKER_REPLY,	  /* body */
+	BROKER_HELD,	  /* held: it waits for an approver, and its answer is still to come */
+	/* The next three answer no question, and their ids have only the link's number. */
+	BROKER_GUEST,  /* peer, with a stream on which that sandbox speaks HTTP */
+	BROKER_REVIEW, /* peer.tenant, or empty for all: what binds its open streams has changed */
+	BROKER_FAREWELL, /* body, with descriptors: a sandbox is ending, as in lib/output_msg.h */
+	BROKER_REFUSAL,	 /* may answer any request */
 	BROKER_MSG_TYPES,
 };
 
@@ -69,14 +82,22 @@ enum admin_fd {
 #define ADMIN_OPEN_MAX 16
 #define ADMIN_DETAIL_SIZE 512
 
-/* What a verified client certificate says. An attribute that it lacks is empty. */
+#define TASK_SIZE 129
+#define KEY_ID_SIZE 24
+#define APPROVAL_ID_SIZE (NODE_NAME_SIZE + 16)
+#define BODY_BYTES_MAX (60 * KIB)
+
+/* Who asks: what a verified client certificate says, then what the request adds. Each may be empty. */
 struct peer {
-	char name[257];	      /* the subject's CN */
-	char tenant[257];     /* O */
-	char role[257];	      /* OU */
-	char serial[65];      /* hexadecimal */
-	uint64_t not_after_s; /* Unix time */
-	char issuer[65];      /* SHA-256 of the issuer's name as DER, in hexadecimal */
+	char name[257];		     /* the subject's CN */
+	char tenant[257];	     /* O */
+	char role[257];		     /* OU */
+	char serial[65];	     /* hexadecimal */
+	uint64_t not_after_s;	     /* Unix time */
+	char issuer[65];	     /* SHA-256 of the issuer's name as DER, in hexadecimal */
+	char key[DIGEST_SIZE];	     /* SHA-256 of a minted key, which then bounds the request */
+	char guest[SANDBOX_ID_SIZE]; /* the sandbox that asks, in place of a certificate */
+	char task[TASK_SIZE];
 };
 
 void peer_fields(struct wire *w, struct peer *peer);
@@ -114,6 +135,11 @@ enum refusal_reason {
 	REFUSED_OTHER_CPU, /* it can be booted from its disk */
 	REFUSED_FAILED,	   /* a save or a resume, and nothing is lost */
 	REFUSED_NO_BUILD,
+	REFUSED_BY_POLICY,    /* the message names the rule */
+	REFUSED_NOT_APPROVED, /* denied, or not answered in time */
+	REFUSED_OVER_SHARE,   /* a policy's quota or rate */
+	REFUSED_BAD_KEY,      /* unknown, expired or revoked */
+	REFUSED_NO_SUCH,      /* key, approval or plan */
 	REFUSAL_REASONS,
 };
 
@@ -150,6 +176,11 @@ struct broker_msg {
 			bool more;	     /* the limit or the message's size left some out */
 		} page;
 		struct node_status node;
+		struct span body;
+		struct {
+			char approval[APPROVAL_ID_SIZE];
+			uint64_t left_ms;
+		} held;
 		struct {
 			char sandbox[SANDBOX_ID_SIZE];
 			char template[TEMPLATE_NAME_SIZE];
@@ -170,6 +201,11 @@ struct broker_msg {
 	struct span wish;      /* with a run, a create or a use */
 	struct span variables; /* with the first stream of a run or a create: strings, NAME=value */
 	struct span view;      /* with the sandbox, for USE_INFO and those of its network */
+	/* Likewise, as in lib/policy/. */
+	struct span policy; /* with a run or a create: the sandbox's own */
+	struct span deed;   /* with a run or a use */
+	struct span terms;  /* with their stream */
+	uint32_t labels; /* with those three, what they bring in; with a sandbox, what it has had */
 };
 
 wire_fn broker_msg_fields;

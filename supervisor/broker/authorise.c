@@ -187,6 +187,8 @@ static bool role_suffices(const struct operation *op, struct refusal *refusal)
 
 static const char *name_of(const struct operation *op)
 {
+	if (op->traits)
+		return op->traits->name;
 	if (op->kind == OPERATION_SECRET)
 		return secret_actions[op->secret->action];
 	if (op->kind == OPERATION_STORAGE)
@@ -200,6 +202,8 @@ static const char *name_of(const struct operation *op)
 
 static bool is_own(const struct operation *op)
 {
+	if (op->traits)
+		return op->traits->roles == 0;
 	return op->kind == OPERATION_EXPIRE || op->kind == OPERATION_END ||
 	       op->kind == OPERATION_PAUSE || op->kind == OPERATION_EGRESS ||
 	       op->kind == OPERATION_ASSUME || op->kind == OPERATION_BUILD_FAILED;

@@ -25,6 +25,24 @@ struct ration {
 /* Takes one, or counts it as omitted. */
 bool ration_allows(struct ration *ration);
 
+#define ROLE_CLIENT 1U
+#define ROLE_OPERATOR 2U
+#define ROLE_APPROVER 4U
+#define ROLE_AUDITOR 8U
+#define ROLE_KEY 16U /* a minted key, on a client's or an operator's connection */
+#define ROLE_GUEST 32U
+
+struct operation_traits {
+	const char *name; /* in the audit log */
+	uint32_t roles;	  /* who may; 0 if it is the node's own, and its peer has only a tenant */
+	bool plain;	  /* a read, which is not recorded */
+	bool routine;	  /* not recorded under `audit: light`, unless it is refused */
+	bool synced;	  /* its record reaches the disk first */
+	bool recovers;	  /* it goes ahead even if it cannot be recorded */
+};
+
+struct standing;
+
 struct operation {
 	enum {
 		OPERATION_NODE,
@@ -44,6 +62,7 @@ struct operation {
 		OPERATION_EGRESS,	/* likewise: what one has refused, which is the obstacle */
 		OPERATION_ASSUME,	/* likewise: a role for one, which is the detail */
 		OPERATION_BUILD_FAILED, /* likewise */
+		OPERATION_NAMED,	/* any other, which its traits describe */
 	} kind;
 	const struct peer *peer;
 	/* For a run or a create. */
@@ -73,6 +92,14 @@ struct operation {
 	/* What an egress has refused. */
 	const char *host;
 	uint16_t port;
+	/* For OPERATION_NAMED. */
+	const struct operation_traits *traits;
+	/* For any. Each may be NULL. */
+	struct standing *standing; /* of the sandbox that it makes, is on, or comes from */
+	const char *rule;	   /* that decided it */
+	const char *approval;
+	json_t *extra; /* further fields of its record */
+	bool held;     /* it is recorded as waiting for an approver */
 };
 
 /*

@@ -208,6 +208,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	b->secrets_dir = SECRETS_DIR;
 	list_init(&b->starting);
 	list_init(&b->sandboxes);
+	list_init(&b->standings);
 	list_init(&b->shelf);
 	list_init(&b->runs.list);
 	list_init(&b->questions.list);

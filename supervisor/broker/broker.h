@@ -79,6 +79,14 @@ struct broker {
 		bool stirred;
 		uint64_t due_ms;
 	} builds;
+	struct list standings; /* as in standing.h */
+	/* Each is as in the header of its name. */
+	struct policies *policies;
+	struct keys *keys;
+	struct approvals *approvals;
+	struct plans *plans;
+	struct fairness *fairness;
+	struct outputs *outputs;
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;

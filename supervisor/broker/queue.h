@@ -32,6 +32,7 @@ struct request {
 	uint64_t arrived_ms;
 	uint64_t review_ms;
 	struct wish *wish;
+	struct standing *standing;   /* held; NULL for an errand */
 	struct volume_mounts mounts; /* they go into the answer, and into a create's record */
 	struct cargo *cargo;	     /* or NULL */
 };

@@ -14,9 +14,10 @@ struct sandbox {
 	int lease; /* until it is kept */
 	/* The gateway's last question of its create, or 0 once a client may know of it. */
 	uint64_t ask_id;
-	struct wish *wish;   /* core holds it apart from the record */
-	struct entry *entry; /* of a paused one */
-	uint64_t retry_ms;   /* after a pause at its timeout, or a resume, has failed */
+	struct wish *wish;	   /* core holds it apart from the record */
+	struct standing *standing; /* held */
+	struct entry *entry;	   /* of a paused one */
+	uint64_t retry_ms;	   /* after a pause at its timeout, or a resume, has failed */
 	uint32_t pause_faults;
 	struct ration visitors; /* for those who reach its public ports */
 

@@ -46,6 +46,11 @@ static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
 	[REFUSED_OTHER_CPU] = PROBLEM_OTHER_CPU,
 	[REFUSED_FAILED] = PROBLEM_STORAGE_FAILED,
 	[REFUSED_NO_BUILD] = PROBLEM_BUILD_NOT_FOUND,
+	[REFUSED_BY_POLICY] = PROBLEM_POLICY_DENIED,
+	[REFUSED_NOT_APPROVED] = PROBLEM_NOT_APPROVED,
+	[REFUSED_OVER_SHARE] = PROBLEM_OVER_SHARE,
+	[REFUSED_BAD_KEY] = PROBLEM_BAD_KEY,
+	[REFUSED_NO_SUCH] = PROBLEM_NO_SUCH_ITEM,
 };
 
 struct answer_form {
@@ -62,6 +67,11 @@ static const struct answer_form answers[] = {
 	[BROKER_ASK_KEEP] = { .type = BROKER_SANDBOX },
 	[BROKER_ASK_SECRET] = { .type = BROKER_SECRETS },
 	[BROKER_ASK_LIST] = { .type = BROKER_PAGE },
+	[BROKER_ASK_POLICY] = { .type = BROKER_REPLY },
+	[BROKER_ASK_KEY] = { .type = BROKER_REPLY },
+	[BROKER_ASK_APPROVAL] = { .type = BROKER_REPLY },
+	[BROKER_ASK_PLAN] = { .type = BROKER_REPLY },
+	[BROKER_ASK_OUTPUT] = { .type = BROKER_REPLY },
 };
 
 static struct answer_form storage_answer(enum storage_action action)
@@ -170,6 +180,9 @@ static int send_ask(struct ask *ask)
 	m.id = ask->id;
 	m.peer = *ask->peer;
 	m.wish = ask->wish;
+	m.policy = ask->policy;
+	m.deed = ask->deed;
+	m.labels = ask->labels;
 	m.mounts.count = 0;
 	if (ask->mounts)
 		m.mounts = *ask->mounts;
@@ -194,6 +207,8 @@ static int send_ask(struct ask *ask)
 	} else if (ask->type == BROKER_ASK_TEMPLATE) {
 		m.library = *ask->library;
 		fds.count = m.library.action == TEMPLATE_BUILD_START;
+	} else {
+		m.body = ask->body;
 	}
 
 	int r = channel_send(broker.fd, broker_msg_fields, &m, &fds);

@@ -26,6 +26,9 @@ struct ask {
 	uint64_t create_id;			/* for BROKER_ASK_KEEP */
 	const struct sandbox_filter *filter;	/* for BROKER_ASK_LIST */
 	struct span wish;			/* for a run, a create or a use that has one */
+	struct span policy, deed;		/* likewise, like the next */
+	uint32_t labels;
+	struct span body; /* for those that have one */
 	/* The answer is of the type that the question calls for. Descriptors not taken are closed. */
 	void (*answered)(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds);
 	void (*refused)(struct ask *ask, const struct problem *problem);

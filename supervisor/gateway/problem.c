@@ -60,6 +60,11 @@ static const struct {
 	[PROBLEM_CHECKPOINT_NOT_FOUND] = { "checkpoint_not_found", 404, NOT_FOUND },
 	[PROBLEM_VOLUME_NOT_FOUND] = { "volume_not_found", 404, NOT_FOUND },
 	[PROBLEM_BUILD_NOT_FOUND] = { "build_not_found", 404, NOT_FOUND },
+	[PROBLEM_POLICY_DENIED] = { "policy_denied", 403, DENIED },
+	[PROBLEM_NOT_APPROVED] = { "not_approved", 403, DENIED },
+	[PROBLEM_OVER_SHARE] = { "over_share", 429, EXHAUSTED },
+	[PROBLEM_BAD_KEY] = { "bad_key", 401, UNAUTHENTICATED },
+	[PROBLEM_NO_SUCH_ITEM] = { "item_not_found", 404, NOT_FOUND },
 	/* None of these has a status after which the SDKs try again. */
 	[PROBLEM_DISK_FULL] = { "disk_full", 507, EXHAUSTED },
 	[PROBLEM_OVER_QUOTA] = { "over_quota", 507, EXHAUSTED },

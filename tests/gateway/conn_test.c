@@ -88,6 +88,11 @@ static void each_refusal_has_its_status_and_code(void **state)
 		[REFUSED_OTHER_CPU] = { 409, "{'code':'other_cpu'}" },
 		[REFUSED_FAILED] = { 500, "{'code':'storage_failed'}" },
 		[REFUSED_NO_BUILD] = { 404, "{'code':'build_not_found'}" },
+		[REFUSED_BY_POLICY] = { 403, "{'code':'policy_denied'}" },
+		[REFUSED_NOT_APPROVED] = { 403, "{'code':'not_approved'}" },
+		[REFUSED_OVER_SHARE] = { 429, "{'code':'over_share'}" },
+		[REFUSED_BAD_KEY] = { 401, "{'code':'bad_key'}" },
+		[REFUSED_NO_SUCH] = { 404, "{'code':'item_not_found'}" },
 	};
 	cleanup_client struct client c = { 0 };
 
