@@ -206,6 +206,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	for (size_t i = 0; i < GATEWAYS_MAX; i++)
 		b->gateways.at[i].fd = -1;
 	b->secrets_dir = SECRETS_DIR;
+	b->state_dir = -1;
 	list_init(&b->starting);
 	list_init(&b->sandboxes);
 	list_init(&b->standings);

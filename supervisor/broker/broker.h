@@ -20,6 +20,7 @@ struct broker {
 	struct audit *audit;
 	struct vault *vault;	 /* NULL without a state disk */
 	const char *secrets_dir; /* which also has the egress CA */
+	int state_dir;		 /* that directory, as in state_file.h; or -1 */
 	struct trust *trust;	 /* NULL until core has sent it; without its CAs */
 	struct node_status node; /* as core last told it */
 	uint64_t asked; /* tokens: the last question to core, and the last that it answered */

@@ -55,7 +55,10 @@ static const struct syscall_rule broker_syscalls[] = {
 	ALLOW(read),
 	ALLOW(renameat),
 	ALLOW(write),
-	/* Secrets, besides those. */
+	/* Secrets and other state files, besides those. */
+	ALLOW_IF(fcntl, 1, UINT32_MAX, F_GETFL),
+	ALLOW(fstat),
+	ALLOW(getdents64),
 	ALLOW(unlinkat),
 };
 
@@ -77,9 +80,8 @@ static void *syncer(void *audit)
 	return audit_sync_forever(audit);
 }
 
-static struct vault *open_vault(void)
+static struct vault *open_vault(int dir)
 {
-	int dir = open(SECRETS_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	static struct vault vault;
 	struct error err;
 
@@ -88,7 +90,6 @@ static struct vault *open_vault(void)
 	if (vault_open(&vault, dir, &err) == 0)
 		return &vault;
 	log_line("%s; none can be stored or used", err.text);
-	close(dir);
 	return NULL;
 }
 
@@ -171,7 +172,8 @@ int main(int argc, char **argv)
 		return egress_ca_job();
 	log_init("kiln-broker");
 
-	struct vault *vault = open_vault();
+	int state_dir = open(SECRETS_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct vault *vault = open_vault(state_dir);
 
 	if (start(&audit, &err) < 0) {
 		log_line("%s", err.text);
@@ -179,6 +181,7 @@ int main(int argc, char **argv)
 	}
 	broker_init(&broker, SERVICE_FD_CORE, &audit);
 	broker.vault = vault;
+	broker.state_dir = state_dir;
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		serve(&broker, wait_ms);

@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
-#include "lib/sha256.h"
+#include "supervisor/broker/state_file.h"
 
-#define MAGIC "kilnsecr"
-#define CHECKSUM_LEN (DIGEST_SIZE - 1)
+static const struct state_format format = { "secret", SECRET_FILE_SUFFIX, "kilnsecr",
+					    SECRET_FILE_VERSION, SECRET_FILE_MAX };
 
 struct secret_file_name secret_file_name(const struct secret *s)
 {
@@ -38,57 +38,19 @@ static void contents_fields(struct wire *w, void *message)
 	wire_span(w, &s->value, SECRET_VALUE_MAX);
 }
 
-static void head_fields(struct wire *w, void *message)
-{
-	uint32_t *version = message;
-	char magic[] = MAGIC;
-
-	wire_bytes(w, magic, strlen(MAGIC));
-	wire_check(w, strcmp(magic, MAGIC) == 0);
-	wire_u32(w, version);
-}
-
-static void checksum(struct span bytes, char text[DIGEST_SIZE])
-{
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, bytes.data, bytes.len);
-	sha256_finish(&sha, text);
-}
-
 int secret_file_put(struct buf *out, const struct secret *s)
 {
-	const uint32_t version = SECRET_FILE_VERSION;
-	size_t start = out->len;
-	char sum[DIGEST_SIZE];
-	int r = wire_encode(head_fields, &version, out) ?: wire_encode(contents_fields, s, out);
-
-	if (r < 0)
-		return r;
-	checksum(span_of(out->data + start, out->len - start), sum);
-	return buf_put(out, sum, CHECKSUM_LEN);
+	return state_file_seal(&format, contents_fields, s, out);
 }
 
 int secret_file_parse(struct span bytes, struct secret *s, struct error *err)
 {
-	struct wire w = { .in = cursor_of(bytes) };
 	struct secret found = { 0 };
-	struct span contents, claimed;
-	char sum[DIGEST_SIZE];
-	uint32_t version = 0;
+	struct span contents;
+	int r = state_file_unseal(&format, bytes, &contents, err);
 
-	head_fields(&w, &version);
-	if (w.error || w.in.left < CHECKSUM_LEN)
-		return fail(err, -EBADMSG, "it is cut short, or is no secret's file");
-	if (version != SECRET_FILE_VERSION)
-		return fail(err, -EBADMSG, "its format is %u, and this node knows %d", version,
-			    SECRET_FILE_VERSION);
-	cursor_take(&w.in, w.in.left - CHECKSUM_LEN, &contents);
-	cursor_take(&w.in, CHECKSUM_LEN, &claimed);
-	checksum(span_of(bytes.data, bytes.len - CHECKSUM_LEN), sum);
-	if (!span_equal(claimed, span_text(sum)))
-		return fail(err, -EBADMSG, "its checksum is wrong");
+	if (r < 0)
+		return r;
 	if (wire_decode(contents_fields, &found, contents) < 0 || found.damaged)
 		return fail(err, -EBADMSG, "its fields are not a secret's");
 	*s = found;
