@@ -231,6 +231,7 @@ static int add_record(struct audit *a, json_t *fields, bool synced)
 	if (r < 0)
 		return r;
 	a->last_seq++;
+	a->last_bytes = len;
 	memcpy(a->last_hash, hash, sizeof(hash));
 	return 0;
 }

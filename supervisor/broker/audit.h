@@ -1,6 +1,6 @@
 /*
  * The audit log: JSON lines, each ending in a hash that covers it and the one before. A record is
- * written before its action, and a thread syncs it within AUDIT_SYNC_MS. docs/architecture.md has
+ * written before its action, and a thread syncs it within AUDIT_SYNC_MS. docs/audit.md has
  * the format.
  */
 #pragma once
@@ -26,6 +26,8 @@ struct audit {
 	uint64_t file_bytes_max;
 	uint64_t last_seq;
 	char last_hash[DIGEST_SIZE];
+	size_t last_bytes;     /* of the last record that was written */
+	struct broker *broker; /* whose policies, keys and sandboxes records tell of; or NULL */
 
 	pthread_mutex_t lock;
 	pthread_cond_t written;

@@ -39,6 +39,7 @@ struct operation_traits {
 	bool routine;	  /* not recorded under `audit: light`, unless it is refused */
 	bool synced;	  /* its record reaches the disk first */
 	bool recovers;	  /* it goes ahead even if it cannot be recorded */
+	bool metered;	  /* the guest of its standing causes it: see allowance.h */
 };
 
 struct standing;

@@ -88,6 +88,8 @@ struct broker {
 	struct plans *plans;
 	struct fairness *fairness;
 	struct outputs *outputs;
+	struct outcomes *outcomes;
+	struct list allowances;
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;
