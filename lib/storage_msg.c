@@ -1,5 +1,7 @@
 #include "lib/storage_msg.h"
 
+#include "lib/policy/labels.h"
+
 void storage_request_fields(struct wire *w, struct storage_request *request)
 {
 	wire_count(w, &request->action, STORAGE_ACTIONS - 1);
@@ -35,6 +37,7 @@ void stored_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, stored->template);
 	WIRE_TEXT(w, stored->token);
 	wire_bool(w, &stored->has_memory);
+	wire_count(w, &stored->labels, LABELS_ALL);
 	wire_u64(w, &stored->created_ms);
 	wire_u64(w, &stored->stored_bytes);
 	wire_u64(w, &stored->size_bytes);

@@ -73,6 +73,7 @@ struct stored {
 	char template[TEMPLATE_NAME_SIZE];
 	char token[TOKEN_SIZE];
 	bool has_memory;
+	uint32_t labels; /* as in lib/policy/labels.h */
 	uint64_t created_ms, stored_bytes, size_bytes, generation;
 	char problem[ERROR_SIZE];
 };

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-static void limits_fields(struct wire *w, struct egress_limits *limits)
+void egress_limits_fields(struct wire *w, struct egress_limits *limits)
 {
 	wire_count(w, &limits->connections, EGRESS_CONNECTIONS_MAX);
 	wire_u32(w, &limits->opens_per_s);
@@ -10,7 +10,7 @@ static void limits_fields(struct wire *w, struct egress_limits *limits)
 	wire_u64(w, &limits->bytes_out);
 }
 
-static void proxy_fields(struct wire *w, struct egress_proxy *proxy)
+void egress_proxy_fields(struct wire *w, struct egress_proxy *proxy)
 {
 	WIRE_TEXT(w, proxy->host);
 	wire_u16(w, &proxy->port);
@@ -21,7 +21,7 @@ static void proxy_fields(struct wire *w, struct egress_proxy *proxy)
 	wire_span(w, &proxy->ca, EGRESS_CA_MAX);
 }
 
-static void credential_list_fields(struct wire *w, uint32_t *count, struct credential *all)
+void credential_list_fields(struct wire *w, uint32_t *count, struct credential *all)
 {
 	wire_count(w, count, CREDENTIALS_MAX);
 	for (struct credential *c = all; c < all + *count; c++) {
@@ -45,7 +45,7 @@ void egress_ceiling_fields(struct wire *w, void *message)
 
 	wire_strings(w, &ceiling->allow, RULES_BYTES_MAX);
 	wire_strings(w, &ceiling->default_grant, RULES_BYTES_MAX);
-	limits_fields(w, &ceiling->limits);
+	egress_limits_fields(w, &ceiling->limits);
 	wire_span(w, &ceiling->ca, EGRESS_CA_MAX);
 	WIRE_TEXT(w, ceiling->aws.sts);
 	WIRE_TEXT(w, ceiling->aws.region);
@@ -60,8 +60,8 @@ void egress_wish_fields(struct wire *w, void *message)
 	wire_bool(w, &wish->with_default);
 	wire_strings(w, &wish->allow, RULES_BYTES_MAX);
 	wire_strings(w, &wish->deny, RULES_BYTES_MAX);
-	limits_fields(w, &wish->limits);
-	proxy_fields(w, &wish->proxy);
+	egress_limits_fields(w, &wish->limits);
+	egress_proxy_fields(w, &wish->proxy);
 	wire_bool(w, &wish->names_dns_servers);
 	wire_strings(w, &wish->dns_servers, RULES_BYTES_MAX);
 	credential_list_fields(w, &wish->credential_count, wish->credentials);
@@ -74,25 +74,6 @@ void egress_view_fields(struct wire *w, void *message)
 	egress_wish_fields(w, &view->wish);
 	wire_bool(w, &view->has_default);
 	wire_strings(w, &view->default_grant, RULES_BYTES_MAX);
-}
-
-void egress_order_fields(struct wire *w, void *message)
-{
-	struct egress_order *order = message;
-
-	wire_strings(w, &order->policy.ceiling, RULES_BYTES_MAX);
-	wire_strings(w, &order->policy.allow, RULES_BYTES_MAX);
-	wire_strings(w, &order->policy.base, RULES_BYTES_MAX);
-	wire_strings(w, &order->policy.deny, RULES_BYTES_MAX);
-	limits_fields(w, &order->limits);
-	proxy_fields(w, &order->proxy);
-	wire_count(w, &order->resolver_count, RESOLVERS_MAX);
-	for (uint32_t i = 0; i < order->resolver_count; i++)
-		ip_fields(w, &order->resolvers[i]);
-	wire_span(w, &order->ca, EGRESS_CA_MAX);
-	wire_span(w, &order->issuer_cert, EGRESS_CA_MAX);
-	wire_span(w, &order->issuer_key, EGRESS_CA_MAX);
-	credential_list_fields(w, &order->credential_count, order->credentials);
 }
 
 struct rule_text egress_proxy_address(const struct egress_proxy *proxy)

@@ -3,7 +3,7 @@
  *
  *   ceiling   the operator's, from the configuration, by kiln-settings and core to the broker
  *   wish      the client's, by the gateway to the broker, and held by core for the next broker
- *   order     the broker's, made of those two and the stored secrets, to egress
+ *   order     the broker's, made of those two and the stored secrets, to egress: see order.h
  *
  * Lists of rules are as in lib/egress/rule.h.
  */
@@ -112,20 +112,11 @@ struct egress_view {
 	struct span default_grant; /* empty if there was no room for it */
 };
 
-struct egress_order {
-	struct egress_policy policy;
-	struct egress_limits limits;
-	struct egress_proxy proxy;
-	uint32_t resolver_count;
-	struct ip resolvers[RESOLVERS_MAX];
-	struct span ca; /* the ceiling's */
-	/* PEM: a short-lived CA under the one that guests trust. Empty if it has no TLS to end. */
-	struct span issuer_cert, issuer_key;
-	uint32_t credential_count;
-	struct credential credentials[CREDENTIALS_MAX];
-};
-
-wire_fn egress_ceiling_fields, egress_wish_fields, egress_view_fields, egress_order_fields;
+wire_fn egress_ceiling_fields, egress_wish_fields, egress_view_fields;
+/* Their parts, which an order has too. */
+void egress_limits_fields(struct wire *w, struct egress_limits *limits);
+void egress_proxy_fields(struct wire *w, struct egress_proxy *proxy);
+void credential_list_fields(struct wire *w, uint32_t *count, struct credential *all);
 
 /* HOST:PORT, which is also a rule. */
 struct rule_text egress_proxy_address(const struct egress_proxy *proxy);

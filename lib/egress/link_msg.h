@@ -1,7 +1,7 @@
 /* What the broker and an egress say to each other. The broker trusts no egress. */
 #pragma once
 
-#include "lib/egress/grant.h"
+#include "lib/egress/order.h"
 
 /*
  * What outlasts an egress, in EGRESS_FD_LEDGER. The broker carries it from one of a sandbox's slots

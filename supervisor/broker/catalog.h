@@ -26,6 +26,7 @@ struct entry {
 	char token[TOKEN_SIZE];
 	char sandbox[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
+	uint32_t labels;	/* of a volume */
 	struct sandbox *paused; /* in the broker's table of those, even if the entry is doomed */
 	struct stock *stock;	/* never NULL if its kind has one; in one of the catalog's lists */
 	uint64_t share_bytes;	/* as in shares.h */

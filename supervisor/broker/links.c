@@ -197,6 +197,13 @@ bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish)
 	return sent;
 }
 
+void links_answered(struct broker *b, const char *sandbox)
+{
+	list_for_each(struct link, link, &b->links.list)
+		link->stirred |= strcmp(link->sandbox, sandbox) == 0;
+	b->links.due_ms = 0;
+}
+
 /* Nonsense is passed over in silence, or it would be a way to fill the console. */
 static void hear(struct broker *b, struct link *link)
 {

@@ -13,6 +13,7 @@ struct link {
 	struct wish *wish;
 	bool full;	 /* a new order is made once the channel has room */
 	uint64_t due_ms; /* or then */
+	bool stirred;	 /* what one of its questions waits for may have come */
 	struct ration refusals;
 	struct ration assumed; /* roles */
 };
@@ -27,6 +28,8 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 void links_refresh(struct broker *b, const char *tenant);
 /* Returns false if the slot has an egress, and its new order could not be sent yet. */
 bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish);
+/* After an answer to an approval for one of the sandbox's connections, or its timeout. */
+void links_answered(struct broker *b, const char *sandbox);
 /* Brings a running sandbox's sent_bytes up to date. */
 void links_count_sent(const struct broker *b, struct sandbox *s);
 

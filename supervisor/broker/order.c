@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
+#include "lib/egress/order.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "supervisor/broker/issuer.h"

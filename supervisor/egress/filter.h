@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/egress/grant.h"
+#include "lib/egress/order.h"
 #include "supervisor/egress/side.h"
 
 struct passage {

@@ -1,7 +1,7 @@
 /* The certificates that a guest is shown in place of its servers'. They share one key. */
 #pragma once
 
-#include "lib/egress/grant.h"
+#include "lib/egress/order.h"
 #include "lib/tls.h"
 
 /*

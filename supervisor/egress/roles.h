@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/aws/role_msg.h"
+#include "lib/egress/order.h"
 
 /* After a failure, requests get the same answer for this long. */
 #define ROLE_RETRY_MS 5000

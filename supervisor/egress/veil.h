@@ -1,7 +1,7 @@
 /* TLS 1.2 or 1.3 between a side's bytes on the wire and its plain text. It offers HTTP/1.1 alone. */
 #pragma once
 
-#include "lib/egress/grant.h"
+#include "lib/egress/order.h"
 #include "supervisor/egress/side.h"
 
 struct veil;
