@@ -6,6 +6,7 @@
 #include "lib/json_bytes.h"
 
 #define JSON_OPTION { "json", no_argument, NULL, 'j' }
+#define QUIET_OPTION { "quiet", no_argument, NULL, 'q' }
 #define MISSING_ID "give a sandbox's id, which `kiln create` prints and `kiln ls` lists"
 
 /* Returns the text, which has the form of a sandbox's id. */

@@ -6,9 +6,8 @@
 #include "cli/registry.h"
 #include "cli/template_option.h"
 
-#define BUILD_OPTIONS                                          \
-	SIZE_OPTIONS, { "tag", required_argument, NULL, 't' }, \
-		{ "quiet", no_argument, NULL, 'q' }, JSON_OPTION
+#define BUILD_OPTIONS \
+	SIZE_OPTIONS, { "tag", required_argument, NULL, 't' }, QUIET_OPTION, JSON_OPTION
 /* For those that start from an image. */
 #define IMAGE_OPTIONS                                                                              \
 	SHARED_OPTION, { "start", required_argument, NULL, 's' },                                  \

@@ -194,7 +194,7 @@ const struct command command_export = {
 			{ "output", required_argument, NULL, 'o' },
 			{ "checkpoint", required_argument, NULL, 'C' },
 			{ "volume", required_argument, NULL, 'V' },
-			{ "quiet", no_argument, NULL, 'q' },
+			QUIET_OPTION,
 			JSON_OPTION,
 			OPTIONS_END,
 		},
@@ -217,7 +217,7 @@ const struct command command_import = {
 		(const struct option[]){
 			{ "name", required_argument, NULL, 'n' },
 			{ "new-id", no_argument, NULL, 'I' },
-			{ "quiet", no_argument, NULL, 'q' },
+			QUIET_OPTION,
 			JSON_OPTION,
 			OPTIONS_END,
 		},

@@ -143,9 +143,7 @@ const struct command command_checkpoint_ls = {
 		"  --json       print an array with all that the node says of each\n\n"
 		"  kiln checkpoint ls \"$id\"\n" ENDPOINT_HELP,
 	.short_options = "q",
-	.options = (const struct option[]){ { "quiet", no_argument, NULL, 'q' },
-					    JSON_OPTION,
-					    OPTIONS_END },
+	.options = (const struct option[]){ QUIET_OPTION, JSON_OPTION, OPTIONS_END },
 	.takes_operand = true,
 	.run = list,
 };

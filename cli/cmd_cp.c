@@ -110,7 +110,7 @@ const struct command command_cp = {
 		(const struct option[]){
 			{ "dereference", no_argument, NULL, 'L' },
 			{ "recursive", no_argument, NULL, 'r' },
-			{ "quiet", no_argument, NULL, 'q' },
+			QUIET_OPTION,
 			{ "user", required_argument, NULL, 'u' },
 			JSON_OPTION,
 			OPTIONS_END,

@@ -113,7 +113,7 @@ const struct command command_ls = {
 			{ "template", required_argument, NULL, 't' },
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "state", required_argument, NULL, 's' },
-			{ "quiet", no_argument, NULL, 'q' },
+			QUIET_OPTION,
 			JSON_OPTION,
 			OPTIONS_END,
 		},

@@ -245,9 +245,7 @@ const struct command command_template_ls = {
 		"node's configuration.\n\n"
 		"  kiln template ls\n" ENDPOINT_HELP,
 	.short_options = "q",
-	.options = (const struct option[]){ { "quiet", no_argument, NULL, 'q' },
-					    JSON_OPTION,
-					    OPTIONS_END },
+	.options = (const struct option[]){ QUIET_OPTION, JSON_OPTION, OPTIONS_END },
 	.takes_operand = true,
 	.run = list,
 };

@@ -9,7 +9,6 @@
 
 #define MISSING_NAME "give a volume's name; `kiln volume ls` lists them"
 #define SIZE_OPTION { "size", required_argument, NULL, 's' }
-#define QUIET_OPTION { "quiet", no_argument, NULL, 'q' }
 
 struct options {
 	uint64_t size_bytes;

@@ -1,5 +1,6 @@
 #include "lib/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <stdarg.h>
@@ -129,4 +130,30 @@ int file_clone(int from, int to)
 			return n < 0 ? -errno : -EIO;
 	}
 	return errno == ENXIO ? 0 : -errno;
+}
+
+int each_name(int dir, int (*visit)(int dir, const char *name, void *context), void *context)
+{
+	/* A description of its own, since the place in a directory is shared. */
+	cleanup_close int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	int r = 0;
+
+	if (!listing)
+		return -errno;
+	take_fd(&fd);
+	while (r == 0) {
+		errno = 0;
+
+		const struct dirent *entry = readdir(listing);
+
+		if (!entry) {
+			r = -errno;
+			break;
+		}
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			r = visit(dir, entry->d_name, context);
+	}
+	closedir(listing);
+	return r;
 }

@@ -32,3 +32,6 @@ int file_clone(int from, int to);
  * transaction needs no replay. Unlike syncfs(), it leaves sandboxes' dirty pages alone.
  */
 int file_commit(int dir);
+
+/* Calls visit for each name in dir until it returns other than 0, and returns that or -errno. */
+int each_name(int dir, int (*visit)(int dir, const char *name, void *context), void *context);

@@ -1,6 +1,5 @@
 #include "supervisor/depot/depot.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -141,30 +140,4 @@ void depot_commit(int dir)
 		return;
 	log_line("sync the state disk: %m");
 	_exit(1);
-}
-
-int each_name(int dir, int (*visit)(int dir, const char *name, void *context), void *context)
-{
-	/* A description of its own, since the place in a directory is shared. */
-	cleanup_close int fd = openat(dir, ".", OPEN_DIRECTORY);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	int r = 0;
-
-	if (!listing)
-		return -errno;
-	take_fd(&fd);
-	while (r == 0) {
-		errno = 0;
-
-		const struct dirent *entry = readdir(listing);
-
-		if (!entry) {
-			r = -errno;
-			break;
-		}
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			r = visit(dir, entry->d_name, context);
-	}
-	closedir(listing);
-	return r;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/depot_msg.h"
+#include "lib/file.h"
 
 /* Failures that have a cause of their own. No call on a file gives these, but for the two on room. */
 #define FAIL_MISSING (-ESRCH)
@@ -56,6 +57,3 @@ int depot_private_clone(const struct depot *d, int from, uint64_t bytes, struct 
 
 /* Syncs a change that can no longer be taken back. If that fails, only a new depot knows the truth. */
 void depot_commit(int dir);
-
-/* Calls visit for each name in dir until it returns other than 0, and returns that or -errno. */
-int each_name(int dir, int (*visit)(int dir, const char *name, void *context), void *context);

@@ -1,6 +1,5 @@
 #include "supervisor/store/bakes.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/mman.h>
@@ -174,23 +173,9 @@ int bakes_seal(const struct bakes *b, const char *key, const int files[BAKE_FILE
 	return r;
 }
 
-int each_entry(int dir, int (*visit)(int dir, const char *name, void *context), void *context)
-{
-	DIR *listing = fdopendir(openat(dir, ".", DIRECTORY));
-	const struct dirent *entry;
-	int r = 0;
-
-	if (!listing)
-		return -errno;
-	while ((entry = readdir(listing)))
-		if (entry->d_name[0] != '.')
-			r = visit(dir, entry->d_name, context) ?: r;
-	closedir(listing);
-	return r;
-}
-
 struct collection {
 	const struct bakes *b;
+	int failure;	   /* one that cannot be removed does not keep the others */
 	struct buf linked; /* names of DIGEST_SIZE bytes; sorted once all are there */
 };
 
@@ -211,7 +196,7 @@ static int by_name(const void *a, const void *b)
 
 static int collect_one(int dir, const char *name, void *collection)
 {
-	const struct collection *c = collection;
+	struct collection *c = collection;
 
 	if (c->linked.len > 0 &&
 	    bsearch(name, c->linked.data, c->linked.len / DIGEST_SIZE, DIGEST_SIZE, by_name))
@@ -219,19 +204,21 @@ static int collect_one(int dir, const char *name, void *collection)
 
 	cleanup_close int bake = openat(dir, name, DIRECTORY | O_NOFOLLOW);
 
-	return bake >= 0 && flock(bake, LOCK_EX | LOCK_NB) < 0 ? 0 : remove_bake(c->b, name);
+	if (bake < 0 || flock(bake, LOCK_EX | LOCK_NB) == 0)
+		c->failure = remove_bake(c->b, name) ?: c->failure;
+	return 0;
 }
 
 int bakes_collect(const struct bakes *b)
 {
-	struct collection c = { b, BUF_INIT(LINKS_MAX * DIGEST_SIZE) };
-	int r = each_entry(b->keys_dir, note_link, &c) ?: each_entry(b->cache_dir, note_link, &c);
+	struct collection c = { b, .linked = BUF_INIT(LINKS_MAX * DIGEST_SIZE) };
+	int r = each_name(b->keys_dir, note_link, &c) ?: each_name(b->cache_dir, note_link, &c);
 
 	if (r == 0 && c.linked.len > 0)
 		qsort(c.linked.data, c.linked.len / DIGEST_SIZE, DIGEST_SIZE, by_name);
-	r = r ?: each_entry(b->bakes_dir, collect_one, &c);
+	r = r ?: each_name(b->bakes_dir, collect_one, &c);
 	buf_done(&c.linked);
-	return r;
+	return r ?: c.failure;
 }
 
 struct key_list {
@@ -253,7 +240,7 @@ int bakes_sweep(const struct bakes *b, char *const *keys, int key_count, struct 
 {
 	bakes_lock(b);
 
-	int r = each_entry(b->keys_dir, sweep_key, &(struct key_list){ keys, key_count }) ?:
+	int r = each_name(b->keys_dir, sweep_key, &(struct key_list){ keys, key_count }) ?:
 			bakes_collect(b);
 
 	bakes_unlock(b);

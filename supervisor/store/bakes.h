@@ -42,5 +42,3 @@ void bakes_lock(const struct bakes *b);
 void bakes_unlock(const struct bakes *b);
 /* With the lock: removes the bakes that no key links to, and that no seal is making. */
 int bakes_collect(const struct bakes *b);
-/* Calls visit for each name that has no dot in front. Returns 0, or the last negative result. */
-int each_entry(int dir, int (*visit)(int dir, const char *name, void *context), void *context);

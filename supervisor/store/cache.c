@@ -179,7 +179,7 @@ int cache_trim(const struct bakes *b, const struct trim *trim, struct error *err
 	digest_key(span_text(trim->guest_id), t.era);
 	bakes_lock(b);
 
-	int r = each_entry(b->cache_dir, judge, &t);
+	int r = each_name(b->cache_dir, judge, &t);
 
 	drop_oldest(b->cache_dir, &t);
 	r = bakes_collect(b) ?: r;
