@@ -136,7 +136,10 @@ enum core_msg_type {
 	CORE_DISMISS, /* slot.template. Its slots end, unless they were taken */
 	/* Core to broker: slot.template, slot.token: it is ready, or has failed for good and slot.why says how. */
 	CORE_ENLISTED,
-	/* Broker to core: an item is being removed, so its bakes are of no more use. */
+	/*
+	 * Broker to core: an item is being removed, so its bakes are of no more use. Depot to core:
+	 * coming_bytes do not fit, with a descriptor that core closes once unused bakes have given way.
+	 */
 	CORE_TRIM,
 	/* Broker to core: the descriptors of enum build_fd, for a kiln-build (lib/build_msg.h). */
 	CORE_BUILD,
@@ -208,6 +211,7 @@ struct core_msg {
 			struct peer peer;
 		} admin;
 		uint32_t link; /* as in lib/broker_msg.h */
+		uint64_t coming_bytes;
 		struct revival revival;
 		struct enlistment enlistment;
 		struct config_order config;

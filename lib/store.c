@@ -22,11 +22,12 @@ void store_answer_fields(struct wire *w, void *message)
 	wire_bool(w, &answer->found);
 }
 
-uint64_t store_shortfall_bytes(const struct state_status *state)
+uint64_t store_shortfall_bytes(const struct state_status *state, uint64_t coming_bytes)
 {
 	uint64_t margin = MAX(MARGIN_MIN_BYTES, state->bytes / MARGIN_SHARE);
+	uint64_t wanted = STATE_LOW_BYTES + margin + coming_bytes;
 
-	if (state->bytes == 0 || state->free_bytes >= STATE_LOW_BYTES + margin)
+	if (state->bytes == 0 || state->free_bytes >= wanted)
 		return 0;
-	return STATE_LOW_BYTES + margin + margin / 4 - state->free_bytes;
+	return wanted + margin / 4 - state->free_bytes;
 }

@@ -44,5 +44,5 @@ struct store_answer {
 wire_fn store_answer_fields;
 bool is_digest(const char *text);
 
-/* What the cache should free: 0 while the disk is well clear of refusing work. */
-uint64_t store_shortfall_bytes(const struct state_status *state);
+/* What the cache should free: 0 while the disk is well clear of refusing work, with those bytes on it. */
+uint64_t store_shortfall_bytes(const struct state_status *state, uint64_t coming_bytes);

@@ -1,6 +1,7 @@
 """Users' templates in the pool, and their bakes on the state disk."""
 
 import json
+import hashlib
 import re
 from contextlib import ExitStack
 
@@ -138,4 +139,25 @@ def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
         assert box.output(WORD) == "used\n"
     wait_for(lambda: not bakes(node), "both to go, now that neither is in use")
     wait_for(lambda: len(node.probe.sh("ls /state/bakes").split()) == 1, "only tiny's to be left")
+    node.probe.sh("rm /state/filler")
+
+
+def test_unused_bakes_give_way_to_one_large_upload(node, client):
+    """The disk is not tight, yet the upload is larger than all that is free beyond the floor."""
+    build(client, "spare", "spare")
+    (bake,) = bakes(node).values()
+    # Its size is made up, since real bakes of so many bytes would take minutes.
+    node.probe.sh(f"fallocate -l {600 * MIB} /state/cache/{bake}/disk")
+    node.up()
+    size = int(node.probe.sh("stat -f -c %b /state")) * 4096
+    left = 256 * MIB + max(512 * MIB, size // 10) + 64 * MIB
+    free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
+    node.probe.sh(f"fallocate -l {free - left} /state/filler; sync")
+    assert len(bakes(node)) == 1
+    zeros = bytes(left - 128 * MIB)
+    with node.client() as again:
+        again.socket.settimeout(600)
+        call(again, "PUT", "/v1/uploads/" + hashlib.sha256(zeros).hexdigest(), zeros).ok(204)
+        assert not bakes(node)
+        assert again.output(WORD, template="spare") == "spare\n"
     node.probe.sh("rm /state/filler")

@@ -111,7 +111,7 @@ static void take_status(struct broker *b, const struct core_msg *m)
 		links_refresh(b, NULL);
 	questions_answer(b, m->status.token);
 	b->stirred |= b->changes.count > 0;
-	if (b->posts.due_ms != NEVER && store_shortfall_bytes(&b->node.state) > 0)
+	if (b->posts.due_ms != NEVER && store_shortfall_bytes(&b->node.state, 0) > 0)
 		b->posts.due_ms = 0;
 	queue_review(b);
 }

@@ -128,7 +128,8 @@ static uint64_t leaves_ms(const struct broker *b, const struct post *post)
 	if (is_wanted(post))
 		return NEVER;
 	if (post->state == TEMPLATE_READY)
-		return store_shortfall_bytes(&b->node.state) ? 0 : post->since_ms + POST_READY_MS;
+		return store_shortfall_bytes(&b->node.state, 0) ? 0 :
+								  post->since_ms + POST_READY_MS;
 	return post->since_ms + (post->state == TEMPLATE_FAILED ? POST_FAILED_MS : POST_BAKING_MS);
 }
 

@@ -12,6 +12,9 @@
 static struct job job;
 static bool due = true, known_empty;
 static uint64_t not_before_ms;
+/* The depot's, which waits for the next trim or for the one that runs. */
+static int next_waiter = -1, waiter = -1;
+static uint64_t coming_bytes;
 
 void cache_trim_soon(void)
 {
@@ -19,12 +22,26 @@ void cache_trim_soon(void)
 	not_before_ms = MAX(not_before_ms, monotonic_ms() + GAP_MS);
 }
 
+void cache_make_room(uint64_t bytes, int *done)
+{
+	if (bytes > core.state.bytes || (known_empty && !due) || !core.pool.plan ||
+	    core.pool.closing)
+		return;
+	close_fd(&next_waiter);
+	next_waiter = take_fd(done);
+	coming_bytes = bytes;
+	due = true;
+	not_before_ms = 0;
+}
+
 static void on_trimmed(struct job *ended, struct buf *output, const struct error *err)
 {
 	(void)ended;
+	close_fd(&waiter);
 	/* After a failure, only another change brings another try. */
 	known_empty = !output || output->len == 0;
-	not_before_ms = MAX(not_before_ms, monotonic_ms() + GAP_MS);
+	if (next_waiter < 0)
+		not_before_ms = MAX(not_before_ms, monotonic_ms() + GAP_MS);
 	if (!output)
 		log_line("unused bakes stay on the state disk: %s", err->text);
 }
@@ -56,12 +73,14 @@ static void trim(uint64_t shortfall_bytes)
 	job.output_max = ERROR_SIZE;
 	job.done = on_trimmed;
 	due = false;
+	waiter = take_fd(&next_waiter);
+	coming_bytes = 0;
 	job_start(&job, &jail);
 }
 
 uint64_t cache_tend(uint64_t now_ms)
 {
-	uint64_t shortfall_bytes = store_shortfall_bytes(&core.state);
+	uint64_t shortfall_bytes = store_shortfall_bytes(&core.state, coming_bytes);
 
 	due |= core.pool.enlisted.bake_ended;
 	core.pool.enlisted.bake_ended = false;

@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-/* For CORE_TRIM. */
+/* For the broker's CORE_TRIM, and for the depot's, whose descriptor it takes if it can help. */
 void cache_trim_soon(void);
+void cache_make_room(uint64_t bytes, int *done);
 /* Returns when to call again. */
 uint64_t cache_tend(uint64_t now_ms);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "lib/depot_msg.h"
+#include "supervisor/core/cache.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/files.h"
 
@@ -46,7 +47,10 @@ static void describe(struct jail *jail)
 static bool heard(struct service *s, const struct core_msg *m, struct channel_fds *fds)
 {
 	(void)s;
-	(void)fds;
+	if (m->type == CORE_TRIM && fds->count == 1) {
+		cache_make_room(m->coming_bytes, &fds->fd[0]);
+		return true;
+	}
 	if (m->type != CORE_SERVING)
 		return false;
 	depot_link();

@@ -1,16 +1,19 @@
 #include "supervisor/depot/depot.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
-#include "lib/file.h"
+#include "lib/channel.h"
+#include "lib/core_msg.h"
 #include "lib/log.h"
 #include "lib/vmm_msg.h"
 #include "supervisor/depot/trash.h"
 
 #define STALL_MS 60000
+#define TRIM_WAIT_MS 30000
 
 static int open_made(int dir, const char *path)
 {
@@ -31,6 +34,7 @@ int depot_open(struct depot *d, int state, int packed_blank, struct error *err)
 	*d = (struct depot){
 		.state = state,
 		.packed_blank = packed_blank,
+		.core = -1,
 		.low_bytes = STATE_LOW_BYTES,
 		.first_word_ms = FREEZE_MAX_MS + STALL_MS,
 		.stall_ms = STALL_MS,
@@ -90,12 +94,35 @@ static void recount(struct depot *d)
 	pthread_mutex_unlock(&one_at_a_time);
 }
 
+/* Users' bakes can be made again. Returns whether core has looked for some to drop. */
+static bool have_bakes_dropped(const struct depot *d, uint64_t bytes)
+{
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	static struct core_msg m = { .type = CORE_TRIM };
+	struct channel_fds theirs = { .count = 1 };
+	int ends[2];
+
+	if (d->core < 0 || channel_pair(ends) < 0)
+		return false;
+	theirs.fd[0] = ends[1];
+	pthread_mutex_lock(&one_at_a_time);
+	m.coming_bytes = bytes;
+
+	bool asked = channel_send(d->core, core_msg_fields, &m, &theirs) == 0;
+
+	channel_fds_done(&theirs);
+	poll(&(struct pollfd){ .fd = ends[0], .events = POLLIN }, 1, TRIM_WAIT_MS);
+	pthread_mutex_unlock(&one_at_a_time);
+	close(ends[0]);
+	return asked;
+}
+
 static int find_room(struct depot *d, uint64_t bytes, uint64_t taken, struct error *err)
 {
 	if (fits(d, bytes, taken))
 		return 0;
 	recount(d);
-	if (fits(d, bytes, taken))
+	if (fits(d, bytes, taken) || (have_bakes_dropped(d, bytes) && fits(d, bytes, taken)))
 		return 0;
 	return fail(
 		err, FAIL_FULL,

@@ -27,6 +27,7 @@ struct depot {
 	int work;  /* what is being built */
 	int trash; /* what is being deleted */
 	int packed_blank;
+	int core; /* borrowed, or -1 */
 	dev_t device;
 
 	uint64_t low_bytes;

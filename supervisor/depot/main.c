@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include "lib/channel.h"
 #include "lib/confine.h"
@@ -34,6 +35,7 @@ static const struct syscall_rule depot_syscalls[] = {
 	ALLOW(recvmsg),
 	ALLOW(sendmsg),
 	ALLOW(sendto),
+	ALLOW_IF(socketpair, 0, UINT32_MAX, AF_UNIX),
 	/* Directories. */
 	ALLOW(fchmod),
 	ALLOW(getdents64),
@@ -83,6 +85,12 @@ static int await_link(struct error *err)
 	return r < 0 ? fail(err, r, "hear core: %s", strerror(-r)) : take_fd(&fds.fd[0]);
 }
 
+static _Noreturn void die(const struct error *err)
+{
+	log_line("%s", err->text);
+	_exit(1);
+}
+
 int main(void)
 {
 	static struct depot depot;
@@ -93,10 +101,10 @@ int main(void)
 
 	log_init("kiln-depot");
 	if (confine_syscalls(depot_syscalls, ARRAY_LEN(depot_syscalls), &err) < 0 ||
-	    depot_open(&depot, state, blank, &err) < 0 || (link = await_link(&err)) < 0 ||
-	    depot_serve(&depot, link, SERVICE_FD_CORE, &err) < 0) {
-		log_line("%s", err.text);
-		_exit(1);
-	}
+	    depot_open(&depot, state, blank, &err) < 0 || (link = await_link(&err)) < 0)
+		die(&err);
+	depot.core = SERVICE_FD_CORE;
+	if (depot_serve(&depot, link, SERVICE_FD_CORE, &err) < 0)
+		die(&err);
 	_exit(0);
 }

@@ -236,7 +236,7 @@ static const struct sample {
 	{ CORE(CORE_ENLIST, .enlistment = { TEMPLATES_MAX, 1, 2, 3, "item", "", DIGEST, SPEC }) },
 	{ CORE(CORE_DISMISS, .slot.template = TABLE_MAX - 1) },
 	{ CORE(CORE_ENLISTED, .slot = { .token = 1, .template = TEMPLATES_MAX, .why = "why" }) },
-	{ CORE(.type = CORE_TRIM) },
+	{ CORE(CORE_TRIM, .coming_bytes = 1) },
 	{ CORE(.type = CORE_BUILD) },
 	{ CORE(CORE_GIVE_UP, .slot.token = 12) },
 	{ CORE(CORE_REVIVED,

@@ -159,13 +159,14 @@ static void disk_is_tight_well_before_work_is_refused(void **state)
 	struct state_status disk = { .bytes = 0 };
 
 	(void)state;
-	assert_int_equal(store_shortfall_bytes(&disk), 0);
+	assert_int_equal(store_shortfall_bytes(&disk, 0), 0);
 	disk = (struct state_status){ .bytes = 2 * GIB, .free_bytes = STATE_LOW_BYTES + 512 * MIB };
-	assert_int_equal(store_shortfall_bytes(&disk), 0);
+	assert_int_equal(store_shortfall_bytes(&disk, 0), 0);
 	disk.free_bytes -= MIB;
-	assert_int_equal(store_shortfall_bytes(&disk), 129 * MIB);
+	assert_int_equal(store_shortfall_bytes(&disk, 0), 129 * MIB);
+	assert_int_equal(store_shortfall_bytes(&disk, GIB), GIB + 129 * MIB);
 	disk = (struct state_status){ .bytes = 1000 * GIB, .free_bytes = 100 * GIB };
-	assert_int_equal(store_shortfall_bytes(&disk), STATE_LOW_BYTES + 25 * GIB);
+	assert_int_equal(store_shortfall_bytes(&disk, 0), STATE_LOW_BYTES + 25 * GIB);
 }
 
 int main(void)
