@@ -17,6 +17,8 @@ void item_fields(struct wire *w, struct item *item)
 	wire_u64(w, &item->stored_bytes);
 	wire_u64(w, &item->root_serial);
 	wire_u64(w, &item->root_stored_bytes);
+	wire_u64(w, &item->base_serial);
+	wire_u64(w, &item->base_stored_bytes);
 	wire_u64(w, &item->generation);
 	WIRE_TEXT(w, item->problem);
 }

@@ -59,6 +59,7 @@ struct item {
 	uint64_t stored_bytes;
 	/* If a build made its root: a number that all who share that file have, and its blocks. */
 	uint64_t root_serial, root_stored_bytes;
+	uint64_t base_serial, base_stored_bytes; /* likewise, if it is of a user's bake */
 	uint64_t generation;	  /* of a volume: rises with each push and each writer */
 	char problem[ERROR_SIZE]; /* it is damaged; its tenant and record may then be empty */
 };

@@ -26,6 +26,14 @@
 #define STORE_CACHE "cache" /* likewise; and KEY.owner, a link to its owner, made at its last use */
 #define CACHE_BAKES_MAX 2048
 
+/*
+ * A file's mode says who made it: a tenant's sandbox or archive, a tenant's build or its bake, or else the node.
+ * So a base or root still tells whose it is when it has lost all of its names.
+ */
+#define TENANT_MODE 0600
+#define BUILT_MODE 0500
+#define NODE_MODE 0400
+
 enum bake_file {
 	BAKE_STATE,
 	BAKE_MEMORY,

@@ -124,6 +124,21 @@ def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, cl
         wait_for(lambda: warm_slots(again) == 0, "its slots to end")
 
 
+def test_a_save_pays_for_the_base_that_it_keeps_of_a_users_bake(node, client):
+    def charge_beyond_its_own(template):
+        before = call(client, "GET", "/v1/storage").ok()["tenants"][0]["charged_bytes"]
+        with Sandbox(node, template=template) as box:
+            saved = box.checkpoint()
+        after = call(client, "GET", "/v1/storage").ok()["tenants"][0]["charged_bytes"]
+        call(client, "DELETE", f"/v1/checkpoints/{saved['id']}").ok(204)
+        return after - before - saved["stored_bytes"]
+
+    build(client, "based", "based")
+    assert charge_beyond_its_own("tiny") == 0
+    assert charge_beyond_its_own("based") > MIB
+    remove(client, "based")
+
+
 def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
     wait_for(lambda: not bakes(node), "an empty cache")
     build(client, "used", "used")

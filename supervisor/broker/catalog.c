@@ -185,7 +185,7 @@ static int read_stock(struct entry *e)
 static void note_change(struct catalog *c, const struct item *item)
 {
 	c->versions_changed |= item->kind == ITEM_TEMPLATE;
-	if (c->listed && (kind_is_stock(item->kind) || item->root_serial))
+	if (c->listed && (kind_is_stock(item->kind) || item->root_serial || item->base_serial))
 		shares_count(c);
 }
 

@@ -76,21 +76,29 @@ static void count_templates(struct seen *seen, const struct catalog *c, bool sha
 	}
 }
 
+/* A bake is free only while it can be dropped, and a save keeps its memory for good. */
+static void count_save(struct seen *seen, struct entry *e)
+{
+	const struct item *item = &e->item;
+	uint64_t tenant = text_hash(item->tenant);
+
+	e->share_bytes = 0;
+	if (item->root_serial && !was_seen(seen, item->root_serial) &&
+	    see(seen, item->root_serial ^ tenant))
+		e->share_bytes += item->root_stored_bytes;
+	if (item->base_serial && see(seen, item->base_serial ^ tenant))
+		e->share_bytes += item->base_stored_bytes;
+}
+
 void shares_count(struct catalog *c)
 {
 	struct seen seen = { .size = 0 };
 
 	count_templates(&seen, c, true);
 	count_templates(&seen, c, false);
-	list_for_each(struct entry, e, &c->entries) {
-		uint64_t root = e->item.root_serial;
-
-		if (e->stock || !root)
-			continue;
-		e->share_bytes = 0;
-		if (!was_seen(&seen, root) && see(&seen, root ^ text_hash(e->item.tenant)))
-			e->share_bytes = e->item.root_stored_bytes;
-	}
+	list_for_each(struct entry, e, &c->entries)
+		if (!e->stock)
+			count_save(&seen, e);
 	for (const struct list *at = c->cache.prev; at != &c->cache; at = at->prev)
 		count_pieces(&seen, container_of(at, struct stock, node), 0);
 	free(seen.at);

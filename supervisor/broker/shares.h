@@ -4,8 +4,8 @@
 #include "supervisor/broker/catalog.h"
 
 /*
- * Sets each entry's share_bytes: first the templates', then the saves' whose root no template has, and
- * last the cache's, from the most recently used. So the least recently used frees just its share.
+ * Sets each entry's share_bytes: first the templates', then the saves' bases and the roots that no template has,
+ * and last the cache's, from the most recently used. So the least recently used frees just its share.
  */
 void shares_count(struct catalog *c);
 /* What a template with this layer's root would add to its tenant's charge. */

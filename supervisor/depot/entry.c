@@ -159,6 +159,11 @@ void entry_describe(const struct entry *e, struct item *item)
 		item->root_serial = st.st_ino;
 		item->root_stored_bytes = bytes_on_disk(&st);
 	}
+	if (m->files[SAVE_BASE].present && fstatat(e->dir, file_name(SAVE_BASE), &st, 0) == 0 &&
+	    is_built(&st)) {
+		item->base_serial = st.st_ino;
+		item->base_stored_bytes = bytes_on_disk(&st);
+	}
 }
 
 int entry_write_manifest(int dir, const char *name, const struct manifest *m)

@@ -1,19 +1,12 @@
 /* An item as it lies on the disk, which may have been damaged since it was stored. */
 #pragma once
 
+#include "lib/store.h"
 #include "supervisor/depot/depot.h"
 #include "supervisor/depot/manifest.h"
 
 /* A passing item's directory has this bit, which no power cut can part from it as it could a file. */
 #define PASSING_MODE S_ISVTX
-
-/*
- * A file's mode says who made it: a tenant's sandbox or archive, a tenant's build, or else the node.
- * So a base or root still tells whose it is when it has lost all of its names.
- */
-#define TENANT_MODE 0600
-#define BUILT_MODE 0500
-#define NODE_MODE 0400
 
 struct entry {
 	char id[ITEM_ID_SIZE];

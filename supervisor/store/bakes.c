@@ -83,14 +83,14 @@ static int remove_bake(const struct bakes *b, const char *name)
 }
 
 /* What is hashed is the copy, to which no vmm ever had a descriptor. */
-static int copy_and_name(int dir, const int files[BAKE_FILES], char name[DIGEST_SIZE])
+static int copy_and_name(int dir, const int files[BAKE_FILES], mode_t mode, char name[DIGEST_SIZE])
 {
 	int copies[BAKE_FILES] = { -1, -1, -1 };
 	int r = 0;
 
 	for (int i = 0; r == 0 && i < BAKE_FILES; i++) {
 		copies[i] = openat(dir, bake_file_names[i], O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-				   0400);
+				   mode);
 		r = copies[i] < 0 ? -errno : file_clone(files[i], copies[i]);
 		if (r == 0 && fsync(copies[i]) < 0)
 			r = -errno;
@@ -127,7 +127,7 @@ static int begin_bake(const struct bakes *b, const char *unfinished)
 
 /* The slow part is done without the store's lock. */
 static int add_bake(const struct bakes *b, const char *unfinished, const int files[BAKE_FILES],
-		    char name[DIGEST_SIZE])
+		    mode_t mode, char name[DIGEST_SIZE])
 {
 	bakes_lock(b);
 
@@ -139,7 +139,7 @@ static int add_bake(const struct bakes *b, const char *unfinished, const int fil
 	cleanup_close int dir = r;
 
 	bakes_unlock(b);
-	r = copy_and_name(dir, files, name);
+	r = copy_and_name(dir, files, mode, name);
 	bakes_lock(b);
 	if (r == 0)
 		r = rename_bake(b, unfinished, name);
@@ -152,7 +152,7 @@ int bakes_seal_in(const struct bakes *b, int keys, const char *key, const char *
 		  const int files[BAKE_FILES], struct error *err)
 {
 	char name[DIGEST_SIZE], target[LINK_SIZE];
-	int r = add_bake(b, unfinished, files, name);
+	int r = add_bake(b, unfinished, files, keys == b->cache_dir ? BUILT_MODE : NODE_MODE, name);
 
 	if (r < 0)
 		return fail(err, r, "store the bake: %s", strerror(-r));

@@ -373,6 +373,20 @@ static void saves_pay_once_for_a_root_whose_template_has_gone(void **state)
 	assert_int_equal(own_usage().charged_bytes, 2 * SAVE_BYTES + GIB);
 }
 
+static void saves_pay_once_for_each_base_of_a_users_bake(void **state)
+{
+	static const uint64_t bases[] = { 7, 7, 8, 0 };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(bases); i++) {
+		create_paused();
+		disk.at[disk.count - 1].m.item.base_serial = bases[i];
+		disk.at[disk.count - 1].m.item.base_stored_bytes = GIB;
+	}
+	restart();
+	assert_int_equal(own_usage().charged_bytes, ARRAY_LEN(bases) * SAVE_BYTES + 2 * GIB);
+}
+
 static void damaged_version_is_listed_and_refused_and_can_be_removed(void **state)
 {
 	char id[ITEM_ID_SIZE];
@@ -471,6 +485,7 @@ int main(void)
 		yard_test(layer_that_templates_share_is_charged_once),
 		yard_test(layers_of_a_shared_template_cost_its_heirs_nothing),
 		yard_test(saves_pay_once_for_a_root_whose_template_has_gone),
+		yard_test(saves_pay_once_for_each_base_of_a_users_bake),
 		yard_test(damaged_version_is_listed_and_refused_and_can_be_removed),
 		yard_test(removal_outlasts_a_depot_that_restarts),
 		yard_test(erasure_takes_templates_cache_and_builds_but_no_shared_template),
