@@ -341,7 +341,7 @@ static void another_tenants_sandbox_is_like_none_even_to_an_operator(void **stat
 	typeof(answer.refusal) refusals[2];
 
 	(void)state;
-	caller = (struct peer){ "app", "rival", "operator", "0b", EXPIRY_S, "c1" };
+	caller = (struct peer){ "app", "rival", "operator", "0b", EXPIRY_S, .issuer = "c1" };
 	use(USE_KILL, 0);
 	expect_refusal(last_id, REFUSED_NO_SANDBOX, false, "was not found");
 	refusals[0] = answer.refusal;

@@ -341,7 +341,7 @@ static inline int start(void **state)
 	now_ms = 1;
 	wall_ahead_ms = 0;
 	gateway = depot_end = -1;
-	caller = (struct peer){ "app", "acme", "client", "0a", EXPIRY_S, "c1" };
+	caller = (struct peer){ "app", "acme", "client", "0a", EXPIRY_S, .issuer = "c1" };
 	core = (typeof(core)){ .fd = ends[0] };
 	core.node = (struct node_status){
 		.pool_bytes = 100 * MIB,
