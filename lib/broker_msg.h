@@ -44,6 +44,7 @@ enum broker_msg_type {
 	BROKER_ASK_APPROVAL,
 	BROKER_ASK_PLAN,
 	BROKER_ASK_OUTPUT,
+	BROKER_ASK_REVIEW,
 	BROKER_OUTCOME, /* peer, body: how an operation went, as in lib/outcome_msg.h; not answered */
 	BROKER_CANCEL, /* the client has gone; an answer may already be on its way */
 	/* Broker to gateway. */

@@ -6,9 +6,14 @@
 #include "lib/agent_msg.h"
 #include "lib/plan.h"
 
-/* For a deed's spans together. What has more is cut, and so fits no rule and cannot be approved. */
+/*
+ * For a deed's spans together. What has more is cut: it cannot be approved, and where there are rules for
+ * commands, one that is cut is denied.
+ */
 #define DEED_BYTES_MAX (16 * KIB)
 #define DEED_ENCODED_MAX (DEED_BYTES_MAX + KIB)
+/* Stands for any paths, since only the guest can resolve it. */
+#define DEED_MANY_PATHS "..."
 
 enum deed_kind {
 	DEED_COMMAND,  /* words: the vector */
@@ -33,11 +38,22 @@ struct deed {
 	struct span cwd; /* one string, or none */
 	struct span env; /* strings, NAME=value */
 	bool has_input;
-	struct span puts, collects; /* strings: the paths that it writes before, and reads after */
+	/* Strings: the paths that it writes before, and reads after. DEED_MANY_PATHS if too many. */
+	struct span puts, collects;
 	char contents[DIGEST_SIZE]; /* of its input and files; empty if it has none */
 };
 
 wire_fn deed_fields;
+
+/* Shortens what does not fit in DEED_BYTES_MAX. The spans of a deed that is cut may become empty. */
+void deed_fit(struct deed *deed);
+/*
+ * Sets the kind and the words for a vector (strings), as it will be judged and run. A shell that is given
+ * one plain command gives way to it, and one that is given a script does not log in. The words borrow
+ * argv or store, which starts empty and may grow to argv's length. Returns 0 or an error of buf_put().
+ */
+int deed_set_command(struct deed *deed, struct span argv, struct buf *store);
+const char *deed_kind_name(enum deed_kind kind);
 
 /* Two deeds have the same one only if all their fields are the same. */
 void deed_digest(const struct deed *deed, char digest[DIGEST_SIZE]);
