@@ -80,6 +80,7 @@ void agent_msg_fields(struct wire *w, void *message)
 	case AGENT_PORT_MSG:
 	case AGENT_REPORT:
 	case AGENT_VOLUME:
+	case AGENT_TERMS:
 		wire_span(w, &m->data, AGENT_FAMILY_MAX);
 		break;
 	case AGENT_DENIED:

@@ -26,7 +26,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 6
+#define AGENT_VERSION 7
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -104,6 +104,8 @@ enum agent_msg_type {
 	AGENT_FINISH,
 	/* Host to agent: service; after SETUP, whose context it gets. DONE once it is ready. */
 	AGENT_SERVICE,
+	/* Host to agent: data, as in lib/policy/terms.h. It binds the rest of its connection. */
+	AGENT_TERMS,
 	AGENT_MSG_TYPES,
 };
 
