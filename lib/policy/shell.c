@@ -3,7 +3,8 @@
 #include "lib/util.h"
 
 #define BLANKS " \t"
-#define OPERATORS "|&;<>()$`*?[]{}"
+#define OPERATORS "|&;<>()$`"
+#define PATTERNS "*?[]{}"
 #define ESCAPED_IN_QUOTES "$`\"\\"
 
 #define SHELLS " sh bash dash ash hush ksh mksh zsh csh tcsh fish rbash "
@@ -69,14 +70,14 @@ static int take_quoted(struct cursor *c, uint8_t quote, struct buf *words)
 }
 
 /* before is the byte that precedes it in its word, or 0. bash expands a tilde in a=~ and a=b:~ too. */
-static bool is_literal(uint8_t byte, uint8_t before)
+static bool is_literal(uint8_t byte, uint8_t before, const char *special)
 {
 	if (byte == '~')
 		return before && !is_among(before, "=:");
-	return byte > ' ' && !is_among(byte, OPERATORS) && (byte != '#' || before);
+	return byte > ' ' && !is_among(byte, special) && (byte != '#' || before);
 }
 
-static int take_word(struct cursor *c, struct buf *words)
+static int take_word(struct cursor *c, const char *special, struct buf *words)
 {
 	int r = 0;
 
@@ -90,13 +91,13 @@ static int take_word(struct cursor *c, struct buf *words)
 
 			r = !escaped || escaped == '\n' ? -EINVAL : buf_put(words, &escaped, 1);
 		} else {
-			r = is_literal(byte, before) ? buf_put(words, &byte, 1) : -EINVAL;
+			r = is_literal(byte, before, special) ? buf_put(words, &byte, 1) : -EINVAL;
 		}
 	}
 	return r ?: buf_put(words, "", 1);
 }
 
-int shell_split(struct span text, struct buf *words)
+static int split(struct span text, const char *special, struct buf *words)
 {
 	struct cursor c = cursor_of(text);
 	size_t start = words->len;
@@ -104,7 +105,7 @@ int shell_split(struct span text, struct buf *words)
 
 	skip(&c, BLANKS "\n");
 	while (r == 0 && c.left > 0 && peek(&c) != '\n') {
-		r = take_word(&c, words);
+		r = take_word(&c, special, words);
 		skip(&c, BLANKS);
 	}
 	skip(&c, BLANKS "\n");
@@ -113,6 +114,16 @@ int shell_split(struct span text, struct buf *words)
 	if (r < 0)
 		words->len = start;
 	return r;
+}
+
+int shell_split(struct span text, struct buf *words)
+{
+	return split(text, OPERATORS PATTERNS, words);
+}
+
+int shell_split_pattern(struct span text, struct buf *words)
+{
+	return split(text, OPERATORS, words);
 }
 
 static bool names_program(const char *word)

@@ -10,7 +10,9 @@
  */
 int shell_split(struct span text, struct buf *words);
 
-/* Likewise, but also -EINVAL unless the first word names a program: no keyword, builtin or assignment. */
+/* For a rule's words, in which an unquoted * and braces stand as they are. */
+int shell_split_pattern(struct span text, struct buf *words);
+/* As shell_split(), but also -EINVAL if the first word is a keyword, a builtin or an assignment. */
 int shell_split_command(struct span text, struct buf *words);
 
 /* By its last name. */
