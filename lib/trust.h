@@ -21,6 +21,7 @@ struct trust {
 	struct span ca; /* PEM. With none, nobody gets in. */
 	uint32_t revoked_count;
 	struct revocation revoked[REVOCATIONS_MAX];
+	const struct keys *keys; /* those that the broker has minted, or NULL; not encoded */
 };
 
 /* PEM. */

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.base import Json
-from harness.certs import issue
+from harness.certs import Identity, issue
 from harness.client import Client
 from harness.node import Node
 from harness.sandbox import Answer, Sandbox, call
@@ -19,14 +19,21 @@ class Tenant:
 
     def __init__(self, node: Node, directory: Path, name: str | None = None) -> None:
         self.node, self.name = node, name or f"t{secrets.token_hex(4)}"
-        self.identity = issue(directory, node.authority, f"/O={self.name}/OU=client/CN=a")
+        self.directory = directory
+        self.identity = self.certify("client", "a")
+
+    def certify(self, role: str, name: str | None = None) -> Identity:
+        """Another certificate of the tenant's, named for its role unless a name is given."""
+        subject = f"/O={self.name}/OU={role}/CN={name or role}"
+        return issue(self.directory, self.node.authority, subject)
 
     def close(self) -> None:
         with self.client() as client:
             erase(client, self.name)
 
-    def client(self) -> Client:
-        return self.node.client(identity=self.identity)
+    def client(self, role: str | None = None, name: str | None = None) -> Client:
+        """With a role, such as approver or auditor, it has a new certificate."""
+        return self.node.client(identity=self.certify(role, name) if role else self.identity)
 
     def call(self, *words: Any, **query: Any) -> Answer:
         with self.client() as client:

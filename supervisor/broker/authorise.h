@@ -112,7 +112,7 @@ struct operation {
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,
 	       struct refusal *refusal);
 
-/* Whether the certificate's holder may do anything now: for not queueing one who will be refused. */
+/* Whether the peer may do anything now: for not queueing one who will be refused. These are in rights.c. */
 bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct refusal *refusal);
 bool peer_is_operator(const struct peer *peer);
 

@@ -8,6 +8,7 @@
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/erase.h"
 #include "supervisor/broker/errand.h"
+#include "supervisor/broker/keys.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
@@ -16,6 +17,7 @@
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/revival.h"
+#include "supervisor/broker/rights.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/storage.h"
 #include "supervisor/broker/tell.h"
@@ -66,7 +68,7 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 
 void broker_answer(struct broker *b, const struct broker_msg *m)
 {
-	if (!erase_holds_up(b, m))
+	if (!rights_turn_away(b, m) && !erase_holds_up(b, m))
 		handlers[m->type](b, m);
 }
 
@@ -84,8 +86,11 @@ void broker_hear_gateway(struct broker *b, struct gateway_link *from)
 	if (r == 0 && ask_link(m.id) != from->number)
 		r = m.type == BROKER_CANCEL ? -EAGAIN : -EBADMSG;
 	life_tend(b);
+	if (r == 0)
+		key_lend_task(b, &m.peer);
 	if (r == 0 && fds.count > 0) {
-		templates_ask_with(b, &m, &fds.fd[0]);
+		if (!rights_turn_away(b, &m))
+			templates_ask_with(b, &m, &fds.fd[0]);
 	} else if (r == 0 && handlers[m.type]) {
 		broker_answer(b, &m);
 	} else if (r == -EPIPE) {
@@ -124,6 +129,7 @@ static void take_trust(struct broker *b, int fd)
 	int r = sealed_read(fd, &bytes) ?: wire_decode(trust_fields, &trust, buf_span(&bytes));
 
 	trust.ca = span_of(NULL, 0);
+	trust.keys = b->keys;
 	b->trust = r == 0 ? &trust : NULL;
 	if (r < 0)
 		log_line("read the revocations: %s; every request is refused", strerror(-r));
@@ -216,6 +222,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	list_init(&b->held.list);
 	network_close_ceiling(b);
 	links_init(b);
+	keys_init(b);
 	storage_init(b);
 	enlist_init(b);
 }
@@ -228,6 +235,7 @@ void broker_done(struct broker *b)
 	enlist_done(b);
 	admin_streams_done(&b->streams);
 	links_done(b);
+	keys_done(b);
 	network_close_ceiling(b);
 	list_for_each(struct warm_slot, slot, &b->shelf)
 		shelf_drop(slot);

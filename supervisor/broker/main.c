@@ -10,6 +10,7 @@
 #include "lib/json_bytes.h"
 #include "lib/log.h"
 #include "supervisor/broker/depot_link.h"
+#include "supervisor/broker/keys.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/foreman.h"
@@ -182,6 +183,7 @@ int main(int argc, char **argv)
 	broker_init(&broker, SERVICE_FD_CORE, &audit);
 	broker.vault = vault;
 	broker.state_dir = state_dir;
+	keys_load(&broker);
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		serve(&broker, wait_ms);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/template_msg.h"
+#include "supervisor/gateway/asker.h"
 
 #define NUMBER_DIGITS_MAX 9
 
@@ -57,7 +58,7 @@ static bool is_for_a_sandbox(const struct visit *v, const char *id, const char *
 
 int addressee_in_headers(struct visit *v, struct problem *problem)
 {
-	const char *caller = http_header(v->request, CALLER_HEADER);
+	const char *caller = asker_key(v->request) ? NULL : http_header(v->request, CALLER_HEADER);
 	const char *id = http_header(v->request, "E2b-Sandbox-Id");
 	const char *port = http_header(v->request, "E2b-Sandbox-Port");
 

@@ -41,6 +41,8 @@ void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route);
 void conn_close_all(void);
 uv_loop_t *conn_loop(const struct conn *c);
 
+/* The peer that the route was given, to add to. Each request starts with its connection's. */
+struct peer *conn_asker(struct conn *c);
 /* Also tells a client that waits for it to send the body. */
 void conn_attach(struct conn *c, struct handler *h);
 /* Lifts the body's deadlines, as the handler has one of its own from here on. */

@@ -14,6 +14,11 @@ void conn_attach(struct conn *c, struct handler *h)
 	}
 }
 
+struct peer *conn_asker(struct conn *c)
+{
+	return &c->asker;
+}
+
 void conn_wipe_used(struct conn *c)
 {
 	size_t used = c->in.data - c->in.base;
@@ -56,7 +61,8 @@ static void begin_exchange(struct conn *c)
 	};
 	c->peer_valid = c->peer_valid || tls_peer(c->tls, &c->peer, &err) == 0;
 	if (c->peer_valid) {
-		c->route(c, request, &c->peer);
+		c->asker = c->peer;
+		c->route(c, request, &c->asker);
 		return;
 	}
 	problem_set(&problem, PROBLEM_FORBIDDEN, "%s", err.text);

@@ -48,6 +48,7 @@ struct conn {
 	struct http_parser parser;
 	struct exchange x;
 	struct peer peer;
+	struct peer asker; /* that, with what the last request added */
 	bool peer_valid;
 	size_t memory;
 };

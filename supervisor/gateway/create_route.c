@@ -1,4 +1,5 @@
 /* Making a long-lived sandbox, in both APIs: a slot from the broker, KEEP to its agent, and back. */
+#include "supervisor/gateway/asker.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/life_request.h"
@@ -23,6 +24,8 @@ static void begin(struct call *c, json_t *body)
 		return;
 	}
 	c->kind_bytes = request->env.capacity + request->metadata.capacity + request->wish.capacity;
+	if (c->visit.dialect == DIALECT_E2B)
+		asker_take_metadata(conn_asker(c->visit.conn), request->order.metadata);
 	c->ask.type = BROKER_ASK_CREATE;
 	c->ask.order = &request->order;
 	c->ask.mounts = &request->mounts;

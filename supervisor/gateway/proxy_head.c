@@ -5,6 +5,7 @@
 
 #include "lib/sandbox.h"
 #include "lib/http_text.h"
+#include "supervisor/gateway/asker.h"
 
 #define PORT_MARK "${PORT}"
 #define NUMBER_SIZE 21
@@ -119,17 +120,17 @@ int proxy_put_request(struct buf *out, const struct http_request *request, struc
 		      uint16_t port, const char *host_mask)
 {
 	bool has_our_token = looks_like_token(http_header(request, "X-Access-Token") ?: "");
+	bool has_our_key = asker_key(request) && !http_header(request, CALLER_HEADER);
 	/* The gateway has answered Expect itself. */
-	const char *const withheld[] = {
-		"Host",
-		"Expect",
-		"E2B-Traffic-Access-Token",
-		has_our_token ? "X-Access-Token" : NULL,
-		NULL,
-	};
+	const char *withheld[6] = { "Host", "Expect", "E2B-Traffic-Access-Token" };
+	size_t count = 3;
 	const char *offer = proxy_offer(request);
 	int r;
 
+	if (has_our_token)
+		withheld[count++] = "X-Access-Token";
+	if (has_our_key)
+		withheld[count++] = KEY_HEADER;
 	if ((r = put_request_line(out, request, path)) < 0 ||
 	    (r = put_host(out, request, port, host_mask)) < 0 ||
 	    (r = proxy_put_headers(out, request->headers, withheld)) < 0 ||

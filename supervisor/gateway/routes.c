@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "supervisor/gateway/addressee.h"
+#include "supervisor/gateway/asker.h"
 
 #define ALLOW_SIZE 64
 #define PATH_SHOWN_MAX 200
@@ -85,7 +86,7 @@ void route_request(struct conn *c, const struct http_request *request, const str
 	struct visit v = { .conn = c, .request = request, .peer = peer };
 	char allow[ALLOW_SIZE] = "";
 	struct problem problem;
-	int r = addressee_in_headers(&v, &problem);
+	int r = addressee_in_headers(&v, &problem) ?: asker_read(request, conn_asker(c), &problem);
 	bool data_plane = v.dialect == DIALECT_ENVD;
 
 	conn_speak(c, v.dialect);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "supervisor/gateway/asker.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/mounts_json.h"
 
@@ -25,7 +26,8 @@ int volume_call_init(struct volume_call *v, struct problem *problem)
 	v->question.ask.path[0] = '/';
 	request->kind = ITEM_VOLUME;
 	/* One that is cut is still longer than any of ours. */
-	if (strncasecmp(credential, BEARER, strlen(BEARER)) == 0)
+	if (strncasecmp(credential, BEARER, strlen(BEARER)) == 0 &&
+	    !looks_like_key(credential + strlen(BEARER)))
 		snprintf(request->token, sizeof(request->token), "%s", credential + strlen(BEARER));
 	return stored_path_name(visit, request->name, sizeof(request->name), problem);
 }

@@ -1,4 +1,5 @@
 /* The routes for volumes, in both APIs, and those operations that the broker does alone. */
+#include "supervisor/gateway/asker.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/stored_json.h"
@@ -44,7 +45,10 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 
 	json_t *value = (c->visit.dialect == DIALECT_V1 ? stored_json : e2b_volume_json)(&stored);
 
-	if (json_object_set_new(value, "token", json_string(stored.token)) < 0)
+	/* A volume's own would outlast the key, and let its holder write what it may only read. */
+	const char *token = asker_key(c->visit.request) ?: stored.token;
+
+	if (json_object_set_new(value, "token", json_string(token)) < 0)
 		call_no_memory(c);
 	call_reply(c, c->visit.variant == STORAGE_MAKE_VOLUME ? 201 : 200, value);
 }

@@ -1,0 +1,90 @@
+#include "lib/key_msg.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <sys/random.h>
+
+#include "lib/hex.h"
+#include "lib/policy/policy.h"
+#include "lib/sha256.h"
+
+#define PREFIX_LEN (sizeof(KEY_PREFIX) - 1)
+
+bool looks_like_key(const char *text)
+{
+	return strncasecmp(text, KEY_PREFIX, PREFIX_LEN) == 0 &&
+	       strspn(text + PREFIX_LEN, "0123456789abcdefABCDEF") == KEY_DIGITS &&
+	       !text[PREFIX_LEN + KEY_DIGITS];
+}
+
+int key_text_random(char text[KEY_TEXT_SIZE])
+{
+	uint8_t bytes[KEY_DIGITS / 2];
+
+	if (getrandom(bytes, sizeof(bytes), 0) < 0)
+		return -errno;
+	hex_encode(stpcpy(text, KEY_PREFIX), bytes, sizeof(bytes));
+	return 0;
+}
+
+void key_digest(const char *text, char digest[DIGEST_SIZE])
+{
+	char folded[KEY_TEXT_SIZE - 1];
+	struct sha256 sha;
+
+	for (size_t i = 0; i < sizeof(folded); i++)
+		folded[i] = (char)tolower((unsigned char)text[i]);
+	sha256_init(&sha);
+	sha256_add(&sha, folded, sizeof(folded));
+	sha256_finish(&sha, digest);
+}
+
+bool task_is_sound(const char *text)
+{
+	size_t len = 0;
+
+	while (text[len] >= ' ' && text[len] <= '~')
+		len++;
+	return !text[len] && len > 0 && len < TASK_SIZE && text[0] != ' ' && text[len - 1] != ' ';
+}
+
+void key_order_fields(struct wire *w, struct key_order *order)
+{
+	WIRE_TEXT(w, order->digest);
+	WIRE_TEXT(w, order->name);
+	wire_bounded(w, &order->life_ms, KEY_LIFE_MAX_MS);
+}
+
+void key_request_fields(struct wire *w, void *message)
+{
+	struct key_request *q = message;
+
+	wire_count(w, &q->action, KEY_ACTIONS - 1);
+	WIRE_TEXT(w, q->tenant);
+	WIRE_TEXT(w, q->id);
+	key_order_fields(w, &q->order);
+	wire_span(w, &q->policy, POLICY_BYTES_MAX);
+}
+
+void key_facts_fields(struct wire *w, void *message)
+{
+	struct key_facts *facts = message;
+
+	WIRE_TEXT(w, facts->id);
+	WIRE_TEXT(w, facts->parent);
+	WIRE_TEXT(w, facts->tenant);
+	WIRE_TEXT(w, facts->minter);
+	WIRE_TEXT(w, facts->name);
+	WIRE_TEXT(w, facts->task);
+	wire_u64(w, &facts->created_ms);
+	wire_u64(w, &facts->expires_ms);
+	wire_span(w, &facts->policy, POLICY_BYTES_MAX);
+}
+
+void key_page_fields(struct wire *w, void *message)
+{
+	struct key_page *page = message;
+
+	wire_span(w, &page->facts, KEY_PAGE_BYTES);
+	wire_bool(w, &page->more);
+}
