@@ -81,9 +81,9 @@ bool policy_has_commands(const struct authority *a);
 bool policy_passes_variable(const struct authority *a, const char *name);
 
 enum file_access {
-	ACCESS_READ,
-	ACCESS_WRITE,
-	ACCESS_EXECUTE,
+	MAY_READ,
+	MAY_WRITE,
+	MAY_EXECUTE,
 	ACCESSES
 };
 
