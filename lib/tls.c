@@ -20,8 +20,9 @@
 
 struct tls {
 	mbedtls_ssl_context ssl;
-	struct tls_config *config;
+	struct tls_config *config; /* NULL for a plain one */
 	bool uses_key, end_announced;
+	bool shuts; /* a plain one, once its queue is empty */
 	bool heard, insists_on_chacha;
 	union {
 		struct tls_path path;
@@ -44,6 +45,9 @@ static int send_queued(struct tls *t)
 		else if (errno != EINTR)
 			return errno == EAGAIN ? 0 : -errno;
 	}
+	if (t->shuts)
+		shutdown(t->fd, SHUT_WR);
+	t->shuts = false;
 	return 0;
 }
 
@@ -125,6 +129,18 @@ int tls_new(struct tls_config *config, int fd, const char *host, struct tls **ou
 	return 0;
 }
 
+int tls_new_plain(int fd, struct tls **out, struct error *err)
+{
+	struct tls *t = malloc(sizeof(*t));
+
+	if (!t)
+		return fail(err, -ENOMEM, "start a session: %m");
+	*t = (struct tls){ .fd = fd, .out = BUF_INIT(UNSENT_MAX) };
+	mbedtls_ssl_init(&t->ssl);
+	*out = t;
+	return 0;
+}
+
 void tls_lend_buffers(struct tls *t, struct buf *in, bool in_ended, struct buf *out)
 {
 	t->from = in;
@@ -145,7 +161,8 @@ void tls_free(struct tls *t)
 		return;
 	mbedtls_ssl_free(&t->ssl);
 	finish_with_key(t);
-	tls_config_drop(t->config);
+	if (t->config)
+		tls_config_drop(t->config);
 	buf_done(&t->in);
 	buf_done(&t->out);
 	free(t);
@@ -361,10 +378,22 @@ int tls_recheck(struct tls *t, struct tls_config *config)
 	return tls_path_recheck(&t->path, mbedtls_ssl_get_peer_cert(&t->ssl), &config->authorities);
 }
 
+static ssize_t read_plain(struct tls *t, void *data, size_t len, struct error *err)
+{
+	ssize_t n = read(t->fd, data, len);
+
+	t->end_announced |= n == 0;
+	if (n >= 0)
+		return n;
+	return errno == EAGAIN || errno == EINTR ? -EAGAIN : fail(err, -errno, "%m");
+}
+
 ssize_t tls_read(struct tls *t, void *data, size_t len, struct error *err)
 {
 	int r;
 
+	if (!t->config)
+		return read_plain(t, data, len, err);
 	/* After a record that held nothing for us, mbedtls wants a read, or returns 0. */
 	do
 		r = mbedtls_ssl_read(&t->ssl, data, len);
@@ -388,6 +417,11 @@ bool tls_pending(const struct tls *t)
 
 int tls_write(struct tls *t, struct span bytes, struct error *err)
 {
+	if (!t->config) {
+		int r = buf_put(&t->out, bytes.data, bytes.len);
+
+		return r < 0 ? fail(err, r, "%s", strerror(-r)) : 0;
+	}
 	for (size_t done = 0; done < bytes.len;) {
 		int r = mbedtls_ssl_write(&t->ssl, bytes.data + done, bytes.len - done);
 
@@ -400,8 +434,10 @@ int tls_write(struct tls *t, struct span bytes, struct error *err)
 
 void tls_end(struct tls *t)
 {
+	t->shuts = !t->config;
 	/* If it cannot be queued, the peer still sees the socket close. */
-	mbedtls_ssl_close_notify(&t->ssl);
+	if (t->config)
+		mbedtls_ssl_close_notify(&t->ssl);
 }
 
 int tls_flush(struct tls *t, struct error *err)

@@ -72,6 +72,11 @@ void tls_config_prefer_chacha(struct tls_config *config, bool prefer);
  */
 int tls_new(struct tls_config *config, int fd, const char *host, struct tls **out,
 	    struct error *err);
+/*
+ * A session with no TLS in it, for a stream that never leaves the node: bytes are queued and read as
+ * they are, and its end is a half-close. It has no handshake, and no peer to ask about.
+ */
+int tls_new_plain(int fd, struct tls **out, struct error *err);
 void tls_free(struct tls *t);
 /*
  * For a session whose fd is -1, before each turn of calls: they take its peer's bytes from in, and

@@ -35,6 +35,7 @@ struct errand {
 	enum errand_state state;
 	bool changes; /* it is not a GET */
 	size_t memory;
+	bool for_guest;
 
 	/* While it is parsing, this group is the worker's. */
 	struct work work;
@@ -94,7 +95,7 @@ static void end_with(struct errand *e, const struct problem *problem)
 static void account(struct errand *e)
 {
 	size_t before = e->memory;
-	size_t limit = e->state >= ERRAND_GRANTED ? limits.memory_bytes : limits.admit_bytes;
+	size_t limit = memory_limit(e->state >= ERRAND_GRANTED, e->for_guest);
 	struct problem problem;
 
 	memory_hold(&e->memory, e->request.capacity + e->answer.capacity);
@@ -346,6 +347,7 @@ void route_admin(const struct visit *v)
 	}
 	*e = (struct errand){
 		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
+		.for_guest = conn_is_guest(c),
 		.ask = { .type = BROKER_ASK_ADMIN,
 			 .peer = v->peer,
 			 .action = action,

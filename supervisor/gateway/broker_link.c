@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
 
 #define CANCELS_MAX (64 * KIB)
@@ -306,6 +307,8 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 	if (ask)
 		deliver(ask, &m, &fds);
+	else if (r == 0 && m.type == BROKER_GUEST && m.peer.guest[0] && fds.count == 1)
+		conn_open_guest(poll->loop, take_fd(&fds.fd[0]), &m.peer, route_request);
 	else if (r == -EPIPE)
 		disconnect();
 	else if (r < 0 && r != -EAGAIN)

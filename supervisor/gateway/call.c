@@ -68,7 +68,8 @@ static size_t bytes_held(const struct call *c)
 /* Only a call that has grown is ended, and one that has no stream yet gives way first. */
 static void account(struct call *c)
 {
-	size_t before = c->memory, limit = c->watch ? limits.memory_bytes : limits.admit_bytes;
+	size_t before = c->memory;
+	size_t limit = memory_limit(c->watch, c->for_guest);
 
 	memory_hold(&c->memory, bytes_held(c));
 	if (c->memory > MAX(before, SMALL_CALL_BYTES) && memory_held() > limit)
@@ -369,6 +370,7 @@ void call_start(const struct visit *v, const struct call_kind *kind)
 	}
 	*c = (struct call){
 		.visit = *v,
+		.for_guest = conn_is_guest(v->conn),
 		.ask = { .peer = v->peer, .answered = on_answered, .refused = on_refused },
 		.use.pass = v->pass,
 		.to_agent = BUF_INIT(TO_AGENT_MAX),

@@ -66,6 +66,7 @@ struct call {
 	bool agent_deaf, agent_silent, frames_wait;
 	uv_timer_t timer;
 	size_t memory;
+	bool for_guest;
 };
 
 /* A route_fn's whole work. */

@@ -45,7 +45,7 @@ static void on_closed(uv_handle_t *handle)
 	free(c);
 }
 
-static void close_now(struct conn *c)
+void conn_close_now(struct conn *c)
 {
 	c->state = CONN_CLOSED;
 	if (c->x.handler)
@@ -142,7 +142,7 @@ static void step(struct conn *c, int events)
 	}
 	conn_keep_time(c);
 	if (c->state == CONN_BROKEN)
-		close_now(c);
+		conn_close_now(c);
 	else
 		conn_arm(c);
 }
@@ -194,18 +194,21 @@ static bool evict(void)
 			victim = c;
 	}
 	if (victim)
-		close_now(victim);
+		conn_close_now(victim);
 	return victim;
 }
 
 static int conn_init(struct conn *c, uv_loop_t *loop, struct error *err)
 {
-	if (!config)
+	bool is_guest = conn_is_guest(c);
+
+	if (!config && !is_guest)
 		return fail(err, -ENOKEY, "the node has no certificate that it can use");
 	if (conn_count >= limits.connections && !evict())
 		return fail(err, -EMFILE, "all %u connections are busy", limits.connections);
 
-	int r = tls_new(config, c->fd, NULL, &c->tls, err);
+	int r = is_guest ? tls_new_plain(c->fd, &c->tls, err) :
+			   tls_new(config, c->fd, NULL, &c->tls, err);
 
 	if (r < 0)
 		return r;
@@ -219,7 +222,8 @@ static int conn_init(struct conn *c, uv_loop_t *loop, struct error *err)
 	http_parser_init(&c->parser);
 	list_init(&c->node);
 	spread_note(++conn_count);
-	conn_enter(c, CONN_HANDSHAKE);
+	c->certified = c->peer_valid = is_guest;
+	conn_enter(c, is_guest ? CONN_IDLE : CONN_HANDSHAKE);
 	return 0;
 }
 
@@ -228,11 +232,11 @@ void conn_trust(struct tls_config *new_config)
 	config = new_config;
 	/* One that changes its state moves to the end and is met again, which changes nothing. */
 	list_for_each(struct conn, c, &conns)
-		if (c->certified && c->state < CONN_BROKEN && !check_trust(c))
+		if (c->certified && !conn_is_guest(c) && c->state < CONN_BROKEN && !check_trust(c))
 			conn_arm(c);
 }
 
-void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route)
+static void open_for(const struct peer *guest, uv_loop_t *loop, int fd, conn_route_fn *route)
 {
 	struct conn *c = calloc(1, sizeof(*c));
 	struct error err = { "out of memory" };
@@ -240,6 +244,8 @@ void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route)
 	if (c) {
 		c->fd = fd;
 		c->route = route;
+		if (guest)
+			c->peer = *guest;
 		if (conn_init(c, loop, &err) == 0) {
 			conn_arm(c);
 			return;
@@ -251,8 +257,28 @@ void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route)
 	close(fd);
 }
 
+void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route)
+{
+	open_for(NULL, loop, fd, route);
+}
+
+void conn_open_guest(uv_loop_t *loop, int fd, const struct peer *guest, conn_route_fn *route)
+{
+	struct problem problem;
+	int r = conn_admit_guest(&conns, guest, &problem);
+
+	/* No client gives way to it. */
+	if (r == 0 && conn_count >= limits.connections)
+		r = problem_set(&problem, PROBLEM_OVERLOADED, "all %u connections are in use",
+				limits.connections);
+	if (r < 0)
+		conn_turn_guest_away(fd, &problem);
+	else
+		open_for(guest, loop, fd, route);
+}
+
 void conn_close_all(void)
 {
 	while (!list_empty(&conns))
-		close_now(container_of(conns.next, struct conn, node));
+		conn_close_now(container_of(conns.next, struct conn, node));
 }

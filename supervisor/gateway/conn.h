@@ -38,6 +38,9 @@ struct handler {
 void conn_trust(struct tls_config *config);
 /* Takes over the socket. When there is no room for it, it is closed. */
 void conn_open(uv_loop_t *loop, int fd, conn_route_fn *route);
+/* The same for a sandbox's, in plain HTTP. With no room, it is told which limit it has met. */
+void conn_open_guest(uv_loop_t *loop, int fd, const struct peer *guest, conn_route_fn *route);
+bool conn_is_guest(const struct conn *c);
 void conn_close_all(void);
 uv_loop_t *conn_loop(const struct conn *c);
 

@@ -39,7 +39,7 @@ struct conn {
 	struct tls *tls;
 	conn_route_fn *route;
 	enum conn_state state;
-	bool certified; /* its handshake succeeded */
+	bool certified; /* its handshake succeeded, or the broker vouches for it */
 	bool end_announced, shut;
 	uint64_t trim_ms;	   /* 0 if nothing has happened since the last time */
 	uint64_t since_ms;	   /* in this state */
@@ -58,6 +58,13 @@ uint64_t conn_now_ms(const struct conn *c);
 /* A broken connection stays so. */
 void conn_enter(struct conn *c, enum conn_state state);
 void conn_arm(struct conn *c);
+void conn_close_now(struct conn *c);
+
+/* conn_guest.c */
+/* Returns 0, perhaps after closing one of the guests' in the list; or a negative errno. */
+int conn_admit_guest(struct list *conns, const struct peer *guest, struct problem *problem);
+/* Closes the socket. */
+void conn_turn_guest_away(int fd, const struct problem *problem);
 
 /* conn_send.c */
 void conn_queue(struct conn *c, struct span bytes);

@@ -56,6 +56,9 @@ void conn_note_progress(struct conn *c, uint64_t *last_ms)
 /* One that left before our end gets only as long as its bytes can be passed on without a wait. */
 static uint64_t hung_up_deadline(const struct conn *c)
 {
+	/* Without TLS, that is also how it ends its half. */
+	if (conn_is_guest(c))
+		return MAX(c->read_ms, c->sent_ms) + limits.reader_ms;
 	if (c->end_announced)
 		return c->read_ms + limits.reader_ms;
 	return c->x.paused || c->x.request_done ? 0 : NEVER;

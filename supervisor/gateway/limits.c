@@ -7,6 +7,9 @@
 struct limits limits = {
 	.connections = 4096,
 	.streams = 3584,
+	.sandbox_connections = 128,
+	.tenant_connections = 512,
+	.guest_connections = 1024,
 	.handshake_ms = 30 * 1000,
 	.idle_ms = 300 * 1000,
 	.head_ms = 30 * 1000,
@@ -25,6 +28,7 @@ struct limits limits = {
 	.agent_ms = 120 * 1000,
 	.admit_bytes = 320 * MIB,
 	.memory_bytes = 512 * MIB,
+	.guest_bytes = 192 * MIB,
 };
 
 uint32_t streams_open;
@@ -48,4 +52,11 @@ void memory_hold(size_t *share, size_t bytes)
 size_t memory_held(void)
 {
 	return held_bytes;
+}
+
+size_t memory_limit(bool begun, bool for_guest)
+{
+	if (for_guest)
+		return limits.guest_bytes;
+	return begun ? limits.memory_bytes : limits.admit_bytes;
 }

@@ -7,6 +7,8 @@ struct limits {
 	uint32_t connections;
 	uint32_t
 		streams; /* to long-lived sandboxes; fewer, so that they never shut everybody out */
+	/* Of the connections, those of guests: one's, one tenant's, and all. */
+	uint32_t sandbox_connections, tenant_connections, guest_connections;
 	uint32_t handshake_ms;
 	uint32_t idle_ms;     /* between requests */
 	uint32_t head_ms;     /* from a request's first byte to the end of its headers */
@@ -26,6 +28,7 @@ struct limits {
 	/* Past the first, new work is refused, which leaves room for what runs to finish. */
 	size_t admit_bytes;
 	size_t memory_bytes;
+	size_t guest_bytes; /* in place of both, for what a guest asks */
 };
 
 /* Only tests change these. */
@@ -39,3 +42,5 @@ int streams_admit(struct problem *problem);
 /* Records that the owner of *share now holds this much. It sets 0 before it goes. */
 void memory_hold(size_t *share, size_t bytes);
 size_t memory_held(void);
+/* Past this, a request that grows is ended. */
+size_t memory_limit(bool begun, bool for_guest);

@@ -47,6 +47,7 @@ struct run {
 	struct slow_feed *parsing; /* has the input meanwhile */
 	struct run_reply reply;
 	size_t memory;
+	bool for_guest;
 
 	int agent, lease;
 	bool has_volumes;
@@ -150,7 +151,7 @@ static void account(struct run *run)
 {
 	size_t before = run->memory;
 	bool begun = run->state >= RUN_GRANTED;
-	size_t limit = begun ? limits.memory_bytes : limits.admit_bytes;
+	size_t limit = memory_limit(begun, run->for_guest);
 	struct problem problem;
 
 	memory_hold(&run->memory, run->input.text.capacity + run->input.frames.capacity +
@@ -497,6 +498,7 @@ void route_run(const struct visit *v)
 	}
 	*run = (struct run){
 		.handler = { .body = on_body, .room = on_room, .abort = on_abort },
+		.for_guest = conn_is_guest(c),
 		.kind = kind,
 		.use = { .action = kind == RUN_EXEC ? USE_EXEC : USE_PROCESS_ATTACH,
 			 .pass = v->pass },

@@ -269,7 +269,7 @@ int rig_connect(void)
 	return fd;
 }
 
-static void client_connect(struct client *c, const struct pki_pair *identity)
+static void client_init(struct client *c)
 {
 	static const llhttp_settings_t settings = {
 		.on_header_field = on_head_text,
@@ -280,13 +280,34 @@ static void client_connect(struct client *c, const struct pki_pair *identity)
 		.on_body = on_body,
 		.on_message_complete = on_complete,
 	};
-	struct error err;
 
 	*c = (struct client){ .in = TEST_BUF, .head = TEST_BUF, .body = TEST_BUF };
-	c->config = client_config(identity ?: &rig.user);
-	c->fd = rig_connect();
 	llhttp_init(&c->parser, HTTP_RESPONSE, &settings);
 	c->parser.data = c;
+}
+
+void client_open_guest(struct client *c, const char *tenant, const char *sandbox)
+{
+	struct broker_msg m = { .type = BROKER_GUEST };
+	cleanup_fds struct channel_fds ends = { .count = 1 };
+	struct error err;
+
+	client_init(c);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.fd), 0);
+	strcpy(m.peer.tenant, tenant);
+	strcpy(m.peer.guest, sandbox);
+	broker_send_with(&m, &ends);
+	c->fd = ends.fd[1];
+	assert_int_equal(tls_new_plain(c->fd, &c->tls, &err), 0);
+}
+
+static void client_connect(struct client *c, const struct pki_pair *identity)
+{
+	struct error err;
+
+	client_init(c);
+	c->config = client_config(identity ?: &rig.user);
+	c->fd = rig_connect();
 	assert_int_equal(tls_new(c->config, c->fd, "127.0.0.1", &c->tls, &err), 0);
 }
 
@@ -331,7 +352,7 @@ void client_finish_handshake(struct client *c)
 
 void client_close(struct client *c)
 {
-	if (!c->config)
+	if (!c->tls)
 		return;
 	tls_free(c->tls);
 	tls_config_free(c->config);
@@ -339,6 +360,7 @@ void client_close(struct client *c)
 	buf_done(&c->in);
 	buf_done(&c->head);
 	buf_done(&c->body);
+	c->tls = NULL;
 	c->config = NULL;
 }
 

@@ -57,6 +57,8 @@ void client_open(struct client *c, const struct pki_pair *identity);
 /* The same in two steps, of which the first leaves the gateway waiting for a certificate. */
 void client_greet(struct client *c, const struct pki_pair *identity);
 void client_finish_handshake(struct client *c);
+/* As that sandbox, on a stream that the broker has made. */
+void client_open_guest(struct client *c, const char *tenant, const char *sandbox);
 void client_close(struct client *c);
 void client_send(struct client *c, const char *text);
 void client_send_bytes(struct client *c, struct span bytes);
