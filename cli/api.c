@@ -42,7 +42,7 @@ static int begin(struct api *api, const char *method, const char *path, const ch
 	size_t len = snprintf(head, sizeof(head),
 			      "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: kiln/" KILN_VERSION
 			      "\r\n%s\r\n",
-			      method, path, api->endpoint->url + strlen("https://"), headers);
+			      method, path, strstr(api->endpoint->url, "//") + 2, headers);
 	int r = 0;
 
 	if (!is_reusable(api))
@@ -261,7 +261,7 @@ int api_call(const struct endpoint *endpoint, const char *method, const char *pa
 	int r = api_ask(&api, method, path, body, wait_ms, err);
 
 	answer->sent = api.sent;
-	if (answer->sent)
+	if (answer->sent && !endpoint->inward)
 		describe_node(&api, &answer->node);
 	answer->status = api.reply.complete ? api.reply.parser.status_code : 0;
 	answer->document = json_incref(api.reply.document);

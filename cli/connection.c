@@ -25,6 +25,8 @@ static const char *check_node(const struct endpoint *endpoint)
 {
 	static struct error words;
 
+	if (endpoint->inward)
+		return "only a sandbox whose policy has `children` reaches it";
 	fail(&words, 0, "check %s and that the node is up%s", endpoint->url_from ?: "KILN_URL",
 	     endpoint->from_dir ? "" : " (`kiln dev up` starts a dev node)");
 	return words.text;
@@ -137,6 +139,8 @@ int connection_explain(const struct connection *c, int code, struct error *err)
 	const struct endpoint *to = c->endpoint;
 	time_t now = time(NULL);
 
+	if (to->inward)
+		return fail(err, code, "%s did not answer: %s", to->url, err->text);
 	if (c->not_after && (now > c->not_after || now < c->not_before)) {
 		bool expired = now > c->not_after;
 
@@ -222,6 +226,8 @@ int connection_open(struct connection *c, const struct endpoint *endpoint, uint6
 		    struct error *err)
 {
 	c->endpoint = endpoint;
+	if (endpoint->inward)
+		return open_socket(c, end_ms, err) ?: tls_new_plain(c->fd, &c->tls, err);
 
 	int r = load_credentials(c, err);
 

@@ -7,6 +7,7 @@
 #include "cli/pki_dir.h"
 #include "cli/qemu.h"
 #include "lib/config/units.h"
+#include "lib/egress/link_msg.h"
 #include "lib/file.h"
 #include "lib/util.h"
 
@@ -198,6 +199,12 @@ int endpoint_find(struct endpoint *endpoint, const char *dir, struct error *err)
 			    NODE_PORT);
 	if (!url)
 		return find_default(endpoint, err);
+	if (strcasecmp(url, INWARD_URL) == 0 || strcasecmp(url, INWARD_URL "/") == 0) {
+		*endpoint =
+			(struct endpoint){ .url = INWARD_URL, .host = INWARD_HOST, .inward = true };
+		snprintf(endpoint->port, sizeof(endpoint->port), "%d", INWARD_PORT);
+		return 0;
+	}
 	if (endpoint_parse_url(endpoint, url) < 0)
 		return fail(err, -EINVAL, "KILN_URL must look like https://HOST:PORT, not \"%.*s\"",
 			    (int)strcspn(url, "\n"), url);

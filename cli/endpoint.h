@@ -20,6 +20,7 @@ struct endpoint {
 	const char *url_from;	    /* for messages; NULL means KILN_URL */
 	bool from_dir;		    /* the three files are those of a pki_dir */
 	char pin[FINGERPRINT_SIZE]; /* the key that the node must have; empty for any */
+	bool inward;		    /* inside a sandbox: plain HTTP, and no files */
 	bool key_only;		    /* for enrolment: its certificate is not checked */
 };
 
