@@ -9,6 +9,9 @@ void link_msg_fields(struct wire *w, void *message)
 		WIRE_TEXT(w, m->refused.host);
 		wire_u16(w, &m->refused.port);
 		WIRE_TEXT(w, m->refused.why);
+	} else if (m->type == LINK_CALLED) {
+		wire_bool(w, &m->called.denied);
+		WIRE_TEXT(w, m->called.why);
 	} else if (m->type == LINK_ASSUME || m->type == LINK_KEYS) {
 		WIRE_TEXT(w, m->placeholder);
 	}

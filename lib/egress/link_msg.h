@@ -3,6 +3,11 @@
 
 #include "lib/egress/order.h"
 
+/* Where a sandbox that may have children finds the node's APIs. */
+#define INWARD_HOST "kiln.internal"
+#define INWARD_PORT 80
+#define INWARD_URL "http://" INWARD_HOST
+
 /*
  * What outlasts an egress, in EGRESS_FD_LEDGER. The broker carries it from one of a sandbox's slots
  * to the next, and writes to it only before the slot's first order.
@@ -24,6 +29,10 @@ enum link_msg_type {
 	LINK_ASSUME,
 	/* Broker to egress: the same, with the channel on which they come (lib/aws/role_msg.h). */
 	LINK_KEYS,
+	/* Egress to broker: the guest connects to INWARD_HOST. */
+	LINK_CALL,
+	/* Broker to egress: a stream to a gateway; or none, and called. It is dropped if egress is behind. */
+	LINK_CALLED,
 	LINK_MSG_TYPES
 };
 
@@ -35,6 +44,10 @@ struct link_msg {
 			uint16_t port;		   /* 0 for a look-up */
 			char why[ERROR_SIZE];
 		} refused;
+		struct {
+			bool denied; /* else it failed */
+			char why[ERROR_SIZE];
+		} called;
 		char placeholder[PLACEHOLDER_SIZE];
 	};
 };

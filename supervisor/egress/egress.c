@@ -11,6 +11,7 @@
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "lib/vmm_msg.h"
+#include "supervisor/egress/inward.h"
 #include "supervisor/egress/lookup.h"
 #include "supervisor/egress/relay.h"
 #include "supervisor/egress/roles.h"
@@ -86,6 +87,9 @@ static int hear_link_once(void)
 		if (fds.count != 1)
 			return -EBADMSG;
 		roles_expect(m.placeholder, take_fd(&fds.fd[0]));
+		return 0;
+	case LINK_CALLED:
+		inward_answered(&m, fds.count == 1 ? take_fd(&fds.fd[0]) : -1);
 		return 0;
 	default:
 		return -EBADMSG;
@@ -232,6 +236,7 @@ int egress_init(const struct egress_setup *setup, struct error *err)
 void egress_done(void)
 {
 	relays_end();
+	inwards_end();
 	lookups_forget();
 	drop_order();
 	watch_stop(&egress.core);

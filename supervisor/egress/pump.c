@@ -90,7 +90,7 @@ int pump_start(struct pump *p, struct span early, struct error *why)
 	int r = room_fit(&p->room);
 
 	p->passage.order = egress.order;
-	if (r == 0 && !(p->filter = filter_new(&p->passage)))
+	if (r == 0 && !p->inward && !(p->filter = filter_new(&p->passage)))
 		r = -ENOMEM;
 	if (r == 0)
 		r = unframe(&p->guest.unframer, early, &p->passage.guest);
@@ -106,7 +106,7 @@ int pump_start(struct pump *p, struct span early, struct error *why)
 static size_t allowed(struct pump *p, enum way way, size_t waiting)
 {
 	struct allowance *a = &p->allowances[way];
-	uint64_t per_s = waiting ? egress.order->limits.bytes_per_s : 0;
+	uint64_t per_s = waiting && !p->inward ? egress.order->limits.bytes_per_s : 0;
 
 	if (!per_s)
 		return waiting;
@@ -142,18 +142,19 @@ static bool send_up(struct pump *p)
 {
 	struct buf *out = &server_wire(&p->server)->out;
 	size_t before = out->len;
+	uint64_t left = p->inward ? UINT64_MAX : egress_bytes_left();
 	struct error why;
 
-	if (before > 0 && !p->server.deaf && egress_bytes_left() == 0) {
+	if (before > 0 && !p->server.deaf && left == 0) {
 		egress_spent(&why);
 		pump_cut(p, &why);
 		return true;
 	}
 
-	size_t len = MIN(MIN(before, room_piece(&p->room, WAY_UP)), egress_bytes_left());
+	size_t len = MIN(MIN(before, room_piece(&p->room, WAY_UP)), left);
 	size_t sent = server_write(&p->server, allowed(p, WAY_UP, len));
 
-	egress.setup.ledger->bytes_out += sent;
+	egress.setup.ledger->bytes_out += p->inward ? 0 : sent;
 	spend(p, WAY_UP, sent);
 	return out->len != before;
 }
@@ -185,6 +186,16 @@ static bool run_filter(struct pump *p)
 	return moved || before || after;
 }
 
+static bool pass_unfiltered(struct pump *p)
+{
+	struct side *guest = &p->passage.guest, *server = &p->passage.server;
+	int up = side_pass(guest, server), down = side_pass(server, guest);
+
+	if (up < 0 || down < 0)
+		pump_part(p);
+	return up || down;
+}
+
 /* Nothing is read while what came before it waits to be written. Returns whether anything moved. */
 static bool go_round(struct pump *p)
 {
@@ -205,7 +216,7 @@ static bool go_round(struct pump *p)
 
 	if (!p->guest.deaf && p->passage.guest.out.len == 0)
 		moved |= server_read(&p->server, down);
-	moved |= run_filter(p);
+	moved |= p->inward ? pass_unfiltered(p) : run_filter(p);
 	if (p->phase == PUMP_OPEN)
 		moved |= send_up(p);
 	return send_down(p) || moved;

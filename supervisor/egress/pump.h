@@ -33,6 +33,7 @@ struct pump {
 	struct guest guest;
 	struct server server;
 	struct room room;
+	bool inward; /* its server is a gateway: it has no filter, and the order's limits are not for it */
 	struct filter *filter;
 	struct allowance allowances[WAYS];
 	uint64_t moved_ms;

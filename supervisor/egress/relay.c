@@ -1,6 +1,7 @@
 #include "supervisor/egress/relay.h"
 
 #include "supervisor/egress/egress.h"
+#include "supervisor/egress/inward.h"
 #include "supervisor/egress/pump.h"
 #include "supervisor/egress/route.h"
 
@@ -71,7 +72,7 @@ static struct target *target_of(struct relay *r)
 
 /*
  * Each phase returns 0 when it is done, -EINPROGRESS, -EACCES for a refusal, -EPIPE to end the
- * stream without a word, or another negative errno for a failure.
+ * stream without a word, -EXDEV from the first if it is for inward.h, or another negative errno for a failure.
  */
 
 static int hear(struct relay *r)
@@ -91,7 +92,9 @@ static int hear(struct relay *r)
 			return -EPIPE;
 		r->first_taken = n;
 	}
-	return is_open(r) || r->request.type == RELAY_LOOK_UP ? 0 : -EPIPE;
+	if (!is_open(r) && r->request.type != RELAY_LOOK_UP)
+		return -EPIPE;
+	return inward_is_meant(&r->request) ? -EXDEV : 0;
 }
 
 static int read_target(const struct relay_msg *m, struct target *target, struct error *why)
@@ -298,6 +301,14 @@ static void run(struct task *task)
 
 	while (r->phase != PUMPING && (result = step(r, &why)) == 0)
 		r->phase++;
+	if (r->phase == HEARING && result == -EXDEV) {
+		if (inward_start(watch_release(&r->pump.guest.socket), &r->request,
+				 span_of(r->first + r->first_taken,
+					 r->first_len - r->first_taken)) < 0)
+			egress_count_waste();
+		relay_free(r);
+		return;
+	}
 	if (result < 0 && result != -EINPROGRESS)
 		refuse(r, result, &why);
 	if (r->phase != PUMPING)

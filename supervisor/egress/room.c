@@ -65,7 +65,7 @@ int room_fit(const struct room *r)
 	if (socket_set(r->guest->fd, SOL_SOCKET, SO_SNDBUF, (int)guest_socket_at(down) / 2) < 0 ||
 	    socket_set(server, SOL_SOCKET, SO_SNDBUF, up / 4) < 0 ||
 	    socket_set(server, SOL_SOCKET, SO_RCVBUF, down / 2) < 0 ||
-	    socket_set(server, IPPROTO_TCP, TCP_WINDOW_CLAMP, down) < 0)
+	    (socket_set(server, IPPROTO_TCP, TCP_WINDOW_CLAMP, down) < 0 && errno != EOPNOTSUPP))
 		return -errno;
 	return 0;
 }

@@ -16,11 +16,15 @@ static int reset_on_close(int fd, bool on)
 	return setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
 }
 
-int server_start(struct server *s, int fd, struct side *plain, struct task *task)
+int server_start_local(struct server *s, int fd, struct side *plain, struct task *task)
 {
 	*s = (struct server){ .plain = plain, .veiled = SIDE_INIT };
+	return watch_start(&s->socket, fd, task);
+}
 
-	int r = watch_start(&s->socket, fd, task);
+int server_start(struct server *s, int fd, struct side *plain, struct task *task)
+{
+	int r = server_start_local(s, fd, plain, task);
 
 	if (r < 0)
 		return r;

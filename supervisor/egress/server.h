@@ -17,6 +17,8 @@ struct server {
 
 /* Takes fd, also when it fails. Returns 0 or a negative errno. */
 int server_start(struct server *s, int fd, struct side *plain, struct task *task);
+/* The same for a Unix socket, whose peer cannot tell a reset from an end. */
+int server_start_local(struct server *s, int fd, struct side *plain, struct task *task);
 /* The peer gets a reset unless clean is set; so it does if this process dies. */
 void server_close(struct server *s, bool clean);
 

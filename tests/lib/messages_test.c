@@ -265,6 +265,8 @@ static const struct sample {
 	  &(const struct link_msg){ LINK_REFUSED, .refused = { "a.test", 80, "why" } } },
 	{ FAMILY_LINK, &(const struct link_msg){ LINK_ASSUME, .placeholder = "place" } },
 	{ FAMILY_LINK, &(const struct link_msg){ LINK_KEYS, .placeholder = "place" } },
+	{ FAMILY_LINK, &(const struct link_msg){ .type = LINK_CALL } },
+	{ FAMILY_LINK, &(const struct link_msg){ LINK_CALLED, .called = { true, "why" } } },
 	{ FAMILY_ROLE_REQUEST,
 	  &(const struct role_request){ "role", "n1x", "tenant", TEXT("a:b"), "sts", "region",
 					"metadata", TEXT("ca") } },
