@@ -7,8 +7,6 @@
 #include "lib/secret.h"
 #include "supervisor/broker/tell.h"
 
-#define ROOM_AGAIN_MS 20
-
 struct parked {
 	struct list node;
 	struct pending pending;
@@ -143,8 +141,7 @@ bool later_awaits(const struct broker *b, const char *subject)
 	return false;
 }
 
-/* As for a question that has yet to be heard: together, the answers could overflow the channel. */
-static bool answer_has_room(struct broker *b, uint64_t id)
+bool answer_has_room(struct broker *b, uint64_t id)
 {
 	const struct gateway_link *link = gateways_find(&b->gateways, id);
 

@@ -7,6 +7,7 @@
 #define LATER_MAX_MS QUEUE_TIMEOUT_MAX_MS
 #define LATER_MAX 4096
 #define LATER_BYTES_MAX (16 * MIB)
+#define ROOM_AGAIN_MS 20
 
 /* Something that is held for a gateway's question, and that must hear if the asker goes. */
 struct pending {
@@ -40,5 +41,7 @@ bool later_is_over(const struct broker *b, struct refusal *obstacle);
 /* Those that wait for the subject wait no more. */
 void later_fail(struct broker *b, const char *subject, const struct refusal *failure);
 bool later_awaits(const struct broker *b, const char *subject);
+/* As for a question that has yet to be heard: together, the answers could overflow the channel. */
+bool answer_has_room(struct broker *b, uint64_t id);
 /* Asks them all again. Returns when the first of those that are left is overdue. */
 uint64_t later_replay(struct broker *b);

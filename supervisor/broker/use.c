@@ -38,8 +38,7 @@ bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct 
 	return r == 0 || refuse(obstacle, REFUSED_BUSY, "open a stream: %s", strerror(-r));
 }
 
-/* A command or a URL may well hold one, or its start if the text was cut to fit. */
-static void hide_token(char *text, const char *token)
+void hide_token(char *text, const char *token)
 {
 	while ((text = memmem(text, strlen(text), token, TOKEN_START_MIN)))
 		for (const char *at = token; *at && *text == *at; at++)
