@@ -1,9 +1,9 @@
 /* Builds, in both APIs: starting one with its recipe, following it, and cancelling it. */
 #include "lib/build/log.h"
+#include "lib/json_time.h"
 #include "lib/sealed.h"
 #include "supervisor/gateway/build_request.h"
 #include "supervisor/gateway/json_join.h"
-#include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/template_call.h"
 #include "supervisor/gateway/template_json.h"

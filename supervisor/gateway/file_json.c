@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "supervisor/gateway/json_time.h"
+#include "lib/json_time.h"
 
 static const struct {
 	const char *v1, *e2b;

@@ -1,8 +1,8 @@
 /* No reply names a domain: that would override E2B_DOMAIN, and only the tunnel knows the right one. */
 #include "supervisor/gateway/life_json.h"
 
+#include "lib/json_time.h"
 #include "supervisor/gateway/json_join.h"
-#include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/network_json.h"
 #include "supervisor/gateway/save_request.h"

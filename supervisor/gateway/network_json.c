@@ -1,6 +1,6 @@
 #include "supervisor/gateway/network_json.h"
 
-#include "supervisor/gateway/json_time.h"
+#include "lib/json_time.h"
 #include "supervisor/gateway/wish_draft.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"

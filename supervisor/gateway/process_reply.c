@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/json_time.h"
 #include "lib/plain_text.h"
-#include "supervisor/gateway/json_time.h"
 
 #define STATUS_SIZE 64
 

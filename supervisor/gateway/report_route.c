@@ -1,7 +1,7 @@
 /* A sandbox's metrics and log, in both APIs. Its agent keeps them, and so can say what it likes. */
 #include "lib/agent_report_msg.h"
+#include "lib/json_time.h"
 #include "supervisor/gateway/call.h"
-#include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/query.h"
 
 #define ENTRIES_MAX (LOG_BYTES_MAX / LOG_ENTRY_BYTES)

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "supervisor/gateway/json_time.h"
+#include "lib/json_time.h"
 #include "supervisor/gateway/life_json.h"
 
 static json_t *hosts_json(struct span hosts)

@@ -1,6 +1,6 @@
 #include "supervisor/gateway/stored_json.h"
 
-#include "supervisor/gateway/json_time.h"
+#include "lib/json_time.h"
 
 static json_t *text_or_null(const char *text)
 {

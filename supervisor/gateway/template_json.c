@@ -1,7 +1,7 @@
 #include "supervisor/gateway/template_json.h"
 
+#include "lib/json_time.h"
 #include "supervisor/gateway/json_join.h"
-#include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/template_request.h"
 

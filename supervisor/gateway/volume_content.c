@@ -1,7 +1,7 @@
 /* E2B's /volumecontent: one path of a volume at a time. */
 #include <sys/stat.h>
 
-#include "supervisor/gateway/json_time.h"
+#include "lib/json_time.h"
 #include "supervisor/gateway/volume_call.h"
 #include "supervisor/gateway/volume_request.h"
 

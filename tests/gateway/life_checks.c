@@ -5,9 +5,9 @@
 
 #include "lib/broker_msg.h"
 #include "lib/channel.h"
+#include "lib/json_time.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/json_time.h"
 #include "supervisor/gateway/life_json.h"
 
 #define YEAR_10000_MS 253402300800000ULL
