@@ -35,7 +35,7 @@ static bool is_method(const char *text)
 	return method_bit(upper) != 0;
 }
 
-static int read_rule(const struct config_value *item, struct buf *rules, struct error *err)
+int egress_rule_read(const struct config_value *item, struct buf *rules, struct error *err)
 {
 	const char *text = "";
 	struct error why;
@@ -80,7 +80,7 @@ static bool read_rules(const struct config_value *list, const struct rule_list *
 		struct config_value item = config_item(list, i);
 		size_t at = rules.len;
 
-		r = read_rule(&item, &rules, &err);
+		r = egress_rule_read(&item, &rules, &err);
 		sound &= r == 0;
 		if (r == 0 && ceiling)
 			check_within(&item, (const char *)rules.data + at, ceiling);

@@ -18,6 +18,9 @@ struct egress_config {
 	char sts[EGRESS_URL_SIZE], region[AWS_REGION_SIZE], metadata[EGRESS_URL_SIZE];
 };
 
+/* One item of a list of rules, as rules_add() takes it. A mistake is noted in the item. */
+int egress_rule_read(const struct config_value *item, struct buf *rules, struct error *err);
+
 /* Fills egress, which starts as all zeros. Mistakes are noted in the value. */
 void egress_config_read(const struct config_value *map, struct egress_config *egress);
 

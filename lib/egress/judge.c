@@ -45,7 +45,7 @@ static bool is_below(const char *name, const char *domain)
 	return len > tail && name[len - tail - 1] == '.' && strcmp(name + len - tail, domain) == 0;
 }
 
-static bool names(const struct rule *rule, const char *name)
+bool rule_names(const struct rule *rule, const char *name)
 {
 	return rule->kind == RULE_NAME ? strcmp(name, rule->name) == 0 :
 					 rule->kind == RULE_DOMAIN && is_below(name, rule->name);
@@ -69,7 +69,7 @@ static bool fits_host(const struct rule *rule, const struct question *q, bool is
 	if (rule->kind == RULE_PUBLIC)
 		return !q->is_closed;
 	if (rule->kind != RULE_RANGE)
-		return names(rule, q->name);
+		return rule_names(rule, q->name);
 	if (q->is_closed && is_ceiling)
 		return opens(rule, &q->address, &q->closed);
 	return (!q->name[0] || q->is_closed) && ip_contains(&rule->range, &q->address);
@@ -235,8 +235,8 @@ static bool covers_host(const struct rule *outer, const struct rule *inner)
 		return outer->kind == RULE_RANGE && ip_contains(&outer->range, &inner->range);
 	if (inner->kind == RULE_DOMAIN)
 		return outer->kind == RULE_DOMAIN &&
-		       (names(outer, inner->name) || strcmp(outer->name, inner->name) == 0);
-	return inner->kind == RULE_NAME && names(outer, inner->name);
+		       (rule_names(outer, inner->name) || strcmp(outer->name, inner->name) == 0);
+	return inner->kind == RULE_NAME && rule_names(outer, inner->name);
 }
 
 bool ceiling_covers(struct span ceiling, const struct rule *rule)

@@ -33,6 +33,9 @@ bool judge_needs_requests(const struct egress_policy *policy, const struct targe
 /* Likewise for methods alone: a header that overrides the method would get around those. */
 bool judge_needs_methods(const struct egress_policy *policy, const struct target *target);
 
+/* Whether the rule is for that name, or for a domain above it. */
+bool rule_names(const struct rule *rule, const char *name);
+
 /* Whether one of the rules is for the target, and for the request unless method is NULL. */
 bool rules_match(struct span rules, const struct target *target, const char *method,
 		 const char *path);

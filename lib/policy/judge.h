@@ -49,6 +49,8 @@ struct ruling policy_judge_target(const struct authority *a, const struct target
 /* As judge_needs_requests() and judge_needs_methods(). */
 bool policy_needs_requests(const struct authority *a, const struct target *target);
 bool policy_needs_methods(const struct authority *a, const struct target *target);
+/* Whether policy_needs_requests() holds for any target. */
+bool policy_has_request_rules(const struct authority *a);
 
 enum bound {
 	BOUND_CPUS,
@@ -79,6 +81,8 @@ bool policy_audits_lightly(const struct authority *a);
 /* Whether any level has `commands`; and then, whether all that do name the variable. */
 bool policy_has_commands(const struct authority *a);
 bool policy_passes_variable(const struct authority *a, const char *name);
+/* Appends all of those, as strings. Returns 0 or an error of buf_put(). */
+int policy_passed_variables(const struct authority *a, struct buf *names);
 
 enum file_access {
 	MAY_READ,

@@ -13,6 +13,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/policies.h"
 #include "supervisor/broker/questions.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/quota.h"
@@ -241,4 +242,6 @@ void broker_done(struct broker *b)
 		shelf_drop(slot);
 	list_for_each(struct sandbox, s, &b->sandboxes)
 		sandbox_free(s);
+	policies_free(b->policies);
+	b->policies = NULL;
 }

@@ -14,6 +14,7 @@
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/foreman.h"
+#include "supervisor/broker/policies.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/tenures.h"
 #include "supervisor/broker/vault.h"
@@ -183,6 +184,8 @@ int main(int argc, char **argv)
 	broker_init(&broker, SERVICE_FD_CORE, &audit);
 	broker.vault = vault;
 	broker.state_dir = state_dir;
+	broker.policies = policies_open(state_dir);
+	broker.broken |= !broker.policies;
 	keys_load(&broker);
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {

@@ -132,10 +132,22 @@ int state_file_remove(int dir, const struct state_format *format, const char *na
 	return state_file_unlink(dir, format, name, err) ?: state_files_sync(dir, err);
 }
 
+int state_file_read(int dir, const struct state_format *format, const char *name, struct buf *bytes,
+		    struct span *record, struct error *err)
+{
+	bytes->max = format->max_bytes + WRAPPING_BYTES;
+
+	int r = dir < 0 ? -ENOENT : file_read(dir, file_name(format, name).text, bytes);
+
+	if (r < 0)
+		return fail(err, r, "%s", strerror(-r));
+	return state_file_unseal(format, buf_span(bytes), record, err);
+}
+
 static int visit(int dir, const struct state_format *format, const char *file, state_file_fn *fn,
 		 void *arg)
 {
-	cleanup_buf struct buf bytes = BUF_INIT(format->max_bytes + WRAPPING_BYTES);
+	cleanup_buf struct buf bytes = {};
 	size_t len = strlen(file), suffix_len = strlen(format->suffix);
 	struct span record = span_of(NULL, 0);
 	char name[NAME_MAX + 1];
@@ -145,12 +157,8 @@ static int visit(int dir, const struct state_format *format, const char *file, s
 		return 0;
 	snprintf(name, sizeof(name), "%.*s", (int)(len - suffix_len), file);
 
-	int r = file_read(dir, file, &bytes);
+	int r = state_file_read(dir, format, name, &bytes, &record, &why);
 
-	if (r < 0)
-		fail(&why, r, "%s", strerror(-r));
-	else
-		r = state_file_unseal(format, buf_span(&bytes), &record, &why);
 	return fn(arg, name, record, r < 0 ? why.text : NULL);
 }
 

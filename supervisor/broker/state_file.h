@@ -38,6 +38,10 @@ int state_file_unlink(int dir, const struct state_format *format, const char *na
 		      struct error *err);
 int state_files_sync(int dir, struct error *err);
 
+/* The record borrows bytes, which starts as all zeros. Returns 0, -EBADMSG or an error of reading. */
+int state_file_read(int dir, const struct state_format *format, const char *name, struct buf *bytes,
+		    struct span *record, struct error *err);
+
 /* The record lasts for the call. If the file cannot be read it is empty, and damage says why. */
 typedef int state_file_fn(void *arg, const char *name, struct span record, const char *damage);
 /* In no order. Returns 0, or a negative errno, which may be the first that fn returned. */
