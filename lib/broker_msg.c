@@ -84,13 +84,13 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_APPROVAL:
 	case BROKER_ASK_PLAN:
 	case BROKER_ASK_OUTPUT:
+	case BROKER_ASK_AUDIT:
 	case BROKER_ASK_REVIEW:
 	case BROKER_OUTCOME:
 		peer_fields(w, &m->peer);
 		wire_span(w, &m->body, BODY_BYTES_MAX);
 		break;
 	case BROKER_REPLY:
-	case BROKER_FAREWELL:
 		wire_span(w, &m->body, BODY_BYTES_MAX);
 		break;
 	case BROKER_HELD:

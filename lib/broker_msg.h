@@ -44,6 +44,7 @@ enum broker_msg_type {
 	BROKER_ASK_APPROVAL,
 	BROKER_ASK_PLAN,
 	BROKER_ASK_OUTPUT,
+	BROKER_ASK_AUDIT, /* as in lib/audit/msg.h */
 	BROKER_ASK_REVIEW,
 	BROKER_OUTCOME, /* peer, body: how an operation went, as in lib/outcome_msg.h; not answered */
 	BROKER_CANCEL, /* the client has gone; an answer may already be on its way */
@@ -60,11 +61,10 @@ enum broker_msg_type {
 	BROKER_UPLOAD,	  /* upload */
 	BROKER_REPLY,	  /* body */
 	BROKER_HELD,	  /* held: it waits for an approver, and its answer is still to come */
-	/* The next three answer no question, and their ids have only the link's number. */
-	BROKER_GUEST,  /* peer, with a stream on which that sandbox speaks HTTP */
-	BROKER_REVIEW, /* peer.tenant, or empty for all: what binds its open streams has changed */
-	BROKER_FAREWELL, /* body, with descriptors: a sandbox is ending, as in lib/output_msg.h */
-	BROKER_REFUSAL,	 /* may answer any request */
+	/* The next two answer no question, and their ids have only the link's number. */
+	BROKER_GUEST,	/* peer, with a stream on which that sandbox speaks HTTP */
+	BROKER_REVIEW,	/* peer.tenant, or empty for all: what binds its open streams has changed */
+	BROKER_REFUSAL, /* may answer any request */
 	BROKER_MSG_TYPES,
 };
 

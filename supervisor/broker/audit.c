@@ -5,7 +5,6 @@
 
 #include "lib/clock.h"
 #include "lib/file.h"
-#include "lib/sha256.h"
 #include "lib/store.h"
 
 #define LOG_NAME "log"
@@ -18,7 +17,7 @@ static int read_record(struct span line, uint64_t *seq, char hash[DIGEST_SIZE])
 	json_t *record = json_loadb((const char *)line.data, line.len, 0, NULL);
 	const char *text = json_string_value(json_object_get(record, "hash"));
 	json_int_t number = json_integer_value(json_object_get(record, "seq"));
-	bool whole = text && is_digest(text) && number > 0 && number < INT64_MAX / 2;
+	bool whole = text && is_digest(text) && number > 0 && number < AUDIT_SEQ_MAX;
 
 	if (whole) {
 		*seq = number;
@@ -39,12 +38,6 @@ int audit_last_record(struct span tail, uint64_t *seq, char hash[DIGEST_SIZE])
 		tail.len = start;
 	}
 	return -ENOENT;
-}
-
-static const char *old_name(int age, char name[16])
-{
-	snprintf(name, 16, age > 0 ? LOG_NAME ".%d" : LOG_NAME, age);
-	return name;
 }
 
 /* Returns 1 if the file's last line is unfinished, 0 if not, or a negative errno. */
@@ -75,8 +68,8 @@ static int open_log(const struct audit *a)
 
 static int attach(struct audit *a)
 {
-	char name[16];
-	cleanup_close int previous = openat(a->dir, old_name(1, name), O_RDONLY | O_CLOEXEC);
+	char name[AUDIT_NAME_SIZE];
+	cleanup_close int previous = openat(a->dir, audit_file_name(1, name), O_RDONLY | O_CLOEXEC);
 	cleanup_close int fd = open_log(a);
 
 	if (fd < 0)
@@ -146,13 +139,14 @@ void *audit_sync_forever(void *audit)
 
 static int rotate(struct audit *a)
 {
-	char from[16], to[16];
+	char from[AUDIT_NAME_SIZE], to[AUDIT_NAME_SIZE];
 
 	if (fdatasync(a->fd) < 0)
 		return -errno;
 	/* With no "log", an earlier try got as far as moving them all. */
 	for (int age = AUDIT_OLD_FILES; age > 0 && faccessat(a->dir, LOG_NAME, F_OK, 0) == 0; age--)
-		if (renameat(a->dir, old_name(age - 1, from), a->dir, old_name(age, to)) < 0 &&
+		if (renameat(a->dir, audit_file_name(age - 1, from), a->dir,
+			     audit_file_name(age, to)) < 0 &&
 		    errno != ENOENT)
 			return -errno;
 
@@ -181,7 +175,6 @@ static int format_line(const struct audit *a, json_t *fields, char *line, char h
 	json_t *record = json_pack("{si sI so}", "v", AUDIT_VERSION, "seq",
 				   (json_int_t)a->last_seq + 1, "time", time_now());
 	size_t room = AUDIT_RECORD_MAX - HASH_ROOM, len = 0;
-	struct sha256 sha;
 
 	/* ASCII only, so that reading the log cannot drive a terminal. */
 	if (json_object_update(record, fields) == 0)
@@ -190,10 +183,7 @@ static int format_line(const struct audit *a, json_t *fields, char *line, char h
 	if (len == 0 || len > room)
 		return len == 0 ? -ENOMEM : -EMSGSIZE;
 	len--; /* the closing brace */
-	sha256_init(&sha);
-	sha256_add(&sha, a->last_hash, strlen(a->last_hash));
-	sha256_add(&sha, line, len);
-	sha256_finish(&sha, hash);
+	audit_hash(a->last_hash, span_of(line, len), hash);
 	return (int)len + snprintf(line + len, HASH_ROOM, HASH_FORMAT, hash);
 }
 

@@ -8,15 +8,11 @@
 #include <jansson.h>
 #include <pthread.h>
 
-#include "lib/plan.h"
+#include "lib/audit/files.h"
 
-#define AUDIT_VERSION 1
 #define AUDIT_SYNC_MS 100
-/* Holds a whole wish, however much of it needs escaping. */
-#define AUDIT_RECORD_MAX (128 * KIB)
-/* "log" becomes "log.1" at this size, and so on up to AUDIT_OLD_FILES; the oldest is dropped. */
+/* A file is rotated at this size, unless the configuration limits the log otherwise. */
 #define AUDIT_FILE_BYTES (64 * MIB)
-#define AUDIT_OLD_FILES 7
 
 struct audit {
 	int dir;

@@ -72,7 +72,8 @@ static const struct answer_form answers[] = {
 	[BROKER_ASK_KEY] = { .type = BROKER_REPLY },
 	[BROKER_ASK_APPROVAL] = { .type = BROKER_REPLY },
 	[BROKER_ASK_PLAN] = { .type = BROKER_REPLY },
-	[BROKER_ASK_OUTPUT] = { .type = BROKER_REPLY },
+	[BROKER_ASK_OUTPUT] = { BROKER_REPLY, 1, 1 },
+	[BROKER_ASK_AUDIT] = { BROKER_REPLY, 0, 1 },
 };
 
 static struct answer_form storage_answer(enum storage_action action)

@@ -37,7 +37,7 @@ conn_route_fn route_request;
 /* Each of these tables ends with an empty route, and stands beside the code that it names. */
 extern const struct route file_routes[];
 extern const struct route port_routes[];
-extern const struct route report_routes[];
+extern const struct route report_routes[], audit_routes[];
 extern const struct route network_routes[];
 extern const struct route secret_routes[];
 extern const struct route process_routes[];
