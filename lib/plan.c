@@ -1,6 +1,7 @@
 #include "lib/plan.h"
 
 #include "lib/egress/grant.h"
+#include "lib/herald_msg.h"
 
 static void size_field(struct wire *w, uint64_t *bytes, uint64_t min, uint64_t max, uint64_t unit)
 {
@@ -41,6 +42,8 @@ void plan_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, plan->problem);
 	wire_span(w, &plan->ceiling, CEILING_BYTES_MAX);
 	wire_span(w, &plan->storage, STORAGE_RULES_MAX);
+	for (size_t i = 0; i < HERALDS; i++)
+		wire_span(w, &plan->heralds[i], HERALD_ORDER_MAX);
 	if (plan->problem[0])
 		return;
 	WIRE_TEXT(w, plan->name);

@@ -47,10 +47,18 @@ struct template_plan {
 	struct sandbox_spec spec;
 };
 
+/* What follows the audit log, as in lib/herald_msg.h. */
+enum herald {
+	HERALD_SYSLOG,
+	HERALD_WEBHOOK,
+	HERALDS
+};
+
 struct plan {
-	char problem[ERROR_SIZE]; /* cause and cure; if not empty, only the next two follow */
+	char problem[ERROR_SIZE]; /* cause and cure; if not empty, only the next three follow */
 	struct span ceiling; /* an encoded struct egress_ceiling; empty if the text has a mistake */
 	struct span storage; /* likewise, a struct storage_rules */
+	struct span heralds[HERALDS]; /* likewise, orders; also empty for one that is not wanted */
 	char name[NODE_NAME_SIZE];
 	uint64_t pool_bytes; /* holds any one slot, and all the warm ones together */
 	uint32_t queue_timeout_ms;
