@@ -130,6 +130,16 @@ static void search_grant(const struct egress_policy *policy, const struct questi
 		search(policy->base, q, false, f);
 }
 
+static void search_above(const struct grant_above *above, const struct question *q,
+			 struct finding *f)
+{
+	const struct egress_policy as_own = { .allow = above->allow,
+					      .base = above->base,
+					      .deny = above->deny };
+
+	search_grant(&as_own, q, f);
+}
+
 /* A name that leads somewhere closed needs a rule for each, and neither widens the other. */
 static void search_ceiling(struct span ceiling, const struct question *q, struct finding *f)
 {
@@ -161,6 +171,20 @@ static bool fits_whole(enum fit fit, const struct question *q, const char *list,
 	return fit == FIT_WHOLE;
 }
 
+static bool fits_above(const struct egress_policy *policy, const struct question *q,
+		       struct error *why)
+{
+	for (uint32_t i = 0; i < policy->above_count; i++) {
+		struct finding f = { .fit = FIT_NONE };
+
+		search_above(&policy->above[i], q, &f);
+		if (!fits_whole(f.fit, q,
+				i ? "an ancestor's allow list" : "its parent's allow list", why))
+			return false;
+	}
+	return true;
+}
+
 bool judge_target(const struct egress_policy *policy, const struct target *target,
 		  const char *method, const char *path, struct error *why)
 {
@@ -187,6 +211,7 @@ bool judge_target(const struct egress_policy *policy, const struct target *targe
 			"its address is %s, which * does not include; allow the name or the range",
 			q.closed.what);
 	return fits_whole(grant.fit, &q, "the sandbox's allow list", why) &&
+	       fits_above(policy, &q, why) &&
 	       fits_whole(ceiling.fit, &q, "the node's egress.allow", why);
 }
 
@@ -196,6 +221,8 @@ static struct finding search_both(const struct egress_policy *policy, const stru
 	struct finding f = { .fit = FIT_NONE };
 
 	search_grant(policy, &q, &f);
+	for (uint32_t i = 0; i < policy->above_count; i++)
+		search_above(&policy->above[i], &q, &f);
 	search_ceiling(policy->ceiling, &q, &f);
 	return f;
 }

@@ -6,12 +6,22 @@
 
 #include "lib/egress/rule.h"
 
+#define GRANTS_ABOVE_MAX 4
+
+/* That of a sandbox above this one, in the form that follows. */
+struct grant_above {
+	struct span allow, base, deny;
+};
+
 /* Lists of rules. The grant is allow, and whatever of base is not in deny. */
 struct egress_policy {
 	struct span ceiling;
 	struct span allow;
 	struct span base; /* the ceiling's default grant, or empty */
 	struct span deny; /* ranges */
+	/* A child goes only where each of these would also let it. Its parent's is the first. */
+	uint32_t above_count;
+	struct grant_above above[GRANTS_ABOVE_MAX];
 };
 
 struct target {

@@ -195,7 +195,8 @@ static void range_that_opens_a_names_address_does_not_widen_the_name(void **stat
 
 static void deny_takes_from_the_default_grant_alone(void **state)
 {
-	struct egress_policy policy = { list("*"), list("a.test"), list("*"), list(PUBLIC) };
+	struct egress_policy policy = { list("*"), list("a.test"), list("*"),
+					.deny = list(PUBLIC) };
 	struct target denied = target("b.test", PUBLIC, 1), allowed = target("a.test", PUBLIC, 1),
 		      other = target("b.test", "198.51.100.2", 1);
 	struct error why;
@@ -281,6 +282,36 @@ static void nothing_passes_that_either_list_alone_would_refuse(void **state)
 	assert_in_range(passed, 100, 5000);
 }
 
+static void a_child_goes_only_where_each_grant_above_it_would(void **state)
+{
+	struct egress_policy policy = {
+		.ceiling = list("*"),
+		.allow = list("*.test"),
+		.above_count = 2,
+		.above = { { .allow = list("a.test|b.test:443|c.test") },
+			   { .allow = list("GET a.test/docs"), .base = list("b.test") } },
+	};
+	const struct target a = target("a.test", PUBLIC, 443), b = target("b.test", PUBLIC, 443),
+			    b_80 = target("b.test", PUBLIC, 80), c = target("c.test", "", 0);
+	struct error why;
+
+	(void)state;
+	assert_true(judge_target(&policy, &a, "GET", "/docs/x", &why));
+	assert_true(judge_needs_methods(&policy, &a));
+	assert_false(judge_target(&policy, &a, "POST", "/docs/x", &why));
+	assert_contains(why.text, "an ancestor's allow list has the host, but not this method");
+	assert_false(judge_target(&policy, &c, NULL, NULL, &why));
+	assert_false(judge_target(&policy, &b_80, NULL, NULL, &why));
+	assert_contains(why.text, "its parent's allow list has the host, but not port 80");
+	assert_true(judge_target(&policy, &b, NULL, NULL, &why));
+	assert_false(judge_needs_requests(&policy, &b));
+	policy.above[1].deny = list("198.51.100.0/24");
+	assert_false(judge_target(&policy, &b, NULL, NULL, &why));
+	policy.above_count = 0;
+	assert_true(judge_target(&policy, &b_80, NULL, NULL, &why));
+	assert_true(judge_target(&policy, &a, "POST", "/docs/x", &why));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -290,6 +321,7 @@ int main(void)
 		cmocka_unit_test(requests_are_judged_by_both_lists),
 		cmocka_unit_test(range_that_opens_a_names_address_does_not_widen_the_name),
 		cmocka_unit_test(deny_takes_from_the_default_grant_alone),
+		cmocka_unit_test(a_child_goes_only_where_each_grant_above_it_would),
 		cmocka_unit_test(a_wish_may_state_only_what_the_ceiling_has),
 		cmocka_unit_test(nothing_passes_that_either_list_alone_would_refuse),
 	};
