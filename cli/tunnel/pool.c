@@ -103,10 +103,12 @@ static void dial_more(void)
 int pool_open(const struct endpoint *endpoint, struct error *err)
 {
 	node = endpoint;
+	task_init(&keeper, keep_spares);
+	if (node->inward)
+		return 0;
 	credential = (struct tunnel_credential){ .name = "the client certificate",
 						 .paths = { node->cert, node->key, node->ca },
 						 .role = TLS_CLIENT };
-	task_init(&keeper, keep_spares);
 	return credential_load(&credential, err);
 }
 
