@@ -52,6 +52,8 @@ void core_msg_fields(struct wire *w, void *message)
 	case CORE_KEEP:
 	case CORE_END:
 	case CORE_WISH:
+	case CORE_STANDING:
+	case CORE_ENDED:
 		wire_u64(w, &m->slot.serial);
 		break;
 	case CORE_EGRESS:

@@ -143,6 +143,13 @@ enum core_msg_type {
 	CORE_TRIM,
 	/* Broker to core: the descriptors of enum build_fd, for a kiln-build (lib/build_msg.h). */
 	CORE_BUILD,
+	/*
+	 * Broker to core, once a slot is taken and after each change: slot.serial, with a sealed file that
+	 * says whose it is. Core never reads it. Core to a new broker, before any CORE_KEPT: the same, with
+	 * the slot's wish if it has one.
+	 */
+	CORE_STANDING,
+	CORE_ENDED, /* Core to broker: slot.serial: one that had such a file, and was not kept */
 	CORE_MSG_TYPES,
 };
 

@@ -96,6 +96,7 @@ enum sandbox_action {
 	USE_KILL,
 	USE_NETWORK,
 	USE_NETWORK_SET, /* with a wish, whose grant and wish_parts replace the sandbox's */
+	USE_NARROW,	 /* with a policy, which becomes a further level of the sandbox's */
 	/* From here on, the answer brings a stream to the agent. */
 	USE_METRICS,
 	USE_LOGS,

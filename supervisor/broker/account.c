@@ -175,7 +175,7 @@ json_t *account_of(const struct operation *op, const struct refusal *refusal)
 				    "allowed") &&
 		     add(r, "sandbox", sandbox_of(op, refusal)) && add_lineage(r, op) &&
 		     add_subject(r, op) && (refusal || !op->wish || wish_describe(op->wish, r)) &&
-		     add(r, "rule", unless_empty(op->rule)) &&
+		     add(r, "rule", unless_empty(op->rule) ?: refusal ? refusal_rule(refusal) : NULL) &&
 		     add(r, "approval", unless_empty(op->approval)) &&
 		     add(r, "reason", refusal ? refusal->message : NULL) &&
 		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0) &&

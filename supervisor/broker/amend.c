@@ -1,6 +1,7 @@
 #include "supervisor/broker/amend.h"
 
 #include "lib/log.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
@@ -27,7 +28,7 @@ static void amended(struct broker *b, struct change *c)
 		return;
 	}
 	if (change_take_asker(c)) {
-		if (c->op.use)
+		if (c->op.use && c->use.action == USE_NETWORK_SET)
 			network_show(b, c->asker.id, USE_NETWORK_SET, s);
 		else
 			life_tell(b, c->asker.id, s);
@@ -65,6 +66,7 @@ static struct sandbox *begin(struct broker *b, const struct broker_msg *m, const
 		return NULL;
 	c->release = release;
 	change_hold(c, s->record.id, true);
+	change_concern(c, s->standing);
 	if (!entry_read(s->entry, &((struct amendment *)c)->record, obstacle)) {
 		change_end(b, c);
 		return NULL;
@@ -83,6 +85,7 @@ void amend_network(struct broker *b, const struct broker_msg *m, const struct op
 	struct change *c;
 
 	if (!admit_change(b, m, s->wish, &wish, &obstacle) ||
+	    !admission_judge_wish(b, s->standing, wish, &obstacle) ||
 	    !(changed = begin(b, m, s, &c, &obstacle))) {
 		refused.obstacle = &obstacle;
 		permit(b, m->id, &refused);
@@ -91,6 +94,24 @@ void amend_network(struct broker *b, const struct broker_msg *m, const struct op
 	wish_drop(&changed->wish);
 	c->op.wish = changed->wish = wish_hold(wish);
 	change_permit(b, c);
+}
+
+void amend_policy(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		  const struct sandbox *s)
+{
+	struct operation refused = *op;
+	struct refusal obstacle;
+	struct change *c;
+	struct sandbox *changed = begin(b, m, s, &c, &obstacle);
+
+	if (!changed) {
+		refused.obstacle = &obstacle;
+		permit(b, m->id, &refused);
+	} else if (standing_narrow(changed->standing, m->policy, &obstacle)) {
+		change_permit(b, c);
+	} else {
+		change_fail(b, c, &obstacle);
+	}
 }
 
 static void complain(struct broker *b, struct change *c, const struct refusal *why)
@@ -119,6 +140,7 @@ void amend_retention(struct broker *b, const struct broker_msg *m)
 	struct refusal obstacle;
 	struct change *c;
 
+	op.standing = s ? s->standing : NULL;
 	if (s && s->record.paused) {
 		if (!(changed = begin(b, m, s, &c, &obstacle))) {
 			storage_refuse(b, m, NULL, &obstacle);

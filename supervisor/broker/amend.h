@@ -10,3 +10,6 @@ void amend_network(struct broker *b, const struct broker_msg *m, const struct op
 void amend_sent(struct broker *b, const struct sandbox *s, uint64_t sent_bytes);
 /* For STORAGE_RETAIN. */
 void amend_retention(struct broker *b, const struct broker_msg *m);
+/* For USE_NARROW. */
+void amend_policy(struct broker *b, const struct broker_msg *m, const struct operation *op,
+		  const struct sandbox *s);

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <sys/socket.h>
 
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/checkpoint.h"
 #include "supervisor/broker/enlist.h"
@@ -142,6 +143,22 @@ static const struct entry *find_exported(struct broker *b, const struct broker_m
 	return e;
 }
 
+/* A save's archive holds its read-only volumes. */
+static bool may_leave(const struct broker *b, const struct peer *peer, const struct record *record,
+		      struct refusal *obstacle)
+{
+	if (!record->sandbox)
+		return admission_judge_volume(b, peer, record->name, false, obstacle);
+
+	const struct volume_mounts *mounts = &record->sandbox->record.mounts;
+
+	for (const struct volume_mount *v = mounts->at; v < mounts->at + mounts->count; v++)
+		if (v->mode != VOLUME_WRITABLE &&
+		    !admission_judge_volume(b, peer, v->name, false, obstacle))
+			return false;
+	return true;
+}
+
 void archive_export(struct broker *b, const struct broker_msg *m)
 {
 	cleanup_record struct record record = { .kind = 0 };
@@ -153,7 +170,7 @@ void archive_export(struct broker *b, const struct broker_msg *m)
 		return;
 	order.item = e->item;
 	if (!entry_is_whole(e, &obstacle) || !entry_read(e, &record, &obstacle) ||
-	    !travel_strip(&record, &obstacle) ||
+	    !may_leave(b, &m->peer, &record, &obstacle) || !travel_strip(&record, &obstacle) ||
 	    !record_encode(&record, &order.item.record, &obstacle)) {
 		storage_refuse(b, m, e, &obstacle);
 		return;
@@ -266,6 +283,20 @@ static bool disk_is_allowed(const struct broker *b, const struct sandbox_record 
 		      r->disk_bytes / MIB, enlist_disk_max(b, r->tenant) / MIB);
 }
 
+/* Its importer answers for it from here on. */
+static bool may_stay(const struct broker *b, struct archive *a, struct refusal *obstacle)
+{
+	const struct peer *peer = &a->change.peer;
+	struct sandbox *s = a->record.sandbox;
+
+	if (!s)
+		return admission_judge_volume(b, peer, a->record.name, true, obstacle);
+	memcpy(s->standing->maker.name, peer->name, sizeof(s->standing->maker.name));
+	memcpy(s->standing->task, peer->task, sizeof(s->standing->task));
+	return sandbox_equip(s) ? admission_judge(b, s->standing, obstacle) :
+				  refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+}
+
 /* Makes the archive's record the one that is to be stored. */
 static bool adopt(struct broker *b, struct archive *a, const struct entry *e,
 		  struct refusal *obstacle)
@@ -338,7 +369,8 @@ static void imported(struct broker *b, struct change *c)
 		return;
 	/* A second record says what it turned out to be. */
 	c->op.detail = "it has arrived";
-	if (adopt(b, a, e, &c->failure) && authorise(b->audit, b->trust, &c->op, &c->failure))
+	if (adopt(b, a, e, &c->failure) && may_stay(b, a, &c->failure) &&
+	    authorise(b->audit, b->trust, &c->op, &c->failure))
 		save_amend(b, c, e, &a->record, amended);
 	else
 		discard(b, c);

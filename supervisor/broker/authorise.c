@@ -7,6 +7,8 @@
 #include "supervisor/broker/rights.h"
 #include "supervisor/broker/trail.h"
 
+#define RULE_MARK "; the rule is "
+
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
 {
 	va_list args;
@@ -16,6 +18,26 @@ bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *for
 	vsnprintf(refusal->message, sizeof(refusal->message), format, args);
 	va_end(args);
 	return false;
+}
+
+bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const char *rule,
+		    const char *format, ...)
+{
+	char what[ERROR_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(what, sizeof(what), format, args);
+	va_end(args);
+	return refuse(refusal, reason, "%s" RULE_MARK "%s", what, rule);
+}
+
+const char *refusal_rule(const struct refusal *refusal)
+{
+	bool has_one = refusal->reason == REFUSED_BY_POLICY || refusal->reason == REFUSED_OVER_SHARE;
+	const char *mark = has_one ? strstr(refusal->message, RULE_MARK) : NULL;
+
+	return mark ? mark + strlen(RULE_MARK) : NULL;
 }
 
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,

@@ -119,3 +119,8 @@ bool peer_is_operator(const struct peer *peer);
 /* Fills in the refusal, and returns false. */
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/* The same, with a policy's rule at the end of its message. */
+bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const char *rule,
+		    const char *format, ...) __attribute__((format(printf, 4, 5)));
+/* That rule, or NULL. */
+const char *refusal_rule(const struct refusal *refusal);

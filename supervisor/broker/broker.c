@@ -9,6 +9,7 @@
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/erase.h"
 #include "supervisor/broker/errand.h"
+#include "supervisor/broker/fairness.h"
 #include "supervisor/broker/keys.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/life.h"
@@ -89,8 +90,11 @@ void broker_hear_gateway(struct broker *b, struct gateway_link *from)
 	if (r == 0 && ask_link(m.id) != from->number)
 		r = m.type == BROKER_CANCEL ? -EAGAIN : -EBADMSG;
 	life_tend(b);
+	standings_tend(b);
 	if (r == 0)
 		key_lend_task(b, &m.peer);
+	if (r == 0 && !fairness_hears(b, &m))
+		return;
 	if (r == 0 && fds.count > 0) {
 		if (!rights_turn_away(b, &m))
 			templates_ask_with(b, &m, &fds.fd[0]);
@@ -154,6 +158,8 @@ void broker_hear_core(struct broker *b)
 	cleanup_fds struct channel_fds fds = { .count = 0 };
 	int r = channel_receive(b->core_fd, core_msg_fields, &m, &fds);
 
+	if (r == 0 && (m.type == CORE_EGRESS || m.type == CORE_LINK))
+		standings_adopted(b);
 	if (r == 0 && m.type == CORE_STATUS) {
 		take_status(b, &m);
 	} else if (r == 0 && m.type == CORE_OFFER && fds.count == OFFER_FDS &&
@@ -170,6 +176,10 @@ void broker_hear_core(struct broker *b)
 	} else if (r == 0 && m.type == CORE_KEPT && fds.count >= 2) {
 		life_adopt(b, m.slot.serial, fds.fd[0], take_fd(&fds.fd[1]),
 			   fds.count > 2 ? fds.fd[2] : -1);
+	} else if (r == 0 && m.type == CORE_STANDING && fds.count >= 1) {
+		standings_adopt(b, m.slot.serial, &fds);
+	} else if (r == 0 && m.type == CORE_ENDED) {
+		standings_ended(b, m.slot.serial);
 	} else if (r == 0 && m.type == CORE_CEILING && fds.count == 1) {
 		network_take_ceiling(b, fds.fd[0]);
 	} else if (r == 0 && m.type == CORE_EGRESS && fds.count >= 2) {
@@ -202,10 +212,13 @@ int broker_tend(struct broker *b)
 	if (b->asked == b->answered && (b->questions.count > 0 || next_ms <= now_ms))
 		questions_ask_core(b);
 	life_tend(b);
+
+	uint64_t standings_ms = standings_tend(b);
+
 	links_tend(b);
 	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, MIN(b->due_ms, b->links.due_ms));
 	next_ms = b->stirred || !list_empty(&b->errands_over) ? 0 : MIN(next_ms, stored_ms);
-	next_ms = MIN(next_ms, posts_ms);
+	next_ms = MIN(next_ms, MIN(posts_ms, standings_ms));
 	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
@@ -219,6 +232,9 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	list_init(&b->starting);
 	list_init(&b->sandboxes);
 	list_init(&b->standings);
+	list_init(&b->expected);
+	list_init(&b->fairness.rates);
+	b->lives.due_ms = NEVER;
 	list_init(&b->shelf);
 	list_init(&b->runs.list);
 	list_init(&b->questions.list);
@@ -244,6 +260,8 @@ void broker_done(struct broker *b)
 		shelf_drop(slot);
 	list_for_each(struct sandbox, s, &b->sandboxes)
 		sandbox_free(s);
+	standings_done(b);
+	fairness_done(b);
 	policies_free(b->policies);
 	b->policies = NULL;
 }

@@ -80,13 +80,22 @@ struct broker {
 		bool stirred;
 		uint64_t due_ms;
 	} builds;
-	struct list standings; /* as in standing.h */
+	struct list standings, expected; /* as in standing.h, like the next */
+	struct {
+		bool adopting;	 /* core has yet to tell of all that the last broker left */
+		bool bereft;	 /* a parent has lost its slot */
+		uint64_t due_ms; /* no run's lifetime ends sooner */
+	} lives;
+	struct {
+		struct list rates; /* as in fairness.c */
+		bool freed;	   /* a request that waits for its share may have it now */
+		uint64_t turn;	   /* of the request that the queue served last */
+	} fairness;
 	/* Each is as in the header of its name. */
 	struct policies *policies;
 	struct keys *keys;
 	struct approvals *approvals;
 	struct plans *plans;
-	struct fairness *fairness;
 	struct outputs *outputs;
 	struct outcomes *outcomes;
 	struct list allowances;

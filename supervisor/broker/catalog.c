@@ -7,6 +7,7 @@
 #include "lib/clock.h"
 #include "lib/list_sort.h"
 #include "lib/log.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/record.h"
 #include "supervisor/broker/shares.h"
@@ -72,6 +73,32 @@ struct entry *catalog_need(const struct broker *b, const char *tenant, enum item
 		refuse(obstacle, kind == ITEM_VOLUME ? REFUSED_NO_VOLUME : REFUSED_NO_CHECKPOINT,
 		       "the %s %s was not found", nouns[kind], name);
 	return e;
+}
+
+bool entry_is_seen_by(const struct broker *b, const struct entry *e, const struct peer *peer)
+{
+	const struct viewer viewer = viewer_of(b, peer);
+	struct refusal unused;
+
+	if (viewer.blind || viewer.guest || strcmp(e->item.tenant, viewer.tenant) != 0)
+		return false;
+	if (viewer.key && e->item.kind == ITEM_VOLUME)
+		return admission_judge_volume(b, peer, e->name, false, &unused);
+	for (uint32_t i = 0; viewer.key && i < e->key_count; i++)
+		if (strcmp(e->keys[i], viewer.key) == 0)
+			return true;
+	return !viewer.key;
+}
+
+struct entry *catalog_need_checkpoint(const struct broker *b, const struct peer *peer,
+				      const char *name, struct refusal *obstacle)
+{
+	struct entry *e = catalog_need(b, peer->tenant, ITEM_CHECKPOINT, name, obstacle);
+
+	if (!e || entry_is_seen_by(b, e, peer))
+		return e;
+	refuse(obstacle, REFUSED_NO_CHECKPOINT, "the checkpoint %s was not found", name);
+	return NULL;
 }
 
 void refuse_damaged(struct refusal *refusal, enum item_kind kind, const char *name)
@@ -151,7 +178,7 @@ static int compare_versions(const struct list *a, const struct list *b)
 size_t entry_cost_bytes(const struct item *item)
 {
 	return sizeof(struct entry) + item->record.len +
-	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + item->record.len : 0) +
+	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + sizeof(struct standing) + item->record.len : 0) +
 	       (kind_is_stock(item->kind) ? sizeof(struct stock) : 0);
 }
 
@@ -218,6 +245,8 @@ static int read_record(struct entry *e)
 		return 0;
 	memcpy(e->sandbox, record.sandbox->record.id, sizeof(e->sandbox));
 	memcpy(e->template, record.sandbox->record.template, sizeof(e->template));
+	e->key_count = record.sandbox->standing->key_count;
+	memcpy(e->keys, record.sandbox->standing->keys, sizeof(e->keys));
 	if (e->item.kind == ITEM_PAUSED && !e->passing) {
 		e->paused = record.sandbox;
 		e->paused->entry = e;

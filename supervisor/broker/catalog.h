@@ -27,6 +27,8 @@ struct entry {
 	char sandbox[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
 	uint32_t labels;	/* of a volume */
+	uint32_t key_count; /* of a save's standing */
+	char keys[KEY_DEPTH_MAX][KEY_ID_SIZE];
 	struct sandbox *paused; /* in the broker's table of those, even if the entry is doomed */
 	struct stock *stock;	/* never NULL if its kind has one; in one of the catalog's lists */
 	uint64_t share_bytes;	/* as in shares.h */
@@ -61,6 +63,11 @@ struct entry *catalog_find(const struct broker *b, const char *tenant, enum item
 /* The same, with the refusal for NULL, which may be that the catalog is not ready. */
 struct entry *catalog_need(const struct broker *b, const char *tenant, enum item_kind kind,
 			   const char *name, struct refusal *obstacle);
+/* The same for a checkpoint that the peer sees. */
+struct entry *catalog_need_checkpoint(const struct broker *b, const struct peer *peer,
+				      const char *name, struct refusal *obstacle);
+/* A save is seen as its sandbox was, though never by a guest; a volume, by keys that may read it. */
+bool entry_is_seen_by(const struct broker *b, const struct entry *e, const struct peer *peer);
 /* Refuses one that is damaged, by name. */
 bool entry_is_whole(const struct entry *e, struct refusal *obstacle);
 /* Has a refusal that tells of damage name the item. Any other stays as it is. */

@@ -77,6 +77,13 @@ void change_hold(struct change *c, const char *sandbox, bool blocks)
 	c->blocks = blocks;
 }
 
+void change_concern(struct change *c, struct standing *standing)
+{
+	standing_hold(standing);
+	standing_drop(&c->op.standing);
+	c->op.standing = standing;
+}
+
 void change_let_go(struct broker *b, struct change *c)
 {
 	const struct sandbox *s =
@@ -100,6 +107,7 @@ void change_end(struct broker *b, struct change *c)
 	if (c->release)
 		c->release(b, c);
 	channel_fds_done(&c->fds);
+	standing_drop(&c->op.standing);
 	free(c);
 }
 

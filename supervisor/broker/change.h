@@ -36,7 +36,7 @@ struct change {
 	/* Who asked for what; for the node's own, the peer has only a tenant. */
 	struct pending asker;
 	struct peer peer;
-	struct operation op; /* it borrows from the change */
+	struct operation op; /* it borrows from the change, and holds its standing */
 	union {
 		struct storage_request storage;
 		struct sandbox_use use;
@@ -64,6 +64,8 @@ struct change *change_new(struct broker *b, size_t size, const char *tenant,
 void change_take_question(struct broker *b, struct change *c, const struct broker_msg *m);
 /* From here on it holds the sandbox, and its operation names it. */
 void change_hold(struct change *c, const char *sandbox, bool blocks);
+/* From here on its operation has that standing. */
+void change_concern(struct change *c, struct standing *standing);
 void change_let_go(struct broker *b, struct change *c);
 /* Only its own step calls these, or its maker. The second records the refusal, and tells of it. */
 void change_end(struct broker *b, struct change *c);

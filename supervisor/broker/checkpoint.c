@@ -215,7 +215,8 @@ static bool may_have_name(const struct broker *b, const struct broker_msg *m,
 		return true;
 	*old = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT, name);
 	return checkpoint_name_is_allowed(b, m->peer.tenant, name, obstacle) &&
-	       (!*old || (m->storage.replace && strcmp((*old)->name, name) == 0) ||
+	       (!*old || (m->storage.replace && strcmp((*old)->name, name) == 0 &&
+			  entry_is_seen_by(b, *old, &m->peer)) ||
 		refuse(obstacle, REFUSED_CONFLICT,
 		       "there is a checkpoint %s already; remove it, or choose another name",
 		       name));
@@ -255,6 +256,7 @@ void checkpoint_ask(struct broker *b, const struct broker_msg *m)
 	if (!q->passing)
 		memcpy(c->name, q->name, sizeof(c->name));
 	change_hold(c, s->record.id, false);
+	change_concern(c, s->standing);
 	c->op.item = old ? k->old : k->item.id;
 	c->op.detail = q->passing ? "for forks" : q->disk_only ? "disk only" : NULL;
 	if (change_permit(b, c))
@@ -264,7 +266,7 @@ void checkpoint_ask(struct broker *b, const struct broker_msg *m)
 void checkpoint_show(struct broker *b, const struct broker_msg *m)
 {
 	struct refusal obstacle;
-	const struct entry *e = catalog_need(b, m->peer.tenant, ITEM_CHECKPOINT, m->storage.name,
+	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name,
 					     &obstacle);
 	const struct operation op = storage_operation(m, e);
 

@@ -4,6 +4,7 @@
 #include "supervisor/broker/contents.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/mount_rules.h"
+#include "supervisor/broker/stored.h"
 #include "supervisor/broker/tenures.h"
 #include "supervisor/broker/volumes.h"
 
@@ -243,11 +244,18 @@ void claims_add_helper(struct broker *b, const struct broker_msg *m, const struc
 	struct request model = request_of(b, m, contents_template(&b->node));
 	struct volume_mount *mount = &model.mounts.at[model.mounts.count++];
 	struct storage_request storage = m->storage;
+	struct refusal obstacle;
 
 	name_volume(mount, volume);
 	mount->mode = storage.action == STORAGE_READ ? VOLUME_READ_ONLY : VOLUME_WRITABLE;
 	storage.size_bytes = MAX(ALIGN_UP(storage.size_bytes, VOLUME_BYTES_UNIT),
 				 volume->item.size_bytes);
+	model.standing = standing_new(b, &m->peer, STANDING_HELPER, &obstacle);
+	if (!model.standing) {
+		storage_refuse(b, m, volume, &obstacle);
+		return;
+	}
+	standing_expect(b, model.standing);
 
 	struct claim *c = hold(b, &model, &storage);
 

@@ -5,7 +5,7 @@
 
 #include "lib/clock.h"
 #include "lib/vmm_msg.h"
-#include "supervisor/broker/admit.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/revival.h"
@@ -27,14 +27,16 @@ static void fork_arrived(struct broker *b, struct change *c)
 	struct sandbox *s = k->revival.record.sandbox;
 	const struct sandbox *source = find_sandbox(b, c->peer.tenant, k->source);
 
-	/* Its network may have been narrowed since. */
+	/* Its network or its policy may have been narrowed since. */
 	if (source) {
 		wish_drop(&s->wish);
 		s->wish = wish_hold(source->wish);
+		standing_set_wish(s->standing, s->wish);
 	}
 	s->life_ms = c->storage.life_ms;
 	s->record.started_ms = realtime_ms();
-	if (!sandbox_make_tokens(&s->record, &c->failure)) {
+	if ((source && !standing_inherit(s->standing, source->standing, &c->failure)) ||
+	    !sandbox_make_tokens(&s->record, &c->failure)) {
 		change_fail(b, c, &c->failure);
 		return;
 	}
@@ -60,13 +62,28 @@ static bool fork_is_wanted(const struct broker *b, const struct revival_change *
 	return pending_is_open(&r->change.asker);
 }
 
+/* It stays under its source's keys and policies, whoever forks it. */
+static bool admit_fork(struct broker *b, const struct broker_msg *m, struct revival_change *r,
+		       struct refusal *obstacle)
+{
+	struct standing *s = r->record.sandbox->standing;
+
+	s->sandbox[0] = '\0';
+	if (m->peer.task[0])
+		memcpy(s->task, m->peer.task, sizeof(s->task));
+	if (s->key_count == 0)
+		memcpy(s->maker.name, m->peer.name, sizeof(s->maker.name));
+	return admission_judge_first_life(b, s, m->storage.life_ms, obstacle) &&
+	       revival_admit(b, r, s, obstacle);
+}
+
 void clone_fork(struct broker *b, const struct broker_msg *m)
 {
 	const struct entry *e = catalog_get(b, m->storage.name);
 	struct revival_change *r = NULL;
 	struct refusal obstacle;
 
-	if (e && e->for_forks && !e->doomed && strcmp(e->item.tenant, m->peer.tenant) == 0)
+	if (e && e->for_forks && !e->doomed && entry_is_seen_by(b, e, &m->peer))
 		r = revival_new(b, sizeof(struct clone), e, false, m, &obstacle);
 	else
 		refuse(&obstacle, REFUSED_FAILED,
@@ -80,6 +97,8 @@ void clone_fork(struct broker *b, const struct broker_msg *m)
 	r->change.op.source = memcpy(((struct clone *)r)->source, e->sandbox, sizeof(e->sandbox));
 	r->change.op.item = r->change.item;
 	r->change.op.item_name = NULL;
+	if (!admit_fork(b, m, r, &obstacle))
+		change_fail(b, &r->change, &obstacle);
 }
 
 /* The guest wakes at its first stream, so that goes through the door after core has the wish. */
@@ -141,8 +160,9 @@ static void drop(struct broker *b, struct cargo *cargo)
 }
 
 static bool prepare(struct broker *b, const struct broker_msg *m, struct request *request,
-		    const struct sandbox_record *saved, struct refusal *obstacle)
+		    struct revival_change *r, struct refusal *obstacle)
 {
+	const struct sandbox_record *saved = &r->record.sandbox->record;
 	struct template_status size = { .cpus = saved->cpus,
 					.memory_bytes = saved->memory_bytes,
 					.disk_bytes = saved->disk_bytes };
@@ -155,7 +175,8 @@ static bool prepare(struct broker *b, const struct broker_msg *m, struct request
 	request->mounts = saved->mounts;
 	return (m->type == BROKER_ASK_RUN ||
 		(request->sandbox = sandbox_new(m, &size, obstacle))) &&
-	       admit_first(b, m, &request->wish, obstacle);
+	       request_admit(b, m, request, &size, r->record.sandbox->standing, obstacle) &&
+	       revival_admit(b, r, request->standing, obstacle);
 }
 
 bool clone_request(struct broker *b, const struct broker_msg *m, struct request *request)
@@ -169,19 +190,21 @@ bool clone_request(struct broker *b, const struct broker_msg *m, struct request 
 	const struct entry *e = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT,
 					     request->reference);
 
+	if (e && !entry_is_seen_by(b, e, &m->peer))
+		e = NULL;
 	if (!e && catalog_is_ready(b, &obstacle))
 		return false;
 	if (e && change_defers_for(b, m, e, &obstacle))
 		return true;
 	if (e && !change_replaces(b, e->item.id))
 		r = revival_new(b, sizeof(struct clone), e, false, NULL, &obstacle);
-	if (!r || !prepare(b, m, request, &r->record.sandbox->record, &obstacle)) {
+	if (!r || !prepare(b, m, request, r, &obstacle)) {
 		struct operation op = request_operation(request);
 
 		op.kind = m->type == BROKER_ASK_RUN ? OPERATION_RUN : OPERATION_CREATE;
 		op.obstacle = &obstacle;
 		permit(b, m->id, &op);
-		sandbox_free(request->sandbox);
+		request_done(b, request);
 		if (r)
 			change_end(b, &r->change);
 		return true;

@@ -1,7 +1,9 @@
 #include "supervisor/broker/contents.h"
 
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/change.h"
 #include "supervisor/broker/claims.h"
+#include "supervisor/broker/fairness.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/quota.h"
@@ -128,8 +130,13 @@ void contents_ask(struct broker *b, const struct broker_msg *m)
 	const struct storage_request *q = &m->storage;
 	struct refusal obstacle;
 	const struct entry *e = find(b, m, &obstacle);
+	bool is_proven = e && shows_enough(q, e, &obstacle);
 
-	if (e && shows_enough(q, e, &obstacle) && entry_is_whole(e, &obstacle) &&
+	if (is_proven && q->caller != CALLER_HOLDER && !fairness_takes_request(b, m, NULL))
+		return;
+	if (is_proven &&
+	    admission_judge_volume(b, &m->peer, e->name, q->action != STORAGE_READ, &obstacle) &&
+	    entry_is_whole(e, &obstacle) &&
 	    (q->action == STORAGE_READ || disk_has_room(b, &obstacle)) &&
 	    (q->action != STORAGE_PUSH || push_fits(b, m, e, &obstacle)))
 		claims_add_helper(b, m, e);

@@ -269,7 +269,7 @@ void edit_ask(struct broker *b, const struct broker_msg *m)
 	struct change *c;
 	bool about_all;
 
-	if (checkpoint) {
+	if (checkpoint && entry_is_seen_by(b, checkpoint, &m->peer)) {
 		removal_ask_template(b, m, checkpoint);
 		return;
 	}

@@ -65,6 +65,11 @@ struct sandbox *find_idle(struct broker *b, const struct broker_msg *m)
 	struct sandbox *s = find_sandbox(b, m->peer.tenant, m->storage.sandbox);
 	struct refusal obstacle;
 
+	if (s && !standing_is_seen_by(b, s->standing, &m->peer)) {
+		refuse_missing(&obstacle, m->storage.sandbox);
+		storage_refuse(b, m, NULL, &obstacle);
+		return NULL;
+	}
 	if (s && !change_of(b, s->record.id))
 		return s;
 	if (s)

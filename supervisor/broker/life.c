@@ -2,6 +2,7 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/pause.h"
 #include "supervisor/broker/queue.h"
@@ -19,7 +20,7 @@ void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
 	tell_gateway(b, &m, NULL);
 }
 
-static void end_slot(struct broker *b, uint64_t serial)
+void life_end_slot(struct broker *b, uint64_t serial)
 {
 	static struct core_msg m = { .type = CORE_END };
 
@@ -30,13 +31,15 @@ static void end_slot(struct broker *b, uint64_t serial)
 void life_end(struct broker *b, struct sandbox *s)
 {
 	if (!tenure_finish_kept(b, s, 0))
-		end_slot(b, s->serial);
+		life_end_slot(b, s->serial);
+	standing_leave(b, s->standing);
 	sandbox_free(s);
 }
 
 void life_drop(struct broker *b, struct sandbox *s)
 {
-	end_slot(b, s->serial);
+	life_end_slot(b, s->serial);
+	standing_leave(b, s->standing);
 	sandbox_free(s);
 }
 
@@ -47,6 +50,7 @@ void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 				      .peer = &owner,
 				      .template = s->record.template,
 				      .sandbox = s->record.id,
+				      .standing = s->standing,
 				      .detail = why };
 	struct refusal never;
 
@@ -58,28 +62,31 @@ void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 		life_end(b, s);
 }
 
-static bool bears_key(const struct sandbox *s, const struct broker_msg *create)
+static bool bears_key(const struct sandbox *s, const struct viewer *viewer,
+		      const struct broker_msg *create)
 {
-	return s && sandbox_belongs(s, create->peer.tenant) &&
+	return s && viewer_sees(viewer, s->standing) &&
 	       strcmp(s->idempotency.key, create->order.idempotency.key) == 0;
 }
 
 static struct sandbox *find_by_key(struct broker *b, const struct broker_msg *create)
 {
+	const struct viewer viewer = viewer_of(b, &create->peer);
+
 	list_for_each(struct request, request, &b->runs.list)
-		if (bears_key(request->sandbox, create))
+		if (bears_key(request->sandbox, &viewer, create))
 			return request->sandbox;
 	list_for_each(struct request, request, &b->held.list)
-		if (bears_key(request->sandbox, create))
+		if (bears_key(request->sandbox, &viewer, create))
 			return request->sandbox;
 	list_for_each(struct sandbox, s, &b->starting)
-		if (bears_key(s, create))
+		if (bears_key(s, &viewer, create))
 			return s;
 	list_for_each(struct sandbox, s, &b->sandboxes)
-		if (bears_key(s, create))
+		if (bears_key(s, &viewer, create))
 			return s;
 	list_for_each(struct sandbox, s, &b->paused)
-		if (bears_key(s, create) && !s->entry->doomed)
+		if (bears_key(s, &viewer, create) && !s->entry->doomed)
 			return s;
 	return NULL;
 }
@@ -96,6 +103,7 @@ bool life_repeat(struct broker *b, const struct broker_msg *create)
 				.peer = &create->peer,
 				.template = s->record.template,
 				.sandbox = s->record.id,
+				.standing = s->standing,
 				.detail = "it repeats an earlier one",
 				.obstacle = &obstacle };
 
@@ -169,12 +177,34 @@ bool life_note_save(struct broker *b, struct sandbox *s, const char *item, struc
 	return false;
 }
 
+uint64_t life_allowed_ms(const struct broker *b, const struct sandbox *s, uint64_t life_ms)
+{
+	uint64_t limit_ms = admission_limit_ms(b, s->standing, NULL);
+
+	return MIN(life_ms, limit_ms - MIN(monotonic_ms(), limit_ms));
+}
+
+void life_review(struct broker *b, struct sandbox *s)
+{
+	uint64_t limit_ms = admission_limit_ms(b, s->standing, NULL);
+	struct refusal unused;
+
+	if (limit_ms >= s->deadline_ms)
+		return;
+	s->record.ends_ms -= MIN(s->deadline_ms - limit_ms, s->record.ends_ms);
+	s->deadline_ms = limit_ms;
+	b->due_ms = MIN(b->due_ms, limit_ms);
+	/* Should this fail, the next broker reviews it again. */
+	life_store(b, s, &unused);
+}
+
 bool life_set(struct broker *b, struct sandbox *s, uint64_t life_ms, uint64_t id,
 	      const struct operation *op)
 {
 	struct sandbox changed = *s;
 	struct refusal obstacle;
 
+	life_ms = life_allowed_ms(b, s, life_ms);
 	changed.deadline_ms = monotonic_ms() + life_ms;
 	changed.record.ends_ms = (s->lease >= 0 ? s->record.started_ms : realtime_ms()) + life_ms;
 
@@ -291,15 +321,18 @@ void life_tend(struct broker *b)
 
 void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door, int wish_fd)
 {
-	struct sandbox *s = sandbox_unseal(record_fd);
+	struct standing *standing = standing_of_slot(b, serial);
+	struct sandbox *s = standing ? sandbox_unseal(record_fd) : NULL;
 
 	if (!s || (wish_fd >= 0 && !(s->wish = wish_unseal(wish_fd)))) {
 		log_line("a sandbox's record cannot be read, so it is ended");
 		sandbox_free(s);
 		close(door);
-		end_slot(b, serial);
+		life_end_slot(b, serial);
+		standing_leave(b, standing);
 		return;
 	}
+	s->standing = standing_hold(standing);
 	s->serial = serial;
 	s->door = door;
 	b->due_ms = MIN(b->due_ms, s->deadline_ms);

@@ -2,6 +2,7 @@
 
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/tell.h"
@@ -105,7 +106,8 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 	cleanup_close int sealed = -1;
 	struct refusal obstacle;
 
-	if (admit_change(b, m, s->wish, &wish, &obstacle) && (sealed = wish_seal(wish)) < 0)
+	if (admit_change(b, m, s->wish, &wish, &obstacle) &&
+	    admission_judge_wish(b, s->standing, wish, &obstacle) && (sealed = wish_seal(wish)) < 0)
 		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
 		       strerror(-sealed));
 
@@ -119,6 +121,7 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 	network_tell_core(b, s->serial, sealed);
 	wish_drop(&s->wish);
 	s->wish = wish_hold(wish);
+	standing_set_wish(s->standing, wish);
 	if (links_rewish(b, s->serial, wish)) {
 		network_show(b, m->id, USE_NETWORK_SET, s);
 		return;

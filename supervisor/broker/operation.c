@@ -38,6 +38,7 @@ static const struct operation_traits uses[SANDBOX_ACTIONS] = {
 	[USE_KILL] = { "kill", .recovers = true },
 	[USE_NETWORK] = { "network.get", .plain = true },
 	[USE_NETWORK_SET] = { "network.set", .synced = true },
+	[USE_NARROW] = { "policy.narrow", .synced = true },
 	[USE_METRICS] = { "metrics", .plain = true },
 	[USE_LOGS] = { "log", .plain = true },
 	[USE_EXEC] = { "exec", .routine = true },

@@ -115,6 +115,7 @@ static struct change *begin(struct broker *b, const struct broker_msg *m, const 
 		return NULL;
 	((struct pause *)c)->with_memory = !disk_only;
 	change_hold(c, s->record.id, true);
+	change_concern(c, s->standing);
 	c->op.detail = disk_only ? "disk only" : NULL;
 	return c;
 }

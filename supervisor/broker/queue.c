@@ -3,17 +3,21 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/clone.h"
 #include "supervisor/broker/errand.h"
+#include "supervisor/broker/fairness.h"
 #include "supervisor/broker/library.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/turns.h"
 
 #define REVIEW_AGAIN_MS 1000
+#define KINDS_AHEAD_MAX 32
 
 static bool add_request(struct requests *to, const struct request *request)
 {
@@ -29,13 +33,15 @@ static bool add_request(struct requests *to, const struct request *request)
 	return true;
 }
 
-static void request_done(struct broker *b, struct request *request)
+void request_done(struct broker *b, struct request *request)
 {
 	if (request->cargo)
 		request->cargo->drop(b, request->cargo);
 	sandbox_free(request->sandbox);
 	wish_drop(&request->wish);
 	post_release(b, &request->post);
+	standing_withdraw(b, request->standing);
+	standing_drop(&request->standing);
 }
 
 static void remove_request(struct broker *b, struct requests *from, struct request *request)
@@ -52,7 +58,7 @@ void queue_tell_core(struct broker *b)
 
 	m.queue.count = 0;
 	list_for_each(struct request, request, &b->runs.list)
-		if (!request->aside)
+		if (!request->aside && !request->over_share)
 			m.queue.templates[m.queue.count++] = request->template;
 	tell_core(b, &m, NULL);
 }
@@ -68,6 +74,7 @@ struct operation request_operation(const struct request *request)
 		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
 		.wish = request->wish,
 		.mounts = &request->mounts,
+		.standing = request->standing,
 	};
 }
 
@@ -90,6 +97,15 @@ static void refuse_run(struct broker *b, const struct request *request,
 		errand_end(b, request->errand, obstacle);
 	else
 		permit(b, request->id, &op);
+}
+
+/* It comes last, as a run does not wait for it. */
+static void keep_standing(struct broker *b, struct standing *s)
+{
+	struct refusal why;
+
+	if (!standing_keep(b, s, &why))
+		standing_end(b, s, why.message);
 }
 
 static bool grant(struct broker *b, struct request *request, struct warm_slot *slot,
@@ -125,11 +141,13 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 	taken.slot.serial = slot->serial;
 	if (!slot->revived)
 		tell_core(b, &taken, NULL);
+	standing_begin(b, request->standing, slot->serial, slot->sandbox);
 	if (request->sandbox) {
 		request->sandbox->wish = wish_hold(request->wish);
 		request->sandbox->record.mounts = request->mounts;
 		life_begin(b, request->sandbox, slot);
 		request->sandbox = NULL;
+		keep_standing(b, request->standing);
 		return true;
 	}
 	m.id = request->id;
@@ -144,6 +162,7 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
 			     GRANT_FDS });
 	shelf_drop(slot);
+	keep_standing(b, request->standing);
 	return true;
 }
 
@@ -237,16 +256,39 @@ static void refuse_full(struct broker *b, const struct request *request)
 	refuse_run(b, request, &obstacle);
 }
 
+/* Returns false if the queue is full, and no other tenant has more than its part of it. */
+static bool enqueue(struct broker *b, const struct request *request)
+{
+	struct request *surplus = b->runs.count == QUEUE_MAX ? turns_surplus(b, request) : NULL;
+
+	if (surplus) {
+		refuse_full(b, surplus);
+		remove_request(b, &b->runs, surplus);
+	}
+	if (!add_request(&b->runs, request))
+		return false;
+	if (!request->over_share)
+		turns_place(b, container_of(b->runs.list.prev, struct request, node));
+	return true;
+}
+
 static void grant_or_queue(struct broker *b, struct request *request)
 {
-	if (request->post)
+	struct refusal obstacle;
+	enum share share = fairness_let_in(b, request->standing, &obstacle);
+
+	if (request->post && share != SHARE_REFUSED)
 		post_announce(b, request->post, false);
 
-	struct warm_slot *slot = shelf_find(&b->shelf, request->template);
+	struct warm_slot *slot = share == SHARE_FITS ? shelf_find(&b->shelf, request->template) :
+						       NULL;
 
+	request->over_share = share == SHARE_AWAITED;
 	if (slot) {
 		grant(b, request, slot, START_WARM);
-	} else if (add_request(&b->runs, request)) {
+	} else if (share == SHARE_REFUSED || !fairness_lets_wait(b, request->standing, &obstacle)) {
+		refuse_run(b, request, &obstacle);
+	} else if (enqueue(b, request)) {
 		queue_tell_core(b);
 		return;
 	} else {
@@ -266,7 +308,7 @@ void queue_add_errand(struct broker *b, struct request *model)
 	model->errand->request = model;
 	if (has_its_bake(model)) {
 		errand_end(b, model->errand, NULL);
-	} else if (add_request(&b->runs, model)) {
+	} else if (enqueue(b, model)) {
 		queue_serve(b, model->template);
 		return;
 	} else {
@@ -335,10 +377,54 @@ void queue_release(struct broker *b, struct request *held)
 		queue_refuse(b, held, &obstacle);
 		return;
 	}
+	if (held->standing->kind == STANDING_HELPER)
+		held->standing->memory_bytes = template_of(b, held).memory_bytes;
 	list_remove(&held->node);
 	b->held.count--;
 	grant_or_queue(b, held);
 	free(held);
+}
+
+/* A client may name a volume by its id, and a policy never does. */
+static bool name_volumes(const struct broker *b, struct standing *s,
+			 const struct volume_mounts *asked)
+{
+	struct volume_mounts mounts = *asked;
+
+	for (struct volume_mount *v = mounts.at; v < mounts.at + mounts.count; v++) {
+		const struct entry *e = catalog_find(b, s->maker.tenant, ITEM_VOLUME, v->name);
+
+		if (e) {
+			memcpy(v->name, e->name, sizeof(v->name));
+			memcpy(v->id, e->item.id, sizeof(v->id));
+		}
+	}
+	return standing_set_mounts(s, &mounts);
+}
+
+bool request_admit(struct broker *b, const struct broker_msg *m, struct request *request,
+		   const struct template_status *size, const struct standing *source,
+		   struct refusal *obstacle)
+{
+	struct standing *s = request->standing = standing_new(
+		b, &m->peer, request->sandbox ? STANDING_LASTING : STANDING_RUN, obstacle);
+
+	if (!s || (source && !standing_inherit(s, source, obstacle)) ||
+	    !standing_narrow(s, m->policy, obstacle) ||
+	    !admit_first(b, m, &request->wish, obstacle))
+		return false;
+	if (!(source ? standing_set_mounts(s, source->mounts) : name_volumes(b, s, &m->mounts)))
+		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	memcpy(s->template, source ? source->template : size->name, sizeof(s->template));
+	s->cpus = size->cpus;
+	s->memory_bytes = size->memory_bytes;
+	s->disk_bytes = size->disk_bytes;
+	standing_set_wish(s, request->wish);
+	if (request->sandbox)
+		request->sandbox->standing = standing_hold(s);
+	return admission_judge(b, s, obstacle) &&
+	       (!request->sandbox ||
+		admission_judge_first_life(b, s, request->sandbox->life_ms, obstacle));
 }
 
 /* One that has been admitted. */
@@ -347,7 +433,7 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	struct refusal obstacle;
 
 	request->mounts = m->mounts;
-	if (!disk_has_room(b, &obstacle)) {
+	if (!disk_has_room(b, &obstacle) || !admission_enter(b, request->standing, &obstacle)) {
 		refuse_run(b, request, &obstacle);
 		request_done(b, request);
 	} else if (m->mounts.count > 0) {
@@ -410,6 +496,7 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->run.template);
 	enum search found = SEARCH_REFUSED;
+	struct template_status t;
 	struct refusal obstacle;
 
 	memcpy(request.command, m->run.command, sizeof(request.command));
@@ -417,7 +504,9 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 	    ((m->mounts.count > 0 && catalog_defers(b, m)) ||
 	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
-	if (found == SEARCH_FOUND && admit_first(b, m, &request.wish, &obstacle)) {
+	if (found == SEARCH_FOUND)
+		t = template_of(b, &request);
+	if (found == SEARCH_FOUND && request_admit(b, m, &request, &t, NULL, &obstacle)) {
 		place(b, m, &request);
 	} else {
 		refuse_run(b, &request, &obstacle);
@@ -429,8 +518,9 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->order.template);
 	enum search found = SEARCH_REFUSED;
+	struct template_status t;
 	struct refusal obstacle;
-	const struct operation refused = { .kind = OPERATION_CREATE,
+	struct operation refused = { .kind = OPERATION_CREATE,
 					   .peer = &m->peer,
 					   .template = request.reference,
 					   .obstacle = &obstacle };
@@ -440,13 +530,13 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
 	if (found == SEARCH_FOUND) {
-		const struct template_status t = template_of(b, &request);
-
+		t = template_of(b, &request);
 		request.sandbox = sandbox_new(m, &t, &obstacle);
 	}
-	if (request.sandbox && admit_first(b, m, &request.wish, &obstacle)) {
+	if (request.sandbox && request_admit(b, m, &request, &t, NULL, &obstacle)) {
 		place(b, m, &request);
 	} else {
+		refused.standing = request.standing;
 		permit(b, m->id, &refused);
 		request_done(b, &request);
 	}
@@ -542,10 +632,14 @@ void queue_review(struct broker *b)
 		bool has_room = needed_bytes + cost_of(&t) <= b->node.pool_bytes;
 
 		if (!still_stands(b, request, &obstacle) ||
-		    !may_wait_on(request, &t, has_room, now_ms, &obstacle)) {
+		    (!request->over_share && !may_wait_on(request, &t, has_room, now_ms, &obstacle))) {
 			refuse_run(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 			changed = true;
+			continue;
+		}
+		if (request->over_share) {
+			b->fairness.freed |= now_ms >= request->review_ms;
 			continue;
 		}
 		changed |= review_aside(request, has_room, now_ms);
@@ -594,16 +688,80 @@ void queue_review_trust(struct broker *b)
 		queue_tell_core(b);
 }
 
+void queue_review_standings(struct broker *b)
+{
+	struct requests *all[] = { &b->held, &b->runs };
+	uint32_t before = b->runs.count;
+	struct refusal obstacle;
+
+	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
+		list_for_each(struct request, request, &all[i]->list) {
+			if (request->standing && !admission_judge(b, request->standing, &obstacle)) {
+				refuse_run(b, request, &obstacle);
+				remove_request(b, all[i], request);
+			}
+		}
+	}
+	if (b->runs.count != before)
+		queue_tell_core(b);
+}
+
+/* Counting takes a walk over all standings, so one that is behind its like is not counted for. */
+static bool is_behind(const struct request *request, const struct standing *const *ahead,
+		      size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (fairness_are_alike(request->standing, ahead[i]))
+			return true;
+	return false;
+}
+
+bool queue_let_in(struct broker *b)
+{
+	static uint32_t templates[QUEUE_MAX];
+	const struct standing *ahead[KINDS_AHEAD_MAX];
+	uint32_t before = b->runs.count, let_in = 0;
+	size_t ahead_count = 0;
+	struct refusal obstacle;
+
+	list_for_each(struct request, request, &b->runs.list) {
+		bool is_due = request->over_share && monotonic_ms() >= request->review_ms;
+
+		if (!request->over_share || (!is_due && is_behind(request, ahead, ahead_count)))
+			continue;
+
+		enum share share = fairness_let_in(b, request->standing, &obstacle);
+
+		if (share == SHARE_FITS) {
+			request->over_share = false;
+			turns_place(b, request);
+			templates[let_in++] = request->template;
+		} else if (share == SHARE_REFUSED || is_due) {
+			refuse_run(b, request, &obstacle);
+			remove_request(b, &b->runs, request);
+		} else if (ahead_count < KINDS_AHEAD_MAX) {
+			ahead[ahead_count++] = request->standing;
+		}
+	}
+	if (let_in > 0)
+		queue_tell_core(b);
+	for (uint32_t i = 0; i < let_in; i++)
+		queue_serve(b, templates[i]);
+	return let_in > 0 || b->runs.count != before;
+}
+
 void queue_serve(struct broker *b, uint32_t template)
 {
 	list_for_each(struct request, request, &b->runs.list) {
-		if (request->template != template || (request->errand && request->errand->baked))
+		if (request->template != template || request->over_share ||
+		    (request->errand && request->errand->baked))
 			continue;
 
 		struct warm_slot *slot = shelf_find(&b->shelf, template);
 
 		if (!slot)
 			return;
+		b->fairness.turn = request->turn;
 		if (request->errand)
 			errand_grant(b, request->errand, slot);
 		else

@@ -28,6 +28,8 @@ struct request {
 	struct post *post;     /* held; NULL unless it is enlisted */
 	struct errand *errand; /* unless NULL, no gateway has asked for it */
 	bool aside;	       /* an errand's: core is not told of it for now */
+	bool over_share;       /* nor of one that waits for room in a quota */
+	uint64_t turn;	       /* the queue is in this order, but for those */
 	char command[sizeof(((struct broker_msg *)0)->run.command)];
 	uint64_t arrived_ms;
 	uint64_t review_ms;
@@ -40,6 +42,15 @@ struct request {
 /* A run of the template, or for "" of the default one. */
 struct request request_of(const struct broker *b, const struct broker_msg *m, const char *template);
 struct operation request_operation(const struct request *request);
+/*
+ * Gives a run or a create its wish and its standing, and judges those. The source is the standing of
+ * the checkpoint that it starts from, or NULL. Nothing is used up yet: admission_enter() is to follow.
+ */
+bool request_admit(struct broker *b, const struct broker_msg *m, struct request *request,
+		   const struct template_status *size, const struct standing *source,
+		   struct refusal *obstacle);
+/* Frees what it owns. */
+void request_done(struct broker *b, struct request *request);
 
 /* For BROKER_ASK_RUN and BROKER_ASK_CREATE. */
 void queue_ask_run(struct broker *b, const struct broker_msg *m);
@@ -69,6 +80,10 @@ void queue_tell_core(struct broker *b);
 void queue_serve(struct broker *b, uint32_t template);
 void queue_review(struct broker *b);
 void queue_review_trust(struct broker *b);
+/* Refuses those, held or queued, that admission_judge() no longer passes. */
+void queue_review_standings(struct broker *b);
+/* Sees to those that wait for room in a quota. Returns whether any has stopped waiting for it. */
+bool queue_let_in(struct broker *b);
 /* After its state has changed. */
 void queue_review_post(struct broker *b, const struct post *post);
 

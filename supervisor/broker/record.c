@@ -13,6 +13,8 @@ struct layout {
 	struct record record;
 	struct sandbox *sandbox;
 	bool has_wish;
+	struct standing *standing;
+	struct span levels;
 	struct egress_wish wish;
 };
 
@@ -91,12 +93,40 @@ static void sandbox_layout(struct wire *w, struct sandbox *s)
 	}
 }
 
+static void standing_layout(struct wire *w, struct standing *s, struct span *levels)
+{
+	WIRE_TEXT(w, s->maker.name);
+	WIRE_TEXT(w, s->task);
+	wire_count(w, &s->key_count, KEY_DEPTH_MAX);
+	for (uint32_t i = 0; i < s->key_count; i++)
+		WIRE_TEXT(w, s->keys[i]);
+	wire_bounded(w, &s->expires_ms, INT64_MAX);
+	wire_count(w, &s->labels, LABELS_ALL);
+	WIRE_TEXT(w, s->template);
+	wire_span(w, levels, STANDING_LEVELS_BYTES_MAX);
+}
+
+static bool version_is_known(uint32_t version)
+{
+	return version >= 1 && version <= RECORD_VERSION;
+}
+
+static uint32_t version_for(const struct record *r)
+{
+	const struct standing *s = r->sandbox ? r->sandbox->standing : NULL;
+
+	return s && (s->maker.name[0] || s->task[0] || s->key_count || s->labels || s->level_count ||
+		     strcmp(s->template, r->sandbox->record.template) != 0) ?
+		       2 :
+		       1;
+}
+
 static void layout_fields(struct wire *w, void *message)
 {
 	struct layout *l = message;
 
 	wire_u32(w, &l->version);
-	wire_check(w, l->version == RECORD_VERSION);
+	wire_check(w, version_is_known(l->version));
 	wire_count(w, &l->record.kind, ITEM_VOLUME);
 	WIRE_TEXT(w, l->record.name);
 	if (l->record.kind == ITEM_VOLUME) {
@@ -109,6 +139,8 @@ static void layout_fields(struct wire *w, void *message)
 	wire_bool(w, &l->has_wish);
 	if (l->has_wish)
 		wish_layout(w, &l->wish);
+	if (l->version >= 2)
+		standing_layout(w, l->standing, &l->levels);
 }
 
 void record_wipe(void)
@@ -120,10 +152,13 @@ void record_wipe(void)
 bool record_encode(const struct record *r, struct span *bytes, struct refusal *obstacle)
 {
 	struct buf out = { room, 0, sizeof(room), room, sizeof(room) };
-	static struct layout l = { .version = RECORD_VERSION };
+	static struct layout l;
 
 	record_wipe();
+	l.version = version_for(r);
 	l.record = *r;
+	l.standing = r->sandbox ? r->sandbox->standing : NULL;
+	l.levels = l.standing ? buf_span(&l.standing->levels) : span_of(NULL, 0);
 	l.sandbox = r->sandbox;
 	l.has_wish = r->sandbox && r->sandbox->wish;
 	wish_open(l.has_wish ? r->sandbox->wish : NULL, &l.wish);
@@ -135,36 +170,43 @@ bool record_encode(const struct record *r, struct span *bytes, struct refusal *o
 	*bytes = buf_span(&out);
 	return result == 0 ||
 	       refuse(obstacle, REFUSED_INVALID,
-		      "the sandbox's metadata, network and volumes' paths are over %llu KiB "
+		      "the sandbox's metadata, network, policies and volumes' paths are over %llu KiB "
 		      "together, which is more than a save holds; give it fewer network rules",
 		      ITEM_RECORD_MAX / KIB);
 }
 
 int record_parse(struct span bytes, const char *tenant, struct record *r, struct error *err)
 {
-	struct sandbox model = { .serial = 0 };
+	cleanup_standing struct standing *standing = standing_plain(tenant);
+	struct sandbox model = { .standing = standing };
 	cleanup_wish struct wish *wish = NULL;
 	static struct layout l;
 
 	memset(&l, 0, offsetof(struct layout, wish));
 	l.version = RECORD_VERSION;
 	l.sandbox = &model;
+	l.standing = standing;
 
-	int result = wire_decode(layout_fields, &l, bytes);
+	int result = standing ? wire_decode(layout_fields, &l, bytes) : -ENOMEM;
 
+	if (result == 0)
+		result = standing_set_levels(standing, l.levels);
 	if (result == 0 && l.has_wish)
 		result = wish_new(tenant, &l.wish, &wish);
 	wish_close(&l.wish);
 	l.sandbox = NULL;
-	if (l.version != RECORD_VERSION)
-		return fail(err, -EBADMSG, "its record's format is %u, and this node knows %d",
+	l.standing = NULL;
+	if (!version_is_known(l.version))
+		return fail(err, -EBADMSG, "its record's format is %u, and this node knows 1 to %d",
 			    l.version, RECORD_VERSION);
 	if (result < 0 && result != -ENOMEM)
 		return fail(err, -EBADMSG, "its record is malformed");
 	model.wish = wish;
 	snprintf(model.record.tenant, sizeof(model.record.tenant), "%s", tenant);
-	if (result < 0 ||
-	    (l.record.kind != ITEM_VOLUME && !(l.record.sandbox = sandbox_copy(&model))))
+	if (result == 0 && !standing->template[0])
+		memcpy(standing->template, model.record.template, sizeof(standing->template));
+	if (result < 0 || (l.record.kind != ITEM_VOLUME &&
+			   (!sandbox_equip(&model) || !(l.record.sandbox = sandbox_copy(&model)))))
 		return fail(err, -ENOMEM, "the broker is out of memory");
 	*r = l.record;
 	return 0;

@@ -6,7 +6,8 @@
 
 #include "supervisor/broker/sandboxes.h"
 
-#define RECORD_VERSION 1
+/* The newest. A record that needs nothing of it is written as version 1, which older nodes can import. */
+#define RECORD_VERSION 2
 
 struct record {
 	uint32_t kind;		   /* enum item_kind */

@@ -131,7 +131,7 @@ static struct entry *find_unlisted(const struct broker *b, const struct broker_m
 		return NULL;
 	if (!e->item.tenant[0])
 		return peer_is_operator(&m->peer) ? e : NULL;
-	if (strcmp(e->item.tenant, m->peer.tenant) != 0)
+	if (!entry_is_seen_by(b, e, &m->peer))
 		return NULL;
 	return e->for_forks || (e->item.kind == ITEM_PAUSED && !e->paused && !e->passing) ? e :
 											    NULL;
@@ -141,7 +141,7 @@ void removal_ask(struct broker *b, const struct broker_msg *m)
 {
 	struct refusal obstacle;
 	const struct entry *e = find_unlisted(b, m) ?:
-						      catalog_need(b, m->peer.tenant, ITEM_CHECKPOINT,
+						      catalog_need_checkpoint(b, &m->peer,
 								   m->storage.name, &obstacle);
 	const struct operation op = storage_operation(m, e);
 	struct removal *r;
@@ -203,6 +203,7 @@ static void expire(struct broker *b, struct sandbox *s)
 				      .peer = &owner,
 				      .template = s->record.template,
 				      .sandbox = s->record.id,
+				      .standing = s->standing,
 				      .detail = "it was paused for as long as it may be" };
 	struct refusal never;
 

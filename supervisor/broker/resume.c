@@ -92,6 +92,33 @@ static bool is_sole_writer(const struct broker *b, const struct sandbox *s,
 	return true;
 }
 
+/* The guest is the checkpoint's, with its size and volumes, and what both have had stays had. */
+static struct standing *stand_back(const struct standing *present, const struct standing *past)
+{
+	cleanup_standing struct standing *s = standing_copy(present);
+
+	if (!s || !standing_set_mounts(s, past->mounts))
+		return NULL;
+	memcpy(s->template, past->template, sizeof(s->template));
+	s->cpus = past->cpus;
+	s->memory_bytes = past->memory_bytes;
+	s->disk_bytes = past->disk_bytes;
+	s->labels |= past->labels;
+	return standing_hold(s);
+}
+
+static bool admit(struct broker *b, struct revival_change *r, const struct sandbox *s,
+		  struct refusal *obstacle)
+{
+	struct standing *saved = r->record.sandbox->standing;
+	cleanup_standing struct standing *standing = r->record.kind == ITEM_PAUSED ?
+							     standing_hold(saved) :
+							     stand_back(s->standing, saved);
+
+	return standing ? revival_admit(b, r, standing, obstacle) :
+			  refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+}
+
 static struct resume *begin(struct broker *b, const struct broker_msg *m, const struct sandbox *s,
 			    const struct entry *save, bool from_disk, struct refusal *obstacle)
 {
@@ -102,6 +129,10 @@ static struct resume *begin(struct broker *b, const struct broker_msg *m, const 
 
 	if (!r)
 		return NULL;
+	if (!admit(b, r, s, obstacle)) {
+		change_end(b, &r->change);
+		return NULL;
+	}
 	r->arrived = arrived;
 	r->change.refused = refused;
 	change_hold(&r->change, s->record.id, true);
@@ -197,6 +228,8 @@ static void copied(struct broker *b, struct change *c)
 	if (s) {
 		links_count_sent(b, s);
 		r->revival.record.sandbox->sent_bytes = s->sent_bytes;
+		c->op.standing->labels |= s->standing->labels;
+		c->op.standing->recorded_bytes = s->standing->recorded_bytes;
 		life_drop(b, s);
 	}
 	memcpy(c->item, c->ask.item, sizeof(c->item));
@@ -208,13 +241,16 @@ static void copied(struct broker *b, struct change *c)
 
 /* The guest is the checkpoint's, with its size and volumes. All else is as it is now. */
 static bool take_present(struct record *record, const struct sandbox *present,
-			 struct refusal *obstacle)
+			 struct standing *standing, struct refusal *obstacle)
 {
 	const struct sandbox *past = record->sandbox;
 	struct sandbox *s = sandbox_copy(present);
 
 	if (!s)
 		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	standing->labels |= s->standing->labels;
+	standing_drop(&s->standing);
+	s->standing = standing_hold(standing);
 	s->foreign = past->foreign;
 	s->record.cpus = past->record.cpus;
 	s->record.memory_bytes = past->record.memory_bytes;
@@ -241,7 +277,7 @@ static void copy(struct broker *b, struct change *c)
 	else if (!s->entry)
 		links_count_sent(b, s);
 	if (!s || !paused_item_begin(b, s, &m.item, &c->failure) ||
-	    !take_present(&r->revival.record, s, &c->failure) ||
+	    !take_present(&r->revival.record, s, c->op.standing, &c->failure) ||
 	    (!s->entry && !life_note_save(b, s, m.item.id, &c->failure))) {
 		change_fail(b, c, &c->failure);
 		return;
@@ -279,7 +315,7 @@ void resume_rollback(struct broker *b, const struct broker_msg *m)
 	if (!s)
 		return;
 
-	const struct entry *e = catalog_need(b, m->peer.tenant, ITEM_CHECKPOINT, m->storage.name,
+	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name,
 					     &obstacle);
 
 	if (e && change_defers_for(b, m, e, &obstacle))

@@ -2,6 +2,8 @@
 
 #include "lib/clock.h"
 #include "lib/vmm_msg.h"
+#include "supervisor/broker/admission.h"
+#include "supervisor/broker/fairness.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/quota.h"
@@ -26,6 +28,7 @@ static void release(struct broker *b, struct change *c)
 	close_fd(&r->lease);
 	close_fd(&r->door);
 	record_done(&r->record);
+	standing_withdraw(b, c->op.standing);
 }
 
 /* Whether it has ended, or has failed at what it last asked of the depot. */
@@ -174,12 +177,30 @@ static uint32_t count_waiting(const struct broker *b)
 	return count;
 }
 
+/* Returns false while it waits for room in a quota. If there will be none, the change is to fail. */
+static bool knows_its_share(struct broker *b, struct revival_change *r)
+{
+	struct change *c = &r->change;
+	enum share share = fairness_let_in(b, c->op.standing, &c->failure);
+
+	r->since_ms = r->since_ms ?: monotonic_ms();
+	if (share == SHARE_AWAITED && monotonic_ms() < r->since_ms + b->node.queue_timeout_ms &&
+	    fairness_lets_wait(b, c->op.standing, &c->failure)) {
+		change_due(b, r->since_ms + b->node.queue_timeout_ms);
+		return false;
+	}
+	c->failed = share != SHARE_FITS;
+	return true;
+}
+
 static void ask_core(struct broker *b, struct change *c)
 {
 	static struct core_msg m = { .type = CORE_REVIVE };
 	struct revival_change *r = (struct revival_change *)c;
 	const struct sandbox_record *record = &r->record.sandbox->record;
 
+	if (stops(b, r) || !knows_its_share(b, r))
+		return;
 	if (count_waiting(b) >= REVIVALS_MAX)
 		c->failed = !refuse(&c->failure, REFUSED_POOL_FULL,
 				    "the pool is full, and so is its queue of %d saves",
@@ -271,6 +292,13 @@ struct revival_change *revival_new(struct broker *b, size_t size, const struct e
 	return NULL;
 }
 
+bool revival_admit(struct broker *b, struct revival_change *r, struct standing *s,
+		   struct refusal *obstacle)
+{
+	change_concern(&r->change, s);
+	return admission_judge(b, s, obstacle) && admission_enter(b, s, obstacle);
+}
+
 bool revival_keep(struct broker *b, struct revival_change *r, struct sandbox *s, uint64_t life_ms,
 		  struct refusal *obstacle)
 {
@@ -280,17 +308,21 @@ bool revival_keep(struct broker *b, struct revival_change *r, struct sandbox *s,
 	s->serial = r->serial;
 	s->door = take_fd(&r->door);
 	s->lease = take_fd(&r->lease);
+	life_ms = life_allowed_ms(b, s, life_ms);
 	s->deadline_ms = monotonic_ms() + life_ms;
 	s->record.ends_ms = realtime_ms() + life_ms;
+	standing_begin(b, s->standing, s->serial, s->record.id);
 	if (sealed >= 0)
 		network_tell_core(b, s->serial, sealed);
 	if (s->wish && sealed < 0) {
 		refuse(obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
 		       strerror(-sealed));
-	} else if (life_store(b, s, obstacle)) {
+	} else if (admission_judge(b, s->standing, obstacle) &&
+		   standing_keep(b, s->standing, obstacle) && life_store(b, s, obstacle)) {
 		sandboxes_add(&b->sandboxes, s);
 		return true;
 	}
+	standing_leave(b, s->standing);
 	sandbox_free(s);
 	return false;
 }

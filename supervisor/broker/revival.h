@@ -28,6 +28,12 @@ struct revival_change {
 struct revival_change *revival_new(struct broker *b, size_t size, const struct entry *save,
 				   bool from_disk, const struct broker_msg *m,
 				   struct refusal *obstacle);
+/*
+ * Judges the standing that is to have the slot, and expects it. It becomes the operation's. This must
+ * have passed before the first step.
+ */
+bool revival_admit(struct broker *b, struct revival_change *r, struct standing *s,
+		   struct refusal *obstacle);
 /* Its first step. The slot gets the id change.sandbox, or a new one if that is empty. */
 step_fn revival_begin;
 /* For a step that has the save checked, and no more. */
@@ -36,7 +42,7 @@ void revival_check(struct broker *b, struct revival_change *r, step_fn *next);
 void revival_heard(struct broker *b, const struct core_msg *m, struct channel_fds *fds);
 
 /*
- * Makes the sandbox, which it takes, the slot's, and has core keep it for life_ms. Or frees it, and
+ * Makes the sandbox, which it takes, the slot's, and has core keep it for life_allowed_ms(). Or frees it, and
  * says why not.
  */
 bool revival_keep(struct broker *b, struct revival_change *r, struct sandbox *s, uint64_t life_ms,

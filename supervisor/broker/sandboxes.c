@@ -26,6 +26,7 @@ struct sandbox *sandbox_copy(const struct sandbox *model)
 	s->asleep = s->record.paused = false;
 	s->retry_ms = s->pause_faults = s->record.expires_ms = 0;
 	wish_hold(s->wish);
+	standing_hold(s->standing);
 	if (metadata.len > 0)
 		memcpy(s->metadata, metadata.data, metadata.len);
 	s->record.metadata.data = s->metadata;
@@ -94,6 +95,18 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 	return s;
 }
 
+bool sandbox_equip(struct sandbox *s)
+{
+	struct standing *standing = s->standing;
+
+	memcpy(standing->sandbox, s->record.id, sizeof(standing->sandbox));
+	standing->cpus = s->record.cpus;
+	standing->memory_bytes = s->record.memory_bytes;
+	standing->disk_bytes = s->record.disk_bytes;
+	standing_set_wish(standing, s->wish);
+	return standing_set_mounts(standing, &s->record.mounts);
+}
+
 void sandbox_free(struct sandbox *s)
 {
 	if (!s)
@@ -102,6 +115,7 @@ void sandbox_free(struct sandbox *s)
 	close_fd(&s->door);
 	close_fd(&s->lease);
 	wish_drop(&s->wish);
+	standing_drop(&s->standing);
 	free(s);
 }
 
@@ -240,7 +254,7 @@ static const struct sandbox *next_of(struct walk *running, struct walk *paused, 
 	return s;
 }
 
-int sandboxes_page(const struct list *running, const struct list *paused, const char *tenant,
+int sandboxes_page(const struct list *running, const struct list *paused, const struct viewer *viewer,
 		   const struct sandbox_filter *filter, struct buf *page)
 {
 	struct walk walks[] = { { running, running }, { paused, paused } };
@@ -249,7 +263,7 @@ int sandboxes_page(const struct list *running, const struct list *paused, const 
 	step(&walks[0], filter->oldest_first);
 	step(&walks[1], filter->oldest_first);
 	for (const struct sandbox *s; (s = next_of(&walks[0], &walks[1], filter->oldest_first));) {
-		if (!sandbox_belongs(s, tenant) || (s->entry && s->entry->doomed) ||
+		if (!viewer_sees(viewer, s->standing) || (s->entry && s->entry->doomed) ||
 		    !passes(&s->record, filter))
 			continue;
 

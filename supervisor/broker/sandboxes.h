@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/list.h"
-#include "supervisor/broker/authorise.h"
+#include "supervisor/broker/standing.h"
 
 /* So far from the end that no count wraps. */
 #define SENT_BYTES_MAX ((uint64_t)INT64_MAX)
@@ -36,8 +36,10 @@ struct sandbox {
 /* For a BROKER_ASK_CREATE from a welcome peer. It has tokens, and no slot yet. Or NULL, and why. */
 struct sandbox *sandbox_new(const struct broker_msg *create, const struct template_status *template,
 			    struct refusal *obstacle);
-/* With its own metadata and a hold on the wish, and in no list. It has no slot or save. Or NULL. */
+/* With its own metadata and holds on the wish and the standing, and in no list. It has no slot or save. Or NULL. */
 struct sandbox *sandbox_copy(const struct sandbox *model);
+/* Brings its standing into line with its id, size, network and volumes. False for lack of memory. */
+bool sandbox_equip(struct sandbox *s);
 /* Also takes it out of its list. */
 void sandbox_free(struct sandbox *s);
 
@@ -60,7 +62,7 @@ struct sandbox *sandboxes_find(struct list *table, const char *tenant, const cha
  * Appends the records that BROKER_PAGE carries, from both tables. Returns 1 if some were left out, 0,
  * or -ENOMEM.
  */
-int sandboxes_page(const struct list *running, const struct list *paused, const char *tenant,
+int sandboxes_page(const struct list *running, const struct list *paused, const struct viewer *viewer,
 		   const struct sandbox_filter *filter, struct buf *page);
 
 static inline bool sandbox_belongs(const struct sandbox *s, const char *tenant)

@@ -204,6 +204,42 @@ bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
 	return true;
 }
 
+/* A randomised reference that fits no secret stands for nothing. */
+static bool each_referred(const struct broker *b, const char *tenant, struct span value,
+			  bool (*fn)(void *arg, const char *name), void *arg)
+{
+	struct span before, reference;
+	struct error unused;
+
+	for (struct cursor rest = cursor_of(value);
+	     take_until(&rest, REFERENCE_START, &before) && take_until(&rest, "}", &reference);) {
+		const struct secret *s = referred_to(b, tenant, reference, &unused);
+		char name[SECRET_NAME_SIZE];
+
+		snprintf(name, sizeof(name), "%.*s", (int)reference.len, reference.data);
+		if (s ? !fn(arg, s->name) : secret_name_check(name, &unused) == 0 && !fn(arg, name))
+			return false;
+	}
+	return true;
+}
+
+bool secrets_each_name(const struct broker *b, const struct wish *wish,
+		       bool (*fn)(void *arg, const char *name), void *arg)
+{
+	static struct egress_wish w;
+
+	if (!wish || !wish->has_credentials)
+		return true;
+	wish_open(wish, &w);
+	wish_close(&w);
+	for (const struct credential *c = w.credentials; c < w.credentials + w.credential_count; c++)
+		if (c->kind == CREDENTIAL_SET && !c->stored ?
+			    !each_referred(b, wish->tenant, c->value, fn, arg) :
+			    !fn(arg, c->name))
+			return false;
+	return true;
+}
+
 void expansion_done(struct expansion *kept)
 {
 	buf_wipe(&kept->value);

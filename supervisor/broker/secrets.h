@@ -28,5 +28,8 @@ struct expansion {
  */
 bool secrets_expand(struct broker *b, const char *tenant, struct credential *c,
 		    struct expansion *kept, struct error *why);
+/* Calls fn with each secret that the wish names or refers to, until that returns false. Returns whether it never did. */
+bool secrets_each_name(const struct broker *b, const struct wish *wish,
+		       bool (*fn)(void *arg, const char *name), void *arg);
 /* Wipes and frees it, after a failure too. */
 void expansion_done(struct expansion *kept);

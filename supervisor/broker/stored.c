@@ -107,7 +107,7 @@ void stored_list(struct broker *b, const struct broker_msg *m)
 	     at = at->prev) {
 		const struct entry *e = container_of(at, struct entry, node);
 
-		if (!is_wanted(e, m))
+		if (!is_wanted(e, m) || !entry_is_seen_by(b, e, &m->peer))
 			continue;
 
 		struct stored stored = stored_of(b, e);

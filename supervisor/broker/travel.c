@@ -45,6 +45,8 @@ bool travel_strip(struct record *r, struct refusal *obstacle)
 		return true;
 	s->record.access_token[0] = s->record.traffic_token[0] = '\0';
 	s->idempotency = (struct idempotency){ .key = "" };
+	if (!standing_make_anonymous(s->standing))
+		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
 	return !s->wish || strip_wish(s, obstacle);
 }
 
@@ -172,7 +174,8 @@ static const char *fault_of(const struct sandbox *s, enum item_kind kind)
 
 	if (strlen(r->id) <= SANDBOX_ID_RANDOM || !made_of(r->id, ALPHANUMERIC))
 		return "id";
-	if (!r->template[0] || !made_of(r->template, ALPHANUMERIC "._-"))
+	if (!r->template[0] || !made_of(r->template, ALPHANUMERIC "._-") ||
+	    !made_of(s->standing->template, ALPHANUMERIC "._-"))
 		return "template";
 	if (!is_within(r->cpus, 1, SANDBOX_CPUS_MAX, 1) ||
 	    !is_within(r->memory_bytes, SANDBOX_MEMORY_MIN, SANDBOX_MEMORY_MAX,

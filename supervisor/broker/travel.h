@@ -5,7 +5,8 @@
 
 /*
  * Takes out the tokens and every secret value. A secret that was given with the sandbox becomes the
- * name of a stored one, and a header whose value is not shown to clients is left out.
+ * name of a stored one, and a header whose value is not shown to clients is left out. Its
+ * standing, which must be its own, is made anonymous.
  */
 bool travel_strip(struct record *r, struct refusal *obstacle);
 /*

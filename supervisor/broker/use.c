@@ -4,9 +4,12 @@
 
 #include "lib/clock.h"
 #include "lib/vmm_msg.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/amend.h"
+#include "supervisor/broker/fairness.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/narrow.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/removal.h"
@@ -73,6 +76,10 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 		network_change(b, m, op, s);
 		return;
 	}
+	if (use->action == USE_NARROW) {
+		narrow_sandbox(b, m, op, s);
+		return;
+	}
 	if (!(moves_end(use, s) ? life_set(b, s, use->life_ms, id, op) : permit(b, id, op)))
 		return;
 	s->ask_id = 0;
@@ -86,6 +93,7 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 	}
 	/* Core hears first, so that no broker after us finds one alive that was said to be dead. */
 	if (use->action == USE_KILL && tenure_finish_kept(b, s, id)) {
+		standing_leave(b, s->standing);
 		sandbox_free(s);
 	} else if (use->action == USE_KILL) {
 		struct sandbox was = *s;
@@ -117,6 +125,20 @@ static enum admission judge(struct broker *b, const struct broker_msg *m, struct
 	return *s ? admission : NOT_ADMITTED;
 }
 
+/* One that the peer does not see is not there, whatever it shows. */
+static enum admission judge_seen(struct broker *b, const struct broker_msg *m, struct sandbox **s,
+				 struct refusal *obstacle)
+{
+	const char *id = m->use.pass.sandbox;
+	enum admission admission = judge(b, m, s, obstacle);
+
+	if (!*s || standing_is_seen_by(b, (*s)->standing, &m->peer))
+		return admission;
+	refuse_missing(obstacle, id[0] ? id : "with this access token");
+	*s = NULL;
+	return NOT_ADMITTED;
+}
+
 static bool only_looks(enum sandbox_action action)
 {
 	return action == USE_INFO || action == USE_NETWORK || action == USE_HEALTH;
@@ -142,6 +164,8 @@ static bool use_stored(struct broker *b, const struct broker_msg *m, const struc
 		resume_connect(b, m, op, s);
 	} else if (action == USE_NETWORK_SET) {
 		amend_network(b, m, op, s);
+	} else if (action == USE_NARROW) {
+		amend_policy(b, m, op, s);
 	} else {
 		return resume_for_use(b, m, op, s, obstacle);
 	}
@@ -157,6 +181,9 @@ static bool use_admitted(struct broker *b, const struct broker_msg *m, const str
 
 	if (s->record.paused || (c && (c->blocks || m->use.action == USE_KILL)))
 		return use_stored(b, m, op, s, obstacle);
+	if (m->use.action == USE_TIMEOUT &&
+	    !admission_judge_life(b, s->standing, m->use.life_ms, obstacle))
+		return false;
 	if (action_has_stream(m->use.action) ?
 		    !use_open_stream(s->door, s->record.id, &stream, obstacle) :
 		    !sandbox_is_alive(s) && !refuse_missing(obstacle, s->record.id))
@@ -169,7 +196,8 @@ static bool use_admitted(struct broker *b, const struct broker_msg *m, const str
 static bool kill_unreadable(struct broker *b, const struct broker_msg *m,
 			    const struct operation *op)
 {
-	struct entry *e = m->use.action == USE_KILL && m->use.pass.caller == CALLER_HOLDER ?
+	struct entry *e = m->use.action == USE_KILL && m->use.pass.caller == CALLER_HOLDER &&
+					  !m->peer.key[0] && !m->peer.guest[0] ?
 				  find_unreadable(b, m->peer.tenant, m->use.pass.sandbox) :
 				  NULL;
 
@@ -192,7 +220,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 	struct refusal obstacle;
 
 	if (peer_is_welcome(b->trust, &m->peer, &obstacle)) {
-		admission = judge(b, m, &s, &obstacle);
+		admission = judge_seen(b, m, &s, &obstacle);
 		if (!s && (catalog_defers(b, m) || kill_unreadable(b, m, &op)))
 			return;
 	}
@@ -202,9 +230,13 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 		hide_token(detail, s->record.access_token);
 		hide_token(detail, s->record.traffic_token);
 		op.sandbox = s->record.id;
+		op.standing = s->standing;
 		op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;
 		*(use->action == USE_EXEC ? &op.command : &op.detail) = detail[0] ? detail : NULL;
 	}
+	if (s && admission == ADMITTED && use->action != USE_KILL &&
+	    !fairness_takes_request(b, m, s->standing))
+		return;
 	if (s && admission != NOT_ADMITTED && use_admitted(b, m, &op, s, &obstacle))
 		return;
 	op.obstacle = &obstacle;
@@ -226,7 +258,8 @@ void use_list(struct broker *b, const struct broker_msg *m)
 	if (needs_catalog && catalog_defers(b, m))
 		return;
 
-	int r = sandboxes_page(&b->sandboxes, &b->paused, m->peer.tenant, &m->filter, &page);
+	const struct viewer viewer = viewer_of(b, &m->peer);
+	int r = sandboxes_page(&b->sandboxes, &b->paused, &viewer, &m->filter, &page);
 
 	if (needs_catalog && !catalog_is_ready(b, &obstacle)) {
 		op.obstacle = &obstacle;

@@ -4,6 +4,7 @@
 
 #include "lib/clock.h"
 #include "lib/hex.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/contents.h"
 #include "supervisor/broker/later.h"
@@ -139,6 +140,7 @@ static void make(struct broker *b, const struct broker_msg *m)
 	struct refusal obstacle;
 
 	if (volume_name_is_sound(name, &obstacle) && volume_size_is_sound(&bytes, &obstacle) &&
+	    admission_judge_volume(b, &m->peer, name, true, &obstacle) &&
 	    name_is_free(b, tenant, name, &obstacle) && disk_has_room(b, &obstacle) &&
 	    (bytes <= quota_room_bytes(b, tenant, "") || quota_refuse(b, tenant, &obstacle)) &&
 	    item_begin(&order.item, ITEM_VOLUME, tenant, &obstacle) &&
@@ -190,8 +192,8 @@ static void commit(struct broker *b, const struct broker_msg *m)
 	const struct entry *e =
 		t ? catalog_need(b, m->peer.tenant, ITEM_VOLUME, volume->id, &obstacle) : NULL;
 
-	if (!e) {
-		storage_refuse(b, m, NULL, &obstacle);
+	if (!e || !admission_judge_volume(b, &m->peer, e->name, true, &obstacle)) {
+		storage_refuse(b, m, e, &obstacle);
 		return;
 	}
 
@@ -210,8 +212,9 @@ static void show_or_remove(struct broker *b, const struct broker_msg *m)
 					     &obstacle);
 	const struct operation op = storage_operation(m, e);
 
-	if (!e)
-		storage_refuse(b, m, NULL, &obstacle);
+	if (!e || !admission_judge_volume(b, &m->peer, e->name, m->storage.action == STORAGE_REMOVE,
+					  &obstacle))
+		storage_refuse(b, m, e, &obstacle);
 	else if (m->storage.action == STORAGE_REMOVE)
 		remove_volume(b, m, e);
 	else if (permit(b, m->id, &op))

@@ -499,6 +499,13 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 			slot_set_wish(slot, &fds->fd[0]);
 		return true;
 	}
+	if (m->type == CORE_STANDING && fds->count == 1) {
+		struct slot *slot = find_lent(pool, m->slot.serial);
+
+		if (!slot || !slot_set_standing(slot, &fds->fd[0]))
+			slot_tell_ended(pool->broker, m->slot.serial);
+		return true;
+	}
 	if (m->type == CORE_REVIVE) {
 		enqueue_revival(pool, &m->revival);
 		return true;
@@ -529,10 +536,23 @@ bool pool_heard(struct pool *pool, const struct core_msg *m, struct channel_fds 
 	return true;
 }
 
+static void tell_standing(const struct slot *slot)
+{
+	static struct core_msg m = { .type = CORE_STANDING };
+	int wish = slot->egress.wish_fd;
+
+	m.slot.serial = slot->serial;
+	if (slot->standing_fd >= 0)
+		service_send(slot->broker, &m,
+			     &(struct channel_fds){ { slot->standing_fd, wish }, wish < 0 ? 1 : 2 });
+}
+
 void pool_broker_started(struct pool *pool)
 {
 	static struct core_msg m = { .type = CORE_KEPT };
 
+	for_each_slot(slot, pool)
+		tell_standing(slot);
 	for_each_slot(slot, pool) {
 		int wish = slot->egress.wish_fd;
 		struct channel_fds fds = { { slot->record_fd, slot->door_fd, wish },

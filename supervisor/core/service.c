@@ -11,14 +11,15 @@
 /* One that ran for this long starts again with the shortest wait. */
 #define STEADY_MS 60000
 /*
- * Room for a message from every client that the gateway takes. A new broker is sent two for each slot
+ * Room for a message from every client that the gateway takes. A new broker is sent three for each slot
  * at once, which Linux counts as under 1 KiB each, against twice this number.
  */
-#define CHANNEL_BUFFER_BYTES (8 * MIB)
+#define CHANNEL_BUFFER_BYTES (12 * MIB)
 /* So that one service's flood cannot hold core. */
 #define MESSAGES_PER_TURN 256
 
-_Static_assert(2 * KIB * SLOTS_MAX <= CHANNEL_BUFFER_BYTES, "CORE_KEPT and CORE_EGRESS fit");
+_Static_assert(3 * KIB * SLOTS_MAX <= CHANNEL_BUFFER_BYTES,
+	       "CORE_STANDING, CORE_KEPT and CORE_EGRESS fit");
 
 static int roomy_channel(struct channel_fds *ends)
 {

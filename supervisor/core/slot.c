@@ -72,6 +72,9 @@ void slot_end(struct slot *slot)
 	watch_stop(&slot->lease);
 	close_fd(&slot->stream_fd);
 	close_fd(&slot->door_fd);
+	if (slot->standing_fd >= 0 && slot->record_fd < 0)
+		slot_tell_ended(slot->broker, slot->serial);
+	close_fd(&slot->standing_fd);
 	close_fd(&slot->record_fd);
 	set_idle(slot, true);
 	child_kill(&slot->vmm);
@@ -94,6 +97,14 @@ void slot_tell_gone(struct service *broker, uint64_t serial, const char *why)
 
 	m.slot.serial = serial;
 	snprintf(m.slot.why, sizeof(m.slot.why), "%s", why);
+	service_send(broker, &m, NULL);
+}
+
+void slot_tell_ended(struct service *broker, uint64_t serial)
+{
+	static struct core_msg m = { .type = CORE_ENDED };
+
+	m.slot.serial = serial;
 	service_send(broker, &m, NULL);
 }
 
@@ -347,6 +358,7 @@ void slot_start(struct slot *slot, const struct slot_order *order)
 		.stream_fd = -1,
 		.door_fd = -1,
 		.record_fd = -1,
+		.standing_fd = -1,
 		.broker = order->broker,
 		.channel.fd = -1,
 		.lease.fd = -1,
@@ -417,6 +429,15 @@ void slot_set_wish(struct slot *slot, int *wish_fd)
 		return;
 	close_fd(&slot->egress.wish_fd);
 	slot->egress.wish_fd = take_fd(wish_fd);
+}
+
+bool slot_set_standing(struct slot *slot, int *standing_fd)
+{
+	if (slot->state != SLOT_BUSY)
+		return false;
+	close_fd(&slot->standing_fd);
+	slot->standing_fd = take_fd(standing_fd);
+	return true;
 }
 
 bool slot_is_young(const struct slot *slot, uint64_t now_ms)

@@ -43,6 +43,7 @@ struct slot {
 	int stream_fd;	    /* until it is offered */
 	int door_fd;
 	int record_fd; /* the broker's, if it keeps the sandbox; see CORE_KEEP */
+	int standing_fd; /* likewise; see CORE_STANDING */
 	struct service *broker;
 	struct child vmm;
 	struct watch channel;
@@ -80,6 +81,8 @@ bool slot_is_young(const struct slot *slot, uint64_t now_ms);
 bool slot_is_starting(const struct slot *slot, uint64_t now_ms);
 /* Takes the wish, unless the slot is ENDING. */
 void slot_set_wish(struct slot *slot, int *wish_fd);
+/* Takes it, if the slot is BUSY. Returns whether it has. */
+bool slot_set_standing(struct slot *slot, int *standing_fd);
 /* Kills the vmm and the egress. The slot, and with it their users, is free once both are reaped. */
 void slot_end(struct slot *slot);
 /* Due after either is. */
@@ -88,8 +91,9 @@ void slot_reaped(struct slot *slot);
 void slot_finish(struct slot *slot);
 /* Sends a CORE_REVIVED that says why not. */
 void slot_tell_not_revived(struct service *broker, uint64_t token, const char *why);
-/* Sends CORE_GONE. */
+/* These two send CORE_GONE and CORE_ENDED. */
 void slot_tell_gone(struct service *broker, uint64_t serial, const char *why);
+void slot_tell_ended(struct service *broker, uint64_t serial);
 
 /* For a BUSY slot with nothing due. */
 void slot_rest(struct slot *slot);

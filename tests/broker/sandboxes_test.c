@@ -21,6 +21,7 @@ static struct sandbox *add(const char *id, uint64_t started_ms, const char *temp
 
 	struct sandbox *s = sandbox_new(&m, &t, &refusal);
 
+	s->standing = standing_plain("acme");
 	strcpy(s->record.id, id);
 	s->record.started_ms = started_ms;
 	sandboxes_add(&table, s);
@@ -39,7 +40,7 @@ static int empty_table(void **state)
 static const char *page_of(struct sandbox_filter *filter)
 {
 	cleanup_buf struct buf page = BUF_INIT(SANDBOX_PAGE_BYTES);
-	int more = sandboxes_page(&table, &none, "acme", filter, &page);
+	int more = sandboxes_page(&table, &none, &(struct viewer){ .tenant = "acme" }, filter, &page);
 	struct wire w = { .in = cursor_of(buf_span(&page)) };
 	static char ids[SANDBOX_PAGE_BYTES];
 	struct sandbox_record record;

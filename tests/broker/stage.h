@@ -39,6 +39,7 @@ static struct {
 	struct channel_fds records[SERIALS]; /* of those that are kept */
 	struct channel_fds doors[SERIALS];   /* core's own copies */
 	struct channel_fds wishes[SERIALS];
+	struct channel_fds standings[SERIALS];
 	/* What the broker has said. */
 	struct core_msg queue;
 	uint64_t taken, ended, token;
@@ -104,6 +105,11 @@ static inline int tend(void)
 			core.wishes[m.slot.serial] = fds;
 			continue;
 		}
+		if (m.type == CORE_STANDING) {
+			channel_fds_done(&core.standings[m.slot.serial]);
+			core.standings[m.slot.serial] = fds;
+			continue;
+		}
 		if (m.type == CORE_BUILD) {
 			channel_fds_done(&core.build);
 			core.build = fds;
@@ -132,6 +138,7 @@ static inline int tend(void)
 		} else if (m.type == CORE_END) {
 			core.ended = m.slot.serial;
 			channel_fds_done(&core.records[core.ended]);
+			channel_fds_done(&core.standings[core.ended]);
 		} else {
 			assert_int_equal(m.type, CORE_ASK_STATUS);
 			core.token = m.status.token;
@@ -261,12 +268,25 @@ static inline void replace_broker(void)
 	core.revival_count = 0;
 	memset(core.enlisted, 0, sizeof(core.enlisted));
 	for (uint64_t serial = 0; serial < SERIALS; serial++)
+		if (core.standings[serial].count > 0)
+			core_says(&(struct core_msg){ CORE_STANDING, .slot.serial = serial },
+				  &(struct channel_fds){ { core.standings[serial].fd[0],
+							   core.wishes[serial].fd[0] },
+							 1 + core.wishes[serial].count });
+	for (uint64_t serial = 0; serial < SERIALS; serial++)
 		if (core.records[serial].count > 0)
 			core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = serial },
 				  &(struct channel_fds){ { core.records[serial].fd[0],
 							   core.doors[serial].fd[0],
 							   core.wishes[serial].fd[0] },
 							 2 + core.wishes[serial].count });
+}
+
+/* The slot of a run has ended. */
+static inline void end_run(uint64_t serial)
+{
+	channel_fds_done(&core.standings[serial]);
+	core_says(&(struct core_msg){ CORE_ENDED, .slot.serial = serial }, NULL);
 }
 
 static inline bool lease_is_closed(uint64_t serial)
@@ -374,6 +394,7 @@ static inline int stop(void **state)
 		channel_fds_done(&core.records[i]);
 		channel_fds_done(&core.doors[i]);
 		channel_fds_done(&core.wishes[i]);
+		channel_fds_done(&core.standings[i]);
 	}
 	return logbook_close(state) ?: count_open_fds() - fds_before;
 }
