@@ -63,7 +63,7 @@ void key_request_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, q->tenant);
 	WIRE_TEXT(w, q->id);
 	key_order_fields(w, &q->order);
-	wire_span(w, &q->policy, POLICY_BYTES_MAX);
+	policy_field(w, &q->policy);
 }
 
 void key_facts_fields(struct wire *w, void *message)
@@ -78,7 +78,8 @@ void key_facts_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, facts->task);
 	wire_u64(w, &facts->created_ms);
 	wire_u64(w, &facts->expires_ms);
-	wire_span(w, &facts->policy, POLICY_BYTES_MAX);
+	wire_bool(w, &facts->of_plan);
+	policy_field(w, &facts->policy);
 }
 
 void key_page_fields(struct wire *w, void *message)

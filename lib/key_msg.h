@@ -36,7 +36,7 @@ enum key_action {
 struct key_order {
 	char digest[DIGEST_SIZE];
 	char name[KEY_NAME_SIZE]; /* for people; may be empty */
-	uint64_t life_ms;	  /* 0 for the default, or what its minter has left if that is less */
+	uint64_t life_ms; /* 0 for the default, or what its minter has left if that is less */
 };
 
 struct key_request {
@@ -55,6 +55,7 @@ struct key_facts {
 	char name[KEY_NAME_SIZE];
 	char task[TASK_SIZE];
 	uint64_t created_ms, expires_ms; /* Unix time */
+	bool of_plan;
 	struct span policy;
 };
 

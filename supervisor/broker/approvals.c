@@ -8,6 +8,7 @@
 #include "supervisor/broker/docket.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/lobby.h"
+#include "supervisor/broker/plans.h"
 #include "supervisor/broker/tell.h"
 
 /* For how long a timeout waits to be told to a connection, which asks again in a later turn. */
@@ -33,7 +34,7 @@ static void seal(struct approval *a, const struct peer *peer)
 
 	deed_digest(&a->deed, deed);
 
-	const char *texts[] = { a->tenant, a->sandbox, a->asker.tenant,	      a->asker.name,
+	const char *texts[] = { a->tenant, a->sandbox, a->asker.tenant,	     a->asker.name,
 				a->guest,  deed,       peer ? peer->key : "" };
 
 	sha256_init(&sha);
@@ -94,8 +95,8 @@ static bool describe(const struct petition *p, struct buf *context, struct appro
 			      "this needs approval, and cannot be shown to an approver exactly: "
 			      "it is not UTF-8 (%s)",
 			      p->ruling->rule);
-	if (p->context && json_dump_callback(p->context, put_text, context,
-					     JSON_COMPACT | JSON_SORT_KEYS) < 0)
+	if (p->context &&
+	    json_dump_callback(p->context, put_text, context, JSON_COMPACT | JSON_SORT_KEYS) < 0)
 		return refuse(obstacle, REFUSED_BY_POLICY,
 			      "this needs approval, and what comes with it is too long to show to "
 			      "an approver: over %llu KiB (%s)",
@@ -265,6 +266,10 @@ enum clearance approvals_clear(struct broker *b, const struct broker_msg *m,
 		return CLEARANCE_REFUSED;
 
 	const struct matter *used = used_by(b, m, model.digest);
+
+	if (!used && plans_spend(b, m, petition, id))
+		return CLEARED;
+
 	struct matter *matter = used ? NULL : find_open(b, model.digest);
 
 	if (used || (matter && matter->approval.state != APPROVAL_PENDING)) {

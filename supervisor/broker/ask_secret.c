@@ -5,12 +5,10 @@
 #include "lib/aws/keys.h"
 #include "lib/clock.h"
 #include "supervisor/broker/links.h"
+#include "supervisor/broker/pace.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/vault.h"
-
-#define STORE_GAP_MS (1000ULL / SECRET_STORES_PER_S)
-#define PACED_TENANTS 64
 
 struct errand {
 	const struct secret_request *request;
@@ -21,29 +19,14 @@ struct errand {
 	struct refusal obstacle;
 };
 
-/* Each store adds to its tenant's debt, which time pays off. The least debt is forgotten first. */
 static bool keeps_pace(struct errand *e)
 {
-	static struct debt {
-		char tenant[TENANT_NAME_MAX + 1];
-		uint64_t until_ms;
-	} debts[PACED_TENANTS];
-	struct debt *least = debts, *d = debts;
-	uint64_t now_ms = monotonic_ms();
+	static struct pace pace;
 
-	for (; d < debts + PACED_TENANTS && strcmp(d->tenant, e->tenant) != 0; d++)
-		least = d->until_ms < least->until_ms ? d : least;
-	if (d == debts + PACED_TENANTS) {
-		d = least;
-		d->until_ms = 0;
-		snprintf(d->tenant, sizeof(d->tenant), "%s", e->tenant);
-	}
-	if (d->until_ms >= now_ms + SECRET_STORES_AT_ONCE * STORE_GAP_MS)
-		return refuse(&e->obstacle, REFUSED_TOO_OFTEN,
-			      "a tenant may store %d secrets at once, and then %d a second",
-			      SECRET_STORES_AT_ONCE, SECRET_STORES_PER_S);
-	d->until_ms = MAX(d->until_ms, now_ms) + STORE_GAP_MS;
-	return true;
+	return pace_allows(&pace, e->tenant, SECRET_STORES_AT_ONCE, SECRET_STORES_PER_S) ||
+	       refuse(&e->obstacle, REFUSED_TOO_OFTEN,
+		      "a tenant may store %d secrets at once, and then %d a second",
+		      SECRET_STORES_AT_ONCE, SECRET_STORES_PER_S);
 }
 
 static bool make_random(char *text, struct refusal *obstacle)

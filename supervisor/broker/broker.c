@@ -14,7 +14,9 @@
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
+#include "supervisor/broker/minting.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/plans.h"
 #include "supervisor/broker/policies.h"
 #include "supervisor/broker/questions.h"
 #include "supervisor/broker/queue.h"
@@ -67,6 +69,8 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_AUDIT] = ask_audit,
 	[BROKER_ASK_STORAGE] = storage_ask,
 	[BROKER_ASK_TEMPLATE] = templates_ask,
+	[BROKER_ASK_KEY] = minting_ask,
+	[BROKER_ASK_PLAN] = plans_ask,
 	[BROKER_CANCEL] = cancel,
 };
 
@@ -140,6 +144,7 @@ static void take_trust(struct broker *b, int fd)
 	b->trust = r == 0 ? &trust : NULL;
 	if (r < 0)
 		log_line("read the revocations: %s; every request is refused", strerror(-r));
+	minting_review_trust(b);
 	queue_review_trust(b);
 }
 

@@ -4,6 +4,7 @@
 #include "supervisor/broker/change.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
+#include "supervisor/broker/minting.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/stored.h"
@@ -157,6 +158,7 @@ static void stop_work(struct broker *b, const char *tenant)
 		if (!c->erases && strcmp(c->peer.tenant, tenant) == 0)
 			change_abort(b, c);
 	builds_erase(b, tenant);
+	minting_erase(b, tenant);
 	queue_refuse_tenant(b, tenant, &erased);
 	for (struct pending *p; (p = first_pending(b, tenant));) {
 		tell_refusal(b, p->id, &erased);

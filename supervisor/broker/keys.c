@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "supervisor/broker/broker.h"
+#include "supervisor/broker/pace.h"
 #include "supervisor/broker/state_file.h"
 
 /* An id is the start of its key's digest, so one order serves to find both. */
@@ -13,11 +14,18 @@
 
 struct keys {
 	size_t count;
-	struct key *at[NODE_KEYS_MAX]; /* by id; each has its policy behind it */
+	struct key *at[NODE_KEYS_MAX]; /* by id; each is a held_key */
+	struct pace pace;
 };
 
-static const struct state_format format = { "key", ".key", "kilnmkey", 1,
-					    sizeof(struct key) + KIB + POLICY_BYTES_MAX };
+struct held_key {
+	struct key key;
+	uint64_t spenders[]; /* PLAN_STEPS_MAX for a plan's; then what its spans hold */
+};
+
+static const struct state_format format = {
+	"key", ".key", "kilnmkey", 1, sizeof(struct key) + KIB + POLICY_BYTES_MAX + PLAN_BYTES_MAX
+};
 
 void key_fields(struct wire *w, void *message)
 {
@@ -33,12 +41,22 @@ void key_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, key->task);
 	wire_u64(w, &key->created_ms);
 	wire_u64(w, &key->expires_ms);
-	wire_span(w, &key->policy, POLICY_BYTES_MAX);
+	policy_field(w, &key->policy);
+	steps_field(w, &key->steps);
+	WIRE_TEXT(w, key->approval);
+	for (size_t i = 0; key->steps.len > 0 && i < PLAN_STEPS_MAX; i++)
+		wire_bool(w, &key->approved[i]);
+}
+
+static size_t spender_count(const struct key *key)
+{
+	return key->steps.len > 0 ? PLAN_STEPS_MAX : 0;
 }
 
 static size_t size_of(const struct key *key)
 {
-	return sizeof(*key) + key->policy.len;
+	return sizeof(struct held_key) + spender_count(key) * sizeof(uint64_t) + key->policy.len +
+	       key->steps.len;
 }
 
 static void id_of(const char *digest, char id[KEY_ID_SIZE])
@@ -208,17 +226,24 @@ bool keys_have_room(struct broker *b, const struct key *key, struct error *why)
 
 static int keep(struct keys *keys, const struct key *key)
 {
-	struct key *copy = keys->count < NODE_KEYS_MAX ? malloc(size_of(key)) : NULL;
-	size_t place = place_after(keys, key->id);
+	struct held_key *copy = keys->count < NODE_KEYS_MAX ? calloc(1, size_of(key)) : NULL;
 
 	if (!copy)
 		return -ENOMEM;
-	*copy = *key;
-	if (key->policy.len > 0)
-		memcpy(copy + 1, key->policy.data, key->policy.len);
-	copy->policy = span_of(copy + 1, key->policy.len);
+
+	struct span *spans[] = { &copy->key.policy, &copy->key.steps };
+	uint8_t *room = (uint8_t *)(copy->spenders + spender_count(key));
+	size_t place = place_after(keys, key->id);
+
+	copy->key = *key;
+	for (size_t i = 0; i < ARRAY_LEN(spans); i++) {
+		if (spans[i]->len > 0)
+			memcpy(room, spans[i]->data, spans[i]->len);
+		spans[i]->data = room;
+		room += spans[i]->len;
+	}
 	memmove(keys->at + place + 1, keys->at + place, (keys->count++ - place) * sizeof(void *));
-	keys->at[place] = copy;
+	keys->at[place] = &copy->key;
 	return 0;
 }
 
@@ -232,13 +257,41 @@ int keys_add(struct broker *b, const struct key *key, struct error *err)
 	return r;
 }
 
-int keys_remove(struct broker *b, const struct key *key, struct error *err)
+int keys_drop(struct broker *b, const struct key *key, struct error *err)
 {
-	int r = state_file_remove(b->state_dir, &format, key->id, err);
+	int r = state_file_unlink(b->state_dir, &format, key->id, err);
 
 	forget(b->keys, place_after(b->keys, key->id) - 1);
-	sweep(b, true);
 	return r;
+}
+
+int keys_settle(struct broker *b, struct error *err)
+{
+	sweep(b, true);
+	return state_files_sync(b->state_dir, err);
+}
+
+int keys_spend(struct broker *b, const struct key *key, uint32_t step, uint64_t question,
+	       struct error *err)
+{
+	struct held_key *own = (struct held_key *)b->keys->at[place_after(b->keys, key->id) - 1];
+
+	own->key.approved[step] = false;
+
+	int r = state_file_write(b->state_dir, &format, key->id, key_fields, key, err);
+
+	own->spenders[step] = r == 0 ? question : 0;
+	return r;
+}
+
+uint64_t key_spender(const struct key *key, uint32_t step)
+{
+	return ((const struct held_key *)key)->spenders[step];
+}
+
+struct pace *keys_pace(const struct broker *b)
+{
+	return &b->keys->pace;
 }
 
 static int load(void *broker, const char *name, struct span record, const char *damage)
@@ -271,6 +324,7 @@ void keys_init(struct broker *b)
 {
 	static struct keys keys;
 
+	keys.pace = (struct pace){ 0 };
 	b->keys = &keys;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/key_msg.h"
+#include "lib/policy/step.h"
 #include "lib/trust.h"
 #include "supervisor/broker/standing.h"
 
@@ -10,7 +11,7 @@
 #define NODE_KEYS_MAX 16384
 #define NODE_KEY_BYTES_MAX (32 * MIB)
 
-/* It never changes, and lasts until the keys do. */
+/* A pointer to one lasts until the keys next change. */
 struct key {
 	char id[KEY_ID_SIZE];
 	char digest[DIGEST_SIZE];
@@ -21,6 +22,10 @@ struct key {
 	char task[TASK_SIZE];
 	uint64_t created_ms, expires_ms; /* Unix time; it never outlasts its parent */
 	struct span policy;
+	/* The rest is empty unless it is a plan's. */
+	struct span steps;
+	char approval[APPROVAL_ID_SIZE];
+	bool approved[PLAN_STEPS_MAX]; /* by step: it has yet to use that approval */
 };
 
 void keys_init(struct broker *b);
@@ -51,9 +56,20 @@ bool keys_have_room(struct broker *b, const struct key *key, struct error *why);
 /* Copies a named one, for which there is room. Returns 0 or a negative errno. */
 int keys_add(struct broker *b, const struct key *key, struct error *err);
 /*
- * With all that are under it. They are gone whatever the result, but after a negative errno the
- * next broker may know them again.
+ * Removing takes two steps: the first for each key, and then the second, which removes those that were
+ * minted from them. They are gone whatever the results, but after a negative errno the next broker may
+ * know them again.
  */
-int keys_remove(struct broker *b, const struct key *key, struct error *err);
+int keys_drop(struct broker *b, const struct key *key, struct error *err);
+int keys_settle(struct broker *b, struct error *err);
+
+/* Uses up a step's approval, for a gateway's question or 0. After a negative errno it must not count. */
+int keys_spend(struct broker *b, const struct key *key, uint32_t step, uint64_t question,
+	       struct error *err);
+/* That question, or 0 if this broker saw none. */
+uint64_t key_spender(const struct key *key, uint32_t step);
+
+/* Of minting. */
+struct pace *keys_pace(const struct broker *b);
 
 wire_fn key_fields;

@@ -91,6 +91,11 @@ bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct 
 		      "on this node");
 }
 
+static bool only_looks(enum template_action action)
+{
+	return action == TEMPLATE_LIST || action == TEMPLATE_SHOW;
+}
+
 /* An operator may do anything besides. */
 static uint32_t roles_for(const struct operation *op)
 {
@@ -106,10 +111,7 @@ static uint32_t roles_for(const struct operation *op)
 	case OPERATION_STORAGE:
 		return keys_may_store[op->storage->action] ? HOLDERS | ROLE_KEY : HOLDERS;
 	case OPERATION_TEMPLATE:
-		return op->library->action == TEMPLATE_LIST ||
-				       op->library->action == TEMPLATE_SHOW ?
-			       HOLDERS | ROLE_KEY :
-			       HOLDERS;
+		return only_looks(op->library->action) ? HOLDERS | ROLE_KEY : HOLDERS;
 	case OPERATION_NODE:
 	case OPERATION_SECRET:
 	case OPERATION_PUBLISH:
@@ -183,6 +185,14 @@ static bool operation_of(const struct broker_msg *m, struct operation *op, enum 
 	}
 }
 
+/* E2B's SDKs delete a checkpoint as if it were a template. It is then judged as what it is. */
+static bool removes_checkpoint(const struct broker *b, const struct broker_msg *m)
+{
+	return m->type == BROKER_ASK_TEMPLATE && m->library.action == TEMPLATE_REMOVE &&
+	       m->library.or_checkpoint && m->peer.key[0] &&
+	       catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT, m->library.name);
+}
+
 bool rights_turn_away(struct broker *b, const struct broker_msg *m)
 {
 	static const struct operation_traits showing = { "key.use", .roles = ROLE_KEY };
@@ -202,7 +212,7 @@ bool rights_turn_away(struct broker *b, const struct broker_msg *m)
 		op.kind = is_known ? op.kind : OPERATION_NAMED;
 		op.traits = is_known ? NULL : &showing;
 		caller = CALLER_ANONYMOUS;
-	} else if (!is_known || role_suffices(&op, &obstacle)) {
+	} else if (!is_known || role_suffices(&op, &obstacle) || removes_checkpoint(b, m)) {
 		return false;
 	}
 	op.obstacle = &obstacle;

@@ -20,7 +20,14 @@ struct change {
 	struct depot_ask ask;
 	uint64_t id;
 	struct stored was; /* of one that is removed */
+	bool with_token;
 };
+
+/* A volume's token would outlast a key, and let its holder write what it may only read. */
+static bool gets_token(const struct peer *peer)
+{
+	return !peer->key[0];
+}
 
 static struct sandbox *writer_of(const struct broker *b, const char *id)
 {
@@ -83,7 +90,7 @@ static void on_changed(struct broker *b, struct depot_ask *ask, const struct ite
 	if (!item)
 		tell_refusal(b, change->id, obstacle);
 	else if (e)
-		stored_tell(b, change->id, e, true);
+		stored_tell(b, change->id, e, change->with_token);
 	else
 		tell_gateway(b, stored_message(change->id, &change->was), NULL);
 }
@@ -104,6 +111,7 @@ static void change(struct broker *b, const struct broker_msg *m, const struct en
 	if (c) {
 		c->ask.done = on_changed;
 		c->id = m->id;
+		c->with_token = gets_token(&m->peer);
 		if (e)
 			c->was = stored_of(b, e);
 	}
@@ -218,7 +226,7 @@ static void show_or_remove(struct broker *b, const struct broker_msg *m)
 	else if (m->storage.action == STORAGE_REMOVE)
 		remove_volume(b, m, e);
 	else if (permit(b, m->id, &op))
-		stored_tell(b, m->id, e, true);
+		stored_tell(b, m->id, e, gets_token(&m->peer));
 }
 
 void volumes_ask(struct broker *b, const struct broker_msg *m)

@@ -45,7 +45,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 
 	json_t *value = (c->visit.dialect == DIALECT_V1 ? stored_json : e2b_volume_json)(&stored);
 
-	/* A volume's own would outlast the key, and let its holder write what it may only read. */
+	/* The broker tells a key no token, and the SDKs need one. */
 	const char *token = asker_key(c->visit.request) ?: stored.token;
 
 	if (json_object_set_new(value, "token", json_string(token)) < 0)
