@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "cli/asking.h"
 #include "cli/route.h"
 #include "cli/text.h"
 #include "lib/clock.h"
@@ -38,18 +39,22 @@ static bool is_reusable(const struct api *api)
 static int begin(struct api *api, const char *method, const char *path, const char *headers,
 		 int wait_ms, struct error *err)
 {
+	const char *asking = asking_headers(err);
 	char head[HEAD_SIZE];
 	size_t len = snprintf(head, sizeof(head),
 			      "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: kiln/" KILN_VERSION
-			      "\r\n%s\r\n",
-			      method, path, strstr(api->endpoint->url, "//") + 2, headers);
+			      "\r\n%s%s\r\n",
+			      method, path, strstr(api->endpoint->url, "//") + 2, asking ?: "",
+			      headers);
 	int r = 0;
 
 	if (!is_reusable(api))
 		connection_close(&api->connection, is_settled(api));
 	reply_done(&api->reply);
 	reply_init(&api->reply, NULL, NULL);
-	if (len >= HEAD_SIZE)
+	if (!asking)
+		r = -EKEYREJECTED;
+	else if (len >= HEAD_SIZE)
 		r = fail(err, -EMSGSIZE, "the request's head is over %llu bytes", HEAD_SIZE - 1);
 	else if (!api->connection.tls)
 		r = connection_open(&api->connection, api->endpoint, monotonic_ms() + wait_ms, err);

@@ -34,7 +34,7 @@ struct api {
 /* A reply that is not complete is hung up on. */
 void api_done(struct api *api);
 
-/* Errors here name the cause and the cure. -EKEYREJECTED means that a certificate is at fault. */
+/* Errors here name the cause and the cure. -EKEYREJECTED means that a certificate, or a variable of asking.h, is at fault. */
 
 /* A whole request, whose body may be NULL. The next one replaces api->reply.document. */
 int api_ask(struct api *api, const char *method, const char *path, const json_t *body, int wait_ms,

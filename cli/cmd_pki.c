@@ -8,6 +8,7 @@
 #include "cli/text.h"
 
 #define TENANT_DEFAULT "default"
+#define ROLES "operator, client, approver or auditor"
 #define CONFIG_HEAD                                                                          \
 	"# A kiln node's configuration. With no more than this, it takes its address from\n" \
 	"# DHCP and lets in whoever has a certificate from this CA. It holds no secret.\n"
@@ -17,6 +18,16 @@ static const char *tenant_option(void)
 	if (!tenant_valid(optarg))
 		usage_error("--tenant takes " TENANT_HELP ", not \"%s\"", optarg);
 	return optarg;
+}
+
+static const char *role_option(void)
+{
+	static const char *const roles[] = { "operator", "client", "approver", "auditor" };
+
+	for (size_t i = 0; i < ARRAY_LEN(roles); i++)
+		if (strcasecmp(optarg, roles[i]) == 0)
+			return roles[i];
+	usage_error("--role takes " ROLES ", not \"%s\"", optarg);
 }
 
 static const char *name_operand(const char *missing)
@@ -126,17 +137,13 @@ static int pki_issue_command(int argc, char **argv, struct error *err)
 			request.days = option_number("--days", 1, DAYS_MAX);
 		else if (option == 'c')
 			request.csr = optarg;
-		else if (strcasecmp(optarg, "operator") == 0)
-			request.role = "operator";
-		else if (strcasecmp(optarg, "client") == 0)
-			request.role = "client";
 		else
-			usage_error("--role takes operator or client, not \"%s\"", optarg);
+			request.role = role_option();
 	}
 	request.name = name_operand("name the holder, as in `kiln pki issue ci --tenant acme "
 				    "--role client`");
 	if (!request.tenant || !request.role)
-		usage_error("give both --tenant T and --role operator or --role client");
+		usage_error("give both --tenant T and --role, which is " ROLES);
 
 	cleanup_close int lock = pki_dir_find(&dir, given, err) ?: pki_dir_lock(&dir, err);
 	int r = MIN(lock, 0) ?: authority_load(&ca, &dir, err);
@@ -262,9 +269,11 @@ const struct command command_pki_init = {
 const struct command command_pki_issue = {
 	.name = "pki issue",
 	.summary = "give a person or a program a certificate",
-	.help = "NAME --tenant T --role operator|client [OPTION]...\n\n" PKI_DIR_HELP
+	.help = "NAME --tenant T --role R [OPTION]...\n\n" PKI_DIR_HELP
 		"  --tenant T          whose sandboxes the holder's are\n"
-		"  --role R            client runs sandboxes; operator also administers nodes\n"
+		"  --role R            client runs sandboxes; approver answers their approvals;\n"
+		"                      auditor reads their audit log; operator does all of that,\n"
+		"                      and administers nodes\n"
 		"  --days N            how long it lasts (default: 365)\n"
 		"  --csr FILE          sign the key of this request, so that its owner keeps it\n\n"
 		"Makes NAME.pem, and without --csr also NAME.key.\n",

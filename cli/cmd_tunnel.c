@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cli/asking.h"
 #include "cli/command.h"
 #include "cli/text.h"
 #include "cli/tunnel/client.h"
@@ -91,7 +92,7 @@ static int find_key(bool *given, struct error *err)
 
 	service.key.key = &rules.key;
 	*given = path || (variable && variable[0]);
-	if (!*given)
+	if (!*given || (!path && asking_key()))
 		return api_key_random(&rules.key, err);
 	if (!path && api_key_parse(span_text(variable), &rules.key, err) < 0)
 		return fail(err, -EINVAL, "KILN_API_KEY: %s", err->text);
@@ -150,7 +151,9 @@ static int announce(bool key_given, struct error *err)
 
 	/* A service's output ends up in a log, and whoever gave the key has it. */
 	struct environment env = { self.url, self.host, rules.domain, domain_port,
-				   key_given && !service.command ? NULL : rules.key.text };
+				   key_given && !service.command ? NULL :
+				   asking_key()			 ?:
+								   rules.key.text };
 
 	if (service.command)
 		return environment_set(&env, err);
@@ -201,7 +204,8 @@ const struct command command_tunnel = {
 		"SIGTERM. The certificates and the key file are read again when they change.\n\n"
 		"  --listen [ADDR:]PORT  default: a free port on loopback; others need TLS\n"
 		"  --api-key-file FILE   e2b_ and 40 hexadecimal digits; default: KILN_API_KEY, or\n"
-		"                        a random key\n"
+		"                        a random key. Keys from `kiln key mint` work besides, and\n"
+		"                        one in KILN_API_KEY is what CMD gets\n"
 		"  --domain NAME[:PORT]  serve <port>-<id>.NAME to browsers, with no token unless\n"
 		"                        the sandbox is private; `localhost` for this machine\n"
 		"  --tls-cert FILE       the certificate and its chain, for *.NAME with --domain\n"

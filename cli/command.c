@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "cli/asking.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
 #include "lib/util.h"
@@ -37,6 +38,24 @@ static void take_operand(const char *word)
 	operands[operand_count++] = word;
 }
 
+/* Every command takes --task, unless it has a use of its own for that. */
+static bool take_task(int argc, char **argv)
+{
+	const char *word = optind < argc ? argv[optind] : "";
+	size_t len = strlen("--task");
+
+	if (strncmp(word, "--task", len) != 0 || (word[len] && word[len] != '='))
+		return false;
+	for (const struct option *o = running->options; o->name; o++)
+		if (strcmp(o->name, "task") == 0)
+			return false;
+	if (!word[len] && ++optind == argc)
+		usage_error("--task needs a value");
+	asking_set_task(word[len] ? word + len + 1 : argv[optind]);
+	optind++;
+	return true;
+}
+
 int option_next(int argc, char **argv)
 {
 	char letters[OPTION_LETTERS_SIZE];
@@ -47,6 +66,8 @@ int option_next(int argc, char **argv)
 	snprintf(letters, sizeof(letters), "%c:h%s", running->takes_words ? '+' : '-',
 		 running->short_options ?: "");
 	do {
+		while (take_task(argc, argv))
+			;
 		word = argv[optind];
 		optarg = NULL;
 		/* musl's getopt would take a lone dash for the end of the options. */

@@ -81,9 +81,12 @@ bool dev_dir_has(const struct dev_dir *dir, const char *name)
 int dev_dir_check(const struct dev_dir *dir, struct error *err)
 {
 	static const char *const names[] = {
-		DEV_CA,	  DEV_CA_KEY,  DEV_NODE_CERT, DEV_NODE_KEY, DEV_CLIENT_CERT, DEV_CLIENT_KEY,
-		DEV_DISK, DEV_DISK_ID, DEV_CONSOLE,   DEV_PID,	    DEV_QEMU_LOG,    DEV_MONITOR,
-		DEV_PORT, DEV_MEMORY,  DEV_CPUS,      DEV_CONFIG,   DEV_IMAGE,	     DRAFT,
+		DEV_CA,		  DEV_CA_KEY,	   DEV_NODE_CERT,     DEV_NODE_KEY,
+		DEV_CLIENT_CERT,  DEV_CLIENT_KEY,  DEV_DISK,	      DEV_DISK_ID,
+		DEV_CONSOLE,	  DEV_PID,	   DEV_QEMU_LOG,      DEV_MONITOR,
+		DEV_PORT,	  DEV_MEMORY,	   DEV_CPUS,	      DEV_CONFIG,
+		DEV_IMAGE,	  DRAFT,	   DEV_APPROVER_CERT, DEV_APPROVER_KEY,
+		DEV_AUDITOR_CERT, DEV_AUDITOR_KEY,
 	};
 
 	if (dev_dir_has(dir, DEV_MARK))

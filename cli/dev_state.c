@@ -35,6 +35,12 @@ static const struct holder holders[] = {
 	{ DEV_CLIENT_CERT,
 	  DEV_CLIENT_KEY,
 	  { .use = PKI_CLIENT, .subject = "O=dev,OU=operator,CN=dev" } },
+	{ DEV_APPROVER_CERT,
+	  DEV_APPROVER_KEY,
+	  { .use = PKI_CLIENT, .subject = "O=dev,OU=approver,CN=approver" } },
+	{ DEV_AUDITOR_CERT,
+	  DEV_AUDITOR_KEY,
+	  { .use = PKI_CLIENT, .subject = "O=dev,OU=auditor,CN=auditor" } },
 };
 
 /* The certificate goes first and comes back last, so one that is there has its own key. */

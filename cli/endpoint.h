@@ -6,9 +6,10 @@
 
 #define ENDPOINT_HOST_SIZE 256
 #define ENDPOINT_PATH_SIZE (PATH_MAX + NAME_MAX)
-#define ENDPOINT_HELP                                                                               \
-	"\nKILN_URL names the node; without it, it is the dev node. You are the operator of your\n" \
-	"directory (see `kiln pki init`), unless KILN_CA, KILN_CERT and KILN_KEY name other files.\n"
+#define ENDPOINT_HELP                                                                                 \
+	"\nKILN_URL names the node; without it, it is the dev node. You are the operator of your\n"   \
+	"directory (see `kiln pki init`), unless KILN_CA, KILN_CERT and KILN_KEY name other files.\n" \
+	"A minted key in KILN_API_KEY narrows that. --task T, or KILN_TASK, is for the audit log.\n"
 
 struct endpoint {
 	char url[ENDPOINT_HOST_SIZE + 32]; /* https://HOST:PORT */

@@ -1,5 +1,6 @@
 #include "cli/tunnel/forward.h"
 
+#include "cli/asking.h"
 #include "cli/reply.h"
 #include "cli/text.h"
 #include "cli/tunnel/limits.h"
@@ -61,6 +62,7 @@ static void take_refusal(struct carrier *c)
 static bool ask(struct carrier *c)
 {
 	char request[REQUEST_SIZE];
+	struct error unused; /* the command has already made a request with the same */
 
 	if (c->wish.failed)
 		give_up(c, NULL); /* the pool has said why */
@@ -70,8 +72,8 @@ static bool ask(struct carrier *c)
 	c->wish = (struct wish){};
 	snprintf(request, sizeof(request),
 		 "GET /v1/sandboxes/%s/forward/%u HTTP/1.1\r\nHost: kiln\r\n"
-		 "Connection: Upgrade\r\nUpgrade: tcp\r\n\r\n",
-		 c->forward->sandbox, c->forward->port);
+		 "Connection: Upgrade\r\nUpgrade: tcp\r\n%s\r\n",
+		 c->forward->sandbox, c->forward->port, asking_headers(&unused) ?: "");
 	leg_put(c->node, span_text(request));
 	return true;
 }

@@ -21,18 +21,21 @@ static const char *const hop_headers[] = {
 static const char *const vouched_headers[] = {
 	"Kiln-", "E2b-Sandbox-", "Forwarded", "X-Forwarded-", "X-Real-IP", "Host", NULL,
 };
+/* Of those, the ones that are the client's to say, as they grant nothing. */
+static const char *const own_headers[] = { TASK_HEADER, "Kiln-Label", NULL };
 
 static bool ends_here(const struct message *m, const char *name)
 {
 	return header_is_among(name, hop_headers) || message_lists(m, "Connection", name);
 }
 
-/* A server in a sandbox may have an X-API-Key of its own. It never sees the tunnel's. */
+/* A server in a sandbox may have an X-API-Key of its own. It never sees one of ours. */
 static bool is_withheld(const char *name, const char *value, const struct verdict *verdict,
 			const struct rules *rules)
 {
 	if (strcasecmp(name, API_KEY_HEADER) != 0)
-		return header_is_among(name, vouched_headers);
+		return header_is_among(name, vouched_headers) &&
+		       !header_is_among(name, own_headers);
 	for (const char *at = value; (at = strcasestr(at, API_KEY_PREFIX)); at++) {
 		struct api_key shown;
 
@@ -40,7 +43,7 @@ static bool is_withheld(const char *name, const char *value, const struct verdic
 		if (api_key_matches(&rules->key, shown.text))
 			return true;
 	}
-	return verdict->to != TO_PORT;
+	return verdict->to != TO_PORT || looks_like_key(value);
 }
 
 static int put_framing(struct buf *out, const struct message *m, enum framing framing, bool upgrade)
@@ -67,7 +70,9 @@ static int put_vouched(struct buf *out, const struct message *request,
 			 "X-Forwarded-For: %s",
 			 host, host, rules->secure ? "https" : "http", client_address);
 
-	if (r == 0 && verdict->caller != CALLER_HOLDER)
+	if (r == 0 && verdict->minted[0])
+		r = line_put(out, CALLER_HEADER ": %s", verdict->minted);
+	else if (r == 0 && verdict->caller != CALLER_HOLDER)
 		r = line_put(out, CALLER_HEADER ": %s",
 			     verdict->caller == CALLER_PREVIEW ? "preview" : "anonymous");
 	if (r == 0 && verdict->sandbox[0])

@@ -18,6 +18,9 @@ static const char *const open_paths[] = {
 	"/secrets",   "/v1/volumes",   "/v1/checkpoints",
 };
 
+static const char *const key_paths[] = { "/v1/keys", "/v1/plans" };
+static const char *const minted_paths[] = { "/v1/policy/explain", "/v1/templates" };
+
 static bool starts_with(const char *text, const char *start)
 {
 	return strncmp(text, start, strlen(start)) == 0;
@@ -45,14 +48,23 @@ static bool climbs(const char *target)
 	return false;
 }
 
-static bool is_open(const char *target)
+static bool is_among(const char *target, const char *const *paths, size_t count)
 {
-	for (size_t i = 0; i < ARRAY_LEN(open_paths); i++) {
-		if (path_is(target, open_paths[i]) ||
-		    (starts_with(target, open_paths[i]) && target[strlen(open_paths[i])] == '/'))
+	for (size_t i = 0; i < count; i++) {
+		if (path_is(target, paths[i]) ||
+		    (starts_with(target, paths[i]) && target[strlen(paths[i])] == '/'))
 			return !climbs(target);
 	}
 	return false;
+}
+
+/* In a query, an operator's certificate could name another tenant. No minted key is an operator. */
+static bool is_open(const char *target, const struct verdict *v)
+{
+	return is_among(target, open_paths, ARRAY_LEN(open_paths)) ||
+	       (is_among(target, key_paths, ARRAY_LEN(key_paths)) &&
+		(v->minted[0] || !strchr(target, '?'))) ||
+	       (v->minted[0] && is_among(target, minted_paths, ARRAY_LEN(minted_paths)));
 }
 
 /* /v1/sandboxes/{id}/ports/... and /forward/... reach a server that may act on any request. */
@@ -128,7 +140,7 @@ static int sandbox_in_host(const char *host, const struct rules *rules, struct v
 			      rules->domain);
 	for (size_t i = 0; i < len; i++)
 		v->sandbox[i] = (char)(host[digits + 1 + i] | ('a' - 'A'));
-	if (rules->previews && v->caller != CALLER_HOLDER)
+	if (rules->previews && v->caller != CALLER_HOLDER && !v->minted[0])
 		v->caller = CALLER_PREVIEW;
 	return 0;
 }
@@ -190,19 +202,22 @@ static bool shows_upload_token(const struct message *request)
 static int judge_control(const struct message *request, const struct verdict *v,
 			 struct refusal *refusal)
 {
+	bool has_key = v->caller == CALLER_HOLDER || v->minted[0];
+
 	if (shows_volume_token(request) || shows_upload_token(request))
 		return 0;
-	if (v->caller != CALLER_HOLDER && message_header(request, API_KEY_HEADER))
+	if (!has_key && message_header(request, API_KEY_HEADER))
 		return refuse(refusal, 401, "bad_token",
 			      "the API key is not this tunnel's; set E2B_API_KEY to the key that "
-			      "`kiln tunnel` printed or was given");
-	if (v->caller != CALLER_HOLDER)
+			      "`kiln tunnel` printed or was given, or to one from `kiln key mint`");
+	if (!has_key)
 		return refuse(refusal, 401, "bad_token",
 			      "this request needs the tunnel's API key, in " API_KEY_HEADER);
-	if (!is_open(message_line(request)))
+	if (!is_open(message_line(request), v))
 		return refuse(refusal, 403, "forbidden",
 			      "this path is not supported through the tunnel, which carries E2B's "
-			      "API, /v1/run, /v1/sandboxes, /v1/checkpoints and /v1/volumes; "
+			      "API, /v1/run, /v1/sandboxes, /v1/checkpoints, /v1/volumes, /v1/keys "
+			      "and /v1/plans; "
 			      "the node's own routes need a certificate");
 	return 0;
 }
@@ -223,6 +238,8 @@ int judge(const struct message *request, const struct rules *rules, struct verdi
 			   message_header(request, "Upgrade") &&
 			   message_lists(request, "Connection", "upgrade"),
 	};
+	if (key && looks_like_key(key))
+		memcpy(v->minted, key, sizeof(v->minted));
 	if (target[0] != '/' || strchr(target, '#') || strcmp(request->method, "CONNECT") == 0)
 		return refuse(refusal, 400, "bad_http",
 			      "the target must be a path: the tunnel is a server, not a proxy");

@@ -1,11 +1,12 @@
 /*
  * What a request may do with the tunnel's certificate. The tunnel judges the API key and the route.
- * Tokens and signatures are the node's to judge, which is told who asks. No I/O happens here.
+ * Minted keys, tokens and signatures are the node's to judge, which is told who asks. No I/O happens here.
  */
 #pragma once
 
 #include "cli/tunnel/api_key.h"
 #include "cli/tunnel/message.h"
+#include "lib/key_msg.h"
 #include "lib/sandbox.h"
 
 #define DOMAIN_SIZE 256
@@ -36,6 +37,8 @@ enum wording {
 struct verdict {
 	enum destination to;
 	enum caller caller;
+	char minted
+		[KEY_TEXT_SIZE]; /* a key that is the node's to judge, so the caller is anonymous here */
 	enum wording wording;
 	char sandbox[2 * SANDBOX_ID_SIZE]; /* empty for the control plane and a signed URL */
 	uint16_t port;

@@ -36,6 +36,7 @@ void request_log(const struct exchange *x)
 			 v->port);
 	if (x->status)
 		snprintf(status, sizeof(status), "%d", x->status);
-	say("%s %s %s %s%.*s %s %llu ms", x->address, callers[v->caller], x->request->method, place,
-	    (int)len, path, status, (unsigned long long)(task_now_ms() - x->begun_ms));
+	say("%s %s %s %s%.*s %s %llu ms", x->address, v->minted[0] ? "minted" : callers[v->caller],
+	    x->request->method, place, (int)len, path, status,
+	    (unsigned long long)(task_now_ms() - x->begun_ms));
 }
