@@ -44,6 +44,9 @@ extern const struct command command_checkpoint, command_checkpoint_ls, command_c
 
 extern const struct command command_secret_ls, command_secret_rm, command_secret_set;
 
+extern const struct command command_policy_apply, command_policy_check, command_policy_explain,
+	command_policy_rm, command_policy_show;
+
 extern const struct command command_diff, command_volume_create, command_volume_ls,
 	command_volume_pull, command_volume_push, command_volume_rm;
 

@@ -8,6 +8,23 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+int config_file_report(const char *path, const struct config_mistakes *mistakes, struct error *err)
+{
+	for (size_t i = 0; i < MIN(mistakes->count, CONFIG_MISTAKES_MAX); i++) {
+		text_put_harmless(stderr, span_text(path));
+		fputs(": ", stderr);
+		text_put_harmless(stderr, span_text(mistakes->at[i].text));
+		fputc('\n', stderr);
+	}
+	if (mistakes->count > CONFIG_MISTAKES_MAX)
+		return fail(err, -EINVAL, "%s has %zu mistakes; those are the first %d", path,
+			    mistakes->count, CONFIG_MISTAKES_MAX);
+	if (mistakes->count > 0)
+		return fail(err, -EINVAL, "%s has %zu mistake%s", path, mistakes->count,
+			    mistakes->count > 1 ? "s" : "");
+	return 0;
+}
+
 int config_file_check(const char *path, struct buf *text, struct error *err)
 {
 	struct config_mistakes mistakes = {};
@@ -20,19 +37,7 @@ int config_file_check(const char *path, struct buf *text, struct error *err)
 	/* The API carries it as JSON text. */
 	if (mistakes.count == 0 && !utf8_valid(buf_span(text)))
 		return fail(err, -EILSEQ, "%s is not UTF-8; save it as that", path);
-	for (size_t i = 0; i < MIN(mistakes.count, CONFIG_MISTAKES_MAX); i++) {
-		text_put_harmless(stderr, span_text(path));
-		fputs(": ", stderr);
-		text_put_harmless(stderr, span_text(mistakes.at[i].text));
-		fputc('\n', stderr);
-	}
-	if (mistakes.count > CONFIG_MISTAKES_MAX)
-		return fail(err, -EINVAL, "%s has %zu mistakes; those are the first %d", path,
-			    mistakes.count, CONFIG_MISTAKES_MAX);
-	if (mistakes.count > 0)
-		return fail(err, -EINVAL, "%s has %zu mistake%s", path, mistakes.count,
-			    mistakes.count > 1 ? "s" : "");
-	return 0;
+	return config_file_report(path, &mistakes, err);
 }
 
 void config_file_warn(const char *path, struct span text)

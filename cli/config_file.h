@@ -6,6 +6,10 @@
 
 #define CONFIG_TEXT_INIT BUF_INIT(CONFIG_BYTES_MAX)
 
+struct config_mistakes;
+
+/* Prints each as FILE: line N: ... Returns 0 if there is none, or -EINVAL and their count in err. */
+int config_file_report(const char *path, const struct config_mistakes *mistakes, struct error *err);
 /* Reads and checks it. Each mistake is reported here, as FILE: line N: ...; the error counts them. */
 int config_file_check(const char *path, struct buf *text, struct error *err);
 /* Says so if text, which has no mistakes, trusts no CA or one that is not valid now. */

@@ -92,6 +92,13 @@ const char *verdict_name(enum verdict verdict)
 	return verdicts[verdict];
 }
 
+const char *level_kind_name(enum level_kind kind)
+{
+	static const char *const names[LEVEL_KINDS] = { "node", "tenant", "key", "sandbox" };
+
+	return names[kind];
+}
+
 const char *clause_name(enum clause_key key)
 {
 	const char *dot = strrchr(clause_kinds[key].path, '.');

@@ -106,6 +106,7 @@ struct clause {
 	struct span value;
 };
 
+const char *level_kind_name(enum level_kind kind);
 /* The last part of its path. */
 const char *clause_name(enum clause_key key);
 

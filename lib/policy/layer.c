@@ -72,7 +72,6 @@ struct answer layer_judge_rules(const struct layer *layer, enum clause_key secti
 
 struct ruling layer_ruling(const struct layer *layer, const struct answer *answer)
 {
-	static const char *const kinds[LEVEL_KINDS] = { "node", "tenant", "key", "sandbox" };
 	const struct clause *clause = &answer->clause, *preset = &layer->preset;
 	const struct clause_kind *kind = &clause_kinds[clause->key];
 	const char *quote = !answer->remark && kind->shape > SHAPE_PORTS ? "\"" : "";
@@ -85,7 +84,7 @@ struct ruling layer_ruling(const struct layer *layer, const struct answer *answe
 		snprintf(where, sizeof(where), ", line %u", line);
 	if (!answer->remark)
 		clause_describe(clause, value, sizeof(value));
-	fail(&whole, 0, "%s%s%s%s: %s%s%s%s %s%s%s", kinds[layer->level->kind],
+	fail(&whole, 0, "%s%s%s%s: %s%s%s%s %s%s%s", level_kind_name(layer->level->kind),
 	     layer->level->name[0] ? " " : "", layer->level->name, where,
 	     preset->key ? "preset " : "", preset->key ? clause_text(preset) : "",
 	     preset->key ? ": " : "", kind->path, quote, answer->remark ?: value, quote);

@@ -5,6 +5,7 @@
 #include "lib/sealed.h"
 #include "lib/store.h"
 #include "supervisor/broker/ask_audit.h"
+#include "supervisor/broker/ask_policy.h"
 #include "supervisor/broker/ask_secret.h"
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/erase.h"
@@ -66,6 +67,7 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_KEEP] = life_keep,
 	[BROKER_ASK_LIST] = use_list,
 	[BROKER_ASK_SECRET] = ask_secret,
+	[BROKER_ASK_POLICY] = ask_policy,
 	[BROKER_ASK_AUDIT] = ask_audit,
 	[BROKER_ASK_STORAGE] = storage_ask,
 	[BROKER_ASK_TEMPLATE] = templates_ask,

@@ -41,6 +41,7 @@ extern const struct route report_routes[], audit_routes[];
 extern const struct route network_routes[];
 extern const struct route key_routes[], plan_routes[];
 extern const struct route secret_routes[];
+extern const struct route policy_routes[];
 extern const struct route process_routes[];
 extern const struct route save_routes[];
 extern const struct route volume_routes[];

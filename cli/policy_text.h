@@ -1,0 +1,12 @@
+/* A policy as a file on the user's machine. */
+#pragma once
+
+#include "lib/buf.h"
+#include "lib/error.h"
+
+/*
+ * Reads and checks it, from standard input for "-". text starts empty, and gets its bound here. It is
+ * left as UTF-8 with a NUL behind it. Each mistake is reported here, as FILE: line N: ...; the error
+ * counts them.
+ */
+int policy_text_read(const char *path, struct buf *text, struct error *err);
