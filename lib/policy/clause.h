@@ -7,8 +7,6 @@
 #include "lib/config/units.h"
 #include "lib/policy/policy.h"
 
-#define CLAUSE_ITEMS_MAX 1024
-
 /* These numbers are stored. A new key goes last. */
 enum clause_key {
 	CLAUSE_ROOT, /* only a parent */
@@ -105,6 +103,12 @@ struct clause {
 	uint32_t line;	     /* 0 if the policy had no text */
 	struct span value;
 };
+
+/* For a list. Each variable is looked for at every level, so there are fewer of those. */
+static inline size_t clause_items_max(enum clause_key key)
+{
+	return key == CLAUSE_ENV ? 128 : 1024;
+}
 
 const char *level_kind_name(enum level_kind kind);
 /* The last part of its path. */

@@ -53,8 +53,9 @@ static int compile_list(const struct config_value *list, enum clause_key key, bo
 
 	if (config_list(list, policy_list_example(clause_kinds[key].shape), &err) < 0)
 		return -EINVAL;
-	if (config_count(list) > CLAUSE_ITEMS_MAX)
-		return config_fail(list, &err, "a list has at most %d items", CLAUSE_ITEMS_MAX);
+	if (config_count(list) > clause_items_max(key))
+		return config_fail(list, &err, "a list has at most %zu items",
+				   clause_items_max(key));
 	for (size_t i = 0; i < config_count(list); i++) {
 		struct config_value item = config_item(list, i);
 

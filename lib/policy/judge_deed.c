@@ -3,6 +3,8 @@
 #include "lib/policy/pattern.h"
 #include "lib/policy/place.h"
 
+/* Each is held against every rule. The rest are left to the guest's confinement, as links are. */
+#define PATHS_JUDGED_MAX 64
 #define TOO_LONG "cannot judge what has over 16 KiB of arguments, variables and paths"
 _Static_assert(DEED_BYTES_MAX == 16 * KIB, "TOO_LONG names it");
 
@@ -111,7 +113,7 @@ static struct answer judge_paths(const struct layer *layer, struct span paths, b
 	struct cursor c = cursor_of(paths);
 	const char *path;
 
-	while (answer.verdict != VERDICT_DENY && cursor_string(&c, &path) == 0)
+	for (int i = 0; i < PATHS_JUDGED_MAX && cursor_string(&c, &path) == 0; i++)
 		answer = answer_stricter(answer, judge_path(layer, path, writes));
 	return answer;
 }

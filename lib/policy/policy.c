@@ -49,7 +49,8 @@ static bool list_is_sound(const struct clause *list)
 	struct clause item;
 
 	for (size_t count = 0; clause_next(&c, &item); count++)
-		if (count == CLAUSE_ITEMS_MAX || item.key != list->key || !item_is_sound(&item))
+		if (count == clause_items_max(list->key) || item.key != list->key ||
+		    !item_is_sound(&item))
 			return false;
 	return c.left == 0;
 }
