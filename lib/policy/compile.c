@@ -240,7 +240,10 @@ static int add_node(yaml_document_t *document, const json_t *value, int depth, s
 	if (json_is_string(value))
 		return add_scalar(document, json_span(value), false, room);
 
-	size_t len = json_dumpb(value, text, sizeof(text), JSON_ENCODE_ANY);
+	/* The gateway reads every number as a real, and 2.0 is no count. */
+	size_t len = json_is_real(value) ?
+			     (size_t)snprintf(text, sizeof(text), "%.17g", json_real_value(value)) :
+			     json_dumpb(value, text, sizeof(text), JSON_ENCODE_ANY);
 
 	return add_scalar(document, span_of(text, MIN(len, sizeof(text))), true, room);
 }
