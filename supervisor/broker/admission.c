@@ -1,6 +1,7 @@
 #include "supervisor/broker/admission.h"
 
 #include "lib/clock.h"
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/fairness.h"
 #include "supervisor/broker/keys.h"
 #include "supervisor/broker/secrets.h"
@@ -73,6 +74,8 @@ bool admission_judge(const struct broker *b, const struct standing *s, struct re
 		return refuse(obstacle, REFUSED_BAD_KEY, KEY_GONE);
 	if (s->parent && !s->parent->serial)
 		return refuse(obstacle, REFUSED_FORBIDDEN, "its parent has ended");
+	if (s->parent && !children_are_allowed(b, s->parent, obstacle))
+		return false;
 	standing_authority(b, s, &a);
 	return a.count == 0 || s->kind == STANDING_HELPER ||
 	       (name_passes(&a, NAMED_TEMPLATE, s->template, obstacle) &&
@@ -94,7 +97,8 @@ bool admission_judge_wish(const struct broker *b, const struct standing *s,
 	struct authority a;
 
 	standing_authority(b, s, &a);
-	return secrets_each_name(b, wish, secret_passes, &(struct secret_trial){ &a, obstacle });
+	return secrets_each_name(b, wish, secret_passes, &(struct secret_trial){ &a, obstacle }) &&
+	       child_wish_is_within(b, s, wish, obstacle);
 }
 
 bool admission_judge_volume(const struct broker *b, const struct peer *peer, const char *name,

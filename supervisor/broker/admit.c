@@ -7,6 +7,8 @@
 #include "lib/clock.h"
 #include "lib/secret_msg.h"
 #include "lib/sha256.h"
+#include "supervisor/broker/children.h"
+#include "supervisor/broker/guests.h"
 #include "supervisor/broker/secrets.h"
 
 #define BASE32 "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
@@ -306,19 +308,21 @@ static char *put_variable(char *at, const char *name, const char *value)
 	return stpcpy(stpcpy(stpcpy(at, name), "="), value) + 1;
 }
 
-_Static_assert(CREDENTIALS_MAX *(SECRET_NAME_SIZE + PLACEHOLDER_SIZE) + KIB <= VARIABLES_BYTES_MAX,
+_Static_assert(CREDENTIALS_MAX *(SECRET_NAME_SIZE + PLACEHOLDER_SIZE) + KIB +
+			       sizeof(GUEST_VARIABLES) <=
+		       VARIABLES_BYTES_MAX,
 	       "each has room for one variable, and the one role for three more");
 
-struct span admit_variables(const struct broker *b, const struct wish *wish)
+struct span admit_variables(const struct broker *b, const struct standing *s)
 {
 	static char strings[VARIABLES_BYTES_MAX];
 	static struct egress_wish w;
 	const char *region = b->ceiling.aws.region;
 	char *at = strings;
 
-	if (!wish)
-		return span_of(NULL, 0);
-	wish_open(wish, &w);
+	if (children_are_allowed(b, s, NULL))
+		at = mempcpy(at, GUEST_VARIABLES, sizeof(GUEST_VARIABLES));
+	wish_open(s->wish, &w);
 	wish_close(&w);
 	for (const struct credential *c = w.credentials; c < w.credentials + w.credential_count;
 	     c++) {

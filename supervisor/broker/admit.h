@@ -17,5 +17,8 @@ bool is_printable(struct span strings);
 /* Whether this node could have chosen it. */
 bool placeholder_is_sound(const struct credential *c);
 
-/* Strings, NAME=value: what the guest holds in place of secrets. They last until the next call. */
-struct span admit_variables(const struct broker *b, const struct wish *wish);
+/*
+ * Strings, NAME=value: what the guest holds in place of secrets, and where it makes children. They
+ * last until the next call.
+ */
+struct span admit_variables(const struct broker *b, const struct standing *s);

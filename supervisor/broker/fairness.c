@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/tell.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
@@ -90,9 +91,11 @@ static bool fits(const struct level *level, const struct load *others, const str
 
 enum share fairness_let_in(const struct broker *b, struct standing *s, struct refusal *obstacle)
 {
-	enum share share = SHARE_FITS;
+	enum share share = child_share(b, s, obstacle);
 	struct authority a;
 
+	if (share == SHARE_REFUSED)
+		return share;
 	standing_authority(b, s, &a);
 	for (const struct level *level = a.levels; level < a.levels + a.count; level++) {
 		if (level_bound(level, QUOTA_SANDBOXES, NULL) == NO_BOUND &&

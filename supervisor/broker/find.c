@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/stored.h"
@@ -67,6 +68,10 @@ struct sandbox *find_idle(struct broker *b, const struct broker_msg *m)
 
 	if (s && !standing_is_seen_by(b, s->standing, &m->peer)) {
 		refuse_missing(&obstacle, m->storage.sandbox);
+		storage_refuse(b, m, NULL, &obstacle);
+		return NULL;
+	}
+	if (s && !child_may_be_saved(s->standing, &obstacle)) {
 		storage_refuse(b, m, NULL, &obstacle);
 		return NULL;
 	}

@@ -138,7 +138,7 @@ void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
 	/* Many of these can go out in a row, unasked, so they are kept small. */
 	m.sandbox.metadata.len = 0;
 	m.mounts = s->record.mounts;
-	m.variables = admit_variables(b, s->wish);
+	m.variables = admit_variables(b, s->standing);
 	tell_gateway(b, &m, &(struct channel_fds){ { slot->fds.fd[GRANT_FD_AGENT] }, 1 });
 	shelf_drop(slot);
 }

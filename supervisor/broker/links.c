@@ -8,6 +8,7 @@
 #include "lib/egress/link_msg.h"
 #include "lib/log.h"
 #include "lib/plain_text.h"
+#include "supervisor/broker/guests.h"
 #include "supervisor/broker/order.h"
 #include "supervisor/broker/roles.h"
 
@@ -118,7 +119,7 @@ static bool send_order(struct broker *b, struct link *link)
 {
 	static const struct link_msg m = { .type = LINK_ORDER };
 	uint64_t lasts_ms;
-	cleanup_close int sealed = order_seal(b, link->wish, &lasts_ms);
+	cleanup_close int sealed = order_seal(b, link->wish, standing_of_slot(b, link->serial), &lasts_ms);
 	int r = sealed < 0 ? sealed :
 			     channel_send(link->fd, link_msg_fields, &m,
 					  &(struct channel_fds){ { sealed }, 1 });
@@ -216,6 +217,8 @@ static void hear(struct broker *b, struct link *link)
 		record_refusal(b, link, m.refused.host, m.refused.port, m.refused.why);
 	else if (r == 0 && m.type == LINK_ASSUME)
 		roles_assume(b, link, m.placeholder);
+	else if (r == 0 && m.type == LINK_CALL)
+		guests_call(b, link);
 }
 
 void links_hear(struct broker *b)

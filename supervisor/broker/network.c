@@ -4,6 +4,7 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/tell.h"
 
@@ -35,16 +36,20 @@ static uint64_t lower(uint64_t a, uint64_t b)
 	return a && b ? MIN(a, b) : MAX(a, b);
 }
 
-struct egress_limits network_limits(const struct broker *b, const struct egress_limits *wanted)
+struct egress_limits network_lower_limits(const struct egress_limits *wanted,
+					  const struct egress_limits *most)
 {
-	const struct egress_limits *most = &b->ceiling.limits;
-
 	return (struct egress_limits){
 		.connections = lower(wanted->connections, most->connections),
 		.opens_per_s = lower(wanted->opens_per_s, most->opens_per_s),
 		.bytes_per_s = lower(wanted->bytes_per_s, most->bytes_per_s),
 		.bytes_out = lower(wanted->bytes_out, most->bytes_out),
 	};
+}
+
+struct egress_limits network_limits(const struct broker *b, const struct egress_limits *wanted)
+{
+	return network_lower_limits(wanted, &b->ceiling.limits);
 }
 
 void network_tell_core(struct broker *b, uint64_t serial, int sealed)
@@ -122,7 +127,10 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 	wish_drop(&s->wish);
 	s->wish = wish_hold(wish);
 	standing_set_wish(s->standing, wish);
-	if (links_rewish(b, s->serial, wish)) {
+
+	bool binds_descendants = children_rewish(b, s->standing);
+
+	if (links_rewish(b, s->serial, wish) && binds_descendants) {
 		network_show(b, m->id, USE_NETWORK_SET, s);
 		return;
 	}

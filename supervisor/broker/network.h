@@ -8,6 +8,9 @@ void network_close_ceiling(struct broker *b);
 /* For CORE_CEILING. One that cannot be read closes everything. */
 void network_take_ceiling(struct broker *b, int fd);
 
+/* Each is the lower of the two, where 0 is none. */
+struct egress_limits network_lower_limits(const struct egress_limits *wanted,
+					  const struct egress_limits *most);
 /* What a sandbox that wants those gets. */
 struct egress_limits network_limits(const struct broker *b, const struct egress_limits *wanted);
 

@@ -6,6 +6,7 @@
 #include "lib/egress/order.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/issuer.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/roles.h"
@@ -21,13 +22,21 @@ static bool judges_requests(struct span rules)
 	return false;
 }
 
+static bool judges_requests_above(const struct egress_policy *policy)
+{
+	for (uint32_t i = 0; i < policy->above_count; i++)
+		if (judges_requests(policy->above[i].allow) || judges_requests(policy->above[i].base))
+			return true;
+	return false;
+}
+
 static bool ends_tls(const struct egress_order *order)
 {
 	const struct egress_policy *policy = &order->policy;
 
 	return policy->allow.len + policy->base.len > 0 &&
 	       (order->credential_count > 0 || judges_requests(policy->allow) ||
-		judges_requests(policy->base) || judges_requests(policy->ceiling));
+		judges_requests(policy->base) || judges_requests(policy->ceiling) || judges_requests_above(policy));
 }
 
 static bool fill(struct broker *b, const char *tenant, struct credential *c,
@@ -83,6 +92,8 @@ static int seal(const struct egress_order *order)
 		      order->proxy.ca.len + order->ca.len + order->issuer_cert.len +
 		      order->issuer_key.len;
 
+	for (uint32_t i = 0; i < policy->above_count; i++)
+		room += policy->above[i].allow.len + policy->above[i].base.len + policy->above[i].deny.len;
 	for (uint32_t i = 0; i < order->credential_count; i++)
 		room += sizeof(struct credential) + order->credentials[i].hosts.len +
 			order->credentials[i].value.len;
@@ -94,7 +105,7 @@ static int seal(const struct egress_order *order)
 	return r ?: sealed_new(buf_span(&bytes));
 }
 
-int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
+int order_seal(struct broker *b, const struct wish *wish, const struct standing *standing, uint64_t *lasts_ms)
 {
 	static struct egress_order order;
 	static struct egress_wish w;
@@ -113,6 +124,7 @@ int order_seal(struct broker *b, const struct wish *wish, uint64_t *lasts_ms)
 		order.policy.ceiling = order.policy.allow = b->ceiling.build;
 	order.limits = network_limits(b, &w.limits);
 	order.proxy = w.proxy;
+	child_narrow_order(b, standing, &order);
 	order.resolver_count = b->node.network.resolver_count;
 	memcpy(order.resolvers, b->node.network.resolvers, sizeof(order.resolvers));
 	order.ca = b->ceiling.ca;

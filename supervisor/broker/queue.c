@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/children.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/clone.h"
 #include "supervisor/broker/errand.h"
@@ -154,7 +155,7 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 	m.grant.start = start;
 	m.grant.bay = 0;
 	m.mounts = request->mounts;
-	m.variables = admit_variables(b, request->wish);
+	m.variables = admit_variables(b, request->standing);
 	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
 	memcpy(m.grant.template, request->template_name, sizeof(m.grant.template));
 	tell_gateway(b, &m,
@@ -422,7 +423,7 @@ bool request_admit(struct broker *b, const struct broker_msg *m, struct request 
 	standing_set_wish(s, request->wish);
 	if (request->sandbox)
 		request->sandbox->standing = standing_hold(s);
-	return admission_judge(b, s, obstacle) &&
+	return admission_judge(b, s, obstacle) && child_is_within(b, s, request->sandbox, obstacle) &&
 	       (!request->sandbox ||
 		admission_judge_first_life(b, s, request->sandbox->life_ms, obstacle));
 }
