@@ -139,12 +139,40 @@ bool child_wish_is_within(const struct broker *b, const struct standing *s, cons
 }
 
 /* By its id, as the name may since have gone to another. One that does not exist has none. */
-static bool has_volume(const struct volume_mounts *mounts, const struct volume_mount *wanted)
+static bool has_volume(const struct volume_mounts *mounts, const char *id, const char *path)
 {
-	for (uint32_t i = 0; wanted->id[0] && i < mounts->count; i++)
-		if (strcmp(mounts->at[i].id, wanted->id) == 0)
+	for (const struct volume_mount *v = mounts->at; id[0] && v < mounts->at + mounts->count; v++)
+		if (strcmp(v->id, id) == 0 && (!path || strcmp(v->path, path) == 0))
 			return true;
 	return false;
+}
+
+static int note_files(void *arg, const struct span paths[ACCESSES])
+{
+	(void)arg;
+	(void)paths;
+	return 1;
+}
+
+static bool volume_is_within(const struct broker *b, const struct standing *parent,
+			     const struct volume_mount *v, struct refusal *obstacle)
+{
+	struct authority a;
+
+	if (!has_volume(parent->mounts, v->id, NULL))
+		return refuse_more(obstacle, parent, "the volume", v->name);
+	/* Its parent either may not write it, or is its one writer. */
+	if (v->mode == VOLUME_WRITABLE)
+		return refuse_by_rule(obstacle, REFUSED_BY_POLICY, WITHIN,
+				      "a child may mount the volume %s only read-only or layered",
+				      v->name);
+	/* Elsewhere, it could read what `files` keeps from its parent. */
+	standing_authority(b, parent, &a);
+	return has_volume(parent->mounts, v->id, v->path) ||
+	       policy_each_files(&a, note_files, NULL) == 0 ||
+	       refuse_by_rule(obstacle, REFUSED_BY_POLICY, WITHIN,
+			      "under `files`, a child may mount the volume %s only where its parent has it",
+			      v->name);
 }
 
 bool child_is_within(const struct broker *b, const struct standing *s,
@@ -155,17 +183,9 @@ bool child_is_within(const struct broker *b, const struct standing *s,
 	if (lasting && lasting->record.lifecycle.on_timeout != TIMEOUT_KILL)
 		return refuse_by_rule(obstacle, REFUSED_BY_POLICY, ENDS,
 				      "a child cannot be paused at its timeout");
-	for (const struct volume_mount *v = s->mounts->at; v < s->mounts->at + s->mounts->count;
-	     v++) {
-		if (!has_volume(s->parent->mounts, v))
-			return refuse_more(obstacle, s->parent, "the volume", v->name);
-		/* Its parent either may not write it, or is its one writer. */
-		if (v->mode == VOLUME_WRITABLE)
-			return refuse_by_rule(
-				obstacle, REFUSED_BY_POLICY, WITHIN,
-				"a child may mount the volume %s only read-only or layered",
-				v->name);
-	}
+	for (uint32_t i = 0; i < s->mounts->count; i++)
+		if (!volume_is_within(b, s->parent, &s->mounts->at[i], obstacle))
+			return false;
 	return child_wish_is_within(b, s, s->wish, obstacle);
 }
 

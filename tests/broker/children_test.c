@@ -375,7 +375,14 @@ static void a_child_only_reads_volumes_that_its_parent_has(void **state)
 	mounts.at[0].mode = VOLUME_WRITABLE;
 	expect_no_child(REFUSED_BY_POLICY, "read-only or layered");
 	mounts.at[0].mode = VOLUME_LAYERED;
+	strcpy(mounts.at[0].path, "/tmp/data");
 	assert_int_equal(create_under("").mounts.count, 1);
+
+	caller = holder;
+	become(create_under("files: {read: [/bin]}\n" TWO).id);
+	create_under("");
+	strcpy(mounts.at[0].path, "/bin/data");
+	expect_no_child(REFUSED_BY_POLICY, "only where its parent has it");
 }
 
 static void a_child_has_nothing_to_do_with_saves(void **state)
