@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/broker_msg.h"
+#include "lib/held_notice.h"
 #include "lib/policy/judge.h"
 
 /* An id is the node's name, then so many random bytes in hexadecimal. */
@@ -53,7 +54,6 @@ struct approval {
 
 wire_fn approval_fields;
 const char *approval_state_name(enum approval_state state);
-bool approval_id_is_sound(const char *id);
 
 enum approval_action {
 	APPROVAL_LIST,

@@ -41,10 +41,9 @@ static json_t *deed_for_log(struct broker *b, const struct approval *a)
 bool approval_record_ask(struct broker *b, const struct petition *p, const struct approval *a,
 			 struct refusal *obstacle)
 {
-	cleanup_json json_t *extra = json_pack("{so ss so sO*}", "expires",
-					       json_time(a->asked_ms + a->timeout_ms), "digest",
-					       a->digest, "deed", deed_for_log(b, a), "context",
-					       p->context);
+	cleanup_json json_t *extra =
+		json_pack("{so ss so sO*}", "expires", json_time(a->asked_ms + a->timeout_ms),
+			  "digest", a->digest, "deed", deed_for_log(b, a), "context", p->context);
 	struct peer owner = { .not_after_s = 0 };
 	const struct operation op = { .kind = OPERATION_NAMED,
 				      .traits = p->peer ? &ask : &guest_ask,

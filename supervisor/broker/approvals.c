@@ -352,7 +352,7 @@ struct matter *approvals_find(struct broker *b, const char *id)
 	return matter;
 }
 
-uint64_t approvals_tend(struct broker *b)
+void approvals_tend(struct broker *b)
 {
 	struct approvals *all = b->approvals;
 
@@ -364,13 +364,15 @@ uint64_t approvals_tend(struct broker *b)
 				all->due_ms = MIN(all->due_ms, matter->deadline_ms);
 		}
 	}
-
-	uint64_t lobby_ms = lobby_replay(b, &all->lobby);
-
+	lobby_replay(b, &all->lobby);
 	if (all->untidy)
 		docket_trim(&all->docket);
 	all->untidy = false;
-	return MIN(all->due_ms, lobby_ms);
+}
+
+uint64_t approvals_due_ms(const struct broker *b)
+{
+	return MIN(b->approvals->due_ms, b->approvals->lobby.due_ms);
 }
 
 void approvals_init(struct broker *b)

@@ -56,5 +56,6 @@ void approvals_init(struct broker *b);
 /* From b->state_dir. */
 void approvals_load(struct broker *b);
 void approvals_done(struct broker *b);
-/* Sees to timeouts, and to the questions that have waited enough. Returns when it is next due. */
-uint64_t approvals_tend(struct broker *b);
+/* Sees to timeouts, and to the questions that have waited enough. */
+void approvals_tend(struct broker *b);
+uint64_t approvals_due_ms(const struct broker *b);

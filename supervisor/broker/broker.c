@@ -4,6 +4,8 @@
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "lib/store.h"
+#include "supervisor/broker/approvals.h"
+#include "supervisor/broker/ask_approval.h"
 #include "supervisor/broker/ask_audit.h"
 #include "supervisor/broker/ask_policy.h"
 #include "supervisor/broker/ask_secret.h"
@@ -68,6 +70,7 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_LIST] = use_list,
 	[BROKER_ASK_SECRET] = ask_secret,
 	[BROKER_ASK_POLICY] = ask_policy,
+	[BROKER_ASK_APPROVAL] = ask_approval,
 	[BROKER_ASK_AUDIT] = ask_audit,
 	[BROKER_ASK_STORAGE] = storage_ask,
 	[BROKER_ASK_TEMPLATE] = templates_ask,
@@ -148,6 +151,7 @@ static void take_trust(struct broker *b, int fd)
 		log_line("read the revocations: %s; every request is refused", strerror(-r));
 	minting_review_trust(b);
 	queue_review_trust(b);
+	approvals_review(b);
 }
 
 /* One that was on its way when its template was dismissed must not go to the next at that index. */
@@ -210,6 +214,7 @@ void broker_hear_core(struct broker *b)
 int broker_tend(struct broker *b)
 {
 	errands_deliver(b);
+	approvals_tend(b);
 
 	uint64_t stored_ms = storage_tend(b);
 	uint64_t posts_ms = posts_tend(b), now_ms = monotonic_ms(), next_ms = NEVER;
@@ -226,6 +231,7 @@ int broker_tend(struct broker *b)
 	next_ms = MIN(b->asked == b->answered ? next_ms : NEVER, MIN(b->due_ms, b->links.due_ms));
 	next_ms = b->stirred || !list_empty(&b->errands_over) ? 0 : MIN(next_ms, stored_ms);
 	next_ms = MIN(next_ms, MIN(posts_ms, standings_ms));
+	next_ms = MIN(next_ms, approvals_due_ms(b));
 	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
@@ -247,6 +253,7 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	list_init(&b->questions.list);
 	list_init(&b->held.list);
 	network_close_ceiling(b);
+	approvals_init(b);
 	links_init(b);
 	keys_init(b);
 	storage_init(b);
@@ -268,6 +275,7 @@ void broker_done(struct broker *b)
 	list_for_each(struct sandbox, s, &b->sandboxes)
 		sandbox_free(s);
 	standings_done(b);
+	approvals_done(b);
 	fairness_done(b);
 	policies_free(b->policies);
 	b->policies = NULL;

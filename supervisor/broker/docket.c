@@ -111,8 +111,9 @@ struct matter *docket_add(struct docket *d, const char *node_name, const struct 
 	hex_encode(stpcpy(a.id, node_name), random, sizeof(random));
 	a.asked_ms = MAX(realtime_ms(), d->last_asked_ms + 1);
 
-	struct matter *matter =
-		wire_encode(approval_fields, &a, &bytes) < 0 ? NULL : matter_new(buf_span(&bytes));
+	struct matter *matter = wire_encode(approval_fields, &a, &bytes) < 0 ?
+					NULL :
+					matter_new(buf_span(&bytes));
 
 	if (!matter) {
 		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");

@@ -1,5 +1,6 @@
 #include "supervisor/broker/erase.h"
 
+#include "supervisor/broker/approvals.h"
 #include "supervisor/broker/builds.h"
 #include "supervisor/broker/change.h"
 #include "supervisor/broker/life.h"
@@ -160,6 +161,7 @@ static void stop_work(struct broker *b, const char *tenant)
 	builds_erase(b, tenant);
 	minting_erase(b, tenant);
 	queue_refuse_tenant(b, tenant, &erased);
+	approvals_drop_tenant(b, tenant);
 	for (struct pending *p; (p = first_pending(b, tenant));) {
 		tell_refusal(b, p->id, &erased);
 		pending_cancel(b, p->id);

@@ -17,7 +17,7 @@ struct waiter {
 
 void lobby_init(struct lobby *l)
 {
-	*l = (struct lobby){ .stirred = false };
+	*l = (struct lobby){ .due_ms = NEVER };
 	list_init(&l->waiters);
 }
 
@@ -49,9 +49,10 @@ static bool has_room(const struct lobby *l, const char *tenant, size_t len,
 		own_bytes += is_own ? w->len : 0;
 	}
 	if (own_count > TENANT_WAITERS_MAX || own_bytes > TENANT_WAITER_BYTES_MAX)
-		return refuse(obstacle, REFUSED_BUSY,
-			      "at most %d of a tenant's requests, of %llu MiB in all, wait for approval",
-			      TENANT_WAITERS_MAX, TENANT_WAITER_BYTES_MAX / MIB);
+		return refuse(
+			obstacle, REFUSED_BUSY,
+			"at most %d of a tenant's requests, of %llu MiB in all, wait for approval",
+			TENANT_WAITERS_MAX, TENANT_WAITER_BYTES_MAX / MIB);
 	return (count <= NODE_WAITERS_MAX && bytes <= NODE_WAITER_BYTES_MAX) ||
 	       refuse(obstacle, REFUSED_BUSY,
 		      "at most %d of a node's requests, of %llu MiB in all, wait for approval",
@@ -105,7 +106,8 @@ bool lobby_wake(struct lobby *l, const char *approval, const struct refusal *fai
 	list_for_each(struct waiter, w, &l->waiters) {
 		if (w == l->replayed || (approval && strcmp(w->approval, approval) != 0))
 			continue;
-		any = w->woken = l->stirred = true;
+		any = w->woken = true;
+		l->due_ms = 0;
 		if (failure) {
 			w->failed = true;
 			w->failure = *failure;
@@ -128,21 +130,23 @@ bool lobby_has_failed(const struct lobby *l, const struct broker_msg *m,
 
 static struct waiter *first_ready(struct broker *b, struct lobby *l)
 {
-	l->stirred = false;
+	l->due_ms = NEVER;
 	list_for_each(struct waiter, w, &l->waiters) {
-		l->stirred |= w->woken;
-		if (w->woken && answer_has_room(b, w->pending.id))
+		if (!w->woken)
+			continue;
+		l->due_ms = monotonic_ms() + ROOM_AGAIN_MS;
+		if (answer_has_room(b, w->pending.id))
 			return w;
 	}
 	return NULL;
 }
 
 /* An answer may cancel any of the others, so this looks from the front each time. */
-uint64_t lobby_replay(struct broker *b, struct lobby *l)
+void lobby_replay(struct broker *b, struct lobby *l)
 {
 	static struct broker_msg m;
 
-	for (struct waiter *w; l->stirred && (w = first_ready(b, l));) {
+	for (struct waiter *w; l->due_ms != NEVER && (w = first_ready(b, l));) {
 		w->woken = w->again = false;
 		pending_remove(&w->pending);
 		l->replayed = w;
@@ -154,5 +158,4 @@ uint64_t lobby_replay(struct broker *b, struct lobby *l)
 		else
 			forget(w);
 	}
-	return l->stirred ? monotonic_ms() + ROOM_AGAIN_MS : NEVER;
 }

@@ -11,7 +11,7 @@
 struct lobby {
 	struct list waiters;	 /* oldest first */
 	struct waiter *replayed; /* the one that is being asked again */
-	bool stirred;
+	uint64_t due_ms;	 /* for the next replay */
 };
 
 void lobby_init(struct lobby *l);
@@ -31,5 +31,4 @@ bool lobby_wake(struct lobby *l, const char *approval, const struct refusal *fai
 /* Whether the question in hand is one that is to be refused. */
 bool lobby_has_failed(const struct lobby *l, const struct broker_msg *m,
 		      char approval[APPROVAL_ID_SIZE], struct refusal *obstacle);
-/* Returns when it is next due. */
-uint64_t lobby_replay(struct broker *b, struct lobby *l);
+void lobby_replay(struct broker *b, struct lobby *l);

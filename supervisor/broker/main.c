@@ -9,6 +9,7 @@
 #include "lib/confine.h"
 #include "lib/json_bytes.h"
 #include "lib/log.h"
+#include "supervisor/broker/approvals.h"
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/keys.h"
 #include "supervisor/broker/links.h"
@@ -187,6 +188,7 @@ int main(int argc, char **argv)
 	broker.policies = policies_open(state_dir);
 	broker.broken |= !broker.policies;
 	keys_load(&broker);
+	approvals_load(&broker);
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		serve(&broker, wait_ms);

@@ -4,6 +4,7 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "supervisor/broker/admission.h"
+#include "supervisor/broker/approvals.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/queue.h"
@@ -86,6 +87,7 @@ void standing_leave(struct broker *b, struct standing *s)
 	if (!s || !s->serial)
 		return;
 	s->serial = 0;
+	approvals_drop_sandbox(b, s->sandbox);
 	b->lives.bereft |= s->is_parent;
 	make_room(b, s);
 	standing_drop(&s);
@@ -143,6 +145,7 @@ void standings_review(struct broker *b, const char *tenant)
 		if (!tenant || sandbox_belongs(s, tenant))
 			life_review(b, s);
 	queue_review_standings(b);
+	approvals_review(b);
 	b->fairness.freed = true;
 	links_refresh(b, NULL);
 }

@@ -35,6 +35,7 @@ void tell_gateway(struct broker *b, const struct broker_msg *m, const struct cha
 	to->await_room |= m->type == BROKER_SANDBOX || m->type == BROKER_PAGE;
 	to->await_room |= m->type == BROKER_SECRETS || m->type == BROKER_STORED;
 	to->await_room |= m->type == BROKER_TEMPLATES || m->type == BROKER_BUILD;
+	to->await_room |= m->type == BROKER_REPLY;
 	if (r < 0 && r != -EPIPE) {
 		log_line("write to the gateway: %s", strerror(-r));
 		b->broken = true;
