@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/log.h"
+#include "lib/policy/judge.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
@@ -280,6 +281,14 @@ void problem_of_refusal(struct problem *problem, const struct broker_msg *m)
 	problem->retry_after_s = m->refusal.retry_after_s;
 }
 
+static void hold(struct ask *ask, const struct broker_msg *m)
+{
+	ask->deadline_ms = uv_now(broker.timer.loop) + patience_ms(ask) +
+			   MIN(m->held.left_ms, APPROVAL_TIMEOUT_MAX_MS);
+	if (ask->held)
+		ask->held(ask, m);
+}
+
 static void deliver(struct ask *ask, const struct broker_msg *m, struct channel_fds *fds)
 {
 	struct answer_form form = answer_to(ask);
@@ -306,7 +315,9 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 	/* An answer with no asker crossed a cancellation. Closing its lease ends the sandbox. */
 	struct ask *ask = r == 0 ? find(m.id) : NULL;
 
-	if (ask)
+	if (ask && m.type == BROKER_HELD)
+		hold(ask, &m);
+	else if (ask)
 		deliver(ask, &m, &fds);
 	else if (r == 0 && m.type == BROKER_GUEST && m.peer.guest[0] && fds.count == 1)
 		conn_open_guest(poll->loop, take_fd(&fds.fd[0]), &m.peer, route_request);

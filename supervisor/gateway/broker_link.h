@@ -32,6 +32,8 @@ struct ask {
 	/* The answer is of the type that the question calls for. Descriptors not taken are closed. */
 	void (*answered)(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds);
 	void (*refused)(struct ask *ask, const struct problem *problem);
+	/* Unless NULL: it waits for an approver, and one of those two is still to come. */
+	void (*held)(struct ask *ask, const struct broker_msg *notice);
 
 	struct list node;
 	uint64_t id; /* 0 unless it awaits an answer */

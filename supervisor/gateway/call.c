@@ -246,6 +246,16 @@ static void on_refused(struct ask *ask, const struct problem *problem)
 	settle(c);
 }
 
+static void on_held(struct ask *ask, const struct broker_msg *notice)
+{
+	struct call *c = container_of(ask, struct call, ask);
+
+	conn_send_held(c->visit.conn, notice->held.approval, notice->held.left_ms);
+	if (c->kind->held)
+		c->kind->held(c, notice);
+	settle(c);
+}
+
 void call_ask(struct call *c)
 {
 	struct problem problem;
@@ -371,7 +381,10 @@ void call_start(const struct visit *v, const struct call_kind *kind)
 	*c = (struct call){
 		.visit = *v,
 		.for_guest = conn_is_guest(v->conn),
-		.ask = { .peer = v->peer, .answered = on_answered, .refused = on_refused },
+		.ask = { .peer = v->peer,
+			 .answered = on_answered,
+			 .refused = on_refused,
+			 .held = on_held },
 		.use.pass = v->pass,
 		.to_agent = BUF_INIT(TO_AGENT_MAX),
 		.kind = kind,

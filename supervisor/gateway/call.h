@@ -35,6 +35,8 @@ struct call_kind {
 	void (*granted)(struct call *c, const struct broker_msg *answer, struct channel_fds *fds);
 	/* It has said no, and this ends the call in place of call_fail(). */
 	void (*refused)(struct call *c, const struct problem *problem);
+	/* It has said BROKER_HELD. A kind with a timer() has to allow for the wait. */
+	void (*held)(struct call *c, const struct broker_msg *notice);
 	/* Any frame of the agent's but FAILED, which ends the call with its problem. Trust none. */
 	void (*heard)(struct call *c, const struct agent_msg *m);
 	/* The agent has said FAILED, and this ends the call in place of call_fail(). */

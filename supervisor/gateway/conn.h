@@ -63,6 +63,8 @@ void conn_pause_body(struct conn *c, bool paused);
  * the connection may put spaces of its own. A reply that does not keep to its length is cut short.
  */
 void conn_send(struct conn *c, const struct http_reply *head, struct span bytes, bool last);
+/* An interim reply, for a client that has asked for it: the request waits for an approver. */
+void conn_send_held(struct conn *c, const char *approval, uint64_t left_ms);
 /* A whole reply. */
 void conn_send_json(struct conn *c, const json_t *value);
 /*

@@ -1,6 +1,8 @@
 /* What a connection sends: the framing of a reply, and its end. */
+#include <stdio.h>
 #include <sys/socket.h>
 
+#include "lib/held_notice.h"
 #include "supervisor/gateway/conn_state.h"
 #include "supervisor/gateway/connect.h"
 
@@ -110,6 +112,22 @@ void conn_send(struct conn *c, const struct http_reply *head, struct span bytes,
 			conn_close_gracefully(c);
 		c->x = (struct exchange){ 0 };
 	}
+	conn_flush(c);
+	conn_arm(c);
+}
+
+/* Many clients take any interim reply but 100 for the final one. */
+void conn_send_held(struct conn *c, const char *approval, uint64_t left_ms)
+{
+	char text[256];
+
+	if (c->x.replying || c->x.legacy || c->state != CONN_EXCHANGE ||
+	    !http_lists(&c->parser.request, "Prefer", HELD_PREFERENCE))
+		return;
+	snprintf(text, sizeof(text),
+		 "HTTP/1.1 102 Processing\r\n" HELD_HEADER ": %s" HELD_LEFT "%llu\r\n\r\n",
+		 approval, (unsigned long long)left_ms);
+	conn_queue(c, span_text(text));
 	conn_flush(c);
 	conn_arm(c);
 }

@@ -10,6 +10,7 @@
 
 #define KEEPALIVE_DEFAULT_S 50
 #define KEEPALIVE_MAX_S 86400
+#define HELD_NOTICE_MS 2000
 /* About what jansson needs for a short string, and for an object's member. */
 #define VALUE_BYTES 128
 #define LIST_HELD_MAX (2 * CALL_REPLY_MAX)
@@ -20,6 +21,7 @@ struct process_call {
 	uint64_t deadline_ms;  /* the client's, or NEVER */
 	uint64_t keepalive_ms; /* between events */
 	uint64_t quiet_ms;     /* when the silence will have lasted that long, or too long */
+	char approval[APPROVAL_ID_SIZE]; /* that it waits for, or empty */
 	struct process_events events;
 	json_t *items;
 	struct buf text; /* of StreamInput */
@@ -54,7 +56,12 @@ static void on_timer(struct call *c)
 	struct process_call *p = (struct process_call *)c;
 	uint64_t now_ms = monotonic_ms();
 
-	if (now_ms >= p->deadline_ms) {
+	if (now_ms >= p->deadline_ms && p->approval[0]) {
+		call_refuse(c, PROBLEM_NOT_APPROVED,
+			    "the approval %s is still pending at the request's timeout of %llu ms; "
+			    "send the same request again to wait on, or give it a longer timeout",
+			    p->approval, (unsigned long long)p->request.timeout_ms);
+	} else if (now_ms >= p->deadline_ms) {
 		refuse_late(p);
 	} else if (now_ms < p->quiet_ms) {
 		allow_silence(p, p->quiet_ms - now_ms);
@@ -68,6 +75,38 @@ static void on_timer(struct call *c)
 		call_refuse(c, PROBLEM_SANDBOX_FAILED, "the operation made no progress for %u ms",
 			    limits.agent_ms);
 	}
+}
+
+/* The agent kills the command at its timeout, and the client should hear of that after it. */
+static void start_clock(struct process_call *p)
+{
+	p->deadline_ms = p->request.timeout_ms ? monotonic_ms() + p->request.timeout_ms : NEVER;
+	if (p->request.method == METHOD_START && p->deadline_ms != NEVER)
+		p->deadline_ms += limits.overdue_ms;
+	allow_silence(p, limits.agent_ms);
+}
+
+/* The SDKs hang up at their timeout, so they are told a little sooner what they were waiting for. */
+static void on_held(struct call *c, const struct broker_msg *notice)
+{
+	struct process_call *p = (struct process_call *)c;
+
+	if (p->deadline_ms != NEVER && !p->approval[0])
+		p->deadline_ms -= (p->request.method == METHOD_START ? limits.overdue_ms : 0) +
+				  MIN(p->request.timeout_ms / 4, HELD_NOTICE_MS);
+	memcpy(p->approval, notice->held.approval, sizeof(p->approval));
+	allow_silence(p, notice->held.left_ms + limits.storage_ms);
+}
+
+static void on_granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)
+{
+	struct process_call *p = (struct process_call *)c;
+
+	(void)answer;
+	(void)fds;
+	if (p->approval[0])
+		start_clock(p);
+	p->approval[0] = '\0';
 }
 
 static int read_head(struct process_call *p, struct problem *problem)
@@ -85,11 +124,7 @@ static int read_head(struct process_call *p, struct problem *problem)
 			  problem) < 0)
 		return -EINVAL;
 	p->keepalive_ms = 1000 * (keepalive_s ?: KEEPALIVE_DEFAULT_S);
-	p->deadline_ms = p->request.timeout_ms ? monotonic_ms() + p->request.timeout_ms : NEVER;
-	/* The agent kills the command at its timeout, and the client should hear of that after it. */
-	if (p->request.method == METHOD_START && p->deadline_ms != NEVER)
-		p->deadline_ms += limits.overdue_ms;
-	allow_silence(p, limits.agent_ms);
+	start_clock(p);
 	return 0;
 }
 
@@ -211,8 +246,9 @@ static void take_messages(struct call *c, struct span bytes, bool last)
 
 static void route_process(const struct visit *v)
 {
-#define COMMON \
-	.size = sizeof(struct process_call), .begin = begin, .timer = on_timer, .done = on_done
+#define COMMON                                                                      \
+	.size = sizeof(struct process_call), .begin = begin, .granted = on_granted, \
+	.held = on_held, .timer = on_timer, .done = on_done
 	static const struct call_kind events = { COMMON, .json_max = PROCESS_BODY_MAX,
 						 .heard = hear_event };
 	static const struct call_kind control = { COMMON, .json_max = PROCESS_BODY_MAX,

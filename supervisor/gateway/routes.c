@@ -35,7 +35,7 @@ static const struct route
 		policy_routes,	      secret_routes, network_routes,
 		save_routes,	      volume_routes, template_routes,
 		template_list_routes, build_routes,  upload_routes,
-		key_routes,	      plan_routes,
+		key_routes,	      plan_routes,   approval_routes,
 	};
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])

@@ -35,6 +35,7 @@ struct route {
 conn_route_fn route_request;
 
 /* Each of these tables ends with an empty route, and stands beside the code that it names. */
+extern const struct route approval_routes[];
 extern const struct route file_routes[];
 extern const struct route port_routes[];
 extern const struct route report_routes[], audit_routes[];

@@ -394,6 +394,13 @@ static void on_refused(struct ask *ask, const struct problem *problem)
 	settle(run);
 }
 
+static void on_held(struct ask *ask, const struct broker_msg *notice)
+{
+	struct run *run = container_of(ask, struct run, ask);
+
+	conn_send_held(run->conn, notice->held.approval, notice->held.left_ms);
+}
+
 static int ask_broker(struct run *run, struct problem *problem)
 {
 	account(run);
@@ -509,7 +516,8 @@ void route_run(const struct visit *v)
 			 .command = run->input.request.command,
 			 .mounts = &run->input.request.mounts,
 			 .answered = on_granted,
-			 .refused = on_refused },
+			 .refused = on_refused,
+			 .held = on_held },
 		.conn = c,
 		.reply_by_lines = kind == RUN_ATTACH || http_lists(request, "Accept", HTTP_NDJSON),
 		.agent = -1,
