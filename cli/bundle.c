@@ -1,6 +1,7 @@
 #include "cli/bundle.h"
 
 #include "cli/text.h"
+#include "lib/config/node_config.h"
 
 #define INDENT "  "
 #define KEY_LABEL "PRIVATE KEY-----"
@@ -33,4 +34,36 @@ void bundle_section(FILE *out, const char *title, struct span text)
 			text = from(text, text.data + 1);
 	}
 	text_put_lines(out, INDENT, text);
+}
+
+/* Returns false unless it was there. A secret that YAML spells in some other way is not. */
+static bool blot_out(struct buf *text, const char *secret)
+{
+	bool found = false;
+
+	for (uint8_t *at = text->data;
+	     (at = memmem(at, text->data + text->len - at, secret, strlen(secret)));
+	     at += strlen(secret)) {
+		memset(at, '*', strlen(secret));
+		found = true;
+	}
+	return found;
+}
+
+void bundle_config(FILE *out, struct span text)
+{
+	static struct node_config config;
+	static struct config_mistakes mistakes;
+	cleanup_buf struct buf copy = BUF_INIT(CONFIG_BYTES_MAX);
+	const struct herald_config *webhook = &config.heralds[HERALD_WEBHOOK];
+
+	mistakes.count = 0;
+	node_config_read(text, &config, &mistakes);
+	if (webhook->secret[0] && buf_put(&copy, text.data, text.len) == 0 &&
+	    blot_out(&copy, webhook->secret) &&
+	    (!webhook->path[1] || blot_out(&copy, webhook->path + 1)))
+		text = buf_span(&copy);
+	else if (webhook->wanted || (mistakes.count > 0 && find(text, "secret")))
+		text = span_text("[it is left out, as it may hold the webhook's secret]");
+	bundle_section(out, "configuration", text);
 }

@@ -10,3 +10,5 @@
  * harmless, and any private key in PEM form is left out.
  */
 void bundle_section(FILE *out, const char *title, struct span text);
+/* The same for the node's configuration, without its webhook's secret or path. */
+void bundle_config(FILE *out, struct span text);

@@ -16,7 +16,7 @@ static void put_node(FILE *out, json_t *answer)
 
 static void put_config(FILE *out, json_t *answer)
 {
-	bundle_section(out, "configuration", json_span(json_object_get(answer, "config")));
+	bundle_config(out, json_span(json_object_get(answer, "config")));
 }
 
 static void put_files(FILE *out, json_t *answer)

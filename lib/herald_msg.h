@@ -15,11 +15,13 @@
 #define HERALD_KEY_MAX 64
 #define HERALD_ORDER_MAX (HERALD_CA_MAX + 4 * KIB)
 
+/* The audit log, in its working directory. */
+#define HERALD_LOG_DIR "audit"
+
 /* After SERVICE_FD_CORE, which it does not use. */
 enum herald_fd {
 	HERALD_FD_ORDER = 4, /* sealed */
 	HERALD_FD_ROOTS,
-	HERALD_FD_LOG,	    /* the audit log's directory */
 	HERALD_FD_BOOKMARK, /* its own file, which may be empty */
 };
 

@@ -21,7 +21,7 @@ static const struct syscall_rule rules[] = {
 };
 
 static int make(struct plan *plan, struct buf *ceiling, struct buf *storage,
-		const struct machine *machine, struct error *err)
+		struct buf heralds[HERALDS], const struct machine *machine, struct error *err)
 {
 	static struct node_config config;
 	static struct catalog catalog;
@@ -40,6 +40,11 @@ static int make(struct plan *plan, struct buf *ceiling, struct buf *storage,
 	r = storage_config_encode(&config.storage, storage);
 	if (r < 0)
 		return fail(err, r, "encode the storage section: %s", strerror(-r));
+	for (size_t i = 0; i < HERALDS; i++) {
+		heralds[i] = BUF_INIT(HERALD_ORDER_MAX);
+		if ((r = herald_config_encode(&config.heralds[i], config.name, &heralds[i])) < 0)
+			return fail(err, r, "encode a herald's order: %s", strerror(-r));
+	}
 	r = catalog_load(&catalog, ".", err);
 	return r ?: plan_make(plan, &config, &catalog, machine, err);
 }
@@ -47,6 +52,7 @@ static int make(struct plan *plan, struct buf *ceiling, struct buf *storage,
 int main(int argc, char **argv)
 {
 	static struct plan plan;
+	static struct buf heralds[HERALDS];
 	cleanup_buf struct buf encoded = BUF_INIT(PLAN_MAX), ceiling = BUF_INIT(CEILING_BYTES_MAX);
 	cleanup_buf struct buf scripts = BUF_INIT(PLAN_MAX), storage = BUF_INIT(STORAGE_RULES_MAX);
 	uint64_t memory_bytes, cpus;
@@ -62,11 +68,14 @@ int main(int argc, char **argv)
 		log_line("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	if (make(&plan, &ceiling, &storage, &(struct machine){ memory_bytes, cpus }, &err) < 0 ||
+	if (make(&plan, &ceiling, &storage, heralds, &(struct machine){ memory_bytes, cpus },
+		 &err) < 0 ||
 	    (argc == 4 && plan_add_trust(&plan, span_text(argv[3]), &scripts, &err) < 0))
 		memcpy(plan.problem, err.text, sizeof(plan.problem));
 	plan.ceiling = buf_span(&ceiling);
 	plan.storage = buf_span(&storage);
+	for (size_t i = 0; i < HERALDS; i++)
+		plan.heralds[i] = buf_span(&heralds[i]);
 
 	int r = wire_encode(plan_fields, &plan, &encoded);
 

@@ -127,6 +127,13 @@ void node_config_check(struct span text, struct node_config *config,
 		config_note(mistakes, line, &err);
 	if ((line = check_pasted(text, "egress.ca", egress->ca, egress->ca_line, &err)))
 		config_note(mistakes, line, &err);
+	for (size_t i = 0; i < HERALDS; i++) {
+		const char *key = i == HERALD_SYSLOG ? "audit.syslog.ca" : "approvals.webhook.ca";
+		const struct herald_config *herald = &config->heralds[i];
+
+		if ((line = check_pasted(text, key, herald->ca, herald->ca_line, &err)))
+			config_note(mistakes, line, &err);
+	}
 }
 
 bool node_config_ca_warning(const struct node_config *config, time_t now, struct error *warning)

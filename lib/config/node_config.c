@@ -82,10 +82,10 @@ static void read_ca(const struct config_value *ca, struct node_config *config, s
 static void read_node(const struct config_value *root, struct node_config *config,
 		      struct error *err)
 {
-	static const char *const keys[] = { "name",    "ca",	    "smt",
-					    "network", "state",	    "default_template",
-					    "pool",    "templates", "egress",
-					    "storage", "gateways",  NULL };
+	static const char *const keys[] = {
+		"name",	     "ca",     "smt",	  "network",  "state", "default_template", "pool",
+		"templates", "egress", "storage", "gateways", "audit", "approvals",	   NULL
+	};
 
 	if (config_map(root, keys, err) < 0)
 		return;
@@ -97,6 +97,8 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	struct config_value egress = config_member(root, "egress");
 	struct config_value state = config_member(root, "state");
 	struct config_value storage = config_member(root, "storage");
+	struct config_value audit = config_member(root, "audit");
+	struct config_value approvals = config_member(root, "approvals");
 	struct config_value gateways = config_member(root, "gateways");
 	struct config_value preferred = config_member(root, "default_template");
 	struct config_value pool = config_member(root, "pool");
@@ -109,6 +111,8 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	egress_config_read(&egress, &config->egress);
 	state_config_read(&state, &config->state);
 	storage_config_read(&storage, &config->storage);
+	syslog_config_read(&audit, &config->heralds[HERALD_SYSLOG]);
+	webhook_config_read(&approvals, &config->heralds[HERALD_WEBHOOK]);
 	config_number(&gateways, UNITS_COUNT, 1, GATEWAYS_MAX, &config->gateways, err);
 	config->default_template_line = preferred.line;
 	config_name(&preferred, TEMPLATE_NAME_EXTRA, config->default_template,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/config/egress.h"
+#include "lib/config/herald.h"
 #include "lib/config/network.h"
 #include "lib/config/sizing.h"
 #include "lib/config/state.h"
@@ -28,6 +29,7 @@ struct node_config {
 	struct egress_config egress;
 	struct state_config state;
 	struct storage_rules storage;
+	struct herald_config heralds[HERALDS];
 	struct setting gateways; /* its default depends on the machine, and is 0 here */
 	char default_template[TEMPLATE_NAME_SIZE];
 	uint32_t default_template_line;

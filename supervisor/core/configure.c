@@ -14,6 +14,7 @@
 #include "supervisor/core/core.h"
 #include "supervisor/core/files.h"
 #include "supervisor/core/gateways.h"
+#include "supervisor/core/heralds.h"
 
 #define NETWORK_WAIT_MS 30000
 /* A mount that takes longer is a move, or a bad disk, and operators must be able to look. */
@@ -177,6 +178,9 @@ static void on_planned(struct job *ended, struct buf *output, const struct error
 	else if (running.config.mode != CONFIG_TRY && planned->plan.storage.len > 0 &&
 		 set_rules(CORE_STORAGE, &storage, planned->plan.storage) < 0)
 		finish("the storage section cannot be handed to the broker");
+	else if (running.config.mode != CONFIG_TRY && planned->plan.ceiling.len > 0 &&
+		 heralds_order(planned->plan.heralds) < 0)
+		finish("there is no memory for the audit and approvals sections");
 	else if (planned->plan.problem[0])
 		finish(planned->plan.problem);
 	else if (templates_have_room(&core.pool.templates, &planned->plan, &problem) < 0 ||

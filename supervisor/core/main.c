@@ -17,6 +17,7 @@
 #include "supervisor/core/depot.h"
 #include "supervisor/core/files.h"
 #include "supervisor/core/gateways.h"
+#include "supervisor/core/heralds.h"
 #include "supervisor/core/services.h"
 #include "supervisor/core/shutdown.h"
 #include "supervisor/core/status.h"
@@ -32,6 +33,7 @@ static int bring_up(struct error *err)
 	machine_spare_first_cpu();
 	services_init();
 	depot_init();
+	heralds_init();
 	if ((r = cgroup_init(err)) < 0 || (r = gateways_init(err)) < 0 ||
 	    (r = files_init_passing(err)) < 0 ||
 	    (r = pool_init(&core.pool, system_open_kvm(&core.no_kvm), &core.broker, err)) < 0 ||
@@ -66,6 +68,7 @@ static _Noreturn void supervise(void)
 		for (size_t i = 0; i < ARRAY_LEN(services); i++)
 			sooner(&next_ms, service_tend(services[i], now_ms));
 		sooner(&next_ms, gateways_tend(now_ms));
+		sooner(&next_ms, heralds_tend(now_ms));
 		sooner(&next_ms, status_watch_disk(now_ms));
 		status_tend();
 		sooner(&next_ms, cache_tend(now_ms));

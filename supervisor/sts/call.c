@@ -17,15 +17,21 @@ static int await_peer(struct tls *t, int fd, uint64_t deadline_ms, struct error 
 	return r;
 }
 
-static int converse(struct tls *t, int fd, const char *text, uint64_t deadline_ms,
-		    struct answer *answer, struct error *err)
+int call_shake_hands(struct tls *t, int fd, uint64_t deadline_ms, struct error *err)
 {
 	int r;
 
 	while ((r = tls_handshake(t, err)) == -EAGAIN)
 		if ((r = await_peer(t, fd, deadline_ms, err)) < 0)
 			return r;
-	r = r ?: tls_write(t, span_text(text), err);
+	return r;
+}
+
+static int converse(struct tls *t, int fd, const char *text, uint64_t deadline_ms,
+		    struct answer *answer, struct error *err)
+{
+	int r = call_shake_hands(t, fd, deadline_ms, err) ?: tls_write(t, span_text(text), err);
+
 	while (r == 0 && !answer->complete) {
 		uint8_t bytes[4096];
 		ssize_t len = tls_read(t, bytes, sizeof(bytes), err);
@@ -38,7 +44,7 @@ static int converse(struct tls *t, int fd, const char *text, uint64_t deadline_m
 	return r;
 }
 
-static int connect_any(const struct aws_endpoint *endpoint, uint64_t deadline_ms, struct error *err)
+int call_connect(const struct aws_endpoint *endpoint, uint64_t deadline_ms, struct error *err)
 {
 	struct addrinfo *all;
 	int fd = getaddrinfo(endpoint->host, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
@@ -63,7 +69,7 @@ static int connect_any(const struct aws_endpoint *endpoint, uint64_t deadline_ms
 int call(const struct aws_endpoint *endpoint, struct tls_config *config, const char *text,
 	 uint64_t deadline_ms, struct answer *answer, struct error *err)
 {
-	cleanup_close int fd = connect_any(endpoint, deadline_ms, err);
+	cleanup_close int fd = call_connect(endpoint, deadline_ms, err);
 	struct tls *t = NULL;
 
 	if (fd < 0)

@@ -1,45 +1,16 @@
 /*
  * kiln-sts: assumes one role for one sandbox, as lib/aws/role_msg.h lays out, and exits. It reaches
  * only the hosts that the configuration names, and reads nothing that a guest wrote. Its root holds
- * the node's resolv.conf.
+ * the node's resolv.conf. With an argument it is a herald instead: see herald.h.
  */
-#include <fcntl.h>
-#include <sys/socket.h>
-
 #include "lib/channel.h"
-#include "lib/confine.h"
 #include "lib/json_bytes.h"
 #include "lib/sealed.h"
 #include "supervisor/sts/assume.h"
+#include "supervisor/sts/herald.h"
+#include "supervisor/sts/syscalls.h"
 
-static const struct syscall_rule sts_syscalls[] = {
-	ALLOW_HEAP,
-	ALLOW(clock_gettime),
-	ALLOW(exit_group),
-	ALLOW(getpid),
-	ALLOW(getrandom),
-	ALLOW(restart_syscall),
-	/* The request and the answer. */
-	ALLOW(pread64),
-	ALLOW(sendmsg),
-	/* The servers. */
-	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET),
-	ALLOW_IF(socket, 0, UINT32_MAX, AF_INET6),
-	ALLOW(close),
-	ALLOW(connect),
-	ALLOW(getsockopt),
-	ALLOW(poll),
-	ALLOW(read),
-	ALLOW(sendto),
-	/* getaddrinfo(). */
-	ALLOW_IF(open, 1, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY),
-	ALLOW_IF(fcntl, 1, UINT32_MAX, F_SETFD),
-	ALLOW(bind),
-	ALLOW(getsockname),
-	ALLOW(readv),
-	ALLOW(recvmsg),
-	ALLOW(setsockopt),
-};
+static const struct syscall_rule sts_syscalls[] = { CALLER_SYSCALLS };
 
 static int serve(struct role_answer *answer, struct error *err)
 {
@@ -65,11 +36,13 @@ static int serve(struct role_answer *answer, struct error *err)
 	return r;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static struct role_answer answer;
 	struct error err;
 
+	if (argc == 2)
+		return herald_main(argv[1]);
 	if (serve(&answer, &err) < 0)
 		role_refuse(STS_FD_ANSWER, err.text);
 	else
