@@ -43,7 +43,7 @@ static int begin(struct api *api, const char *method, const char *path, const ch
 	char head[HEAD_SIZE];
 	size_t len = snprintf(head, sizeof(head),
 			      "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: kiln/" KILN_VERSION
-			      "\r\n%s%s\r\n",
+			      "\r\nPrefer: " HELD_PREFERENCE "\r\n%s%s\r\n",
 			      method, path, strstr(api->endpoint->url, "//") + 2, asking ?: "",
 			      headers);
 	int r = 0;
@@ -61,7 +61,7 @@ static int begin(struct api *api, const char *method, const char *path, const ch
 	r = r ?: tls_write(api->connection.tls, span_text(head), err);
 	api->sent = r == 0;
 	api->body_open = strstr(headers, CHUNKED);
-	api->body_left = 0;
+	api->body_left = api->held_until_ms = 0;
 	return r;
 }
 
@@ -155,6 +155,25 @@ int api_send_line(struct api *api, const json_t *value, struct error *err)
 	return put_line(&line, value, err) ?: api_send(api, buf_span(&line), err);
 }
 
+static int feed(struct api *api, struct span bytes, struct error *err)
+{
+	const struct reply *reply = &api->reply;
+	char before[APPROVAL_ID_SIZE];
+
+	memcpy(before, reply->approval, sizeof(before));
+
+	int r = reply_feed(&api->reply, bytes, err);
+
+	if (strcmp(before, reply->approval) != 0) {
+		api->held_until_ms = monotonic_ms() + reply->held_ms + API_SANDBOX_MS;
+		say("waiting up to %s for an approver to run `kiln approve %s`",
+		    text_duration((long long)(reply->held_ms + 999) / 1000).text, reply->approval);
+	}
+	if (reply->in_body)
+		api->held_until_ms = 0;
+	return r;
+}
+
 static int receive(struct api *api, struct error *err)
 {
 	uint8_t data[TLS_RECORD_BYTES];
@@ -166,7 +185,7 @@ static int receive(struct api *api, struct error *err)
 	if (n == 0 && !answered)
 		n = fail(err, -ECONNRESET, "it closed the connection");
 	if (n >= 0)
-		return reply_feed(&api->reply, span_of(data, n), err);
+		return feed(api, span_of(data, n), err);
 	if (!answered)
 		return connection_explain(&api->connection, (int)n, err);
 	return fail(err, (int)n, "lost the connection to %s: %s", api->endpoint->url, err->text);
@@ -189,7 +208,7 @@ int api_step(struct api *api, struct pollfd *watched, size_t count, int wait_ms,
 		return 0;
 	if (ready < 0)
 		return fail(err, -errno, "cannot wait for the node: %m");
-	if (ready == 0 && !pending)
+	if (ready == 0 && !pending && monotonic_ms() >= api->held_until_ms)
 		return fail(err, -ETIMEDOUT, "%s has stopped answering", api->endpoint->url);
 	for (size_t i = 0; i < count; i++)
 		watched[i] = all[1 + i];
@@ -213,6 +232,8 @@ int api_ask(struct api *api, const char *method, const char *path, const json_t 
 	r = r ?: begin(api, method, path, headers, MIN(wait_ms, API_WAIT_MS), err);
 	r = r ?: tls_write(api->connection.tls, buf_span(&text), err);
 	while (r == 0 && !api->reply.complete) {
+		end_ms = MAX(end_ms, api->held_until_ms);
+
 		uint64_t now_ms = MIN(monotonic_ms(), end_ms);
 
 		r = api_step(api, NULL, 0, (int)(end_ms - now_ms), err);

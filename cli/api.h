@@ -23,7 +23,8 @@ struct api {
 	struct connection connection;
 	bool sent; /* the head of the latest request, so the node may have acted on it */
 	bool body_open;
-	uint64_t body_left; /* of one whose length was stated */
+	uint64_t body_left;	/* of one whose length was stated */
+	uint64_t held_until_ms; /* while the request waits for an approver, silence is no fault */
 	struct reply reply;
 };
 

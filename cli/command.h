@@ -54,6 +54,8 @@ extern const struct command command_template_add, command_template_build, comman
 	command_template_ls, command_template_rm, command_template_set, command_template_show,
 	command_template_tag, command_template_untag;
 
+extern const struct command command_approvals, command_approve, command_deny;
+
 extern const struct command command_bench;
 
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */

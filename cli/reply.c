@@ -1,6 +1,9 @@
 #include "cli/reply.h"
 
+#include <stdio.h>
+
 #include "lib/agent_msg.h"
+#include "lib/approval_msg.h"
 
 #define HEAD_MAX (64 * KIB)
 #define DOCUMENT_MAX (33 * MIB)
@@ -79,6 +82,35 @@ static int end_document(struct reply *reply)
 		    status);
 }
 
+/* Such a reply has only the one header. */
+static int on_header_value(llhttp_t *parser, const char *at, size_t len)
+{
+	struct reply *reply = parser->data;
+	size_t used = strlen(reply->notice);
+
+	if (parser->status_code == HTTP_STATUS_PROCESSING)
+		snprintf(reply->notice + used, sizeof(reply->notice) - used, "%.*s", (int)len, at);
+	return 0;
+}
+
+static void end_interim(struct reply *reply)
+{
+	char *left = strstr(reply->notice, HELD_LEFT);
+
+	if (left) {
+		*left = '\0';
+		if (approval_id_is_sound(reply->notice)) {
+			memcpy(reply->approval, reply->notice, sizeof(reply->approval));
+			reply->held_ms = MIN(strtoull(left + strlen(HELD_LEFT), NULL, 10),
+					     APPROVAL_TIMEOUT_MAX_MS);
+		}
+	}
+	reply->notice[0] = '\0';
+	/* While a body is held back with its request, the node sends one of these each second. */
+	if (reply->approval[0])
+		reply->head_bytes = 0;
+}
+
 static int on_headers_complete(llhttp_t *parser)
 {
 	struct reply *reply = parser->data;
@@ -119,8 +151,10 @@ static int on_message_complete(llhttp_t *parser)
 {
 	struct reply *reply = parser->data;
 
-	if (!reply->in_body)
+	if (!reply->in_body) {
+		end_interim(reply);
 		return 0;
+	}
 	reply->failure = streams(reply) ? end_line(reply) : end_document(reply);
 	reply->complete = true;
 	reply->keeps_connection = llhttp_should_keep_alive(parser);
@@ -130,6 +164,7 @@ static int on_message_complete(llhttp_t *parser)
 void reply_init(struct reply *reply, reply_event_fn *on_event, void *context)
 {
 	static const llhttp_settings_t settings = {
+		.on_header_value = on_header_value,
 		.on_headers_complete = on_headers_complete,
 		.on_body = on_body,
 		.on_message_complete = on_message_complete,

@@ -3,7 +3,9 @@
 
 #include <llhttp.h>
 
+#include "lib/broker_msg.h"
 #include "lib/error.h"
+#include "lib/held_notice.h"
 #include "lib/json_bytes.h"
 
 /* Takes one line of a streamed reply, borrowed. A negative result ends the reply with that error. */
@@ -18,6 +20,10 @@ struct reply {
 	void *context;
 	struct buf pending; /* the body, or the line so far */
 	size_t head_bytes;
+	/* From the last interim reply which said that the request waits for an approver. */
+	char notice[96];
+	char approval[APPROVAL_ID_SIZE]; /* empty if there was none */
+	uint64_t held_ms;
 	bool in_body;
 	bool complete;
 	bool keeps_connection; /* once complete */
