@@ -798,6 +798,92 @@ paths:
       summary: Delete a secret, also from under running sandboxes
       responses: *done
 
+  /v1/policy:
+    description: Without tenant, an operator's request is for the node's policy, and another's for their tenant's.
+    parameters: [*tenant]
+    get:
+      operationId: getPolicy
+      summary: The node's policy, or a tenant's
+      responses: &storedPolicy
+        "200":
+          description: The policy
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tenant, policy, text, damaged]
+                properties:
+                  tenant: *maybeText
+                  policy: {type: [object, "null"], description: As the node has read it; null if there is none}
+                  text: {type: [string, "null"], description: As it was applied; null if it and the rules pass 59 KiB}
+                  damaged: {type: boolean, description: "Its file cannot be read, so it allows nothing"}
+        default: *error
+    put:
+      operationId: applyPolicy
+      summary: Replace it, also for the sandboxes that run
+      tags: [operator]
+      requestBody:
+        required: true
+        content: {application/yaml: {schema: {type: string, description: "The document of policy.md, in YAML or JSON"}}}
+      responses: *storedPolicy
+    delete:
+      operationId: removePolicy
+      summary: Remove it
+      tags: [operator]
+      responses: *done
+
+  /v1/policy/explain:
+    post:
+      operationId: explain
+      summary: What each level says to one action, which is not done
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              description: Any of the first three, and just one of the rest.
+              type: object
+              properties:
+                tenant: {type: string, description: For an operator}
+                sandbox: {type: string, description: Judge by the levels of this running sandbox}
+                policy: {type: [object, string], description: A further level}
+                argv: {type: array, minItems: 1, items: {type: string}}
+                script: {type: string}
+                code: {const: true}
+                terminal: {const: true}
+                stdin: {const: true}
+                port: {type: integer, minimum: 1, maximum: 65535}
+                read: {type: string}
+                write: {type: string}
+                host: {type: string, description: "[METHOD ]HOST[:PORT][/PATH]"}
+                template: {type: string}
+                secret: {type: string}
+                read_volume: {type: string}
+                write_volume: {type: string}
+      responses:
+        "200":
+          description: The strictest answer, and each level's
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [verdict, rule, levels]
+                properties:
+                  verdict: {enum: [allow, ask, deny]}
+                  rule: *maybeText
+                  action: {type: object, description: As it was judged; absent for a name}
+                  levels:
+                    type: array
+                    items:
+                      type: object
+                      required: [level, name, verdict, rule]
+                      properties:
+                        level: {enum: [node, tenant, key, sandbox]}
+                        name: *maybeText
+                        verdict: {enum: [allow, ask, deny]}
+                        rule: *maybeText
+        default: *error
+
   /v1/node/config:
     get:
       operationId: getConfig

@@ -120,6 +120,13 @@ def use_secrets(api):
     api("deleteSecret", name="described")
 
 
+def use_policies(api):
+    applied = api("applyPolicy", b"commands: {ask: [ls]}", tenant="described")
+    assert api("getPolicy", tenant="described") == applied
+    assert api("explain", {"tenant": "described", "argv": ["ls"]})["verdict"] == "ask"
+    api("removePolicy", tenant="described")
+
+
 def use_volumes(api):
     api("createVolume", {"name": "described", "size_bytes": 128 * MIB})
     pushed = api("pushVolume", stream(), name="described")
@@ -185,6 +192,7 @@ def test_every_operation_answers_as_described(node, client, other):
     api, watcher = DescribedClient(client), DescribedClient(other)
     use_the_node(api)
     use_secrets(api)
+    use_policies(api)
     use_volumes(api)
     use_templates(api)
     with Sandbox(node) as sandbox:

@@ -17,6 +17,7 @@ from bench import (
     interpreter,
     load,
     plot,
+    policy,
     power_on,
     saves,
     starts,
@@ -31,9 +32,11 @@ from harness.node import BUILD
 
 PARTS = (
     "starts steady sustained burst footprint counts base egress saves volumes density "
-    "interpreter power-on"
+    "policy interpreter power-on"
 ).split()
 ROUNDS_PER_SLOW_SAMPLE = 4
+# For telling apart what differs by a few per cent.
+FINE_SAMPLES_PER_ROUND = 5
 CONFIG = """\
 default_template: tiny
 pool: {extra_warm: 0}
@@ -121,6 +124,7 @@ def measure(options: argparse.Namespace) -> Json:
             "egress": lambda: egress.measure_egress(figures, node, internet, few),
             "saves": lambda: saves.measure_saves(figures, node, few),
             "volumes": lambda: volumes.measure_volumes(figures, node, rounds),
+            "policy": lambda: policy.measure_policy(figures, node, FINE_SAMPLES_PER_ROUND * rounds),
             "density": lambda: load.measure_density(figures, node, rounds),
             "interpreter": lambda: interpreter.measure_interpreter(figures, node, 2 * few, few),
         }

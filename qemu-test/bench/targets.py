@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 
+from bench import policy
 from bench.figures import Figures
 from bench.footprint import IDLE_S, MORE_SLOTS
 from bench.interpreter import CELLS, COLD, CREATE
@@ -98,6 +99,12 @@ def judge(figures: Figures, peers: list[str]) -> list[Json]:
         0,
     )
     target("MiB stored for an idle sandbox of 512 MiB", lambda: p50("stored_mib", IDLE), "<", 16)
+    target(
+        "a warm run with rules and audit / with neither",
+        lambda: p50(policy.MEASURE, policy.RULED) / p50(policy.MEASURE, policy.BARE),
+        "<",
+        1.05,
+    )
     for measure in CELLS:
         target(f"a new Python / the interpreter: {measure}", against_cold(measure), ">=", 20)
     for name, measure in RATES.items():
