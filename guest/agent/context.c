@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "guest/agent/login.h"
+#include "guest/agent/pinning.h"
 #include "guest/agent/trust.h"
 
 int context_path(const struct context *c, const char *path, char full[PATH_MAX], struct error *err)
@@ -194,9 +195,12 @@ int context_environment(const struct context *c, const char *extra, struct buf *
 	    (r = put_variable(&all, "LOGNAME=", a->name)) < 0 ||
 	    (r = put_variable(&all, "SHELL=", a->shell)) < 0 ||
 	    (r = buf_put(&all, trust_variables().data, trust_variables().len)) < 0 ||
-	    (extra && (r = buf_put_string(&all, extra)) < 0) ||
-	    (r = buf_put(&all, c->env.data, c->env.len)) < 0 ||
-	    (r = login_put_variable(buf_span(&c->env), &all)) < 0)
+	    (extra && (r = buf_put_string(&all, extra)) < 0))
 		return r;
-	return put_last_of_each(buf_span(&all), out);
+	if (context_is_pinned(c))
+		r = pinning_put_variables(c, &all);
+	else
+		r = buf_put(&all, c->env.data, c->env.len) ?:
+			    login_put_variable(buf_span(&c->env), &all);
+	return r ?: put_last_of_each(buf_span(&all), out);
 }

@@ -5,11 +5,14 @@
 
 #define CONTEXT_ENV_MAX (3 * AGENT_STRINGS_MAX + 16 * KIB)
 
+struct charter;
+
 struct context {
 	struct account account;
 	char cwd[PATH_MAX]; /* absolute; it exists */
 	bool cwd_for_all;   /* the template names one, so another user does not start at home */
 	struct buf env;	    /* strings: the template's, the sandbox's, then the request's */
+	const struct charter *charter; /* borrowed; NULL unless a policy sets terms */
 };
 
 #define CONTEXT_INIT ((struct context){ .env = BUF_INIT(CONTEXT_ENV_MAX) })
@@ -32,7 +35,7 @@ int context_enter(struct context *c, const char *cwd, struct error *err);
 
 /*
  * A command's whole environment as strings: PATH, the account's variables, trust.h's, extra unless it
- * is NULL, then c's. Of those with one name, only the last is kept.
+ * is NULL, then c's, or what pinning leaves of them. Of those with one name, only the last is kept.
  */
 int context_environment(const struct context *c, const char *extra, struct buf *out);
 

@@ -1,7 +1,6 @@
 #include "guest/agent/errand.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include "guest/agent/contents.h"
 #include "guest/agent/files.h"
@@ -74,29 +73,29 @@ static void *run(void *argument)
 	close_fd(&e->fd);
 	buf_done(&e->in);
 	buf_done(&e->out);
+	free((void *)e->context.charter);
 	usage_release();
 	return NULL;
 }
 
-static int start_thread(struct thread *t)
+int errand_thread(pthread_t *thread, void *(*fn)(void *), void *arg)
 {
 	pthread_attr_t attributes;
-	pthread_t thread;
 
 	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, ERRAND_STACK_BYTES);
 
-	int r = pthread_create(&thread, &attributes, run, t);
+	int r = pthread_create(thread, &attributes, fn, arg);
 
 	pthread_attr_destroy(&attributes);
 	return -r;
 }
 
-int errand_start(errand_fn *serve, int *fd, struct buf *in, const struct context *context,
+int errand_start(errand_fn *serve, int *fd, struct buf *in, struct context *context,
 		 struct error *err)
 {
 	struct thread *t = malloc(sizeof(*t));
+	pthread_t thread;
 
 	if (!t)
 		return fail(err, -ENOMEM, "the agent is out of memory");
@@ -111,7 +110,7 @@ int errand_start(errand_fn *serve, int *fd, struct buf *in, const struct context
 	fcntl(*fd, F_SETFL, 0);
 	usage_hold();
 
-	int r = start_thread(t);
+	int r = errand_thread(&thread, run, t);
 
 	if (r < 0) {
 		usage_release();
@@ -119,6 +118,8 @@ int errand_start(errand_fn *serve, int *fd, struct buf *in, const struct context
 		free(t);
 		return fail(err, r, "start a thread: %s", strerror(-r));
 	}
+	pthread_detach(thread);
+	context->charter = NULL;
 	*fd = -1;
 	*in = BUF_INIT(in->max);
 	return 0;

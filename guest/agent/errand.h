@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "guest/agent/context.h"
 
 #define ERRAND_STACK_BYTES (256 * KIB)
@@ -13,7 +15,7 @@ struct errand {
 	int fd;			/* blocks */
 	struct buf in;		/* after errand_receive(), what follows that frame */
 	struct buf out;		/* put frames here */
-	struct context context; /* without its env */
+	struct context context; /* without its env; its charter is the errand's own */
 };
 
 /*
@@ -25,8 +27,11 @@ typedef int errand_fn(struct errand *e, struct span request, struct error *err);
 /* NULL unless that type of frame begins an errand. */
 errand_fn *errand_for(enum agent_msg_type type);
 
-/* On success it has taken *fd and in, which starts with the request's frame. */
-int errand_start(errand_fn *serve, int *fd, struct buf *in, const struct context *context,
+/* Starts a thread with such a stack, for the caller to join or detach. Returns 0 or -errno. */
+int errand_thread(pthread_t *thread, void *(*fn)(void *), void *arg);
+
+/* On success it has taken *fd, the context's charter, and in, which starts with the request's frame. */
+int errand_start(errand_fn *serve, int *fd, struct buf *in, struct context *context,
 		 struct error *err);
 
 /* Waits for a frame, whose spans last until the next call. -EPIPE if the host has closed. */

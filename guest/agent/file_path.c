@@ -23,6 +23,13 @@ int path_append(char path[PATH_MAX], const char *name)
 	return append(path, name, strlen(name));
 }
 
+bool path_is_within(const char *path, const char *dir)
+{
+	size_t len = dir[1] ? strlen(dir) : 0;
+
+	return strncmp(path, dir, len) == 0 && (!path[len] || path[len] == '/');
+}
+
 void path_ascend(char *path)
 {
 	char *slash = strrchr(path, '/');

@@ -23,6 +23,8 @@ bool path_names_directory(const char *path);
 
 /* These take an absolute path. */
 
+/* Whether it is the directory, or below it, by its spelling. */
+bool path_is_within(const char *path, const char *dir);
 /* Adds a name. Returns 0, or -ENAMETOOLONG with the path unchanged. */
 int path_append(char path[PATH_MAX], const char *name);
 /* Takes the last name off. The root stays as it is. */

@@ -210,6 +210,22 @@ static int install(int fd, const char *path, const struct files_ask *ask, const 
 	return r;
 }
 
+/* For a file that a policy opens up without its directory. */
+static int write_in_place(struct errand *e, const char *path, const struct files_ask *ask,
+			  struct error *err)
+{
+	cleanup_close int fd = open(path, O_WRONLY | O_TRUNC | OPEN_FLAGS);
+
+	if (fd < 0)
+		return path_fail(err, errno == ENOENT ? -EACCES : -errno, "write", path);
+	if (ask->mode != MODE_UNSPECIFIED && fchmod(fd, ask->mode) < 0)
+		return path_fail(err, -errno, "write", path);
+
+	int r = clear_metadata(path) ?: set_metadata(fd, ask->metadata);
+
+	return r < 0 ? refuse_metadata(fd, r, path, err) : files_receive(e, fd, path, err);
+}
+
 static int write_stored(struct errand *e, const struct files_ask *ask, struct error *err)
 {
 	char path[PATH_MAX];
@@ -221,6 +237,8 @@ static int write_stored(struct errand *e, const struct files_ask *ask, struct er
 
 	cleanup_close int fd = open_nameless(path);
 
+	if (fd < 0 && errno == EACCES && e->context.charter)
+		return write_in_place(e, path, ask, err);
 	if (fd < 0 && errno == EOPNOTSUPP)
 		return fail(err, -EPERM, "write " PATH_FORMAT ": no file can be made there", path);
 	if (fd < 0)

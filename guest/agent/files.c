@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "guest/agent/fence.h"
 #include "guest/agent/file_entry.h"
 #include "guest/agent/file_path.h"
 
@@ -105,6 +106,34 @@ static files_fn *const operations[FILES_MSG_TYPES] = {
 	[FILES_WATCHER_STOP] = files_watcher_stop,
 };
 
+/* Landlock lets anybody look at a file's attributes, and watch it. */
+static int check_readable(const char *path, struct error *err)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
+		return 0;
+
+	cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	return fd < 0 && errno == EACCES ? path_fail(err, -EACCES, "look at", path) : 0;
+}
+
+static int keep_terms(const struct context *c, struct files_msg *m, struct error *err)
+{
+	bool looks = m->type == FILES_WATCH || m->type == FILES_WATCHER_START ||
+		     m->type == FILES_STAT;
+
+	if (m->type == FILES_WRITE)
+		fence_prepare(c, m->ask.path, FENCE_FILE);
+	if (m->type == FILES_MKDIR && fence_prepare(c, m->ask.path, FENCE_DIRECTORY))
+		m->ask.strict = false;
+
+	int r = fence_this_thread(c, err);
+
+	return r == 0 && looks && context_is_confined(c) ? check_readable(m->ask.path, err) : r;
+}
+
 int files_serve(struct errand *e, struct span request, struct error *err)
 {
 	char path[PATH_MAX];
@@ -118,7 +147,8 @@ int files_serve(struct errand *e, struct span request, struct error *err)
 	if ((r = path_resolve(e->context.account.home, m.ask.path, path, err)) < 0)
 		return r;
 	memcpy(m.ask.path, path, strlen(path) + 1);
-	if ((r = operations[m.type](e, &m.ask, err)) < 0)
+	if ((r = keep_terms(&e->context, &m, err)) < 0 ||
+	    (r = operations[m.type](e, &m.ask, err)) < 0)
 		return r;
 	r = agent_put_mark(&e->out, AGENT_DONE);
 	return r < 0 ? fail(err, r, "make a reply: %s", strerror(-r)) : 0;

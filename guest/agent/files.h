@@ -1,4 +1,4 @@
-/* The host's operations on files (lib/agent_files_msg.h). They have root's power. */
+/* The host's operations on files (lib/agent_files_msg.h). They have root's power, within any fence. */
 #pragma once
 
 #include "guest/agent/errand.h"

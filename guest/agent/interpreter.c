@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "guest/agent/services.h"
 #include "lib/file.h"
 #include "lib/run_code.h"
 
 #define RUNNER "/usr/lib/kiln/run-code"
+#define SERVER_MODULE "kiln_interpreter"
 #define DEFAULTS "/run/kiln-defaults"
 #define PATH_SIZE 256
 
@@ -33,6 +35,11 @@ int interpreter_tell(const char *root, const struct context *defaults, struct er
 	if (r == 0 && rename(fresh, under(root, DEFAULTS, path)) < 0)
 		r = -errno;
 	return r < 0 ? fail(err, r, "write " DEFAULTS ": %s", strerror(-r)) : 0;
+}
+
+void interpreter_stop(void)
+{
+	services_stop(SERVER_MODULE);
 }
 
 int interpreter_divert(const char *root, const struct agent_msg *exec, struct buf *argv,

@@ -12,6 +12,9 @@
  */
 int interpreter_tell(const char *root, const struct context *defaults, struct error *err);
 
+/* It runs any code for whoever connects, outside of every fence. */
+void interpreter_stop(void);
+
 /*
  * If a run's command is its Python code, fills argv and collect with what takes the place of the
  * run's own: run-code ahead of the command, and the results ahead of its files. Returns 1 if so, 0 if

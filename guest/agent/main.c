@@ -13,6 +13,7 @@
 
 #include "guest/agent/containers.h"
 #include "guest/agent/net/network.h"
+#include "guest/agent/origin.h"
 #include "guest/agent/refusals.h"
 #include "guest/agent/root.h"
 #include "guest/agent/services.h"
@@ -190,6 +191,7 @@ int main(int argc, char **argv)
 		return 1;
 	}
 	services_open(root_disk());
+	origin_init(root_disk());
 	for (;;)
 		turn(&agent);
 }

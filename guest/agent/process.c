@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "guest/agent/charter.h"
 #include "guest/agent/journal.h"
 #include "guest/agent/process_io.h"
 #include "guest/agent/refusals.h"
@@ -129,6 +130,7 @@ static int launch(struct process *p, const struct process_start *how, const stru
 	if (r < 0 || (r = spawn(how, c, p->cgroup.dir, streams, err)) < 0)
 		return r;
 	p->pid = r;
+	p->feed_kind = terms_feed_kind(c->charter ? &c->charter->terms : NULL, p->terminal);
 	p->input_fd = streams[0];
 	for (int i = 0; i < OUTPUTS; i++)
 		p->outputs[i].fd = streams[1 + i];

@@ -7,6 +7,7 @@
 #include "guest/agent/last_words.h"
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/policy/terms.h"
 #include "lib/script.h"
 
 #define FILE_NAME "services"
@@ -78,7 +79,7 @@ int services_set_up(const struct agent_msg *setup, struct context *defaults, str
 		return fail(err, -EPROTO, "the agent is set up already");
 	all.frames.len = 0;
 	defaults->cwd_for_all = setup->context.cwd[0];
-	return append(setup, err) ?: defaults->cwd_for_all ? store(err) : 0;
+	return append(setup, err) ?: store(err);
 }
 
 static void enter(const struct agent_service *how)
@@ -108,6 +109,11 @@ int services_recall(struct context *defaults, struct error *err)
 	/* To fail here would cost the sandbox its files. */
 	journal_say(LOG_WARNING, 0, "the list of the template's services is damaged");
 	return 0;
+}
+
+bool services_template(struct agent_msg *setup)
+{
+	return agent_take(buf_span(&all.frames), setup) > 0 && setup->type == AGENT_SETUP;
 }
 
 void services_revive(void)
@@ -337,6 +343,20 @@ int services_wait_ms(void)
 		may_start &= s->state > SERVICE_STARTING;
 	}
 	return first_ms == NEVER ? -1 : (int)(first_ms - MIN(first_ms, monotonic_ms()));
+}
+
+void services_stop(const char *word)
+{
+	for (struct service *s = all.at; s < all.at + all.count; s++) {
+		if (s->state == SERVICE_OVER || !strings_have(s->how.run, span_text(word)))
+			continue;
+		if (s->run.process)
+			process_signal(s->run.process, SIGKILL);
+		process_release(&s->check);
+		process_release(&s->run);
+		report(s, "is stopped, as it would work for confined commands", "");
+		s->state = SERVICE_OVER;
+	}
 }
 
 int services_check(struct error *err)

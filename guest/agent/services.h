@@ -13,11 +13,15 @@ void services_open(int dir);
 int services_set_up(const struct agent_msg *setup, struct context *defaults, struct error *err);
 /* After a boot from a used disk, reads the file instead. */
 int services_recall(struct context *defaults, struct error *err);
+/* That SETUP, whose spans last. False if there has been none. */
+bool services_template(struct agent_msg *setup);
 /* Starts those that were recalled. */
 void services_revive(void);
 
 /* Takes a SERVICE, which starts at the next turn. */
 int services_add(const struct agent_msg *m, struct error *err);
+/* Kills those that have this word in their command, until the next boot. */
+void services_stop(const char *word);
 /* Fails if one has, with its last output. */
 int services_check(struct error *err);
 /* Whether one is on its way. Those that were revived are not awaited for long. */

@@ -1,5 +1,6 @@
 #include "guest/agent/session.h"
 
+#include "guest/agent/fence.h"
 #include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/interpreter.h"
@@ -42,7 +43,7 @@ static void end_request(struct session *s)
 	if (s->expected != FRAMES_CONTROL)
 		attachment_done(&s->attachment);
 	collector_done(&s->collector);
-	s->has_own = false;
+	s->has_own = s->own.charter != NULL;
 	s->state = SESSION_IDLE;
 }
 
@@ -55,13 +56,14 @@ void session_free(struct session *s)
 	attachment_done(&s->attachment);
 	end_request(s);
 	context_done(&s->own);
+	free((void *)s->own.charter);
 	buf_done(&s->in);
 	buf_done(&s->out);
 	close_fd(&s->fd);
 	free(s);
 }
 
-static const struct context *context_of(const struct session *s)
+static struct context *context_of(struct session *s)
 {
 	return s->has_own ? &s->own : s->defaults;
 }
@@ -71,11 +73,74 @@ static int queued(int r, struct error *err)
 	return r < 0 ? fail(err, r, "the agent is out of memory") : 0;
 }
 
+static int need_own(struct session *s, struct error *err)
+{
+	static const struct agent_msg unchanged = { .type = AGENT_CONTEXT };
+
+	return s->has_own ? 0 : context_set(&s->own, &unchanged, s->defaults, err);
+}
+
+static int take_terms(struct session *s, struct span bytes, struct error *err)
+{
+	struct charter *charter = NULL;
+
+	if (s->own.charter)
+		return fail(err, -EPROTO, "the agent has this connection's terms already");
+
+	int r = need_own(s, err) ?: charter_new(bytes, s->defaults, &charter, err);
+
+	s->own.charter = charter;
+	s->has_own = r == 0;
+	if (context_is_confined(&s->own))
+		interpreter_stop();
+	return r;
+}
+
+struct move {
+	struct context *context;
+	const char *cwd;
+};
+
+static int set_cwd(void *move, struct error *err)
+{
+	const struct move *m = move;
+
+	return context_set_cwd(m->context, m->cwd, err);
+}
+
+/* Under terms the account is looked up outside the fence, and the directory made inside. */
+static int take_context(struct session *s, const struct agent_msg *m, struct error *err)
+{
+	static struct agent_msg account;
+	struct context *c = &s->own;
+	char full[PATH_MAX];
+
+	s->has_own = true;
+	if (!c->charter || !m->context.cwd[0])
+		return context_set(c, m, s->defaults, err);
+	account = *m;
+	account.context.cwd[0] = '\0';
+
+	int r = context_set(c, &account, s->defaults, err) ?:
+			context_path(c, m->context.cwd, full, err);
+
+	if (r < 0)
+		return r;
+	fence_prepare(c, full, FENCE_CWD);
+	return fence_call(c, set_cwd, &(struct move){ c, full }, err);
+}
+
+/* The warm interpreter is not confined, and a command is not a run's code. */
+static bool may_divert(const struct context *c)
+{
+	return !c->charter || (!context_is_confined(c) && c->charter->terms.argv.len == 0);
+}
+
 static int start_command(struct session *s, const struct agent_msg *m, struct error *err)
 {
 	cleanup_buf struct buf words = BUF_INIT(PATH_MAX), paths = BUF_INIT(AGENT_STRINGS_MAX);
 	const struct context *c = context_of(s);
-	int r = interpreter_divert("", m, &words, &paths, err);
+	int r = may_divert(c) ? interpreter_divert("", m, &words, &paths, err) : 0;
 	struct span argv = r > 0 ? buf_span(&words) : m->exec.argv;
 	struct span collect = r > 0 ? buf_span(&paths) : m->exec.collect;
 
@@ -89,9 +154,8 @@ static int start_command(struct session *s, const struct agent_msg *m, struct er
 
 static int start_process(struct session *s, const struct process_start *how, struct error *err)
 {
-	static const struct agent_msg unchanged = { .type = AGENT_CONTEXT };
 	struct context *c = &s->own;
-	int r = s->has_own ? 0 : context_set(c, &unchanged, s->defaults, err);
+	int r = need_own(s, err);
 
 	if (r < 0 || (r = queued(buf_put(&c->env, how->env.data, how->env.len), err)) < 0 ||
 	    (how->cwd[0] && (r = context_enter(c, how->cwd, err)) < 0) ||
@@ -210,8 +274,9 @@ static int take_request(struct session *s, const struct agent_msg *m, struct err
 		s->has_mounted = true;
 		return volumes_mount(m->mount.bay, &m->mount.volume, err);
 	case AGENT_CONTEXT:
-		s->has_own = true;
-		return context_set(&s->own, m, s->defaults, err);
+		return take_context(s, m, err);
+	case AGENT_TERMS:
+		return take_terms(s, m->data, err);
 	case AGENT_PUT:
 		return upload_open(&s->upload, m->file.path, m->file.mode, context_of(s), err);
 	case AGENT_EXEC:
@@ -236,6 +301,26 @@ static int take_contents(struct session *s, const struct agent_msg *m, struct er
 	return upload_write(&s->upload, m->data, err);
 }
 
+/* The host has judged what goes to a command from the connection that started it. */
+static int check_input(const struct session *s, const struct agent_msg *m, struct error *err)
+{
+	const struct process *p = s->attachment.hold.process;
+
+	if (m->type != AGENT_DATA || !p || s->attachment.starter)
+		return 0;
+	if (p->feed_kind == 0)
+		return fail(err, -EPERM, "process %d was approved as it was, with no further input",
+			    p->pid);
+	if (!s->own.charter || (s->own.charter->terms.feeds & p->feed_kind))
+		return 0;
+	if (p->feed_kind == FEEDS_UNPINNED)
+		return fail(err, -EPERM,
+			    "process %d is older than the rules for commands, so it gets no input",
+			    p->pid);
+	return fail(err, -EPERM, "process %d may get no input: %s", p->pid,
+		    s->own.charter->terms.feeds_rule);
+}
+
 static bool can_take_frame(const struct session *s)
 {
 	return s->expected != FRAMES_REQUESTS ||
@@ -258,7 +343,7 @@ static int step_in(struct session *s, struct error *err)
 	int r;
 
 	if (s->expected != FRAMES_REQUESTS) {
-		r = attachment_take(&s->attachment, &m, &s->out, err);
+		r = check_input(s, &m, err) ?: attachment_take(&s->attachment, &m, &s->out, err);
 		s->blocked = r == 0;
 		if (s->blocked)
 			return 0;
@@ -299,6 +384,23 @@ static int list_next(struct session *s, struct error *err)
 	return queued(buf_put(&s->out, p->info.data, p->info.len), err);
 }
 
+static int step_collector(void *session, struct error *err)
+{
+	struct session *s = session;
+
+	return collector_step(&s->collector, &s->out, err);
+}
+
+/* A file that is open has passed the fence. */
+static int collect_next(struct session *s, struct error *err)
+{
+	const struct collector *c = &s->collector;
+	bool opens = c->fd < 0 && c->paths.len + c->patterns.len > 0;
+
+	return opens && context_is_confined(&s->own) ? fence_call(&s->own, step_collector, s, err) :
+						       step_collector(s, err);
+}
+
 static int await_services(struct session *s, struct error *err)
 {
 	/* A sandbox that was saved goes on, whatever has become of them. */
@@ -319,8 +421,7 @@ static int step_out(struct session *s, struct error *err)
 	if (s->state == SESSION_STARTING || s->state == SESSION_THAWING)
 		return await_services(s, err);
 
-	int r = s->state == SESSION_LISTING ? list_next(s, err) :
-					      collector_step(&s->collector, &s->out, err);
+	int r = s->state == SESSION_LISTING ? list_next(s, err) : collect_next(s, err);
 
 	if (r > 0) {
 		end_request(s);

@@ -30,7 +30,7 @@ struct session {
 	uint64_t listed; /* the number of the last process that was */
 
 	struct context *defaults;
-	struct context own;
+	struct context own; /* and so is its charter */
 	bool has_own;
 	bool has_mounted;
 

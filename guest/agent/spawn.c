@@ -10,6 +10,9 @@
 
 #include <linux/sched.h>
 
+#include "guest/agent/fence.h"
+#include "guest/agent/pinning.h"
+#include "guest/agent/privileges.h"
 #include "guest/agent/root.h"
 
 #define EXIT_NOT_EXECUTABLE 126
@@ -22,6 +25,8 @@ struct child {
 	const struct context *context;
 	int streams[STREAMS];
 	bool terminal;
+	const struct fence *fence;
+	const char *program; /* if it is pinned: the path, or empty for none */
 };
 
 /* The strings as a vector that borrows them. The caller frees it. */
@@ -67,6 +72,11 @@ void spawn_exec(char **argv)
 	}
 }
 
+static int confine(const struct child *child)
+{
+	return child->fence->count > 0 ? fence_enter(child->fence) ?: privileges_shed() : 0;
+}
+
 __attribute__((noreturn, noinline)) static void run_child(const struct child *child)
 {
 	const struct context *c = child->context;
@@ -82,11 +92,14 @@ __attribute__((noreturn, noinline)) static void run_child(const struct child *ch
 		dup2(child->streams[child->terminal ? 0 : i], i);
 	syscall(SYS_setrlimit, RLIMIT_NOFILE, &(struct rlimit){ FILES_SOFT_MAX, FILES_HARD_MAX });
 	if ((!child->terminal || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0) &&
-	    become(&c->account) == 0) {
+	    become(&c->account) == 0 && confine(child) == 0) {
 		subject = c->cwd;
 		if (chdir(c->cwd) == 0) {
 			subject = child->argv[0];
-			spawn_exec(child->argv);
+			if (child->program)
+				execv(child->program, child->argv);
+			else
+				spawn_exec(child->argv);
 			status = errno == ENOENT ? EXIT_NOT_FOUND : status;
 		}
 	}
@@ -186,18 +199,39 @@ static int launch(const struct child *child, char **env, int cgroup)
 	return r;
 }
 
+static int keep_terms(struct child *child, struct fence *fence, char program[PATH_MAX],
+		      struct error *err)
+{
+	const struct context *c = child->context;
+	int r = pinning_check_guest(c->charter, err) ?: fence_init(fence, c, err);
+
+	if (r == 0 && fence->count > 0)
+		r = privileges_prepare(err);
+	if (r < 0 || !context_is_pinned(c) || (r = pinning_find(c, child->argv[0], program, err)) < 0)
+		return r;
+	child->program = program;
+	if (program[0])
+		child->argv[0] = program;
+	return 0;
+}
+
 int spawn(const struct process_start *how, const struct context *c, int cgroup, int ours[STREAMS],
 	  struct error *err)
 {
 	bool terminal = how->streams == STREAMS_TERMINAL;
 	cleanup_buf struct buf variables = BUF_INIT(CONTEXT_ENV_MAX);
 	int r = context_environment(c, terminal ? DEFAULT_TERM : NULL, &variables);
-	cleanup_free char **argv = vector_of(how->argv);
+	bool replaced = context_is_pinned(c) && c->charter->terms.argv.len > 0;
+	cleanup_free char **argv = vector_of(replaced ? c->charter->terms.argv : how->argv);
 	cleanup_free char **env = vector_of(buf_span(&variables));
-	struct child child = { argv, c, { -1, -1, -1 }, terminal };
+	cleanup_fence struct fence fence = { 0 };
+	struct child child = { argv, c, { -1, -1, -1 }, terminal, &fence, NULL };
+	static char program[PATH_MAX];
 
 	if (r < 0 || !argv || !env)
 		return fail(err, -ENOMEM, "start the command: no memory");
+	if (c->charter && (r = keep_terms(&child, &fence, program, err)) < 0)
+		return r;
 	for (int i = 0; i < STREAMS; i++)
 		ours[i] = -1;
 	r = terminal ? make_terminal(ours, &child.streams[0], how->size, &c->account) :

@@ -9,7 +9,7 @@
 /*
  * Returns the pid, and fills in our ends of its standard streams, which do not block; -1 stands for
  * one that it lacks. cgroup is a directory, or -1. A program that cannot be run is no error here: as
- * in a shell, it exits with 127 or 126.
+ * in a shell, it exits with 127 or 126. One that the context's terms forbid is -EPERM.
  */
 int spawn(const struct process_start *how, const struct context *c, int cgroup, int ours[STREAMS],
 	  struct error *err);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "guest/agent/fence.h"
 #include "lib/file.h"
 
 static int make_parent(const struct context *c, char *full, struct error *err)
@@ -16,17 +17,25 @@ static int make_parent(const struct context *c, char *full, struct error *err)
 	return r;
 }
 
-int upload_open(struct upload *u, const char *path, mode_t mode, const struct context *c,
-		struct error *err)
+struct opening {
+	struct upload *upload;
+	const struct context *context;
+	char full[PATH_MAX];
+	mode_t mode;
+};
+
+static int open_file(void *opening, struct error *err)
 {
 	/* Without O_NONBLOCK, a FIFO by that name would stop the agent. */
 	const int flags = O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	char full[PATH_MAX];
+	struct opening *o = opening;
+	const struct context *c = o->context;
+	struct upload *u = o->upload;
+	char *full = o->full;
 	struct stat st;
-	int r;
+	int r = make_parent(c, full, err);
 
-	snprintf(u->name, sizeof(u->name), "%s", path);
-	if ((r = context_path(c, path, full, err)) < 0 || (r = make_parent(c, full, err)) < 0)
+	if (r < 0)
 		return fail(err, r, "files: %s: %s", u->name, err->text);
 
 	cleanup_close int fd = open(full, flags | O_CREAT | O_EXCL, 0600);
@@ -38,11 +47,24 @@ int upload_open(struct upload *u, const char *path, mode_t mode, const struct co
 		return fail(err, -errno, "files: %s: %m", u->name);
 	if (!S_ISREG(st.st_mode))
 		return fail(err, -EINVAL, "files: %s is not a regular file", u->name);
-	if ((made && fchown(fd, c->account.uid, c->account.gid) < 0) || fchmod(fd, mode) < 0)
+	if ((made && fchown(fd, c->account.uid, c->account.gid) < 0) || fchmod(fd, o->mode) < 0)
 		return fail(err, -errno, "files: %s: %m", u->name);
 	u->fd = take_fd(&fd);
 	snprintf(u->made, sizeof(u->made), "%s", made ? full : "");
 	return 0;
+}
+
+int upload_open(struct upload *u, const char *path, mode_t mode, const struct context *c,
+		struct error *err)
+{
+	struct opening o = { .upload = u, .context = c, .mode = mode };
+	int r = context_path(c, path, o.full, err);
+
+	snprintf(u->name, sizeof(u->name), "%s", path);
+	if (r < 0)
+		return fail(err, r, "files: %s: %s", u->name, err->text);
+	fence_prepare(c, o.full, FENCE_FILE);
+	return fence_call(c, open_file, &o, err);
 }
 
 int upload_write(struct upload *u, struct span bytes, struct error *err)

@@ -23,6 +23,7 @@
 
 static struct volume_mounts mounted;
 static int roots[BAYS];
+static char places[BAYS][PATH_MAX];
 
 /* The driver passed the bay over at boot, when it was empty. */
 static int find_disk(uint32_t bay, char device[NAME_SIZE], struct error *err)
@@ -159,8 +160,15 @@ int volumes_mount(uint32_t bay, const struct volume_mount *volume, struct error 
 		return fail(err, root, "the volume %s cannot be mounted: %s", volume->name,
 			    err->text);
 	roots[bay] = root;
+	if (!realpath(volume->path, places[bay]))
+		memcpy(places[bay], "/", sizeof("/"));
 	mounted.at[mounted.count++] = *volume;
 	return 0;
+}
+
+const char *volumes_place(uint32_t bay)
+{
+	return places[bay];
 }
 
 const struct volume_mounts *volumes_mounted(void)

@@ -13,6 +13,8 @@
  */
 int volumes_mount(uint32_t bay, const struct volume_mount *volume, struct error *err);
 const struct volume_mounts *volumes_mounted(void);
+/* Where one that has a path was mounted, with no links in it. */
+const char *volumes_place(uint32_t bay);
 
 /* The root directory of the volume itself, under any layer. Borrowed; -ENOENT for an empty bay. */
 int volumes_root(uint32_t bay, struct error *err);

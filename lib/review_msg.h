@@ -1,0 +1,24 @@
+/*
+ * BROKER_ASK_REVIEW: whether a stream that a gateway has open may stay so, after a change of policy. The
+ * answer is a BROKER_REPLY with no body, or a refusal.
+ */
+#pragma once
+
+#include "lib/policy/terms.h"
+
+struct review_request {
+	char sandbox[SANDBOX_ID_SIZE];
+	struct span deed; /* encoded; empty if only the next counts */
+	uint32_t feeds;	  /* the commands to which it may be giving input */
+	bool approved;
+};
+
+static inline void review_request_fields(struct wire *w, void *message)
+{
+	struct review_request *m = message;
+
+	WIRE_TEXT(w, m->sandbox);
+	wire_span(w, &m->deed, DEED_ENCODED_MAX);
+	wire_count(w, &m->feeds, FEEDS_ALL);
+	wire_bool(w, &m->approved);
+}
