@@ -8,7 +8,8 @@
 
 struct review_request {
 	char sandbox[SANDBOX_ID_SIZE];
-	struct span deed; /* encoded; empty if only the next counts */
+	struct span deed; /* as it was asked with; perhaps empty */
+	uint16_t port;	  /* of a connection; or 0 */
 	uint32_t feeds;	  /* the commands to which it may be giving input */
 	bool approved;
 };
@@ -19,6 +20,7 @@ static inline void review_request_fields(struct wire *w, void *message)
 
 	WIRE_TEXT(w, m->sandbox);
 	wire_span(w, &m->deed, DEED_ENCODED_MAX);
+	wire_u16(w, &m->port);
 	wire_count(w, &m->feeds, FEEDS_ALL);
 	wire_bool(w, &m->approved);
 }

@@ -91,7 +91,7 @@ static int files_symlink(struct errand *e, const struct files_ask *ask, struct e
 	return files_tell_entry(e, ask->path, false, err);
 }
 
-static files_fn *const operations[FILES_MSG_TYPES] = {
+static file_operation_fn *const operations[FILES_MSG_TYPES] = {
 	[FILES_READ] = files_read,
 	[FILES_WRITE] = files_write,
 	[FILES_STAT] = files_stat,

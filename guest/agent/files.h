@@ -7,10 +7,10 @@
 errand_fn files_serve;
 
 /* One operation. ask->path is absolute by now, and AGENT_DONE follows if it returns 0. */
-typedef int files_fn(struct errand *e, const struct files_ask *ask, struct error *err);
+typedef int file_operation_fn(struct errand *e, const struct files_ask *ask, struct error *err);
 
-files_fn files_read, files_write, files_list, files_remove;
-files_fn files_watch, files_watcher_start, files_watcher_poll, files_watcher_stop;
+file_operation_fn files_read, files_write, files_list, files_remove;
+file_operation_fn files_watch, files_watcher_start, files_watcher_poll, files_watcher_stop;
 
 /* Writes the host's AGENT_DATA to fd, up to AGENT_END. path is for messages. */
 int files_receive(struct errand *e, int fd, const char *path, struct error *err);

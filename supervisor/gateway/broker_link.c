@@ -5,9 +5,11 @@
 #include "lib/log.h"
 #include "lib/policy/judge.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
 
+#define WANTS_BYTES_MAX (48 * KIB)
 #define CANCELS_MAX (64 * KIB)
 #define ASK_COUNT_MAX ((1ULL << ASK_COUNT_BITS) - 1)
 
@@ -72,6 +74,7 @@ static const struct answer_form answers[] = {
 	[BROKER_ASK_POLICY] = { .type = BROKER_REPLY },
 	[BROKER_ASK_KEY] = { .type = BROKER_REPLY },
 	[BROKER_ASK_APPROVAL] = { .type = BROKER_REPLY },
+	[BROKER_ASK_REVIEW] = { .type = BROKER_REPLY },
 	[BROKER_ASK_PLAN] = { .type = BROKER_REPLY },
 	[BROKER_ASK_OUTPUT] = { BROKER_REPLY, 1, 1 },
 	[BROKER_ASK_AUDIT] = { BROKER_REPLY, 0, 1 },
@@ -185,6 +188,9 @@ static int send_ask(struct ask *ask)
 	m.wish = ask->wish;
 	m.policy = ask->policy;
 	m.deed = ask->deed;
+	/* The broker takes a deed that is left out for one that is cut. */
+	if (m.wish.len + m.policy.len + m.deed.len > WANTS_BYTES_MAX)
+		m.deed.len = 0;
 	m.labels = ask->labels;
 	m.mounts.count = 0;
 	if (ask->mounts)
@@ -321,6 +327,8 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 		deliver(ask, &m, &fds);
 	else if (r == 0 && m.type == BROKER_GUEST && m.peer.guest[0] && fds.count == 1)
 		conn_open_guest(poll->loop, take_fd(&fds.fd[0]), &m.peer, route_request);
+	else if (r == 0 && m.type == BROKER_REVIEW)
+		reviews_start(m.peer.tenant);
 	else if (r == -EPIPE)
 		disconnect();
 	else if (r < 0 && r != -EAGAIN)
@@ -411,6 +419,7 @@ void broker_link_replace(int fd, uint32_t number)
 	broker.fd = fd;
 	broker.number = number;
 	broker.watch = watch;
+	reviews_resume();
 	send_waiting();
 }
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/slow_json.h"
@@ -36,6 +37,7 @@ static void close_stream(struct call *c)
 		streams_open--;
 	}
 	c->watch = NULL;
+	review_forget(&c->review);
 	close_fd(&c->agent);
 	c->to_agent.len = c->from_agent.len = 0;
 	c->agent_deaf = c->agent_silent = c->frames_wait = false;
@@ -54,6 +56,7 @@ static void destroy(struct call *c)
 	slow_json_abandon(c->parsing);
 	close_stream(c);
 	buf_done(&c->text);
+	buf_done(&c->deed);
 	buf_done(&c->to_agent);
 	buf_done(&c->from_agent);
 	memory_hold(&c->memory, 0);
@@ -227,12 +230,43 @@ static void open_stream(struct call *c, int fd)
 	streams_open++;
 }
 
+static void on_withdrawn(struct review *review, const struct problem *why)
+{
+	struct call *c = container_of(review, struct call, review);
+
+	call_fail(c, why);
+	settle(c);
+}
+
+/* A command that has started stays as it is. What is still being done for the client is reviewed. */
+static void take_terms(struct call *c, const struct broker_msg *answer)
+{
+	enum sandbox_action action = c->use.action;
+	struct problem problem;
+	struct terms terms;
+
+	if (terms_put_first(answer->terms, &terms, &c->to_agent, &problem) < 0) {
+		call_fail(c, &problem);
+	} else if (action == USE_PROCESS_INPUT || action >= USE_FILE_READ) {
+		c->review.request = (struct review_request){
+			.deed = action == USE_PROCESS_INPUT ? span_of(NULL, 0) : buf_span(&c->deed),
+			.feeds = action == USE_PROCESS_INPUT ? terms.feeds : 0,
+			.port = c->use.port,
+			.approved = terms.approved,
+		};
+		c->review.withdrawn = on_withdrawn;
+		review_watch(&c->review, c->ask.peer, answer->sandbox.id);
+	}
+}
+
 static void on_answered(struct ask *ask, const struct broker_msg *answer, struct channel_fds *fds)
 {
 	struct call *c = container_of(ask, struct call, ask);
 
 	if ((answer->type == BROKER_SANDBOX || answer->type == BROKER_GRANT) && fds->count > 0)
 		open_stream(c, take_fd(&fds->fd[0]));
+	if (!c->ended && c->watch && c->ask.type == BROKER_ASK_USE)
+		take_terms(c, answer);
 	if (!c->ended && c->kind->granted)
 		c->kind->granted(c, answer, fds);
 	settle(c);
@@ -283,6 +317,7 @@ void call_use(struct call *c, enum sandbox_action action, const char *detail)
 	snprintf(c->use.detail, sizeof(c->use.detail), "%s", detail ?: "");
 	c->ask.type = BROKER_ASK_USE;
 	c->ask.use = &c->use;
+	c->ask.deed = buf_span(&c->deed);
 	call_ask(c);
 }
 

@@ -10,6 +10,7 @@
 
 #include "lib/agent_msg.h"
 #include "supervisor/gateway/broker_link.h"
+#include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
 
@@ -54,6 +55,7 @@ struct call {
 	struct ask ask;		/* its peer and callbacks are filled in */
 	struct sandbox_use use; /* its pass is filled in */
 	struct buf to_agent;	/* frames put here are sent as soon as there is a stream */
+	struct buf deed;	/* as in deeds.h, for call_use(); empty if the action says it all */
 	size_t kind_bytes; /* memory that the kind holds, which counts against the gateway's limits */
 	bool body_held;	   /* set by the kind, which then gets no more of the body */
 	bool ended;
@@ -66,6 +68,7 @@ struct call {
 	struct watch *watch; /* NULL while there is no stream */
 	int agent;
 	bool agent_deaf, agent_silent, frames_wait;
+	struct review review;
 	uv_timer_t timer;
 	size_t memory;
 	bool for_guest;

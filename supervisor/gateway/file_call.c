@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/query.h"
 
@@ -110,7 +111,10 @@ void file_call_ask(struct file_call *f)
 {
 	const struct files_ask *ask = &f->question.ask;
 	char detail[USE_DETAIL_SIZE];
+	struct problem problem;
 
+	if (deed_of_files(&f->question, &f->call.deed, &problem) < 0)
+		call_fail(&f->call, &problem);
 	if (ask->other[0])
 		snprintf(detail, sizeof(detail), "%.500s -> %.500s", ask->path, ask->other);
 	else if (f->question.type >= FILES_WATCHER_POLL)

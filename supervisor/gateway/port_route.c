@@ -6,6 +6,7 @@
 
 #include "lib/agent_port_msg.h"
 #include "supervisor/gateway/call.h"
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/proxy_head.h"
 #include "supervisor/gateway/proxy_reply.h"
 #include "supervisor/gateway/query.h"
@@ -17,6 +18,8 @@ struct port_call {
 	bool forward; /* there is no HTTP to the server at all */
 	bool connected, upgraded;
 	bool client_ended, server_ended; /* once it is upgraded */
+	bool gathering; /* the body of a cell, which is judged whole */
+	struct buf cell;
 	struct span path;
 	struct proxy_reply reply;
 };
@@ -74,6 +77,31 @@ static void begin_forward(struct call *c, json_t *body)
 		ask(p);
 }
 
+/* Any other request to that port is one of which the broker knows nothing. */
+static bool is_small_cell(const struct visit *v)
+{
+	const struct http_request *request = v->request;
+
+	return v->number == INTERPRETER_PORT && !proxy_offer(request) && request->query.len == 0 &&
+	       (!request->has_body || (request->length > 0 && request->length <= DEED_CELL_MAX));
+}
+
+static void gather_cell(struct port_call *p, struct span bytes, bool last)
+{
+	struct call *c = &p->call;
+	struct problem problem;
+
+	if (buf_put(&p->cell, bytes.data, bytes.len) < 0)
+		call_no_memory(c);
+	if (!last)
+		return;
+	p->gathering = false;
+	if (deed_of_cell(c->visit.request->method, p->path, buf_span(&p->cell), &c->deed,
+			 &problem) < 0)
+		call_fail(c, &problem);
+	ask(p);
+}
+
 static void begin_proxy(struct call *c, json_t *body)
 {
 	const struct http_request *request = c->visit.request;
@@ -82,22 +110,27 @@ static void begin_proxy(struct call *c, json_t *body)
 	(void)body;
 	p->path = c->visit.dialect == DIALECT_V1 ? c->visit.rest : request->path;
 	proxy_reply_init(&p->reply, request);
+	p->cell = BUF_INIT(DEED_CELL_MAX);
+	p->gathering = is_small_cell(&c->visit);
 	/* The head goes first, and only the broker knows its Host. */
-	c->body_held = true;
+	c->body_held = !p->gathering;
 	if (strcmp(request->method, "CONNECT") == 0)
 		call_refuse(c, PROBLEM_NOT_SUPPORTED,
 			    "CONNECT is not supported; forward the port instead");
-	else
+	else if (!p->gathering)
 		ask(p);
 }
 
 static void send_request(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)
 {
+	struct port_call *p = (struct port_call *)c;
 	struct buf *head = scratch();
-	int r = proxy_put_request(head, c->visit.request, ((struct port_call *)c)->path,
-				  c->use.port, answer->sandbox.host_mask);
+	int r = proxy_put_request(head, c->visit.request, p->path, c->use.port,
+				  answer->sandbox.host_mask) ?:
+			buf_put(head, p->cell.data, p->cell.len);
 
 	(void)fds;
+	buf_done(&p->cell);
 	c->body_held = false;
 	if (r == -E2BIG)
 		call_refuse(c, PROBLEM_HEADERS_TOO_LARGE,
@@ -128,7 +161,9 @@ static void on_body(struct call *c, struct span bytes, bool last)
 	struct port_call *p = (struct port_call *)c;
 	struct buf *chunk = scratch();
 
-	if (!request->has_body || request->length > 0)
+	if (p->gathering)
+		gather_cell(p, bytes, last);
+	else if (!request->has_body || request->length > 0)
 		tell_bytes(c, bytes);
 	else if (http_put_body(chunk, HTTP_BY_CHUNKS, bytes, last) < 0)
 		call_no_memory(c);
@@ -226,7 +261,10 @@ static void on_heard(struct call *c, const struct agent_msg *m)
 
 static void on_done(struct call *c)
 {
-	proxy_reply_done(&((struct port_call *)c)->reply);
+	struct port_call *p = (struct port_call *)c;
+
+	buf_done(&p->cell);
+	proxy_reply_done(&p->reply);
 }
 
 void route_port(const struct visit *v)

@@ -2,6 +2,7 @@
 #include "lib/clock.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/process_reply.h"
 #include "supervisor/gateway/process_request.h"
@@ -128,6 +129,23 @@ static int read_head(struct process_call *p, struct problem *problem)
 	return 0;
 }
 
+static void ask(struct process_call *p)
+{
+	struct call *c = &p->call;
+	struct span frames = buf_span(&c->to_agent);
+	struct problem problem;
+	int r = 0;
+
+	if (p->request.action == USE_EXEC)
+		r = deed_of_start(frames, NULL, &c->deed, &problem);
+	else if (p->request.action == USE_PROCESS_INPUT)
+		r = deed_of_input(frames, p->request.method == METHOD_STREAM_INPUT, &c->deed,
+				  &problem);
+	if (r < 0)
+		call_fail(c, &problem);
+	call_use(c, p->request.action, p->request.detail);
+}
+
 static void begin(struct call *c, json_t *body)
 {
 	struct process_call *p = (struct process_call *)c;
@@ -139,7 +157,7 @@ static void begin(struct call *c, json_t *body)
 	    (body && process_request_parse(&p->request, body, &c->to_agent, &problem) < 0))
 		call_fail(c, &problem);
 	else if (body)
-		call_use(c, p->request.action, p->request.detail);
+		ask(p);
 }
 
 static void hear_event(struct call *c, const struct agent_msg *m)
@@ -240,7 +258,7 @@ static void take_messages(struct call *c, struct span bytes, bool last)
 	    process_request_feed(&p->request, &p->text, last, &c->to_agent, &problem) < 0)
 		call_fail(c, &problem);
 	else if (!asked && p->request.selected)
-		call_use(c, p->request.action, p->request.detail);
+		ask(p);
 	c->kind_bytes = p->text.capacity;
 }
 

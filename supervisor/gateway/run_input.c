@@ -14,6 +14,7 @@ void run_input_done(struct run_input *in)
 	buf_done(&in->text);
 	buf_done(&in->frames);
 	buf_wipe(&in->request.wish);
+	buf_done(&in->request.deed);
 }
 
 static bool is_blank(struct span line)
@@ -24,12 +25,25 @@ static bool is_blank(struct span line)
 	return true;
 }
 
+/* A line's input comes before its other frames. */
+static int parse_later(struct run_input *in, struct span line, struct problem *problem)
+{
+	size_t start = in->frames.len;
+	int r = run_request_parse_line(line, &in->request, &in->frames, problem);
+	struct agent_msg m;
+
+	in->streamed |= r == 0 && in->frames.len > start &&
+			agent_take(span_of(in->frames.data + start, in->frames.len - start), &m) > 0 &&
+			m.type == AGENT_DATA;
+	return r;
+}
+
 static int parse(struct run_input *in, struct span text, struct problem *problem)
 {
 	if (is_blank(text))
 		return 0;
 	if (in->ready)
-		return run_request_parse_line(text, &in->request, &in->frames, problem);
+		return parse_later(in, text, problem);
 
 	int r = run_request_parse(text, &in->request, &in->frames, problem);
 

@@ -6,6 +6,7 @@
 struct run_input {
 	bool by_lines;
 	bool ready; /* the request is whole and valid */
+	bool streamed; /* a later line has brought input, which the deed does not have */
 	struct run_request request;
 	struct buf text;   /* of the document that is not whole yet */
 	struct buf frames; /* for the agent; the caller drops what it has written */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/run_code.h"
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
@@ -175,15 +176,20 @@ static int take_argv(const json_t *array, struct run_request *request, struct bu
 	return field_check_strings(r, "argv", problem);
 }
 
+static const struct language *language_of(const json_t *root)
+{
+	for (size_t i = 0; i < ARRAY_LEN(languages); i++)
+		if (field_is(field_of(root, "language"), languages[i].name))
+			return &languages[i];
+	return NULL;
+}
+
 static int put_code(const json_t *root, struct run_request *request, struct buf *argv,
 		    struct buf *frames, struct problem *problem)
 {
-	const struct language *language = NULL;
+	const struct language *language = language_of(root);
 	json_t *code = field_of(root, "code");
 
-	for (size_t i = 0; i < ARRAY_LEN(languages); i++)
-		if (field_is(field_of(root, "language"), languages[i].name))
-			language = &languages[i];
 	if (!json_is_string(code))
 		return problem_invalid(problem, "code must be a string");
 	if (!language)
@@ -282,8 +288,23 @@ static int put_exec(const json_t *root, struct run_request *request, struct span
 	r = request->kind == RUN_ONCE ? field_check_room(agent_put(frames, &m), problem) :
 					put_start(root, request, &m, env, frames, problem);
 	request->collects = collect.len > 0;
+	request->terminal = field_of(root, "terminal");
 	request->exec_end = frames->len;
 	return r;
+}
+
+static int describe(const json_t *root, struct run_request *request, const struct buf *frames,
+		    struct problem *problem)
+{
+	const struct language *language = language_of(root);
+	struct deed_code code;
+
+	if (language)
+		code = (struct deed_code){ language->name, language->path,
+					   json_span(field_of(root, "code")) };
+	/* An approver must know of a terminal, which opens more than any code. */
+	return deed_of_start(buf_span(frames), language && !request->terminal ? &code : NULL,
+			     &request->deed, problem);
 }
 
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
@@ -308,7 +329,8 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 	    put_files(field_of(root, "files"), frames, problem) < 0 ||
 	    put_exec(root, request, buf_span(&env), frames, problem) < 0)
 		return -EINVAL;
-	return put_stdin(field_of(root, "stdin"), frames, problem);
+	return put_stdin(field_of(root, "stdin"), frames, problem) ?:
+		       describe(root, request, frames, problem);
 }
 
 int run_request_add_variables(struct run_request *request, struct span variables,

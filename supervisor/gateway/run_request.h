@@ -29,10 +29,11 @@ struct run_request {
 	bool max_output_given;
 	bool base64; /* the encoding of the output */
 	bool collects;
-	bool background;
+	bool background, terminal;
 	struct volume_mounts mounts;
 	size_t exec_end; /* how many bytes of the frames there are up to the end of EXEC */
 	struct buf wish; /* as in wish_request.h; the caller's to wipe, after a failure too */
+	struct buf deed; /* as in deeds.h; the caller's to free */
 };
 
 /*

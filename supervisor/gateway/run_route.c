@@ -8,8 +8,10 @@
 
 #include "lib/clock.h"
 #include "supervisor/gateway/broker_link.h"
+#include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/run_input.h"
 #include "supervisor/gateway/run_reply.h"
@@ -46,6 +48,9 @@ struct run {
 	struct run_input input;
 	struct slow_feed *parsing; /* has the input meanwhile */
 	struct run_reply reply;
+	struct review review;
+	bool is_sealed; /* it may get no more input */
+	struct problem sealed_why;
 	size_t memory;
 	bool for_guest;
 
@@ -74,6 +79,7 @@ static void on_closed(uv_handle_t *handle)
 
 static void release_sandbox(struct run *run)
 {
+	review_forget(&run->review);
 	close_fd(&run->lease);
 	streams_open -= run->kind != RUN_ONCE && run->agent >= 0;
 	if (run->watching)
@@ -354,6 +360,52 @@ static int add_granted(struct run *run, const struct broker_msg *grant, struct p
 	return run_request_add_mounts(&in->request, &grant->mounts, &in->frames, problem);
 }
 
+static bool breaks_seal(const struct run *run)
+{
+	return run->is_sealed && run->input.streamed;
+}
+
+static void on_withdrawn(struct review *review, const struct problem *why)
+{
+	struct run *run = container_of(review, struct run, review);
+
+	run->is_sealed = true;
+	run->sealed_why = *why;
+	run->input.streamed = false;
+	if (run->input.request.terminal)
+		end_with(run, why);
+	settle(run);
+}
+
+static int take_terms(struct run *run, const struct broker_msg *grant, struct problem *problem)
+{
+	struct run_input *in = &run->input;
+	size_t before = in->frames.len;
+	struct terms terms;
+
+	if (terms_put_first(grant->terms, &terms, &in->frames, problem) < 0)
+		return -EINVAL;
+	in->request.exec_end += in->frames.len - before;
+	if (!in->by_lines || run->kind == RUN_ATTACH)
+		return 0;
+
+	uint32_t kind = terms_feed_kind(&terms, in->request.terminal);
+
+	run->is_sealed = !(terms.feeds & kind);
+	if (run->is_sealed) {
+		problem_set(&run->sealed_why, PROBLEM_POLICY_DENIED,
+			    "the command may get no input: %s",
+			    kind ? terms.feeds_rule : "it was approved without any");
+		*problem = run->sealed_why;
+		return breaks_seal(run) ? -EINVAL : 0;
+	}
+	run->review.request.feeds = kind;
+	run->review.withdrawn = on_withdrawn;
+	review_watch(&run->review, run->ask.peer,
+		     run->kind == RUN_ONCE ? grant->grant.sandbox : grant->sandbox.id);
+	return 0;
+}
+
 static void on_granted(struct ask *ask, const struct broker_msg *grant, struct channel_fds *fds)
 {
 	struct run *run = container_of(ask, struct run, ask);
@@ -366,7 +418,7 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 		streams_open += run->agent >= 0;
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
-	if (add_granted(run, grant, &problem) < 0) {
+	if (add_granted(run, grant, &problem) < 0 || take_terms(run, grant, &problem) < 0) {
 		end_with(run, &problem);
 		settle(run);
 		return;
@@ -413,6 +465,7 @@ static int ask_broker(struct run *run, struct problem *problem)
 	run->asked_us = monotonic_us();
 	snprintf(run->use.detail, sizeof(run->use.detail), "%s", run->input.request.command);
 	run->ask.wish = buf_span(&run->input.request.wish);
+	run->ask.deed = buf_span(&run->input.request.deed);
 	return ask_start(&run->ask, problem);
 }
 
@@ -424,6 +477,8 @@ static void on_fed(struct run_input *in, int result, const struct problem *probl
 	run->parsing = NULL;
 	if (result < 0)
 		end_with(run, problem);
+	else if (breaks_seal(run))
+		end_with(run, &run->sealed_why);
 	else if (run->state == RUN_READING && in->ready && ask_broker(run, &refusal) < 0)
 		end_with(run, &refusal);
 	else if (run->state == RUN_GRANTED && !(run->watch.events & UV_WRITABLE))
