@@ -56,11 +56,11 @@ static int forbid_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condi
 /* Landlock does not bound a Unix socket's connect(), and a daemon behind one is not confined. */
 static int forbid_sockets(scmp_filter_ctx filter)
 {
-	int r = forbid_if(filter, CALL(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+	int r = forbid_if(filter, CALL(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
 
 	for (int family = 0; r == 0 && family < AF_NETLINK; family++)
 		if (family != AF_INET && family != AF_INET6)
-			r = forbid_if(filter, CALL(socket), SCMP_A0(SCMP_CMP_EQ, family));
+			r = forbid_if(filter, CALL(socket), SCMP_A0(SCMP_CMP_EQ, family, 0));
 	return r;
 }
 
