@@ -9,6 +9,7 @@
 #include "supervisor/broker/ask_audit.h"
 #include "supervisor/broker/ask_policy.h"
 #include "supervisor/broker/ask_secret.h"
+#include "supervisor/broker/deeds.h"
 #include "supervisor/broker/depot_link.h"
 #include "supervisor/broker/erase.h"
 #include "supervisor/broker/errand.h"
@@ -76,6 +77,7 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_TEMPLATE] = templates_ask,
 	[BROKER_ASK_KEY] = minting_ask,
 	[BROKER_ASK_PLAN] = plans_ask,
+	[BROKER_ASK_REVIEW] = deeds_ask_review,
 	[BROKER_CANCEL] = cancel,
 };
 

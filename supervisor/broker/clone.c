@@ -175,12 +175,12 @@ static bool prepare(struct broker *b, const struct broker_msg *m, struct request
 	request->mounts = saved->mounts;
 	return (m->type == BROKER_ASK_RUN ||
 		(request->sandbox = sandbox_new(m, &size, obstacle))) &&
-	       request_admit(b, m, request, &size, r->record.sandbox->standing, obstacle) &&
-	       revival_admit(b, r, request->standing, obstacle);
+	       request_admit(b, m, request, &size, r->record.sandbox->standing, obstacle);
 }
 
 bool clone_request(struct broker *b, const struct broker_msg *m, struct request *request)
 {
+	enum clearance clearance = CLEARANCE_REFUSED;
 	struct revival_change *r = NULL;
 	struct refusal obstacle;
 
@@ -198,12 +198,15 @@ bool clone_request(struct broker *b, const struct broker_msg *m, struct request 
 		return true;
 	if (e && !change_replaces(b, e->item.id))
 		r = revival_new(b, sizeof(struct clone), e, false, NULL, &obstacle);
-	if (!r || !prepare(b, m, request, r, &obstacle)) {
+	if (r && prepare(b, m, request, r, &obstacle))
+		clearance = request_clear(b, m, request, &obstacle);
+	if (clearance != CLEARED || !revival_admit(b, r, request->standing, &obstacle)) {
 		struct operation op = request_operation(request);
 
 		op.kind = m->type == BROKER_ASK_RUN ? OPERATION_RUN : OPERATION_CREATE;
 		op.obstacle = &obstacle;
-		permit(b, m->id, &op);
+		if (clearance != CLEARANCE_AWAITED)
+			permit(b, m->id, &op);
 		request_done(b, request);
 		if (r)
 			change_end(b, &r->change);

@@ -40,6 +40,7 @@ void request_done(struct broker *b, struct request *request)
 		request->cargo->drop(b, request->cargo);
 	sandbox_free(request->sandbox);
 	wish_drop(&request->wish);
+	buf_done(&request->leave.deed);
 	post_release(b, &request->post);
 	standing_withdraw(b, request->standing);
 	standing_drop(&request->standing);
@@ -76,6 +77,7 @@ struct operation request_operation(const struct request *request)
 		.wish = request->wish,
 		.mounts = &request->mounts,
 		.standing = request->standing,
+		.approval = request->leave.approval,
 	};
 }
 
@@ -119,6 +121,12 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 	struct refusal obstacle;
 
 	op.sandbox = slot->sandbox;
+	m.terms = span_of(NULL, 0);
+	if (request->standing->kind == STANDING_RUN &&
+	    !deeds_run_terms(b, request->standing, &request->leave, &m.terms, &obstacle))
+		op.obstacle = &obstacle;
+	else
+		op.rule = request->leave.rule;
 	if (request->wish && sealed < 0) {
 		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
 		       strerror(-sealed));
@@ -493,9 +501,17 @@ static enum search search(struct broker *b, const struct broker_msg *m, struct r
 	return SEARCH_REFUSED;
 }
 
+enum clearance request_clear(struct broker *b, const struct broker_msg *m, struct request *request,
+			     struct refusal *obstacle)
+{
+	return request->sandbox ? CLEARED :
+				  deeds_clear(b, m, request->standing, &request->leave, obstacle);
+}
+
 void queue_ask_run(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->run.template);
+	enum clearance clearance = CLEARANCE_REFUSED;
 	enum search found = SEARCH_REFUSED;
 	struct template_status t;
 	struct refusal obstacle;
@@ -507,12 +523,15 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 		return;
 	if (found == SEARCH_FOUND)
 		t = template_of(b, &request);
-	if (found == SEARCH_FOUND && request_admit(b, m, &request, &t, NULL, &obstacle)) {
+	if (found == SEARCH_FOUND && request_admit(b, m, &request, &t, NULL, &obstacle))
+		clearance = request_clear(b, m, &request, &obstacle);
+	if (clearance == CLEARED) {
 		place(b, m, &request);
-	} else {
-		refuse_run(b, &request, &obstacle);
-		request_done(b, &request);
+		return;
 	}
+	if (clearance == CLEARANCE_REFUSED)
+		refuse_run(b, &request, &obstacle);
+	request_done(b, &request);
 }
 
 void queue_ask_create(struct broker *b, const struct broker_msg *m)

@@ -1,7 +1,7 @@
 /* Runs and creates on their way to a slot: at once from the shelf, or after a wait for core. */
 #pragma once
 
-#include "supervisor/broker/broker.h"
+#include "supervisor/broker/deeds.h"
 
 struct errand;
 struct request;
@@ -36,6 +36,7 @@ struct request {
 	struct wish *wish;
 	struct standing *standing;   /* held; NULL for an errand */
 	struct volume_mounts mounts; /* they go into the answer, and into a create's record */
+	struct leave leave;	     /* a client's run's */
 	struct cargo *cargo;	     /* or NULL */
 };
 
@@ -49,6 +50,9 @@ struct operation request_operation(const struct request *request);
 bool request_admit(struct broker *b, const struct broker_msg *m, struct request *request,
 		   const struct template_status *size, const struct standing *source,
 		   struct refusal *obstacle);
+/* For one so admitted: judges a run's deed. Returns as deeds_clear(), and a create is always cleared. */
+enum clearance request_clear(struct broker *b, const struct broker_msg *m, struct request *request,
+			     struct refusal *obstacle);
 /* Frees what it owns. */
 void request_done(struct broker *b, struct request *request);
 

@@ -5,6 +5,7 @@
 #include "lib/log.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/approvals.h"
+#include "supervisor/broker/deeds.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/queue.h"
@@ -148,6 +149,7 @@ void standings_review(struct broker *b, const char *tenant)
 	approvals_review(b);
 	b->fairness.freed = true;
 	links_refresh(b, NULL);
+	deeds_review(b, tenant);
 }
 
 void standings_adopt(struct broker *b, uint64_t serial, const struct channel_fds *fds)

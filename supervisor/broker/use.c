@@ -6,6 +6,7 @@
 #include "lib/vmm_msg.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/amend.h"
+#include "supervisor/broker/deeds.h"
 #include "supervisor/broker/fairness.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
@@ -49,11 +50,12 @@ void hide_token(char *text, const char *token)
 }
 
 static void tell_briefly(struct broker *b, uint64_t id, const struct sandbox *s,
-			 const struct channel_fds *stream)
+			 const struct channel_fds *stream, struct span terms)
 {
 	static struct broker_msg m = { .type = BROKER_SANDBOX };
 
 	m.id = id;
+	m.terms = terms;
 	m.sandbox = s->record;
 	m.sandbox.access_token[0] = m.sandbox.traffic_token[0] = '\0';
 	m.sandbox.metadata.len = 0;
@@ -67,7 +69,7 @@ static bool moves_end(const struct sandbox_use *use, const struct sandbox *s)
 }
 
 static void carry_out(struct broker *b, const struct broker_msg *m, const struct operation *op,
-		      struct sandbox *s, const struct channel_fds *stream)
+		      struct sandbox *s)
 {
 	const struct sandbox_use *use = op->use;
 	uint64_t id = m->id;
@@ -99,9 +101,9 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 		struct sandbox was = *s;
 
 		life_end(b, s);
-		tell_briefly(b, id, &was, NULL);
+		tell_briefly(b, id, &was, NULL, span_of(NULL, 0));
 	} else {
-		tell_briefly(b, id, s, stream);
+		tell_briefly(b, id, s, NULL, span_of(NULL, 0));
 	}
 }
 
@@ -156,7 +158,7 @@ static bool use_stored(struct broker *b, const struct broker_msg *m, const struc
 	} else if (action == USE_HEALTH && s->record.paused) {
 		return refuse_paused(obstacle, s->record.id);
 	} else if (only_looks(action)) {
-		carry_out(b, m, op, s, NULL);
+		carry_out(b, m, op, s);
 	} else if (change_of(b, s->record.id)) {
 		refuse_held(obstacle, s->record.id);
 		return later_ask(b, m, s->record.id, obstacle);
@@ -172,11 +174,32 @@ static bool use_stored(struct broker *b, const struct broker_msg *m, const struc
 	return true;
 }
 
-/* Likewise. */
-static bool use_admitted(struct broker *b, const struct broker_msg *m, const struct operation *op,
-			 struct sandbox *s, struct refusal *obstacle)
+/* For one that needs a stream to the agent. Likewise. */
+static bool use_agent(struct broker *b, const struct broker_msg *m, struct operation *op,
+		      struct sandbox *s, struct leave *leave, struct refusal *obstacle)
 {
 	cleanup_fds struct channel_fds stream = { .count = 0 };
+	enum clearance clearance = deeds_clear(b, m, s->standing, leave, obstacle);
+	struct span terms;
+
+	op->approval = leave->approval;
+	if (clearance != CLEARED)
+		return clearance == CLEARANCE_AWAITED;
+	if (!deeds_use_terms(b, m, s->standing, leave, &terms, obstacle) ||
+	    !use_open_stream(s->door, s->record.id, &stream, obstacle))
+		return false;
+	op->rule = leave->rule;
+	if (permit(b, m->id, op)) {
+		s->ask_id = 0;
+		tell_briefly(b, m->id, s, &stream, terms);
+	}
+	return true;
+}
+
+/* Likewise. */
+static bool use_admitted(struct broker *b, const struct broker_msg *m, struct operation *op,
+			 struct sandbox *s, struct leave *leave, struct refusal *obstacle)
+{
 	const struct change *c = change_of(b, s->record.id);
 
 	if (s->record.paused || (c && (c->blocks || m->use.action == USE_KILL)))
@@ -184,11 +207,11 @@ static bool use_admitted(struct broker *b, const struct broker_msg *m, const str
 	if (m->use.action == USE_TIMEOUT &&
 	    !admission_judge_life(b, s->standing, m->use.life_ms, obstacle))
 		return false;
-	if (action_has_stream(m->use.action) ?
-		    !use_open_stream(s->door, s->record.id, &stream, obstacle) :
-		    !sandbox_is_alive(s) && !refuse_missing(obstacle, s->record.id))
-		return false;
-	carry_out(b, m, op, s, &stream);
+	if (action_has_stream(m->use.action))
+		return use_agent(b, m, op, s, leave, obstacle);
+	if (!sandbox_is_alive(s))
+		return refuse_missing(obstacle, s->record.id);
+	carry_out(b, m, op, s);
 	return true;
 }
 
@@ -215,6 +238,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 				.sandbox = use->pass.sandbox[0] ? use->pass.sandbox : NULL,
 				.life_ms = use->life_ms,
 				.use = use };
+	struct leave leave = { 0 };
 	char detail[USE_DETAIL_SIZE];
 	struct sandbox *s = NULL;
 	struct refusal obstacle;
@@ -237,7 +261,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 	if (s && admission == ADMITTED && use->action != USE_KILL &&
 	    !fairness_takes_request(b, m, s->standing))
 		return;
-	if (s && admission != NOT_ADMITTED && use_admitted(b, m, &op, s, &obstacle))
+	if (s && admission != NOT_ADMITTED && use_admitted(b, m, &op, s, &leave, &obstacle))
 		return;
 	op.obstacle = &obstacle;
 	op.ration = use->pass.caller == CALLER_HOLDER ? NULL : &b->strangers;

@@ -45,7 +45,7 @@ static struct terms confined(void)
 static void commands_reach_only_what_every_layer_names(void **state)
 {
 	static const char script[] =
-		"for try in 'cat in/a' 'cat secret' 'touch in/b' 'touch out/b' out/true"
+		"for try in 'cat in/a' 'cat secret' 'cp in/a in/b' 'cp in/a out/b' out/true"
 		" 'ln -sf ../secret out/l' 'cat out/l' 'ln -f secret out/h' 'truncate -s 2 secret';"
 		" do $try >/dev/null 2>&1 && printf y || printf n; done";
 	struct terms terms = confined();
