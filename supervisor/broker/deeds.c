@@ -197,7 +197,7 @@ static bool make_terms(const struct broker *b, const struct authority *a, const 
 	bool pins = deed->kind <= DEED_TERMINAL && policy_has_commands(a);
 
 	return terms_make(a, deed, leave->approval[0],
-			  pins ? admit_variables(b, s->wish) : span_of(NULL, 0), terms, obstacle);
+			  pins ? admit_variables(b, s) : span_of(NULL, 0), terms, obstacle);
 }
 
 bool deeds_use_terms(const struct broker *b, const struct broker_msg *m, const struct standing *s,
