@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "lib/policy/judge.h"
+#include "lib/secret.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
@@ -177,48 +178,74 @@ static int send_cancel(void)
 	return r;
 }
 
-static int send_ask(struct ask *ask)
+static void word(const struct ask *ask, struct broker_msg *m)
 {
-	struct channel_fds fds = { .fd = { ask->recipe } };
+	m->type = ask->type;
+	m->id = ask->id;
+	m->peer = *ask->peer;
+	m->wish = ask->wish;
+	m->policy = ask->policy;
+	m->deed = ask->deed;
+	/* The broker takes a deed that is left out for one that is cut. */
+	if (m->wish.len + m->policy.len + m->deed.len > WANTS_BYTES_MAX)
+		m->deed.len = 0;
+	m->labels = ask->labels;
+	m->mounts.count = 0;
+	if (ask->mounts)
+		m->mounts = *ask->mounts;
+	if (ask->type == BROKER_ASK_RUN) {
+		snprintf(m->run.template, sizeof(m->run.template), "%s", ask->template);
+		snprintf(m->run.command, sizeof(m->run.command), "%s", ask->command);
+	} else if (ask->type == BROKER_ASK_ADMIN) {
+		m->admin.action = ask->action;
+		snprintf(m->admin.detail, sizeof(m->admin.detail), "%s", ask->detail);
+	} else if (ask->type == BROKER_ASK_USE) {
+		m->use = *ask->use;
+	} else if (ask->type == BROKER_ASK_CREATE) {
+		m->order = *ask->order;
+	} else if (ask->type == BROKER_ASK_KEEP) {
+		m->create_id = ask->create_id;
+	} else if (ask->type == BROKER_ASK_SECRET) {
+		m->secret = *ask->secret;
+	} else if (ask->type == BROKER_ASK_LIST) {
+		m->filter = *ask->filter;
+	} else if (ask->type == BROKER_ASK_STORAGE) {
+		m->storage = *ask->storage;
+	} else if (ask->type == BROKER_ASK_TEMPLATE) {
+		m->library = *ask->library;
+	} else {
+		m->body = ask->body;
+	}
+}
+
+/* Each part has a bound of its own, but together they can be too much, and would never be sent. */
+static int check_size(const struct ask *ask, struct problem *problem)
+{
+	cleanup_wipe struct buf bytes = BUF_INIT(CHANNEL_MESSAGE_MAX);
 	struct broker_msg m;
 
-	m.type = ask->type;
-	m.id = ask->id;
-	m.peer = *ask->peer;
-	m.wish = ask->wish;
-	m.policy = ask->policy;
-	m.deed = ask->deed;
-	/* The broker takes a deed that is left out for one that is cut. */
-	if (m.wish.len + m.policy.len + m.deed.len > WANTS_BYTES_MAX)
-		m.deed.len = 0;
-	m.labels = ask->labels;
-	m.mounts.count = 0;
-	if (ask->mounts)
-		m.mounts = *ask->mounts;
-	if (ask->type == BROKER_ASK_RUN) {
-		snprintf(m.run.template, sizeof(m.run.template), "%s", ask->template);
-		snprintf(m.run.command, sizeof(m.run.command), "%s", ask->command);
-	} else if (ask->type == BROKER_ASK_ADMIN) {
-		m.admin.action = ask->action;
-		snprintf(m.admin.detail, sizeof(m.admin.detail), "%s", ask->detail);
-	} else if (ask->type == BROKER_ASK_USE) {
-		m.use = *ask->use;
-	} else if (ask->type == BROKER_ASK_CREATE) {
-		m.order = *ask->order;
-	} else if (ask->type == BROKER_ASK_KEEP) {
-		m.create_id = ask->create_id;
-	} else if (ask->type == BROKER_ASK_SECRET) {
-		m.secret = *ask->secret;
-	} else if (ask->type == BROKER_ASK_LIST) {
-		m.filter = *ask->filter;
-	} else if (ask->type == BROKER_ASK_STORAGE) {
-		m.storage = *ask->storage;
-	} else if (ask->type == BROKER_ASK_TEMPLATE) {
-		m.library = *ask->library;
-		fds.count = m.library.action == TEMPLATE_BUILD_START;
-	} else {
-		m.body = ask->body;
-	}
+	if (ask->policy.len == 0 && ask->wish.len + ask->deed.len < CHANNEL_MESSAGE_MAX / 2)
+		return 0;
+	word(ask, &m);
+
+	int r = buf_reserve(&bytes, bytes.max) ?: wire_encode(broker_msg_fields, &m, &bytes);
+
+	if (r == -EMSGSIZE)
+		return problem_invalid(problem,
+				       "the request's policy, network, secrets, metadata and command "
+				       "are over %d KiB together",
+				       CHANNEL_MESSAGE_MAX / 1024);
+	return r < 0 ? problem_no_memory(problem) : 0;
+}
+
+static int send_ask(struct ask *ask)
+{
+	bool has_recipe = ask->type == BROKER_ASK_TEMPLATE &&
+			  ask->library->action == TEMPLATE_BUILD_START;
+	const struct channel_fds fds = { { ask->recipe }, has_recipe };
+	struct broker_msg m;
+
+	word(ask, &m);
 
 	int r = channel_send(broker.fd, broker_msg_fields, &m, &fds);
 
@@ -374,6 +401,8 @@ int ask_start(struct ask *ask, struct problem *problem)
 {
 	if (!broker.watch)
 		return problem_set(problem, PROBLEM_NOT_READY, "the node's broker is starting");
+	if (check_size(ask, problem) < 0)
+		return -EINVAL;
 	ask->id = broker.number << ASK_COUNT_BITS | (broker.asked++ % ASK_COUNT_MAX + 1);
 	ask->deadline_ms = uv_now(broker.timer.loop) + patience_ms(ask);
 	ask->sent = false;

@@ -8,6 +8,7 @@
 #include "supervisor/gateway/http.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
+#include "supervisor/gateway/own_policy.h"
 #include "supervisor/gateway/save_request.h"
 #include "supervisor/gateway/template_request.h"
 #include "supervisor/gateway/wish_request.h"
@@ -119,7 +120,7 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	static const char *const names[] = { "template", "timeout_ms", "env",
 					     "metadata", "private",    "network",
 					     "secrets",	 "volumes",    LIFECYCLE_V1_FIELDS,
-					     "cwd",	 NULL };
+					     "cwd",	 "policy", NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;
@@ -281,7 +282,8 @@ int create_request_read(struct create_request *request, enum create_api api, jso
 				read_e2b(request, life_s, body, problem)) < 0 ||
 	    mounts_read(body, api == CREATE_V1 ? DIALECT_V1 : DIALECT_E2B, &request->mounts,
 			problem) < 0 ||
-	    metadata_read(field_of(body, "metadata"), &request->metadata, problem) < 0)
+	    metadata_read(field_of(body, "metadata"), &request->metadata, problem) < 0 ||
+	    own_policy_read(body, &request->policy, problem) < 0)
 		return -EINVAL;
 	request->order.metadata = buf_span(&request->metadata);
 	return read_key(&request->order.idempotency, key, body, problem);
@@ -291,6 +293,7 @@ void create_request_done(struct create_request *request)
 {
 	buf_done(&request->metadata);
 	buf_done(&request->env);
+	buf_done(&request->policy);
 	buf_wipe(&request->wish);
 }
 

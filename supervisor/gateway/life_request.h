@@ -21,6 +21,7 @@ struct create_request {
 	struct buf metadata;
 	struct buf env;	    /* strings, NAME=value */
 	struct buf wish;    /* as in wish_request.h */
+	struct buf policy;  /* compiled */
 	char cwd[PATH_MAX]; /* or empty */
 };
 

@@ -15,6 +15,7 @@ void run_input_done(struct run_input *in)
 	buf_done(&in->frames);
 	buf_wipe(&in->request.wish);
 	buf_done(&in->request.deed);
+	buf_done(&in->request.policy);
 }
 
 static bool is_blank(struct span line)

@@ -7,6 +7,7 @@
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
+#include "supervisor/gateway/own_policy.h"
 #include "supervisor/gateway/process_field.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/wish_request.h"
@@ -311,7 +312,7 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 		      struct problem *problem)
 {
 	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network",
-						  "secrets",	 "volumes",  NULL };
+						  "secrets",	 "volumes",  "policy", NULL };
 	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
 						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);
@@ -324,6 +325,7 @@ int run_request_parse(struct span text, struct run_request *request, struct buf 
 	    take_options(root, request, problem) < 0 ||
 	    mounts_read(root, DIALECT_V1, &request->mounts, problem) < 0 ||
 	    wish_read_v1(root, &request->wish, problem) < 0 ||
+	    own_policy_read(root, &request->policy, problem) < 0 ||
 	    field_env(field_of(root, "env"), "env", &env, problem) < 0 ||
 	    put_context(root, once ? buf_span(&env) : span_of(NULL, 0), frames, problem) < 0 ||
 	    put_files(field_of(root, "files"), frames, problem) < 0 ||

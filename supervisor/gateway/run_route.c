@@ -162,6 +162,7 @@ static void account(struct run *run)
 
 	memory_hold(&run->memory, run->input.text.capacity + run->input.frames.capacity +
 					  run->input.request.wish.capacity +
+					  run->input.request.policy.capacity +
 					  run_reply_held(&run->reply));
 	if (run->memory <= MAX(before, SMALL_RUN_BYTES) || memory_held() <= limit)
 		return;
@@ -466,6 +467,7 @@ static int ask_broker(struct run *run, struct problem *problem)
 	snprintf(run->use.detail, sizeof(run->use.detail), "%s", run->input.request.command);
 	run->ask.wish = buf_span(&run->input.request.wish);
 	run->ask.deed = buf_span(&run->input.request.deed);
+	run->ask.policy = buf_span(&run->input.request.policy);
 	return ask_start(&run->ask, problem);
 }
 

@@ -33,6 +33,7 @@ static struct guest {
 static struct sandbox_order order;
 static struct volume_mounts mounts;
 static struct buf wish_bytes = { .max = WISH_BYTES_MAX };
+static struct buf own_policy = { .max = POLICY_BYTES_MAX }; /* of the creates that follow */
 static uint64_t last_id, ids_made;
 
 static inline void keep_item(struct kept_item *k, const struct depot_msg *m)
@@ -306,8 +307,10 @@ static inline void depot_lists(void)
 static inline void broker_dies(void)
 {
 	for (uint64_t serial = 1; serial < SERIALS; serial++)
-		if (!vmm_lives(serial))
+		if (!vmm_lives(serial)) {
 			channel_fds_done(&core.records[serial]);
+			channel_fds_done(&core.standings[serial]);
+		}
 	replace_broker();
 	link_gateway();
 	depot_dies();
@@ -320,6 +323,8 @@ static inline uint64_t free_serial(const char *sandbox)
 
 	while (vmm_lives(serial) || core.records[serial].count > 0)
 		assert_true(++serial < SERIALS);
+	if (core.standings[serial].count > 0)
+		end_run(serial);
 	channel_fds_done(&core.slots[serial]);
 	channel_fds_done(&core.doors[serial]);
 	channel_fds_done(&core.wishes[serial]);
@@ -451,7 +456,8 @@ static inline uint64_t played(uint64_t id)
 static inline uint64_t ask_create(void)
 {
 	return ask_with(&(struct broker_msg){ BROKER_ASK_CREATE, .order = order, .mounts = mounts,
-					      .wish = buf_span(&wish_bytes) });
+					      .wish = buf_span(&wish_bytes),
+					      .policy = buf_span(&own_policy) });
 }
 
 static inline struct sandbox_record keep_created(uint64_t id)
@@ -579,7 +585,7 @@ static inline const struct egress_wish *network_of(const char *sandbox)
 
 static inline int start_scene(void **state)
 {
-	disk.count = errands.count = mounts.count = wish_bytes.len = 0;
+	disk.count = errands.count = mounts.count = wish_bytes.len = own_policy.len = 0;
 	order = (struct sandbox_order){ .life_ms = LIFE_MS, .metadata = span_of("k\0v", 4) };
 	if (start(state) < 0)
 		return -1;

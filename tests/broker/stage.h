@@ -256,6 +256,9 @@ static inline void conclude(uint32_t template, const char *problem)
 	core_says(&m, NULL);
 }
 
+/* Unless NULL, it does for the next broker what main() does before core is heard. */
+static void (*on_new_broker)(void);
+
 /* The next has yet to be linked to a depot and a gateway. */
 static inline void replace_broker(void)
 {
@@ -263,6 +266,8 @@ static inline void replace_broker(void)
 
 	broker_done(&broker);
 	broker_init(&broker, core_fd, &logbook);
+	if (on_new_broker)
+		on_new_broker();
 	send_status(0);
 	send_trust(NULL);
 	core.revival_count = 0;

@@ -1,0 +1,41 @@
+#include "supervisor/gateway/own_policy.h"
+
+#include <strings.h>
+
+#include "supervisor/gateway/field.h"
+
+/* A key that is nearly right would be kept as any other, and its policy would bind nothing. */
+static int check_keys(json_t *metadata, struct problem *problem)
+{
+	for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+		const char *key = json_object_iter_key(at);
+
+		if (strcasecmp(key, POLICY_METADATA_KEY) == 0 && strcmp(key, POLICY_METADATA_KEY) != 0)
+			return problem_invalid(problem,
+					       "metadata: write \"%s\" as \"" POLICY_METADATA_KEY "\"",
+					       key);
+	}
+	return 0;
+}
+
+int own_policy_read(const json_t *body, struct buf *out, struct problem *problem)
+{
+	json_t *metadata = field_of(body, "metadata"), *member = field_of(body, "policy");
+	const json_t *value = field_of(metadata, POLICY_METADATA_KEY);
+	struct error err;
+
+	*out = BUF_INIT(POLICY_BYTES_MAX);
+	if (check_keys(metadata, problem) < 0)
+		return -EINVAL;
+	if (member && value)
+		return problem_invalid(problem, "give either policy or the metadata key "
+						POLICY_METADATA_KEY ", not both");
+
+	int r = member || value ? policy_compile_json(member ?: value, out, &err) : 0;
+
+	if (r == -ENOMEM)
+		return problem_no_memory(problem);
+	return r < 0 ? problem_invalid(problem, "%s: %s", member ? "policy" : POLICY_METADATA_KEY,
+				       err.text) :
+		       0;
+}
