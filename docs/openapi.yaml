@@ -65,6 +65,7 @@ paths:
                 network: &network {$ref: "#/components/schemas/NetworkRequest"}
                 secrets: &secrets {$ref: "#/components/schemas/SecretsRequest"}
                 volumes: &volumes {$ref: "#/components/schemas/MountsRequest"}
+                policy: &ownPolicy {description: "Its own policy: the document, or its text", oneOf: [{type: object, additionalProperties: true}, {type: string}]}
       responses:
         "201": &sandbox {$ref: "#/components/responses/Sandbox"}
         default: *error
@@ -297,6 +298,27 @@ paths:
                 allow: &rules {type: array, maxItems: 1024, items: {type: string}}
                 limits: &limits {$ref: "#/components/schemas/Limits"}
       responses: *networkShown
+
+  /v1/sandboxes/{id}/policy:
+    parameters: [*id]
+    put:
+      operationId: narrowSandbox
+      summary: Add a level to its policy
+      requestBody:
+        required: true
+        content: {application/yaml: {schema: {type: string, description: A policy as YAML or JSON}}}
+      responses:
+        "200":
+          description: The level is in force
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandbox, policy]
+                properties:
+                  sandbox: {type: string}
+                  policy: {type: object, additionalProperties: true}
+        default: *error
 
   /v1/sandboxes/{id}/metrics:
     parameters: [*id]
@@ -1296,6 +1318,7 @@ components:
         network: *network
         secrets: *secrets
         volumes: *volumes
+        policy: *ownPolicy
 
     ExecRequest:
       description: Give either argv, or code and language.

@@ -206,6 +206,7 @@ def test_every_operation_answers_as_described(node, client, other):
     box = {"id": api("createSandbox", order)["id"]}
     network = api("setNetwork", {"allow": ["a.test"], "limits": {"bytes_out": 1}}, **box)
     assert api("getNetwork", **box) == network
+    api("narrowSandbox", b"templates: [tiny]", **box)
     api("getSandbox", **box)
     api("setTimeout", {"timeout_ms": 60000}, **box)
     assert len(api("listSandboxes", metadata="k=v", limit=5)["sandboxes"]) == 1

@@ -476,8 +476,6 @@ static void change_that_is_refused_changes_nothing(void **state)
 
 static void newest_wish_outlasts_a_restart_and_a_late_word_from_core(void **state)
 {
-	int core_fd = broker.core_fd;
-
 	(void)state;
 	create();
 
@@ -489,15 +487,8 @@ static void newest_wish_outlasts_a_restart_and_a_late_word_from_core(void **stat
 	assert_int_equal(read_orders(1), 1);
 	assert_strings(order.policy.allow, "b.test");
 
-	broker_done(&broker);
-	broker_init(&broker, core_fd, &logbook);
+	replace_broker();
 	link_empty_depot();
-	send_status(0);
-	send_trust(NULL);
-	core_says(&(struct core_msg){ CORE_KEPT, .slot.serial = 1 },
-		  &(struct channel_fds){
-			  { core.records[1].fd[0], core.doors[1].fd[0], core.wishes[1].fd[0] },
-			  3 });
 	link_gateway();
 	look();
 	assert_strings(view.wish.allow, "b.test");

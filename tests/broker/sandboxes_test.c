@@ -67,7 +67,7 @@ static void filters_narrow_the_list(void **state)
 	add("c", 30, "base", PAIRS("a\0x\0b\0y"));
 	add("a", 10, "tiny", PAIRS("a\0b\0c\0"));
 	add("b", 20, "base", PAIRS("b\0y"));
-	strcpy(add("x", 25, "base", PAIRS("b\0y"))->record.tenant, "rival");
+	strcpy(add("x", 25, "base", PAIRS("b\0y"))->standing->maker.tenant, "rival");
 	assert_page("cba", .limit = 3);
 	assert_page("cb+", .limit = 2);
 	assert_page("abc", .limit = 9, .oldest_first = true);

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/policy/policy.h"
 #include "tests/gateway/stored_play.h"
 
 static const struct sandbox_record record = { "n1x", "tiny", .access_token = "a",
@@ -45,6 +46,81 @@ static void sandbox_is_kept_once_its_agent_has_answered(void **state)
 		"domain"));
 	/* The broker's next news is not a cancellation. */
 	rig_ping(&c);
+}
+
+static void assert_asked_with(enum broker_msg_type type, struct span policy)
+{
+	const struct broker_msg *m = broker_expect(type);
+
+	assert_true(span_equal(m->policy, policy));
+	broker_send(&(struct broker_msg){ BROKER_REFUSAL, m->id,
+					  .refusal = { REFUSED_BY_POLICY, 0, "no" } });
+}
+
+static void own_policy_reaches_the_broker_compiled(void **state)
+{
+	cleanup_buf struct buf policy = BUF_INIT(POLICY_BYTES_MAX);
+	cleanup_client struct client c = { 0 };
+	static const struct {
+		const char *line, *body;
+		enum broker_msg_type type;
+	} ways[] = {
+		{ "POST /v1/run", "{'argv':['true'],'policy':'cpus: 1'}", BROKER_ASK_RUN },
+		{ "POST /v1/sandboxes", "{'policy':'cpus: 1'}", BROKER_ASK_CREATE },
+		{ "POST /v2/sandboxes", "{'metadata':{'kiln.policy':'cpus: 1'}}", BROKER_ASK_CREATE },
+		{ "PUT /v1/sandboxes/n1x/policy", "cpus: 1", BROKER_ASK_USE },
+	};
+	struct error err;
+
+	(void)state;
+	assert_int_equal(policy_compile(span_text("cpus: 1"), &policy, NULL, &err), 0);
+	rig_start();
+	client_open(&c, NULL);
+	for (size_t i = 0; i < ARRAY_LEN(ways); i++) {
+		client_ask(&c, ways[i].line, ways[i].body);
+		assert_asked_with(ways[i].type, buf_span(&policy));
+		client_expect(&c, 403, "{'message':'no'}");
+	}
+}
+
+static void expect_invalid(struct client *c, const char *line, const char *body, const char *cause)
+{
+	client_ask(c, line, body);
+	assert_contains(json_string_value(json_object_get(client_expect(c, 400, "{}"), "message")),
+			cause);
+}
+
+/* A policy of some 24 KiB, and a network of some 26. */
+static const char *large_create(size_t metadata_bytes)
+{
+	static char body[80 * KIB];
+	char *at = stpcpy(body, "{'policy':{'secrets':['A'");
+
+	for (int i = 0; i < 400; i++)
+		at += sprintf(at, ",'S%054d'", i);
+	at = stpcpy(at, "]},'network':{'allow':['a.test'");
+	for (int i = 0; i < 400; i++)
+		at += sprintf(at, ",'h%058d.test'", i);
+	sprintf(at, "]},'metadata':{'k':'%0*d'}}", (int)metadata_bytes, 0);
+	return body;
+}
+
+static void policy_that_would_not_bind_or_not_fit_is_refused(void **state)
+{
+	cleanup_client struct client c = { 0 };
+
+	(void)state;
+	rig_start();
+	client_open(&c, NULL);
+	expect_invalid(&c, "POST /v1/sandboxes", "{'policy':'cpus: 1\\ncpu: 1'}", "line 2");
+	expect_invalid(&c, "POST /v1/sandboxes", "{'policy':1}", "an object");
+	expect_invalid(&c, "POST /v1/sandboxes", "{'policy':{},'metadata':{'kiln.policy':''}}",
+		       "not both");
+	expect_invalid(&c, "POST /v2/sandboxes", "{'metadata':{'Kiln.Policy':''}}", "kiln.policy");
+	expect_invalid(&c, "PUT /v1/sandboxes/n1x/policy", "{}", "restricts nothing");
+	expect_invalid(&c, "POST /v1/sandboxes", large_create(16000), "64 KiB together");
+	client_ask(&c, "POST /v1/sandboxes", large_create(1));
+	assert_true(broker_expect(BROKER_ASK_CREATE)->policy.len > 20 * KIB);
 }
 
 static void create_that_fails_or_loses_its_client_is_retracted(void **state)
@@ -136,6 +212,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		rig_test(sandbox_is_kept_once_its_agent_has_answered),
 		rig_test(create_that_fails_or_loses_its_client_is_retracted),
+		rig_test(own_policy_reaches_the_broker_compiled),
+		rig_test(policy_that_would_not_bind_or_not_fit_is_refused),
 		rig_test(list_is_filled_from_as_many_pages_as_it_takes),
 		rig_test(what_kiln_lacks_is_501_without_asking_the_broker),
 	};
