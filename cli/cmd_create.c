@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/mount_option.h"
 #include "cli/network_option.h"
+#include "cli/policy_option.h"
 #include "cli/route.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
@@ -43,6 +44,11 @@ static int create(int argc, char **argv, struct error *err)
 	for (int option; (option = option_next(argc, argv));) {
 		if (mount_option(&mounts, option))
 			continue;
+		if (option == OPTION_OWN_POLICY) {
+			if (policy_option(request, err) < 0)
+				return -EINVAL;
+			continue;
+		}
 		if (option == 't')
 			lost |= json_object_set_new(request, "template", argument_text(optarg));
 		else if (option == 'e')
@@ -100,6 +106,7 @@ const struct command command_create = {
 		"  -m, --metadata NAME=VALUE  label it, for `kiln ls`\n"
 		"  --allow RULE               let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VARIABLE]   give it a stored secret's placeholder (default: in NAME)\n"
+		"  --policy FILE              bind it by this policy too\n"
 		"  --private                  its ports need a token, also through a preview host\n"
 		"  --json                     print all that the node says of it, with its tokens\n\n" MOUNT_HELP
 		"\n" RULE_HELP "-e, -m, --allow and --secret may be repeated.\n\n"
@@ -118,6 +125,7 @@ const struct command command_create = {
 			{ "metadata", required_argument, NULL, 'm' },
 			{ "private", no_argument, NULL, OPTION_PRIVATE },
 			NETWORK_OPTIONS,
+			OWN_POLICY_OPTION,
 			MOUNT_OPTIONS,
 			JSON_OPTION,
 			OPTIONS_END,

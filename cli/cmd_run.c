@@ -2,6 +2,7 @@
 #include "cli/endpoint.h"
 #include "cli/mount_option.h"
 #include "cli/network_option.h"
+#include "cli/policy_option.h"
 #include "cli/run.h"
 #include "cli/run_code.h"
 #include "cli/run_diff.h"
@@ -28,7 +29,8 @@ static int run_command(int argc, char **argv, struct error *err)
 			order.as_json = true;
 		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
 			order.lost |= network_option(order.request, option);
-		else if (run_order_option(&order, option, false, err) < 0)
+		else if ((option == OPTION_OWN_POLICY ? policy_option(order.request, err) :
+			  run_order_option(&order, option, false, err)) < 0)
 			return -EINVAL;
 	}
 	if (code_path && (optind < argc || patch_path))
@@ -59,6 +61,7 @@ const struct command command_run = {
 		"  --results DIR         save its charts and tables there (with code-interpreter-v1)\n"
 		"  --allow RULE          let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
+		"  --policy FILE         bind it by this policy too\n"
 		"  --json                print the result and the output as one JSON object\n"
 		"\n" MOUNT_HELP
 		"  --diff FILE           as --layer, and afterwards write the changes to FILE, as a patch\n"
@@ -68,6 +71,7 @@ const struct command command_run = {
 	.options = (const struct option[]){ { "template", required_argument, NULL, 't' },
 					    RUN_OPTIONS,
 					    NETWORK_OPTIONS,
+					    OWN_POLICY_OPTION,
 					    MOUNT_OPTIONS,
 					    { "diff", required_argument, NULL, 'D' },
 					    { "code", required_argument, NULL, 'C' },
