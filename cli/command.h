@@ -55,6 +55,8 @@ extern const struct command command_template_add, command_template_build, comman
 	command_template_tag, command_template_untag;
 
 extern const struct command command_approvals, command_approve, command_deny;
+extern const struct command command_key_ls, command_key_mint, command_key_revoke, command_key_show,
+	command_plan;
 
 extern const struct command command_bench;
 

@@ -12,6 +12,7 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/broker.h"
 #include "supervisor/broker/depot_link.h"
+#include "supervisor/broker/keys.h"
 #include "tests/broker/logbook.h"
 
 #define broker_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -262,10 +263,12 @@ static void (*on_new_broker)(void);
 /* The next has yet to be linked to a depot and a gateway. */
 static inline void replace_broker(void)
 {
-	int core_fd = broker.core_fd;
+	int core_fd = broker.core_fd, state_dir = broker.state_dir;
 
 	broker_done(&broker);
 	broker_init(&broker, core_fd, &logbook);
+	broker.state_dir = state_dir;
+	keys_load(&broker);
 	if (on_new_broker)
 		on_new_broker();
 	send_status(0);

@@ -5,6 +5,8 @@
 #include "tests/support/test.h"
 
 #define KEYED "X-API-Key: " LAWS_KEY "\r\n"
+#define MINTED "e2b_0123456789abcdef0123456789abcdef0123456789abcdef0123456789ABCDEF"
+#define SHOWN "X-API-Key: " MINTED "\r\n"
 #define LOCAL "Host: 127.0.0.1:1\r\n"
 #define PREVIEW "Host: 3000-Box1.SB.example.:8443\r\n"
 #define BOX "E2b-Sandbox-Id: box2\r\n"
@@ -71,6 +73,29 @@ static void an_uploads_token_is_carried_only_to_an_upload(void **state)
 	expect(401, "PUT /template-uploads/%2e%2e/volumes?token=b", LOCAL);
 	expect(401, "PUT /v1/uploads/a?token=b", LOCAL);
 	expect(401, "GET /templates/a/files/b?token=b", LOCAL);
+}
+
+static void a_minted_key_goes_on_as_the_caller_and_borrows_nothing(void **state)
+{
+	static const char *const starts[] = { "POST /v2/sandboxes", "GET /v1/keys?after=a",
+					      "POST /v1/plans", "POST /v1/policy/explain" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(starts); i++) {
+		expect(0, starts[i], LOCAL SHOWN "Kiln-Task: t\r\nKiln-Caller: x\r\n");
+		assert_contains(sent, "Kiln-Caller: " MINTED "\r\n");
+		assert_contains(sent, "Kiln-Task: t\r\n");
+		assert_true(!strstr(sent, "X-API-Key") && !strstr(sent, "Kiln-Caller: x"));
+		assert_int_equal(verdict.caller, CALLER_ANONYMOUS);
+	}
+	expect(0, "GET /", PREVIEW SHOWN);
+	assert_true(strstr(sent, "Kiln-Caller: " MINTED) && !strstr(sent, "X-API-Key"));
+	expect(403, "GET /v1/node", LOCAL SHOWN);
+	expect(403, "GET /v1/keys/../node", LOCAL SHOWN);
+	expect(401, "POST /v1/run", LOCAL "X-API-Key: " MINTED "0\r\n");
+	expect(401, "POST /v1/run", LOCAL "Kiln-Caller: " MINTED "\r\n");
+	expect(0, "POST /v1/keys", LOCAL KEYED);
+	expect(403, "GET /v1/keys?tenant=other", LOCAL KEYED);
 }
 
 static void the_control_plane_needs_the_key(void **state)
@@ -344,6 +369,7 @@ static void the_laws_hold_for_random_input(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(a_minted_key_goes_on_as_the_caller_and_borrows_nothing, reset_rules),
 		cmocka_unit_test_setup(the_control_plane_needs_the_key, reset_rules),
 		cmocka_unit_test_setup(a_volumes_token_is_carried_only_to_its_contents,
 				       reset_rules),

@@ -52,7 +52,8 @@ static void check_authority(const struct message *asked, const struct message *s
 	assert(message_count(sent, "Kiln-Caller") == !holder);
 	assert(message_count(sent, "E2b-Sandbox-Id") == message_count(sent, "E2b-Sandbox-Port"));
 	assert(message_count(sent, "E2b-Sandbox-Id") <= 1 && (!id || id[0]));
-	assert(holder || id || signed_url ||
+	assert(!key || !looks_like_key(key) || has(sent, "Kiln-Caller", key));
+	assert(holder || (key && looks_like_key(key)) || id || signed_url ||
 	       (strncmp(target, "/volumecontent/", 15) == 0 &&
 		message_header(asked, "Authorization")) ||
 	       (strncmp(target, "/template-uploads/", 18) == 0 && strstr(target, "?token=")) ||
