@@ -4,7 +4,7 @@
 
 static void check_source(const char *word, const struct place *target, bool several, bool as_json)
 {
-	struct place source = place_parse(word);
+	struct place source = place_of_word(word);
 	bool remote = source.kind == PLACE_SANDBOX;
 
 	if (remote && target->kind == PLACE_SANDBOX)
@@ -29,7 +29,7 @@ static void check_names(const char *const *sources, size_t count)
 	char name[NAME_MAX + 1];
 
 	for (size_t i = 0; i < count; i++) {
-		struct place source = place_parse(sources[i]);
+		struct place source = place_of_word(sources[i]);
 
 		if (place_name(&source, name) < 0 || !name[0])
 			continue;
@@ -45,7 +45,7 @@ static int copy_all(struct copy *copy, const char *const *sources, size_t count,
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		struct place source = place_parse(sources[i]);
+		struct place source = place_of_word(sources[i]);
 
 		copy->id = source.kind == PLACE_SANDBOX ? source.id : target->id;
 		r = source.kind == PLACE_SANDBOX ?
@@ -75,14 +75,14 @@ static int copy_command(int argc, char **argv, struct error *err)
 	if (count < 2)
 		usage_error("give a source and a target, as in `kiln cp FILE ID:PATH`");
 
-	struct place target = place_parse(words[--count]);
+	struct place target = place_of_word(words[--count]);
 
 	for (size_t i = 0; i < count; i++)
 		check_source(words[i], &target, count > 1, as_json);
 	check_names(words, count);
 	/* It would be drawn over the file, or over what the user types. */
 	quiet |= target.kind == PLACE_STREAM && isatty(STDOUT_FILENO);
-	quiet |= place_parse(words[0]).kind == PLACE_STREAM && isatty(STDIN_FILENO);
+	quiet |= place_of_word(words[0]).kind == PLACE_STREAM && isatty(STDIN_FILENO);
 	progress_init(&copy.progress, !quiet);
 
 	int r = endpoint_find(&endpoint, NULL, err) ?: copy_all(&copy, words, count, &target, err);

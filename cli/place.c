@@ -4,7 +4,7 @@
 
 #include "cli/route.h"
 
-struct place place_parse(const char *word)
+struct place place_of_word(const char *word)
 {
 	struct place place = { .kind = PLACE_LOCAL, .path = word };
 	size_t len = strcspn(word, ":");

@@ -18,7 +18,7 @@ struct place {
 };
 
 /* A word is local unless what precedes its first colon has the form of an id. */
-struct place place_parse(const char *word);
+struct place place_of_word(const char *word);
 
 /*
  * The name that a source gets in a directory: its last component. That is empty if the path ends in

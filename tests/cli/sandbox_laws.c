@@ -17,7 +17,7 @@ static bool stays_put(const char *name)
 
 static void check_place(const char *word)
 {
-	struct place place = place_parse(word);
+	struct place place = place_of_word(word);
 	char name[NAME_MAX + 1];
 
 	if (place.kind == PLACE_SANDBOX)

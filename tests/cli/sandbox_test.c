@@ -205,7 +205,7 @@ static void operands_of_cp_give_a_sandbox_and_a_name(void **state)
 	char name[NAME_MAX + 1];
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-		struct place place = place_parse(cases[i][0]);
+		struct place place = place_of_word(cases[i][0]);
 
 		assert_string_equal(place.id, cases[i][1]);
 		assert_int_equal(place_name(&place, name), 0);
