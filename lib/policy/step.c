@@ -235,6 +235,8 @@ bool steps_allow(struct span steps, const struct deed *deed)
 	if (deed->kind == DEED_READ || deed->kind == DEED_WRITE)
 		return !deed->cut &&
 		       allows_paths(steps, span_of(NULL, 0), deed->words, deed->kind == DEED_WRITE);
+	if (deed->kind != DEED_COMMAND && deed->kind != DEED_SCRIPT)
+		return true;
 	for (struct cursor rest = cursor_of(steps); steps_next(&rest, &step);)
 		if (step_covers(&step, deed))
 			return allows_paths(steps, deed->cwd, deed->puts, true) &&

@@ -7,6 +7,7 @@
 #include "lib/review_msg.h"
 #include "lib/sha256.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/plans.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/terms.h"
 
@@ -176,12 +177,12 @@ enum clearance deeds_clear(struct broker *b, const struct broker_msg *m, const s
 		return CLEARED;
 
 	const struct deed deed = deed_of(m);
-	const struct ruling ruling = judge(&a, &deed, port_of(m));
+	struct ruling ruling = judge(&a, &deed, port_of(m));
 	struct petition petition = {
 		.peer = &m->peer, .standing = s, .deed = &deed, .ruling = &ruling
 	};
 
-	if (ruling.verdict == VERDICT_DENY) {
+	if (ruling.verdict == VERDICT_DENY || !plans_allow(b, s, &deed, &ruling)) {
 		refuse_deed(obstacle, &deed, ruling.rule);
 		return CLEARANCE_REFUSED;
 	}

@@ -169,7 +169,7 @@ static void plans_key_allows_its_steps_and_nothing_like_them(void **state)
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		const struct deed *deed = &cases[i].deed;
 		bool allowed = policy_judge_deed(&own, deed).verdict == VERDICT_ALLOW &&
-			       (deed->kind == DEED_CONNECT || steps_allow(buf_span(&steps), deed));
+			       steps_allow(buf_span(&steps), deed);
 
 		if (allowed != cases[i].allowed)
 			fail_msg("case %zu", i);
