@@ -11,7 +11,7 @@ info:
 servers:
   - url: https://{node}:8443
     variables: {node: {default: 127.0.0.1}}
-security: [{certificate: []}]
+security: [{certificate: []}, {certificate: [], key: []}]
 
 paths:
   /v1/node:
@@ -1081,12 +1081,93 @@ paths:
           content: {application/json: {schema: {type: object, required: [files], properties: {files: *strings}}}}
         default: *error
 
+  /v1/keys:
+    get:
+      operationId: listKeys
+      summary: The minted keys that are in force, by id
+      parameters: [*tenant, {name: after, in: query, description: The next of the page before, schema: *text}]
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [keys, next]
+                properties:
+                  keys: {type: array, items: &key {$ref: "#/components/schemas/Key"}}
+                  next: &maybeText {type: [string, "null"]}
+        default: *error
+    post:
+      operationId: mintKey
+      summary: Mint a short-lived key with less authority
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                policy: *ownPolicy
+                ttl_ms: &keyLife {type: integer, minimum: 1000, maximum: 2592000000}
+                name: *text
+      responses:
+        "201": {description: "The key, with its text", content: {application/json: {schema: *key}}}
+        default: *error
+
+  /v1/keys/{name}:
+    parameters: [{name: name, in: path, required: true, description: The key's id, schema: *text}, *tenant]
+    get:
+      operationId: getKey
+      summary: One key, with its policy
+      responses:
+        "200": {description: The key, content: {application/json: {schema: *key}}}
+        default: *error
+    delete:
+      operationId: revokeKey
+      summary: Revoke it and the keys below it, and end their sandboxes
+      responses:
+        "204": {description: It is revoked}
+        default: *error
+
+  /v1/plans:
+    post:
+      operationId: submitPlan
+      summary: A verdict for each intended step, and perhaps a key that allows just those
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [steps]
+              properties:
+                steps: {type: array, minItems: 1, maxItems: 256, items: &planStep {$ref: "#/components/schemas/PlanStep"}}
+                mint: *flag
+                ttl_ms: *keyLife
+                name: *text
+      responses:
+        "200": &plan
+          description: The verdicts; 201 with a key
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [verdict, steps, approval, key]
+                properties:
+                  verdict: &planVerdict {enum: [allow, ask, deny]}
+                  steps: {type: array, items: *planStep}
+                  approval: *maybeText
+                  key: {oneOf: [*key, {type: "null"}]}
+        "201": *plan
+        default: *error
+
 tags:
   - {name: operator, description: "These need a certificate whose OU is operator."}
 
 components:
   securitySchemes:
     certificate: {type: mutualTLS, description: "O is the tenant, OU the role and CN the holder."}
+    key: {type: apiKey, in: header, name: X-API-Key, description: "A minted key, whose authority replaces the certificate's."}
 
   parameters:
     id: {name: id, in: path, required: true, schema: *text}
@@ -1105,6 +1186,39 @@ components:
     Entry: {description: The file, content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}}
 
   schemas:
+    Key:
+      type: object
+      required: [id, name, tenant, minter, parent, task, plan, created_at, expires_at]
+      properties:
+        id: *text
+        key: {type: string, description: Only when it is minted}
+        name: *maybeText
+        tenant: *text
+        minter: *maybeText
+        parent: *maybeText
+        task: *maybeText
+        plan: *flag
+        created_at: *time
+        expires_at: *time
+        policy: {type: object, additionalProperties: true}
+
+    PlanStep:
+      type: object
+      description: It has one of the first eight. Only a reply has verdict and rule.
+      properties:
+        command: {oneOf: [*text, *texts]}
+        read: *text
+        write: *text
+        host: *text
+        template: *text
+        secret: *text
+        read_volume: *text
+        write_volume: *text
+        cwd: *text
+        user: *text
+        verdict: *planVerdict
+        rule: *maybeText
+
     Error:
       type: object
       required: [code, message]

@@ -180,6 +180,16 @@ def use_templates(api):
     assert api("getBuild", name="none")["code"] == "build_not_found"
 
 
+def use_keys(api):
+    key = api("mintKey", {"policy": {"cpus": 1}, "ttl_ms": 60000, "name": "described"})
+    assert api("getKey", name=key["id"])["policy"] == {"cpus": 1}
+    assert key["id"] in [each["id"] for each in api("listKeys")["keys"]]
+    steps = [{"command": "ls", "cwd": "/"}, {"read": "/etc"}]
+    assert api("submitPlan", {"steps": steps})["verdict"] == "allow"
+    api("revokeKey", name=api("submitPlan", {"steps": steps, "mint": True})["key"]["id"])
+    api("revokeKey", name=key["id"])
+
+
 def use_the_node(api):
     for name in ("getNode", "getCertificate", "listRevocations", "getNodeLogs", "getSupportBundle"):
         api(name)
@@ -192,6 +202,7 @@ def test_every_operation_answers_as_described(node, client, other):
     api, watcher = DescribedClient(client), DescribedClient(other)
     use_the_node(api)
     use_secrets(api)
+    use_keys(api)
     use_policies(api)
     use_volumes(api)
     use_templates(api)
