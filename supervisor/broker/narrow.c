@@ -62,6 +62,7 @@ void narrow_sandbox(struct broker *b, const struct broker_msg *m, const struct o
 	answer.id = m->id;
 	answer.sandbox = s->record;
 	answer.sandbox.metadata = span_of(NULL, 0);
-	standings_review(b, standing->maker.tenant);
+	if (standing->level_count > trial->level_count)
+		standings_review(b, standing->maker.tenant);
 	tell_gateway(b, &answer, NULL);
 }

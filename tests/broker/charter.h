@@ -162,6 +162,7 @@ static inline int start_charter(void **state)
 {
 	if (start_scene(state) < 0 || mkdir("state", 0700) < 0)
 		return -1;
+	hears_only_answers = true;
 	open_state();
 	return 0;
 }

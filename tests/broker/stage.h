@@ -319,10 +319,17 @@ static inline void ask(enum broker_msg_type type, uint64_t id, const char *templ
 	gateway_says(&m);
 }
 
+static bool hears_only_answers;
+
 static inline int hear(void)
 {
-	channel_fds_done(&granted);
-	return channel_receive(gateway, broker_msg_fields, &answer, &granted);
+	int r;
+
+	do {
+		channel_fds_done(&granted);
+		r = channel_receive(gateway, broker_msg_fields, &answer, &granted);
+	} while (r == 0 && hears_only_answers && answer.type == BROKER_REVIEW);
+	return r;
 }
 
 static inline void expect(enum broker_msg_type type, uint64_t id)
