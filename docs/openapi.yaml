@@ -1096,7 +1096,7 @@ paths:
                 required: [keys, next]
                 properties:
                   keys: {type: array, items: &key {$ref: "#/components/schemas/Key"}}
-                  next: &maybeText {type: [string, "null"]}
+                  next: *maybeText
         default: *error
     post:
       operationId: mintKey

@@ -232,9 +232,10 @@ bool steps_allow(struct span steps, const struct deed *deed)
 {
 	struct step step;
 
+	/* That is where the file API's relative paths start. */
 	if (deed->kind == DEED_READ || deed->kind == DEED_WRITE)
 		return !deed->cut &&
-		       allows_paths(steps, span_of(NULL, 0), deed->words, deed->kind == DEED_WRITE);
+		       allows_paths(steps, span_of("~", 2), deed->words, deed->kind == DEED_WRITE);
 	if (deed->kind != DEED_COMMAND && deed->kind != DEED_SCRIPT)
 		return true;
 	for (struct cursor rest = cursor_of(steps); steps_next(&rest, &step);)

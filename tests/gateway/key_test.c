@@ -145,7 +145,7 @@ static void plans_key_allows_its_steps_and_nothing_like_them(void **state)
 		{ false, { DEED_SCRIPT, STRINGS("/bin/bash\0-c\0a | c"), .user = "root" } },
 		{ false, { DEED_TERMINAL, .words = STRINGS("grep\0a*\\\0**") } },
 		{ false, { DEED_PORT, .port = 80 } },
-		{ true, { DEED_READ, .words = STRINGS("~/a/b/c\0/tmp") } },
+		{ true, { DEED_READ, .words = STRINGS("~/a/b/c\0/tmp\0a/b") } },
 		{ false, { DEED_READ, .words = STRINGS("~/a/bc") } },
 		{ false, { DEED_READ, .words = STRINGS("/home/other/a/b") } },
 		{ false, { DEED_WRITE, .words = STRINGS("/tmp/a\0~/a/b") } },
