@@ -5,14 +5,29 @@
 #include "cli/command.h"
 #include "cli/tunnel/api_key.h"
 #include "lib/key_msg.h"
+#include "lib/policy/labels.h"
+
+#define BOTH_LABELS "private, untrusted"
 
 static const char *task_option;
+static uint32_t labels;
 
 void asking_set_task(const char *task)
 {
 	if (!task_is_sound(task))
 		usage_error("--task takes " TASK_FORM);
 	task_option = task;
+}
+
+void asking_add_labels(const char *names)
+{
+	if (!labels_parse(names, &labels))
+		usage_error("--label takes private or untrusted, not \"%s\"", names);
+}
+
+bool asking_has_labels(void)
+{
+	return labels;
 }
 
 const char *asking_key(void)
@@ -25,7 +40,7 @@ const char *asking_key(void)
 const char *asking_headers(struct error *err)
 {
 	static char
-		lines[sizeof(KEY_HEADER TASK_HEADER ": \r\n: \r\n") + KEY_TEXT_SIZE + TASK_SIZE];
+		lines[sizeof(KEY_HEADER TASK_HEADER LABEL_HEADER ": \r\n: \r\n: \r\n" BOTH_LABELS) + KEY_TEXT_SIZE + TASK_SIZE];
 	const char *key = getenv("KILN_API_KEY") ?: "", *task = task_option ?: getenv("KILN_TASK");
 	struct api_key tunnels;
 	int len = 0;
@@ -46,6 +61,9 @@ const char *asking_headers(struct error *err)
 	if (asking_key())
 		len = snprintf(lines, sizeof(lines), KEY_HEADER ": %s\r\n", key);
 	if (task && task[0])
-		snprintf(lines + len, sizeof(lines) - len, TASK_HEADER ": %s\r\n", task);
+		len += snprintf(lines + len, sizeof(lines) - len, TASK_HEADER ": %s\r\n", task);
+	if (labels)
+		snprintf(lines + len, sizeof(lines) - len, LABEL_HEADER ": %s\r\n",
+			 labels == LABELS_ALL ? BOTH_LABELS : labels == LABEL_PRIVATE ? "private" : "untrusted");
 	return lines;
 }

@@ -1,4 +1,5 @@
 #include "cli/argument.h"
+#include "cli/asking.h"
 #include "cli/command.h"
 #include "cli/copy.h"
 
@@ -14,6 +15,8 @@ static void check_source(const char *word, const struct place *target, bool seve
 	if (!remote && target->kind != PLACE_SANDBOX)
 		usage_error("either each source or the target must be ID:PATH, and \"%s\" is not",
 			    word);
+	if (remote && asking_has_labels())
+		usage_error("--label is for what goes into a sandbox");
 	if (remote && !source.path[0])
 		usage_error("name what to copy, as in %sFILE", word);
 	if (source.kind == PLACE_STREAM && several)
@@ -99,6 +102,7 @@ const struct command command_cp = {
 		"  -r, --recursive    copy directories, which is the default\n"
 		"  -q, --quiet        show no progress\n"
 		"  --user U           new files in the sandbox are U's, and paths start at U's home\n"
+		"  --label L          " LABEL_HELP
 		"  --json             print how much was copied\n\n"
 		"One side is ID:PATH, and - is standard input or output. If TARGET is a directory,\n"
 		"each SOURCE goes into it; DIR/. is what DIR holds. Modes and links are kept.\n\n"
@@ -112,6 +116,7 @@ const struct command command_cp = {
 			{ "recursive", no_argument, NULL, 'r' },
 			QUIET_OPTION,
 			{ "user", required_argument, NULL, 'u' },
+			LABEL_OPTION,
 			JSON_OPTION,
 			OPTIONS_END,
 		},

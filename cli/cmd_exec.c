@@ -1,5 +1,6 @@
 #include "cli/api.h"
 #include "cli/argument.h"
+#include "cli/asking.h"
 #include "cli/route.h"
 #include "cli/run.h"
 #include "cli/text.h"
@@ -62,6 +63,7 @@ const struct command command_exec = {
 		"  -i, --interactive     pass input on, which is the default\n"
 		"  --timeout S           kill it after S seconds, or never for 0 (default: 600,\n"
 		"                        but never with -d or -t)\n" RUN_HELP
+		"  --label L             " LABEL_HELP
 		"  --json                print the result and the output as one JSON object\n"
 		"\n" RUN_STATUS_HELP
 		"Ctrl-C and SIGTERM are passed on. A second one, or 5 s, kills it and its children.\n\n"
@@ -73,6 +75,7 @@ const struct command command_exec = {
 					    { "tty", no_argument, NULL, 't' },
 					    { "interactive", no_argument, NULL, 'i' },
 					    RUN_OPTIONS,
+					    LABEL_OPTION,
 					    JSON_OPTION,
 					    OPTIONS_END },
 	.takes_words = true,

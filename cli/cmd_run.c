@@ -1,4 +1,5 @@
 #include "cli/argument.h"
+#include "cli/asking.h"
 #include "cli/endpoint.h"
 #include "cli/mount_option.h"
 #include "cli/network_option.h"
@@ -62,6 +63,7 @@ const struct command command_run = {
 		"  --allow RULE          let it reach this, in place of the node's default grant\n"
 		"  --secret NAME[=VAR]   give it a stored secret's placeholder, in VAR (default: NAME)\n"
 		"  --policy FILE         bind it by this policy too\n"
+		"  --label L             " LABEL_HELP
 		"  --json                print the result and the output as one JSON object\n"
 		"\n" MOUNT_HELP
 		"  --diff FILE           as --layer, and afterwards write the changes to FILE, as a patch\n"
@@ -70,6 +72,7 @@ const struct command command_run = {
 	.short_options = "t:e:",
 	.options = (const struct option[]){ { "template", required_argument, NULL, 't' },
 					    RUN_OPTIONS,
+					    LABEL_OPTION,
 					    NETWORK_OPTIONS,
 					    OWN_POLICY_OPTION,
 					    MOUNT_OPTIONS,

@@ -1,4 +1,5 @@
 #include "cli/argument.h"
+#include "cli/asking.h"
 #include "cli/collection.h"
 #include "cli/command.h"
 #include "cli/pull.h"
@@ -194,6 +195,7 @@ const struct command command_volume_push = {
 	.summary = "make a volume hold just what a directory does",
 	.help = "[OPTION]... NAME DIR\n\n"
 		"  --all        also send .git, and what git would ignore; this needs no git\n"
+		"  --label L    " LABEL_HELP
 		"  --size S     first grow the volume to S, such as 20G\n"
 		"  -q, --quiet  show neither progress nor what was sent\n"
 		"  --json       print how much was sent, and the generation\n\n"
@@ -202,6 +204,7 @@ const struct command command_volume_push = {
 		"  kiln volume push data ./data\n" ENDPOINT_HELP,
 	.short_options = "q",
 	.options = (const struct option[]){ { "all", no_argument, NULL, 'a' },
+					    LABEL_OPTION,
 					    SIZE_OPTION,
 					    QUIET_OPTION,
 					    JSON_OPTION,

@@ -79,6 +79,9 @@ int option_next(int argc, char **argv)
 		}
 		if (option == 1) {
 			take_operand(word);
+		} else if (option == OPTION_LABEL && optarg[0]) {
+			asking_add_labels(optarg);
+			option = 1;
 		} else if (option == -1 && optind < argc && running->takes_words &&
 			   running->takes_operand && operand_count == 0) {
 			option = strcmp(word, "--") == 0 ? -1 : 1;

@@ -1268,6 +1268,7 @@ components:
         stored_bytes: *count
         generation: *count
         writer: {type: [string, "null"]}
+        labels: &labels {type: array, items: {enum: [private, untrusted]}}
         problem: {type: [string, "null"]}
         token: {type: string, description: Only from a create and a get}
 
@@ -1589,6 +1590,7 @@ components:
         disk_bytes: *count
         metadata: *strings
         private: *flag
+        labels: *labels
         volumes:
           type: array
           items:

@@ -74,6 +74,7 @@ void broker_msg_fields(struct wire *w, void *message)
 	case BROKER_ASK_STORAGE:
 		peer_fields(w, &m->peer);
 		storage_request_fields(w, &m->storage);
+		wire_count(w, &m->labels, LABELS_ALL);
 		break;
 	case BROKER_ASK_TEMPLATE:
 		peer_fields(w, &m->peer);

@@ -1,5 +1,7 @@
 #include "lib/sandbox.h"
 
+#include "lib/policy/labels.h"
+
 bool metadata_next(struct cursor *metadata, const char **name, const char **value)
 {
 	return cursor_string(metadata, name) == 0 && cursor_string(metadata, value) == 0;
@@ -66,6 +68,7 @@ void sandbox_record_fields(struct wire *w, struct sandbox_record *record)
 	WIRE_TEXT(w, record->traffic_token);
 	wire_bool(w, &record->paused);
 	wire_u64(w, &record->expires_ms);
+	wire_count(w, &record->labels, LABELS_ALL);
 	lifecycle_fields(w, &record->lifecycle);
 	volume_mounts_fields(w, &record->mounts);
 	wire_strings(w, &record->metadata, SANDBOX_METADATA_MAX);

@@ -52,6 +52,7 @@ struct sandbox_record {
 	char access_token[TOKEN_SIZE], traffic_token[TOKEN_SIZE];
 	bool paused;	     /* ends_ms is then when it was */
 	uint64_t expires_ms; /* when a paused one will be removed, as Unix time; 0 is never */
+	uint32_t labels;     /* its standing's, filled in for a gateway */
 	struct lifecycle lifecycle;
 	struct volume_mounts mounts;
 	struct span metadata; /* strings: a name, its value, and so on, sorted by name */

@@ -21,3 +21,22 @@ struct egress_order {
 };
 
 wire_fn egress_order_fields;
+
+/* How the reason for a refusal by a policy goes on to its rule, which ends it. */
+#define BY_POLICY "refused by policy: "
+
+/* As judge_target(), by the policies alone. What they ask about passes. */
+bool order_policies_allow(const struct egress_order *order, const struct target *target,
+			  const char *method, const char *path, struct error *why);
+/* As judge_target() and its two neighbours, by the policies, the grant and the ceiling. */
+bool order_allows(const struct egress_order *order, const struct target *target, const char *method,
+		  const char *path, struct error *why);
+bool order_needs_requests(const struct egress_order *order, const struct target *target);
+bool order_needs_methods(const struct egress_order *order, const struct target *target);
+
+/*
+ * What the policies say to a look-up, a connection, or with a method a request. A level that judges the
+ * target's requests asks about each of those, and any other about the connection, so none asks twice.
+ */
+struct ruling order_ruling(const struct egress_order *order, const struct target *target,
+			   const char *method, const char *path);

@@ -9,6 +9,9 @@
 #define LABEL_UNTRUSTED 2U
 #define LABELS_ALL (LABEL_PRIVATE | LABEL_UNTRUSTED)
 
+/* With a request that brings data in: the labels of that data. */
+#define LABEL_HEADER "Kiln-Label"
+
 enum label_source {
 	LABELLED_VOLUME, /* by name, like the next */
 	LABELLED_SECRET,

@@ -6,6 +6,7 @@
 
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/brands.h"
 #include "supervisor/broker/checkpoint.h"
 #include "supervisor/broker/enlist.h"
 #include "supervisor/broker/find.h"
@@ -169,8 +170,12 @@ void archive_export(struct broker *b, const struct broker_msg *m)
 	if (!e)
 		return;
 	order.item = e->item;
-	if (!entry_is_whole(e, &obstacle) || !entry_read(e, &record, &obstacle) ||
-	    !may_leave(b, &m->peer, &record, &obstacle) || !travel_strip(&record, &obstacle) ||
+
+	bool is_read = entry_is_whole(e, &obstacle) && entry_read(e, &record, &obstacle);
+
+	/* The depot will have written those on their way before it reads the volume. */
+	record.labels = brands_of(b, e);
+	if (!is_read || !may_leave(b, &m->peer, &record, &obstacle) || !travel_strip(&record, &obstacle) ||
 	    !record_encode(&record, &order.item.record, &obstacle)) {
 		storage_refuse(b, m, e, &obstacle);
 		return;

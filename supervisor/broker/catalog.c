@@ -241,6 +241,7 @@ static int read_record(struct entry *e)
 	}
 	memcpy(e->name, record.name, sizeof(e->name));
 	memcpy(e->token, record.token, sizeof(e->token));
+	e->labels = record.labels;
 	if (!record.sandbox)
 		return 0;
 	memcpy(e->sandbox, record.sandbox->record.id, sizeof(e->sandbox));

@@ -1,7 +1,9 @@
 #include "supervisor/broker/claims.h"
 
 #include "lib/clock.h"
+#include "supervisor/broker/brands.h"
 #include "supervisor/broker/contents.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/later.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/stored.h"
@@ -80,6 +82,31 @@ static void describe(const struct cargo *cargo, struct operation *op)
 		contents_describe(&c->storage, &c->mounts.at[0], op);
 }
 
+/* If not, it has been refused, or will be looked at again. */
+static bool has_labels(struct broker *b, struct claim *c, enum intake intake,
+		       const struct refusal *obstacle)
+{
+	if (intake == INTAKE_AWAITED && monotonic_ms() - c->request->arrived_ms < LATER_MAX_MS)
+		b->volumes.due_ms = MIN(b->volumes.due_ms, monotonic_ms() + LOOK_AGAIN_MS);
+	else if (intake != INTAKE_DONE)
+		queue_refuse(b, c->request, obstacle);
+	return intake == INTAKE_DONE;
+}
+
+static void label_and_release(struct broker *b, struct claim *c)
+{
+	struct standing *s = c->request->standing;
+	uint32_t labels = c->is_helper ? 0 : s->labels | c->labels;
+	struct refusal obstacle;
+
+	c->phase = CLAIM_LABELLING;
+	if (!has_labels(b, c, labels_bring(b, s, labels, "a child", &obstacle), &obstacle))
+		return;
+	c->phase = CLAIM_OPEN;
+	c->request->mounts = c->mounts;
+	queue_release(b, c->request);
+}
+
 static void open_next(struct broker *b, struct claim *c)
 {
 	static struct depot_msg m;
@@ -87,8 +114,7 @@ static void open_next(struct broker *b, struct claim *c)
 
 	c->phase = CLAIM_OPEN;
 	if (c->opened == c->mounts.count) {
-		c->request->mounts = c->mounts;
-		queue_release(b, c->request);
+		label_and_release(b, c);
 		return;
 	}
 
@@ -135,6 +161,11 @@ static void on_opened(struct broker *b, struct depot_ask *ask, const struct item
 		queue_refuse(b, c->request, item ? &unexpected : obstacle);
 		return;
 	}
+
+	/* A writer's labels are stored before it has the data, so all that the image may hold are here. */
+	const struct entry *e = catalog_get(b, c->mounts.at[c->opened].id);
+
+	c->labels |= e ? e->labels : 0;
 	c->mounts.at[c->opened].generation = item->generation;
 	c->images[c->opened++] = take_fd(&fds->fd[0]);
 	open_next(b, c);
@@ -154,6 +185,19 @@ static enum hold hold_on(struct broker *b, const struct claim *c, const struct v
 	return volumes_hold(b, mount->id, mount->name, obstacle);
 }
 
+/* For a write or a push. A write may be led through the sandbox that has the volume. */
+static enum intake label_contents(struct broker *b, const struct claim *c, struct refusal *obstacle)
+{
+	const char *volume = c->mounts.at[0].id;
+	const struct entry *e = catalog_get(b, volume);
+	const struct sandbox *writer = e && !is_push(c) ? volumes_writer(b, e) : NULL;
+
+	if (writer && writer->serial)
+		return labels_bring(b, writer->standing, c->labels, "a write to its volume",
+				    obstacle);
+	return brands_put(b, c->request->peer.tenant, volume, c->labels, obstacle);
+}
+
 static void advance(struct broker *b, struct claim *c)
 {
 	static const uint64_t patience_ms[] = {
@@ -162,6 +206,8 @@ static void advance(struct broker *b, struct claim *c)
 	struct refusal obstacle;
 	bool held = false;
 
+	if (c->labels && !has_labels(b, c, label_contents(b, c, &obstacle), &obstacle))
+		return;
 	if (c->is_helper && !is_push(c) && contents_lead_to_writer(b, c->request, &c->storage))
 		return;
 	for (uint32_t bay = 0; bay < c->mounts.count; bay++) {
@@ -259,8 +305,10 @@ void claims_add_helper(struct broker *b, const struct broker_msg *m, const struc
 
 	struct claim *c = hold(b, &model, &storage);
 
-	if (c)
-		advance(b, c);
+	if (!c)
+		return;
+	c->labels = storage.action == STORAGE_READ ? 0 : m->labels;
+	advance(b, c);
 }
 
 bool claims_hold(const struct broker *b, const char *volume)
@@ -277,9 +325,12 @@ uint64_t claims_tend(struct broker *b)
 	    (b->volumes.due_ms != NEVER && monotonic_ms() >= b->volumes.due_ms)) {
 		b->volumes.stirred = false;
 		b->volumes.due_ms = NEVER;
-		list_for_each(struct claim, c, &b->volumes.claims)
+		list_for_each(struct claim, c, &b->volumes.claims) {
 			if (c->phase == CLAIM_WAITING)
 				advance(b, c);
+			else if (c->phase == CLAIM_LABELLING)
+				label_and_release(b, c);
+		}
 	}
 	return b->volumes.stirred ? 0 : b->volumes.due_ms;
 }

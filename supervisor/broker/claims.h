@@ -1,6 +1,7 @@
 /*
  * Bringing volumes to a slot. A request first waits for any writer that is about to go, then has the
- * depot open its volumes, and only then takes a slot. So a refusal costs none.
+ * depot open its volumes, shares labels with them and with its family, and only then takes a slot. So
+ * a refusal costs none.
  */
 #pragma once
 
@@ -17,10 +18,12 @@ struct claim {
 	enum {
 		CLAIM_WAITING,
 		CLAIM_OPENING,
+		CLAIM_LABELLING,
 		CLAIM_OPEN,
 		CLAIM_DROPPED /* while the depot had a question of it */
 	} phase;
 	struct volume_mounts mounts;
+	uint32_t labels; /* a helper's: of what it writes. Else: of the volumes that are open */
 	uint32_t opened;
 	int images[BAYS];
 	struct depot_ask ask;
@@ -28,7 +31,7 @@ struct claim {
 	struct storage_request storage;
 };
 
-/* For an admitted run or create that has mounts. Takes all that the model owns. */
+/* For an admitted run or create that has mounts, or labels and a parent. Takes all that the model owns. */
 void claims_add(struct broker *b, const struct broker_msg *m, struct request *model);
 /* For a read, a write or a push that has been admitted to the volume. */
 void claims_add_helper(struct broker *b, const struct broker_msg *m, const struct entry *volume);

@@ -16,7 +16,7 @@ void life_tell(struct broker *b, uint64_t id, const struct sandbox *s)
 	static struct broker_msg m = { .type = BROKER_SANDBOX };
 
 	m.id = id;
-	m.sandbox = s->record;
+	m.sandbox = sandbox_shown(s);
 	tell_gateway(b, &m, NULL);
 }
 
@@ -134,7 +134,7 @@ void life_begin(struct broker *b, struct sandbox *s, struct warm_slot *slot)
 	b->due_ms = MIN(b->due_ms, s->deadline_ms);
 	list_append(&b->starting, &s->node);
 	m.id = s->ask_id;
-	m.sandbox = s->record;
+	m.sandbox = sandbox_shown(s);
 	/* Many of these can go out in a row, unasked, so they are kept small. */
 	m.sandbox.metadata.len = 0;
 	m.mounts = s->record.mounts;

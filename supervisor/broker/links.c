@@ -8,11 +8,13 @@
 #include "lib/egress/link_msg.h"
 #include "lib/log.h"
 #include "lib/plain_text.h"
+#include "supervisor/broker/consents.h"
 #include "supervisor/broker/guests.h"
 #include "supervisor/broker/order.h"
 #include "supervisor/broker/roles.h"
 
 #define TURN_LINKS 16
+#define LABELS_AGAIN_MS 10
 /* Room for some twenty messages: an order that is never read holds on to its file. */
 #define SEND_BUFFER_BYTES 8192
 
@@ -30,9 +32,10 @@ static void record_refusal(struct broker *b, struct link *link, const char *host
 	struct peer owner = { .not_after_s = 0 };
 	struct refusal reason = { .reason = REFUSED_FORBIDDEN }, same;
 	char plain_host[HOST_NAME_SIZE];
-	const struct operation op = { .kind = OPERATION_EGRESS,
+	struct operation op = { .kind = OPERATION_EGRESS,
 				      .peer = &owner,
 				      .sandbox = link->sandbox,
+				      .standing = link->standing,
 				      .host = host[0] ? plain_host : NULL,
 				      .port = port,
 				      .obstacle = &reason,
@@ -41,6 +44,10 @@ static void record_refusal(struct broker *b, struct link *link, const char *host
 	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
 	plain_text(plain_host, sizeof(plain_host), span_text(host));
 	plain_text(reason.message, ERROR_SIZE, span_text(why));
+	if ((op.rule = strstr(reason.message, BY_POLICY))) {
+		op.rule += strlen(BY_POLICY);
+		reason.reason = REFUSED_BY_POLICY;
+	}
 	authorise(b->audit, b->trust, &op, &same);
 }
 
@@ -93,6 +100,9 @@ static void drop(struct broker *b, struct link *link)
 	close_fd(&link->fd);
 	close_fd(&link->ledger);
 	wish_drop(&link->wish);
+	consents_done(link);
+	standing_drop(&link->standing);
+	b->stirred |= link->behind;
 	free(link);
 }
 
@@ -103,10 +113,16 @@ void links_done(struct broker *b)
 	close_fd(&b->links.epoll);
 }
 
-static void watch(struct broker *b, struct link *link, int change)
+/* One that takes no answers is not listened to, so those that wait stay few. */
+static void watch(struct broker *b, struct link *link)
 {
-	struct epoll_event event = { EPOLLIN | (link->full ? EPOLLOUT : 0), { .ptr = link } };
+	struct epoll_event event = { link->owes_answers ? EPOLLOUT : EPOLLIN, { .ptr = link } };
+	int change = link->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
 
+	event.events |= link->full ? EPOLLOUT : 0;
+	if (event.events == link->events)
+		return;
+	link->events = event.events;
 	/* The next broker gets every link afresh. */
 	if (epoll_ctl(b->links.epoll, change, link->fd, &event) < 0) {
 		log_line("watch an egress: %m");
@@ -114,20 +130,32 @@ static void watch(struct broker *b, struct link *link, int change)
 	}
 }
 
+static void answer(struct broker *b, struct link *link)
+{
+	link->owes_answers = !link->behind && !consents_answer(link);
+	watch(b, link);
+	if (link->awaits_labels)
+		b->links.due_ms = MIN(b->links.due_ms, monotonic_ms() + LABELS_AGAIN_MS);
+}
+
 /* Returns whether the egress has its newest order, or has gone and needs none. */
 static bool send_order(struct broker *b, struct link *link)
 {
 	static const struct link_msg m = { .type = LINK_ORDER };
 	uint64_t lasts_ms;
-	cleanup_close int sealed = order_seal(b, link->wish, standing_of_slot(b, link->serial), &lasts_ms);
+	cleanup_close int sealed = order_seal(b, link->wish, link->standing, &lasts_ms);
 	int r = sealed < 0 ? sealed :
 			     channel_send(link->fd, link_msg_fields, &m,
 					  &(struct channel_fds){ { sealed }, 1 });
 
-	if (link->full != (r == -EAGAIN)) {
-		link->full = r == -EAGAIN;
-		watch(b, link, EPOLL_CTL_MOD);
-	}
+	bool sent = r == 0 || r == -EPIPE;
+
+	/* Labels may have been waiting for it. */
+	b->stirred |= link->behind && sent;
+	link->stirred |= link->behind && sent;
+	link->behind = !sent;
+	link->full = r == -EAGAIN;
+	watch(b, link);
 	if (r == -EAGAIN || r == -EPIPE) {
 		lasts_ms = NEVER;
 	} else if (r < 0) {
@@ -135,8 +163,8 @@ static bool send_order(struct broker *b, struct link *link)
 		lasts_ms = ORDER_RETRY_MS;
 	}
 	link->due_ms = lasts_ms == NEVER ? NEVER : monotonic_ms() + lasts_ms;
-	b->links.due_ms = MIN(b->links.due_ms, link->due_ms);
-	return r == 0 || r == -EPIPE;
+	b->links.due_ms = link->stirred ? 0 : MIN(b->links.due_ms, link->due_ms);
+	return sent;
 }
 
 void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds)
@@ -147,6 +175,12 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 	bool sealed = !s && fds->count > 2;
 	cleanup_wish struct wish *wish = sealed ? wish_unseal(fds->fd[2]) :
 						  wish_hold(s ? s->wish : NULL);
+	struct standing *standing = standing_of_slot(b, m->slot.serial);
+
+	/* It is ending. With no order its egress refuses all, and one that had an order is ended with it. */
+	if (!standing && !(wish && wish->for_build))
+		return;
+
 	struct link *link = sealed && !wish ? NULL : malloc(sizeof(*link));
 
 	if (!link) {
@@ -157,13 +191,14 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 	*link = (struct link){ .fd = take_fd(&fds->fd[0]),
 			       .ledger = s ? take_fd(&fds->fd[1]) : -1,
 			       .serial = m->slot.serial,
+			       .standing = standing ? standing_hold(standing) : NULL,
 			       .wish = wish_hold(wish) };
+	list_init(&link->consents);
 	memcpy(link->sandbox, m->slot.sandbox, sizeof(link->sandbox));
-	if (s || wish)
-		memcpy(link->tenant, s ? s->record.tenant : wish->tenant, sizeof(link->tenant));
+	memcpy(link->tenant, standing ? standing->maker.tenant : wish->tenant, sizeof(link->tenant));
 	setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES }, sizeof(int));
 	list_append(&b->links.list, &link->node);
-	watch(b, link, EPOLL_CTL_ADD);
+	watch(b, link);
 	if (s && !carry_over(link, s)) {
 		log_line("the egress of %s gets no order: write its ledger: %m", link->sandbox);
 		drop(b, link);
@@ -198,6 +233,21 @@ bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish)
 	return sent;
 }
 
+void links_renew(struct broker *b, uint64_t serial)
+{
+	list_for_each(struct link, link, &b->links.list)
+		if (link->serial == serial)
+			send_order(b, link);
+}
+
+bool links_are_behind(const struct broker *b, uint64_t serial)
+{
+	list_for_each(struct link, link, &b->links.list)
+		if (link->serial == serial && link->behind)
+			return true;
+	return false;
+}
+
 void links_answered(struct broker *b, const char *sandbox)
 {
 	list_for_each(struct link, link, &b->links.list)
@@ -211,14 +261,21 @@ static void hear(struct broker *b, struct link *link)
 	static struct link_msg m;
 	int r = channel_receive(link->fd, link_msg_fields, &m, NULL);
 
-	if (r == -EPIPE)
+	if (r == -EPIPE) {
 		drop(b, link);
+		return;
+	}
+	if (r == 0 && m.type == LINK_QUESTION)
+		consents_ask(b, link, m.id, &m.question);
+	else if (r == 0 && m.type == LINK_WITHDRAW)
+		consents_withdraw(link, m.id);
 	else if (r == 0 && m.type == LINK_REFUSED)
 		record_refusal(b, link, m.refused.host, m.refused.port, m.refused.why);
 	else if (r == 0 && m.type == LINK_ASSUME)
 		roles_assume(b, link, m.placeholder);
 	else if (r == 0 && m.type == LINK_CALL)
 		guests_call(b, link);
+	answer(b, link);
 }
 
 void links_hear(struct broker *b)
@@ -227,10 +284,14 @@ void links_hear(struct broker *b)
 	int count = epoll_wait(b->links.epoll, events, TURN_LINKS, 0);
 
 	for (int i = 0; i < count; i++) {
-		if (events[i].events & EPOLLOUT)
-			send_order(b, events[i].data.ptr);
+		struct link *link = events[i].data.ptr;
+
+		if (events[i].events & EPOLLOUT && link->full)
+			send_order(b, link);
 		if (events[i].events & ~EPOLLOUT)
-			hear(b, events[i].data.ptr);
+			hear(b, link);
+		else
+			answer(b, link);
 	}
 }
 
@@ -247,6 +308,11 @@ void links_tend(struct broker *b)
 	list_for_each(struct link, link, &b->links.list) {
 		if (link->due_ms <= now_ms)
 			send_order(b, link);
+		if (link->stirred || link->awaits_labels) {
+			link->stirred = false;
+			consents_advance(b, link);
+			answer(b, link);
+		}
 		b->links.due_ms = MIN(b->links.due_ms, link->due_ms);
 	}
 }

@@ -60,7 +60,7 @@ void narrow_sandbox(struct broker *b, const struct broker_msg *m, const struct o
 	s->ask_id = 0;
 	life_review(b, s);
 	answer.id = m->id;
-	answer.sandbox = s->record;
+	answer.sandbox = sandbox_shown(s);
 	answer.sandbox.metadata = span_of(NULL, 0);
 	if (standing->level_count > trial->level_count)
 		standings_review(b, standing->maker.tenant);

@@ -5,6 +5,7 @@
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/children.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/tell.h"
 
@@ -97,7 +98,7 @@ void network_show(struct broker *b, uint64_t id, enum sandbox_action action,
 		return;
 	}
 	answer.id = id;
-	answer.sandbox = s->record;
+	answer.sandbox = sandbox_shown(s);
 	answer.view = buf_span(&view);
 	if (!is_info)
 		answer.sandbox.metadata.len = 0;
@@ -110,11 +111,17 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 	cleanup_wish struct wish *wish = NULL;
 	cleanup_close int sealed = -1;
 	struct refusal obstacle;
+	bool kept = false;
 
 	if (admit_change(b, m, s->wish, &wish, &obstacle) &&
-	    admission_judge_wish(b, s->standing, wish, &obstacle) && (sealed = wish_seal(wish)) < 0)
+	    admission_judge_wish(b, s->standing, wish, &obstacle) &&
+	    labels_admit(b, m, s->standing, labels_of_grant(b, s->standing, wish), "a secret", &kept,
+			 &obstacle) &&
+	    (sealed = wish_seal(wish)) < 0)
 		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
 		       strerror(-sealed));
+	if (kept)
+		return;
 
 	struct operation change = *op;
 

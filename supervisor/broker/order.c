@@ -11,6 +11,7 @@
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/roles.h"
 #include "supervisor/broker/secrets.h"
+#include "supervisor/broker/standing.h"
 
 static bool judges_requests(struct span rules)
 {
@@ -36,7 +37,8 @@ static bool ends_tls(const struct egress_order *order)
 
 	return policy->allow.len + policy->base.len > 0 &&
 	       (order->credential_count > 0 || judges_requests(policy->allow) ||
-		judges_requests(policy->base) || judges_requests(policy->ceiling) || judges_requests_above(policy));
+		judges_requests(policy->base) || judges_requests(policy->ceiling) || judges_requests_above(policy) ||
+		policy_has_request_rules(&order->authority));
 }
 
 static bool fill(struct broker *b, const char *tenant, struct credential *c,
@@ -94,6 +96,8 @@ static int seal(const struct egress_order *order)
 
 	for (uint32_t i = 0; i < policy->above_count; i++)
 		room += policy->above[i].allow.len + policy->above[i].base.len + policy->above[i].deny.len;
+	for (uint32_t i = 0; i < order->authority.count; i++)
+		room += order->authority.levels[i].policy.len;
 	for (uint32_t i = 0; i < order->credential_count; i++)
 		room += sizeof(struct credential) + order->credentials[i].hosts.len +
 			order->credentials[i].value.len;
@@ -122,6 +126,11 @@ int order_seal(struct broker *b, const struct wish *wish, const struct standing 
 	};
 	if (wish && wish->for_build)
 		order.policy.ceiling = order.policy.allow = b->ceiling.build;
+	order.authority.count = 0;
+	if (standing)
+		standing_authority(b, standing, &order.authority);
+	order.labels = standing ? standing->labels : 0;
+	order.records = standing && !policy_audits_lightly(&order.authority);
 	order.limits = network_limits(b, &w.limits);
 	order.proxy = w.proxy;
 	child_narrow_order(b, standing, &order);

@@ -10,6 +10,7 @@
 #include "supervisor/broker/clone.h"
 #include "supervisor/broker/errand.h"
 #include "supervisor/broker/fairness.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/library.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
@@ -429,6 +430,8 @@ bool request_admit(struct broker *b, const struct broker_msg *m, struct request 
 	s->memory_bytes = size->memory_bytes;
 	s->disk_bytes = size->disk_bytes;
 	standing_set_wish(s, request->wish);
+	/* Its family and its volumes get them once it has been let in: see claims.h. */
+	s->labels |= m->labels | labels_of_grant(b, s, s->wish) | labels_of_uploads(b, s, m);
 	if (request->sandbox)
 		request->sandbox->standing = standing_hold(s);
 	return admission_judge(b, s, obstacle) && child_is_within(b, s, request->sandbox, obstacle) &&
@@ -445,7 +448,7 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	if (!disk_has_room(b, &obstacle) || !admission_enter(b, request->standing, &obstacle)) {
 		refuse_run(b, request, &obstacle);
 		request_done(b, request);
-	} else if (m->mounts.count > 0) {
+	} else if (m->mounts.count > 0 || (request->standing->parent && request->standing->labels)) {
 		claims_add(b, m, request);
 	} else {
 		grant_or_queue(b, request);

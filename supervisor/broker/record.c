@@ -115,6 +115,8 @@ static uint32_t version_for(const struct record *r)
 {
 	const struct standing *s = r->sandbox ? r->sandbox->standing : NULL;
 
+	if (r->kind == ITEM_VOLUME)
+		return r->labels ? 2 : 1;
 	return s && (s->maker.name[0] || s->task[0] || s->key_count || s->labels || s->level_count ||
 		     strcmp(s->template, r->sandbox->record.template) != 0) ?
 		       2 :
@@ -131,6 +133,8 @@ static void layout_fields(struct wire *w, void *message)
 	WIRE_TEXT(w, l->record.name);
 	if (l->record.kind == ITEM_VOLUME) {
 		WIRE_TEXT(w, l->record.token);
+		if (l->version >= 2)
+			wire_count(w, &l->record.labels, LABELS_ALL);
 		return;
 	}
 	wire_bool(w, &l->record.renamed);

@@ -12,7 +12,8 @@
 struct record {
 	uint32_t kind;		   /* enum item_kind */
 	char name[ITEM_NAME_SIZE]; /* of a volume or a checkpoint */
-	char token[TOKEN_SIZE];	   /* of a volume */
+	char token[TOKEN_SIZE];	   /* of a volume, like the next */
+	uint32_t labels;
 	/* Of a save. */
 	bool renamed;		 /* its guest has another sandbox's identity */
 	bool stale_memory;	 /* a volume that its memory knows is not as it was */

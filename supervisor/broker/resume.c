@@ -45,7 +45,7 @@ static void settled(struct broker *b, struct change *c, const struct sandbox *s)
 		return;
 	}
 	m.id = c->asker.id;
-	m.sandbox = s->record;
+	m.sandbox = sandbox_shown(s);
 	if (change_take_asker(c))
 		tell_gateway(b, &m, NULL);
 	change_end(b, c);

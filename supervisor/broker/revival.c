@@ -4,6 +4,7 @@
 #include "lib/vmm_msg.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/fairness.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/network.h"
 #include "supervisor/broker/quota.h"
@@ -68,6 +69,21 @@ static void opened(struct broker *b, struct change *c)
 	change_go(b, c, attach_next);
 }
 
+static void take_labels(struct broker *b, struct change *c)
+{
+	struct revival_change *r = (struct revival_change *)c;
+
+	if (stops(b, r))
+		return;
+
+	enum intake intake = labels_revive(b, c->op.standing, &c->failure);
+
+	if (intake == INTAKE_DONE)
+		change_go(b, c, r->arrived);
+	else if (intake == INTAKE_REFUSED)
+		change_fail(b, c, &c->failure);
+}
+
 static void attach_next(struct broker *b, struct change *c)
 {
 	struct revival_change *r = (struct revival_change *)c;
@@ -77,7 +93,7 @@ static void attach_next(struct broker *b, struct change *c)
 	if (stops(b, r))
 		return;
 	if (r->bay == mounts->count) {
-		change_go(b, c, r->arrived);
+		change_go(b, c, take_labels);
 		return;
 	}
 	if (!change_may_ask(b))

@@ -107,6 +107,14 @@ bool sandbox_equip(struct sandbox *s)
 	return standing_set_mounts(standing, &s->record.mounts);
 }
 
+struct sandbox_record sandbox_shown(const struct sandbox *s)
+{
+	struct sandbox_record record = s->record;
+
+	record.labels = s->standing->labels;
+	return record;
+}
+
 void sandbox_free(struct sandbox *s)
 {
 	if (!s)
@@ -218,7 +226,7 @@ static bool passes(const struct sandbox_record *record, const struct sandbox_fil
 
 static void listed_fields(struct wire *w, void *message)
 {
-	struct sandbox_record record = *(struct sandbox_record *)message;
+	struct sandbox_record record = sandbox_shown(message);
 
 	record.access_token[0] = record.traffic_token[0] = '\0';
 	sandbox_record_fields(w, &record);
@@ -267,7 +275,7 @@ int sandboxes_page(const struct list *running, const struct list *paused, const 
 		    !passes(&s->record, filter))
 			continue;
 
-		int r = count++ < filter->limit ? wire_encode(listed_fields, &s->record, page) :
+		int r = count++ < filter->limit ? wire_encode(listed_fields, s, page) :
 						  -EMSGSIZE;
 
 		if (r < 0)

@@ -40,6 +40,8 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 struct sandbox *sandbox_copy(const struct sandbox *model);
 /* Brings its standing into line with its id, size, network and volumes. False for lack of memory. */
 bool sandbox_equip(struct sandbox *s);
+/* Its record, for a gateway. */
+struct sandbox_record sandbox_shown(const struct sandbox *s);
 /* Also takes it out of its list. */
 void sandbox_free(struct sandbox *s);
 

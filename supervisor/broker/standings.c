@@ -6,6 +6,7 @@
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/approvals.h"
 #include "supervisor/broker/deeds.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/queue.h"
@@ -131,10 +132,12 @@ static void review(struct broker *b, struct standing *s)
 {
 	struct refusal why;
 
-	if (!admission_judge(b, s, &why))
+	if (!admission_judge(b, s, &why)) {
 		standing_end(b, s, why.message);
-	else
-		watch_lifetime(b, s);
+		return;
+	}
+	watch_lifetime(b, s);
+	labels_review(b, s);
 }
 
 void standings_review(struct broker *b, const char *tenant)

@@ -40,6 +40,7 @@ struct stored stored_of(const struct broker *b, const struct entry *e)
 {
 	struct stored s = { .kind = e->item.kind,
 			    .has_memory = e->item.has_memory,
+			    .labels = e->labels,
 			    .created_ms = e->item.created_ms,
 			    .stored_bytes = e->item.stored_bytes,
 			    .size_bytes = e->item.size_bytes,

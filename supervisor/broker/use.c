@@ -9,6 +9,7 @@
 #include "supervisor/broker/deeds.h"
 #include "supervisor/broker/fairness.h"
 #include "supervisor/broker/find.h"
+#include "supervisor/broker/labels.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/narrow.h"
 #include "supervisor/broker/network.h"
@@ -49,14 +50,14 @@ void hide_token(char *text, const char *token)
 			*text++ = '*';
 }
 
-static void tell_briefly(struct broker *b, uint64_t id, const struct sandbox *s,
+static void tell_briefly(struct broker *b, uint64_t id, struct sandbox_record record,
 			 const struct channel_fds *stream, struct span terms)
 {
 	static struct broker_msg m = { .type = BROKER_SANDBOX };
 
 	m.id = id;
 	m.terms = terms;
-	m.sandbox = s->record;
+	m.sandbox = record;
 	m.sandbox.access_token[0] = m.sandbox.traffic_token[0] = '\0';
 	m.sandbox.metadata.len = 0;
 	tell_gateway(b, &m, stream);
@@ -98,12 +99,12 @@ static void carry_out(struct broker *b, const struct broker_msg *m, const struct
 		standing_leave(b, s->standing);
 		sandbox_free(s);
 	} else if (use->action == USE_KILL) {
-		struct sandbox was = *s;
+		const struct sandbox_record was = sandbox_shown(s);
 
 		life_end(b, s);
-		tell_briefly(b, id, &was, NULL, span_of(NULL, 0));
+		tell_briefly(b, id, was, NULL, span_of(NULL, 0));
 	} else {
-		tell_briefly(b, id, s, NULL, span_of(NULL, 0));
+		tell_briefly(b, id, sandbox_shown(s), NULL, span_of(NULL, 0));
 	}
 }
 
@@ -174,24 +175,43 @@ static bool use_stored(struct broker *b, const struct broker_msg *m, const struc
 	return true;
 }
 
-/* For one that needs a stream to the agent. Likewise. */
+static bool brings_data(enum sandbox_action action)
+{
+	return action == USE_EXEC || action == USE_PROCESS_INPUT || action == USE_FILE_WRITE ||
+	       action == USE_FILE_MKDIR || action == USE_FILE_MOVE || action == USE_PORT;
+}
+
+/* A visitor who has proved nothing could otherwise freeze any public sandbox's network. */
+static bool take_labels(struct broker *b, const struct broker_msg *m, const struct operation *op,
+			struct sandbox *s, bool *kept, struct refusal *obstacle)
+{
+	uint32_t labels = brings_data(m->use.action) && !op->ration ? m->labels : 0;
+
+	return labels_admit(b, m, s->standing, labels | labels_of_uploads(b, s->standing, m),
+			    "an upload", kept, obstacle);
+}
+
+/* For one that needs a stream to the agent. It returns as use_stored(). */
 static bool use_agent(struct broker *b, const struct broker_msg *m, struct operation *op,
 		      struct sandbox *s, struct leave *leave, struct refusal *obstacle)
 {
 	cleanup_fds struct channel_fds stream = { .count = 0 };
 	enum clearance clearance = deeds_clear(b, m, s->standing, leave, obstacle);
 	struct span terms;
+	bool kept;
 
 	op->approval = leave->approval;
 	if (clearance != CLEARED)
 		return clearance == CLEARANCE_AWAITED;
+	if (!take_labels(b, m, op, s, &kept, obstacle))
+		return kept;
 	if (!deeds_use_terms(b, m, s->standing, leave, &terms, obstacle) ||
 	    !use_open_stream(s->door, s->record.id, &stream, obstacle))
 		return false;
 	op->rule = leave->rule;
 	if (permit(b, m->id, op)) {
 		s->ask_id = 0;
-		tell_briefly(b, m->id, s, &stream, terms);
+		tell_briefly(b, m->id, sandbox_shown(s), &stream, terms);
 	}
 	return true;
 }

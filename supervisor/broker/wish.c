@@ -209,3 +209,32 @@ bool wish_describe(const struct wish *wish, json_t *record)
 		whole = describe_credential(&w.credentials[i], record);
 	return whole;
 }
+
+static bool is_among(struct span names, const char *name)
+{
+	const char *each;
+
+	for (struct cursor rest = cursor_of(names); cursor_string(&rest, &each) == 0;)
+		if (strcmp(each, name) == 0)
+			return true;
+	return false;
+}
+
+bool wish_describe_use(const struct wish *wish, struct span names, const struct target *target,
+		       json_t *record)
+{
+	static struct egress_wish w;
+	bool whole = true;
+
+	wish_open(wish, &w);
+	wish_close(&w);
+	for (uint32_t i = 0; whole && i < w.credential_count; i++) {
+		const struct credential *c = &w.credentials[i];
+
+		/* A header is named for itself, so each host may have one of that name. */
+		if (is_among(names, c->name) &&
+		    (c->kind != CREDENTIAL_SET || rules_match(c->hosts, target, NULL, NULL)))
+			whole = describe_credential(c, record);
+	}
+	return whole;
+}

@@ -40,3 +40,6 @@ bool header_is_shown(const struct credential *c);
 
 /* Adds what it asks for to an audit record, with no value. Returns false for lack of memory. */
 bool wish_describe(const struct wish *wish, json_t *record);
+/* Likewise, its credentials of those names (strings) that a request to the target carries. */
+bool wish_describe_use(const struct wish *wish, struct span names, const struct target *target,
+		       json_t *record);

@@ -18,7 +18,22 @@ static bool judge_by(const struct egress_policy *policy, struct target *target, 
 
 bool dial_may_reach(struct target *target, struct error *why)
 {
-	return judge_by(&egress.order->policy, target, why);
+	bool granted = judge_by(&egress.order->policy, target, why);
+
+	/* A policy's rule is named first: to ask for the host would not help. */
+	return order_policies_allow(egress.order, target, NULL, NULL, why) && granted;
+}
+
+/* A proxy gets all that is sent, and nobody is asked about it. */
+static bool policies_allow_proxy(const struct target *target, struct error *why)
+{
+	const struct authority *a = &egress.order->authority;
+	struct ruling ruling = policy_judge_target(a, target, NULL, NULL);
+
+	if (ruling.verdict != VERDICT_ALLOW)
+		return fail(why, false, "the sandbox's proxy is " BY_POLICY "%s", ruling.rule);
+	return !policy_needs_requests(a, target) ||
+	       fail(why, false, "a policy has methods or paths for the sandbox's proxy");
 }
 
 bool dial_may_proxy(struct target *target, struct error *why)
@@ -27,7 +42,7 @@ bool dial_may_proxy(struct target *target, struct error *why)
 	const struct egress_policy policy = { .ceiling = ceiling, .allow = ceiling };
 
 	if (judge_by(&policy, target, why) && !judge_needs_requests(&policy, target))
-		return true;
+		return policies_allow_proxy(target, why);
 	return fail(why, false,
 		    "the sandbox's proxy is not in the node's egress.allow, which must have its "
 		    "host and port with no method or path, and its range if that is closed");

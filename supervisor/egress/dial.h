@@ -14,7 +14,7 @@
 /* Judges a target by the order as it is now, and sets its own. */
 typedef bool dial_judge(struct target *target, struct error *why);
 dial_judge dial_may_reach;
-/* The ceiling alone decides on a proxy. */
+/* The grant has no say in a proxy. */
 dial_judge dial_may_proxy;
 
 struct dial {

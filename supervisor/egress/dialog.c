@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/egress/link_msg.h"
 #include "supervisor/egress/aws_refusal.h"
 #include "supervisor/egress/inject.h"
 #include "supervisor/egress/vet.h"
@@ -33,6 +34,7 @@ static int next_request(struct dialog *d)
 	request_init(&d->request);
 	buf_done(&d->body);
 	d->gathered = false;
+	d->passage->requests++;
 	d->stage = DIALOG_HEAD;
 	return 1;
 }
@@ -173,12 +175,25 @@ static int gather(struct dialog *d)
 static int send_head(struct dialog *d, bool has_secret)
 {
 	struct head *h = &d->request.head;
-	int r = turns_expect(&d->turns, h) ?: head_put(&d->server->out, h);
+
+	d->approved = turn_needs_approval(d->passage, h->method, head_path(h));
+
+	int r = turns_expect(&d->turns, h, d->approved) ?: head_put(&d->server->out, h);
 
 	buf_wipe(&h->headers);
 	d->out_has_secret = has_secret;
 	d->stage = DIALOG_SENDING;
 	return r ?: 1;
+}
+
+/* Returns as consent_seek(). */
+static int seek_consent(struct dialog *d, struct error *why)
+{
+	const struct head *h = &d->request.head;
+	cleanup_buf struct buf secrets = BUF_INIT(QUESTION_SECRETS_MAX);
+	int r = inject_foresee(d->passage, h, d->secure, &secrets, why);
+
+	return r ?: d->passage->consent(d->passage, h->method, head_path(h), buf_span(&secrets), why);
 }
 
 static int decide(struct dialog *d)
@@ -199,6 +214,15 @@ static int decide(struct dialog *d)
 	/* Until its reply has ended, a server may be taking what follows for data, and echo it. */
 	if (d->secure && d->turns.count > 0 && inject_is_for(d->passage))
 		return 0;
+
+	int r = seek_consent(d, &why);
+
+	if (r == -EINPROGRESS)
+		return 0;
+	if (r == -EIO)
+		return refuse(d, HTTP_STATUS_SERVICE_UNAVAILABLE, "Service Unavailable", &why);
+	if (r < 0)
+		return forbid(d, &why);
 
 	enum injection outcome = inject(d->passage, h, d->secure, d->gathered ? &body : NULL, &why);
 
@@ -318,7 +342,7 @@ bool dialog_still_allowed(const struct dialog *d, struct error *why)
 
 	/* A server may have answered a request that is still being sent. */
 	if (d->stage == DIALOG_SENDING &&
-	    !judge_target(&p->order->policy, &p->target, h->method, head_path(h), why))
+	    !turn_still_allowed(p, h->method, head_path(h), d->approved, why))
 		return false;
 	return (d->guest->out_ended && !d->turns.upgraded) ||
 	       turns_still_allowed(&d->turns, p, why);

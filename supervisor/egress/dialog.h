@@ -25,6 +25,7 @@ struct dialog {
 	struct request request;
 	struct buf body;
 	bool gathered;
+	bool approved; /* the request that is being sent */
 	bool out_has_secret;
 	struct turns turns;
 };

@@ -12,6 +12,7 @@
 #include "lib/sealed.h"
 #include "lib/vmm_msg.h"
 #include "supervisor/egress/inward.h"
+#include "supervisor/egress/consent.h"
 #include "supervisor/egress/lookup.h"
 #include "supervisor/egress/relay.h"
 #include "supervisor/egress/roles.h"
@@ -91,6 +92,9 @@ static int hear_link_once(void)
 	case LINK_CALLED:
 		inward_answered(&m, fds.count == 1 ? take_fd(&fds.fd[0]) : -1);
 		return 0;
+	case LINK_ANSWER:
+		consents_hear(m.id, &m.answer);
+		return 0;
 	default:
 		return -EBADMSG;
 	}
@@ -125,6 +129,7 @@ static int hear_core_once(void)
 	watch_stop(&egress.link);
 	r = watch_start(&egress.link, take_fd(&fds.fd[0]), &egress.listener);
 	roles_relink();
+	consents_relink();
 	return r;
 }
 
@@ -148,6 +153,7 @@ static void listen_up(struct task *task)
 {
 	(void)task;
 	egress_hear();
+	consents_resend();
 }
 
 static bool has_option(int fd, int option, int wanted)
@@ -186,7 +192,7 @@ static void take_streams(struct task *task)
 		task_wake(task);
 }
 
-static int tell(const struct link_msg *m)
+int egress_tell(const struct link_msg *m)
 {
 	return egress.link.fd < 0 ? -EPIPE : channel_send(egress.link.fd, link_msg_fields, m, NULL);
 }
@@ -197,7 +203,7 @@ static int ask_for_keys(const char *placeholder)
 
 	snprintf(m.placeholder, sizeof(m.placeholder), "%s", placeholder);
 	task_wake(&egress.key_tender);
-	return tell(&m);
+	return egress_tell(&m);
 }
 
 static int watch_for_keys(int fd)
@@ -257,7 +263,7 @@ void egress_report(const char *host, uint16_t port, const char *why)
 	pace_take(&egress.reports, 1, REPORTS_PER_S, now_ms);
 	snprintf(m.refused.host, sizeof(m.refused.host), "%s", host);
 	snprintf(m.refused.why, sizeof(m.refused.why), "%s", why);
-	tell(&m);
+	egress_tell(&m);
 }
 
 void egress_count_waste(void)

@@ -42,6 +42,8 @@ void egress_done(void);
  * judging that. It only wakes connections, and never calls into one.
  */
 void egress_hear(void);
+/* Sends it to the broker. Returns 0 or a negative errno. */
+int egress_tell(const struct link_msg *m);
 /* For the audit log. port is 0 for a look-up. */
 void egress_report(const char *host, uint16_t port, const char *why);
 /* Counts a stream or a request that came to nothing. */

@@ -59,7 +59,7 @@ void filter_free(struct filter *f)
 
 static bool needs_requests(const struct passage *p)
 {
-	return judge_needs_requests(&p->order->policy, &p->target) || inject_is_for(p);
+	return order_needs_requests(p->order, &p->target) || inject_is_for(p);
 }
 
 /* Each step below returns 1 if anything moved, 0, or a negative errno. */

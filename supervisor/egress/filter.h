@@ -13,6 +13,13 @@ struct passage {
 	struct side guest, server;
 	/* Tells the sandbox's owner and the audit log of a refusal. */
 	void (*denied)(struct passage *passage, const struct error *why);
+	/*
+	 * Before a request goes on, with the names of the credentials that it is to carry. Returns as
+	 * consent_seek(), and is called again while it waits. A refusal goes to denied() next.
+	 */
+	int (*consent)(struct passage *passage, const char *method, const char *path,
+		       struct span secrets, struct error *why);
+	uint64_t requests; /* that are over, so the number of the one in hand */
 };
 
 struct filter;

@@ -7,6 +7,8 @@
 #include "supervisor/egress/swap.h"
 #include "supervisor/egress/vet.h"
 
+#define UNUSABLE "secret %s cannot be used: %s"
+
 bool inject_is_for(const struct passage *passage)
 {
 	const struct egress_order *order = passage->order;
@@ -51,6 +53,7 @@ static bool is_usable(const struct passage *p, const struct head *h, const struc
 		      bool secure, struct error *why)
 {
 	const char *header = c->kind == CREDENTIAL_AWS ? "Authorization" : c->header;
+	const struct egress_policy binding = { .allow = c->hosts };
 
 	if (!secure)
 		return fail(why, false, "it is only sent over HTTPS, and this is plain HTTP");
@@ -60,7 +63,8 @@ static bool is_usable(const struct passage *p, const struct head *h, const struc
 		return fail(why, false, "it has expired");
 	if (headers_list(buf_span(&h->headers), "Connection", header))
 		return fail(why, false, "the request's Connection header names %s", header);
-	return vet_overrides(&(struct egress_policy){ .allow = c->hosts }, &p->target, h, why);
+	return vet_overrides(h, judge_needs_methods(&binding, &p->target),
+			     judge_needs_requests(&binding, &p->target), why);
 }
 
 static enum injection fill(struct head *h, const struct credential *c, const struct span *body,
@@ -119,12 +123,28 @@ static enum injection fill_all(const struct passage *p, struct head *h, bool sec
 			outcome = is_usable(p, h, c, secure, why) ? fill(h, c, body, why) :
 								    INJECT_REFUSED;
 			if (outcome == INJECT_REFUSED)
-				fail(why, 0, "secret %s cannot be used: %s", c->name, why->text);
+				fail(why, 0, UNUSABLE, c->name, why->text);
 			if (outcome != INJECT_DONE)
 				return outcome;
 		}
 	}
 	return outcome;
+}
+
+int inject_foresee(const struct passage *p, const struct head *h, bool secure, struct buf *names,
+		   struct error *why)
+{
+	for (uint32_t i = 0; i < p->order->credential_count; i++) {
+		const struct credential *c = &p->order->credentials[i];
+
+		if (!is_asked(h, c) || !is_bound(p, h, c) || is_withheld(h, c))
+			continue;
+		if (!is_usable(p, h, c, secure, why))
+			return fail(why, -EACCES, UNUSABLE, c->name, why->text);
+		if (buf_put_string(names, c->name) < 0)
+			return fail(why, -EACCES, "there is no memory for the request");
+	}
+	return 0;
 }
 
 enum injection inject(struct passage *passage, struct head *request, bool secure,

@@ -23,5 +23,9 @@ enum injection {
 enum injection inject(struct passage *passage, struct head *request, bool secure,
 		      const struct span *body, struct error *why);
 
+/* Appends the names of those that inject() will put in. Returns 0, or -EACCES as it would refuse. */
+int inject_foresee(const struct passage *passage, const struct head *request, bool secure,
+		   struct buf *names, struct error *why);
+
 /* Whether some request to the target could need a credential. */
 bool inject_is_for(const struct passage *passage);

@@ -15,14 +15,29 @@ static void denied(struct passage *passage, const struct error *why)
 	const struct target *t = &passage->target;
 
 	guest_say_why(&p->guest, RELAY_DENIED, why);
-	egress_report(t->name[0] ? t->name : ip_text(&t->address).text, t->port, why->text);
+	if (!p->consent.refused && !p->request_consent.refused)
+		egress_report(t->name[0] ? t->name : ip_text(&t->address).text, t->port, why->text);
+	consent_done(&p->request_consent);
+}
+
+static int seek_for_request(struct passage *passage, const char *method, const char *path,
+			    struct span secrets, struct error *why)
+{
+	struct pump *p = container_of(passage, struct pump, passage);
+	struct link_question q = question_about(QUESTION_REQUEST, &passage->target, method, path);
+
+	if (p->request != passage->requests)
+		consent_done(&p->request_consent);
+	p->request = passage->requests;
+	q.secrets = secrets;
+	return consent_seek(&p->request_consent, &q, p->task, why);
 }
 
 int pump_init(struct pump *p, int guest_fd, struct task *task, void (*check)(struct pump *pump))
 {
 	*p = (struct pump){
 		.task = task,
-		.passage = { .guest = SIDE_INIT, .server = SIDE_INIT, .denied = denied },
+		.passage = { .guest = SIDE_INIT, .server = SIDE_INIT, .denied = denied, .consent = seek_for_request },
 		.server.socket = WATCH_INIT,
 		.check = check,
 	};
@@ -35,6 +50,8 @@ static void drop_filter(struct pump *p)
 	if (p->filter)
 		filter_free(p->filter);
 	p->filter = NULL;
+	consent_done(&p->consent);
+	consent_done(&p->request_consent);
 	side_done(&p->passage.server);
 	buf_done(&p->passage.guest.in);
 }
@@ -209,7 +226,7 @@ static bool go_round(struct pump *p)
 	}
 	if (heard)
 		p->check(p);
-	if (p->phase != PUMP_OPEN)
+	if (p->phase != PUMP_OPEN || p->frozen)
 		return true;
 
 	bool moved = heard;
@@ -272,18 +289,27 @@ static int book_memory(struct pump *p, struct error *why)
 	return p->room.width[WAY_UP] ? room_set_heap(&p->room, bytes, why) : 0;
 }
 
+/* What a guest that has gone left unsent is never sent. */
+static void stay_frozen(struct pump *p)
+{
+	if (p->guest.socket.hung_up)
+		reset_both(p);
+}
+
 static void relay_bytes(struct pump *p)
 {
 	bool moved = true;
 	struct error why;
 
-	for (int i = 0; i < ROUNDS_PER_TURN && moved && p->phase == PUMP_OPEN; i++)
+	for (int i = 0; i < ROUNDS_PER_TURN && moved && p->phase == PUMP_OPEN && !p->frozen; i++)
 		if ((moved = go_round(p)))
 			p->moved_ms = loop_now_ms();
 	if (p->phase != PUMP_OPEN)
 		return;
 	if (book_memory(p, &why) < 0)
 		pump_cut(p, &why);
+	else if (p->frozen)
+		stay_frozen(p);
 	else if (moved)
 		task_wake(p->task);
 	else

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "supervisor/egress/consent.h"
 #include "supervisor/egress/filter.h"
 #include "supervisor/egress/guest.h"
 #include "supervisor/egress/room.h"
@@ -38,7 +39,11 @@ struct pump {
 	struct allowance allowances[WAYS];
 	uint64_t moved_ms;
 	size_t held_bytes; /* for the server, when it was last seen draining */
-	/* Due before the filter sees more of the guest's bytes. It may call pump_cut(). */
+	struct consent consent; /* for the connection; the owner seeks it */
+	bool frozen;		/* the owner's to set, while it waits for that: nothing moves */
+	struct consent request_consent;
+	uint64_t request; /* which that is for */
+	/* Due before the filter sees more of the guest's bytes. It may freeze it, or call pump_cut(). */
 	void (*check)(struct pump *pump);
 };
 

@@ -16,7 +16,9 @@ enum phase {
 	HEARING,
 	JUDGING,
 	PACING,
+	ASKING, /* what has to be settled before even its name leaves the node */
 	RESOLVING,
+	CLEARING, /* the rest, with its addresses */
 	CONNECTING,
 	PUMPING
 };
@@ -154,19 +156,9 @@ static int count_in(struct relay *r, struct error *why)
 
 static int await_turn(struct relay *r, struct error *why)
 {
-	const struct target *target = target_of(r);
-
 	if (!task_reached(&r->task, r->until_ms))
 		return -EINPROGRESS;
-
-	int result = is_open(r) ? count_in(r, why) : 0;
-
-	if (result == 0 && target->name[0])
-		lookup_start(&r->lookup, target->name,
-			     is_open(r) ? ns_t_a : r->request.look_up.record_type, &r->task);
-	else if (result == 0)
-		r->lookup.addresses = (struct addresses){ .count = 1, .all = { target->address } };
-	return result;
+	return is_open(r) ? count_in(r, why) : 0;
 }
 
 static void part(struct relay *r)
@@ -176,6 +168,37 @@ static void part(struct relay *r)
 	pump_part(&r->pump);
 	room_done(&r->pump.room);
 	r->phase = PUMPING;
+}
+
+static int answer(struct relay *r, const struct relay_msg *m)
+{
+	guest_say(&r->pump.guest, m);
+	part(r);
+	return -EINPROGRESS;
+}
+
+static int ask(struct relay *r, struct error *why)
+{
+	const struct target *target = target_of(r);
+	const struct link_question q = question_about(
+		is_open(r) ? QUESTION_CONNECT : QUESTION_LOOK_UP, target, NULL, NULL);
+	struct consent *consent = &r->pump.consent;
+	bool lacks_approval = consent_lacks_approval(consent, &q);
+	bool for_address = !is_open(r) && dns_is_address_type(r->request.look_up.record_type);
+	int result = 0;
+
+	/* The guest only ever gets a stand-in, and no resolver of its would wait for an approver. */
+	if (for_address && lacks_approval)
+		return answer(r, &(struct relay_msg){ .type = RELAY_FOUND });
+	if (is_open(r) ? lacks_approval : !for_address)
+		result = consent_seek(consent, &q, &r->task, why);
+
+	if (result == 0 && target->name[0])
+		lookup_start(&r->lookup, target->name,
+			     is_open(r) ? ns_t_a : r->request.look_up.record_type, &r->task);
+	else if (result == 0)
+		r->lookup.addresses = (struct addresses){ .count = 1, .all = { target->address } };
+	return result;
 }
 
 static int answer_look_up(struct relay *r, struct error *why)
@@ -191,9 +214,7 @@ static int answer_look_up(struct relay *r, struct error *why)
 	if (l->addresses.count > 0 &&
 	    !dial_pick(&l->addresses, &next, dial_may_reach, &target, why))
 		return -EACCES;
-	guest_say(&r->pump.guest, &m);
-	part(r);
-	return -EINPROGRESS;
+	return answer(r, &m);
 }
 
 static int resolve(struct relay *r, struct error *why)
@@ -214,6 +235,30 @@ static int resolve(struct relay *r, struct error *why)
 	return 0;
 }
 
+/* It may get to any of the addresses that are allowed, so it needs what each of them does. */
+static int clear(struct relay *r, struct error *why)
+{
+	struct target target = *target_of(r);
+	uint32_t next = 0, labels = 0;
+	struct error unused;
+
+	if (!dial_pick(&r->lookup.addresses, &next, dial_may_reach, &target, why))
+		return -EACCES;
+
+	struct link_question q = question_about(QUESTION_CONNECT, &target, NULL, NULL);
+
+	while (egress.order->authority.count > 0 &&
+	       dial_pick(&r->lookup.addresses, &next, dial_may_reach, &target, &unused)) {
+		struct link_question other = question_about(q.kind, &target, NULL, NULL);
+
+		labels |= q.labels | other.labels;
+		if (other.ruling.verdict > q.ruling.verdict)
+			q = other;
+	}
+	q.labels |= labels;
+	return consent_seek(&r->pump.consent, &q, &r->task, why);
+}
+
 static int connect_up(struct relay *r, struct error *why)
 {
 	struct span early = span_of(r->first + r->first_taken, r->first_len - r->first_taken);
@@ -226,6 +271,7 @@ static int connect_up(struct relay *r, struct error *why)
 		return -EACCES;
 	result = pump_start(&r->pump, early, why);
 	r->connected = result == 0;
+	r->pump.frozen = r->connected; /* until judge_again() finds that its consent still holds */
 	return result;
 }
 
@@ -247,8 +293,12 @@ static int step(struct relay *r, struct error *why)
 		return judge(r, why);
 	case PACING:
 		return await_turn(r, why);
+	case ASKING:
+		return ask(r, why);
 	case RESOLVING:
 		return resolve(r, why);
+	case CLEARING:
+		return clear(r, why);
 	default:
 		return connect_up(r, why);
 	}
@@ -260,7 +310,7 @@ static void refuse(struct relay *r, int result, const struct error *why)
 	struct ip_text address = ip_text(&t->address);
 	const char *host = t->name[0] ? t->name : t->address.family ? address.text : NO_HOST;
 
-	if (result == -EACCES)
+	if (result == -EACCES && !r->pump.consent.refused)
 		egress_report(host, t->port, why->text);
 	if (result != -EPIPE)
 		guest_say_why(&r->pump.guest, result == -EACCES ? RELAY_DENIED : RELAY_FAILED, why);
@@ -268,18 +318,34 @@ static void refuse(struct relay *r, int result, const struct error *why)
 	part(r);
 }
 
+static void freeze_or_thaw(struct relay *r)
+{
+	struct pump *p = &r->pump;
+	const struct link_question q = question_about(QUESTION_GO_ON, target_of(r), NULL, NULL);
+	struct error why;
+	int result = consent_seek(&p->consent, &q, &r->task, &why);
+
+	p->frozen = result == -EINPROGRESS;
+	if (result < 0 && !p->frozen)
+		pump_cut(p, &why);
+}
+
 static void judge_again(struct relay *r)
 {
 	struct pump *p = &r->pump;
+	bool is_new = r->order_serial != egress.order_serial;
 	struct error why;
 
-	if (!r->connected || r->order_serial == egress.order_serial)
+	if (!r->connected || !(is_new || p->frozen))
 		return;
 	r->order_serial = egress.order_serial;
 	p->passage.order = egress.order;
-	if (route_is_allowed(&r->route, &why) &&
-	    (!p->filter || filter_still_allowed(p->filter, &why)))
+	if (!is_new || (route_is_allowed(&r->route, &why) &&
+			(!p->filter || filter_still_allowed(p->filter, &why)))) {
+		if (p->phase == PUMP_OPEN)
+			freeze_or_thaw(r);
 		return;
+	}
 	fail(&why, 0, "cut, because the sandbox's network was changed: %s", why.text);
 	pump_cut(p, &why);
 }

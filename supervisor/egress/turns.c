@@ -6,7 +6,7 @@
 
 struct turn {
 	const char *method; /* NULL for an answer of ours */
-	bool offers_upgrade, last;
+	bool offers_upgrade, approved, last;
 	size_t len;
 	char text[]; /* the request's path, or the answer */
 };
@@ -68,9 +68,10 @@ static int push(struct turns *t, const struct turn *model, struct span text)
 	return 0;
 }
 
-int turns_expect(struct turns *t, const struct head *request)
+int turns_expect(struct turns *t, const struct head *request, bool approved)
 {
 	struct turn model = { .method = request->method,
+			      .approved = approved,
 			      .offers_upgrade = head_get(request, "Upgrade") };
 
 	return push(t, &model, span_text(head_path(request)));
@@ -139,18 +140,32 @@ int turns_advance(struct turns *t, struct side *server, struct side *guest)
 	return server->in.len > 0 || server->in_ended ? lose(t) : 0;
 }
 
+bool turn_needs_approval(const struct passage *passage, const char *method, const char *path)
+{
+	return order_ruling(passage->order, &passage->target, method, path).verdict == VERDICT_ASK;
+}
+
+bool turn_still_allowed(const struct passage *passage, const char *method, const char *path,
+			bool approved, struct error *why)
+{
+	struct ruling ruling = order_ruling(passage->order, &passage->target, method, path);
+
+	if (ruling.verdict == VERDICT_ASK && !approved)
+		return fail(why, false, "its request now needs approval, so it is " BY_POLICY "%s",
+			    ruling.rule);
+	return order_allows(passage->order, &passage->target, method, path, why);
+}
+
 bool turns_still_allowed(const struct turns *t, const struct passage *passage, struct error *why)
 {
-	const struct egress_policy *policy = &passage->order->policy;
-
-	if (t->lost && judge_needs_requests(policy, &passage->target))
+	if (t->lost && order_needs_requests(passage->order, &passage->target))
 		return fail(why, false,
 			    "there is no telling which request the server is answering");
 	for (size_t i = 0; i < t->count; i++) {
 		const struct turn *turn = t->queue[i];
 
 		if (turn->method &&
-		    !judge_target(policy, &passage->target, turn->method, turn->text, why))
+		    !turn_still_allowed(passage, turn->method, turn->text, turn->approved, why))
 			return false;
 	}
 	return true;

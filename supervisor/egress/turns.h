@@ -30,12 +30,16 @@ void turns_done(struct turns *t);
 bool turns_are_full(const struct turns *t);
 
 /* Each takes the next turn, and returns 0 or -ENOMEM. */
-int turns_expect(struct turns *t, const struct head *request);
+int turns_expect(struct turns *t, const struct head *request, bool approved);
 /* The text is the whole of an answer. */
 int turns_answer(struct turns *t, struct span text, bool last);
 
 /* Returns 1 if anything moved, 0, or -ENOMEM. */
 int turns_advance(struct turns *t, struct side *server, struct side *guest);
 
+bool turn_needs_approval(const struct passage *passage, const char *method, const char *path);
+/* For a request that has gone, and so cannot wait for an approval that it has come to need. */
+bool turn_still_allowed(const struct passage *passage, const char *method, const char *path,
+			bool approved, struct error *why);
 /* Whether each request whose reply is still to come, or was an upgrade, is allowed. */
 bool turns_still_allowed(const struct turns *t, const struct passage *passage, struct error *why);

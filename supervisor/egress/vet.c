@@ -72,15 +72,15 @@ static const char *first_present(const struct head *h, const char *const *names)
 	return *names;
 }
 
-bool vet_overrides(const struct egress_policy *policy, const struct target *target,
-		   const struct head *request, struct error *why)
+bool vet_overrides(const struct head *request, bool rules_have_methods, bool rules_have_requests,
+		   struct error *why)
 {
 	const char *name = first_present(request, method_overrides);
 
-	if (name && judge_needs_methods(policy, target))
+	if (name && rules_have_methods)
 		return fail(why, false, "%s is refused where a rule names methods", name);
 	name = first_present(request, path_overrides);
-	if (name && judge_needs_requests(policy, target))
+	if (name && rules_have_requests)
 		return fail(why, false, "%s is refused where a rule names methods or paths", name);
 	return true;
 }
@@ -103,27 +103,31 @@ static bool may_upgrade(const struct passage *p, const struct head *h)
 
 	if (!offer || head_count(h, "Upgrade") > 1 || h->chunked || h->length > 0)
 		return false;
-	if (judge_needs_requests(&p->order->policy, &p->target))
+	if (order_needs_requests(p->order, &p->target))
 		return strcasecmp(offer, "websocket") == 0;
 	return !strcasestr(offer, "h2") && !strcasestr(offer, "HTTP") && !strcasestr(offer, "TLS");
 }
 
 bool vet_request(const struct passage *passage, struct head *request, struct error *why)
 {
-	const struct egress_policy *policy = &passage->order->policy;
+	const struct egress_order *order = passage->order;
 	const struct target *target = &passage->target;
 
 	if (strcmp(request->method, "CONNECT") == 0)
 		return fail(why, false, "CONNECT is refused, as it would lead to another host");
 	if (!vet_names(target, request, why) || !vet_framing(request, why))
 		return false;
-	if (!judge_target(policy, target, request->method, head_path(request), why))
+	if (!order_allows(order, target, request->method, head_path(request), why))
 		return fail(why, false, "%s: %s", request->method, why->text);
 	if (!may_upgrade(passage, request)) {
 		head_remove(request, "Upgrade");
 		head_remove(request, "HTTP2-Settings");
 	}
-	return vet_overrides(policy, target, request, why);
+
+	bool needs_requests = order_needs_requests(order, target);
+
+	return vet_overrides(request, needs_requests && order_needs_methods(order, target),
+			     needs_requests, why);
 }
 
 static void remove_all(struct head *h, const char *const *names)

@@ -8,8 +8,8 @@
 bool vet_request(const struct passage *passage, struct head *request, struct error *why);
 
 /* Refuses a header that could have the server see another method or path than the rules did. */
-bool vet_overrides(const struct egress_policy *policy, const struct target *target,
-		   const struct head *request, struct error *why);
+bool vet_overrides(const struct head *request, bool rules_have_methods, bool rules_have_requests,
+		   struct error *why);
 
 /* Whether the server could take it for a TRACE, and send its headers back. */
 bool vet_may_trace(const struct head *request);

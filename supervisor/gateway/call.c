@@ -417,6 +417,7 @@ void call_start(const struct visit *v, const struct call_kind *kind)
 		.visit = *v,
 		.for_guest = conn_is_guest(v->conn),
 		.ask = { .peer = v->peer,
+			 .labels = v->labels,
 			 .answered = on_answered,
 			 .refused = on_refused,
 			 .held = on_held },

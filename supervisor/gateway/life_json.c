@@ -2,6 +2,7 @@
 #include "supervisor/gateway/life_json.h"
 
 #include "lib/json_time.h"
+#include "lib/policy/labels.h"
 #include "supervisor/gateway/json_join.h"
 #include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/network_json.h"
@@ -61,7 +62,7 @@ json_t *sandbox_json(const struct sandbox_record *r)
 				   unless_empty(r->traffic_token));
 
 	object = json_joined(object,
-			     json_pack("{s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1)));
+			     json_pack("{s:o,s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1), "labels", labels_json(r->labels)));
 	return json_joined(object, lifecycle_json(r));
 }
 

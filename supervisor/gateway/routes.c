@@ -1,7 +1,9 @@
 #include "supervisor/gateway/routes.h"
 
 #include <stdio.h>
+#include <strings.h>
 
+#include "lib/policy/labels.h"
 #include "supervisor/gateway/addressee.h"
 #include "supervisor/gateway/asker.h"
 
@@ -78,12 +80,27 @@ static void refuse_unknown(const struct visit *v, const char *allow)
 	conn_send_problem(v->conn, &problem);
 }
 
+/* Anybody may visit a preview, and the header is then the app's. */
+static int read_labels(struct visit *v, struct problem *problem)
+{
+	struct cursor rest = cursor_of(v->request->headers);
+	const char *name, *value;
+
+	if (strcmp(http_header(v->request, CALLER_HEADER) ?: "", "preview") == 0)
+		return 0;
+	while (cursor_string(&rest, &name) == 0 && cursor_string(&rest, &value) == 0)
+		if (strcasecmp(name, LABEL_HEADER) == 0 && !labels_parse(value, &v->labels))
+			return problem_invalid(problem, LABEL_HEADER " must be private, untrusted, "
+							"or both with a comma between them");
+	return 0;
+}
+
 void route_request(struct conn *c, const struct http_request *request, const struct peer *peer)
 {
 	struct visit v = { .conn = c, .request = request, .peer = peer };
 	char allow[ALLOW_SIZE] = "";
 	struct problem problem;
-	int r = addressee_in_headers(&v, &problem) ?: asker_read(request, conn_asker(c), &problem);
+	int r = addressee_in_headers(&v, &problem) ?: asker_read(request, conn_asker(c), &problem) ?: read_labels(&v, &problem);
 	bool data_plane = v.dialect == DIALECT_ENVD;
 
 	conn_speak(c, v.dialect);

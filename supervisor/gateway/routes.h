@@ -14,6 +14,7 @@ struct visit {
 	struct sandbox_pass
 		pass;	  /* from the path's {id}, or E2B's headers; it has no signature yet */
 	uint32_t number;  /* the path's {pid} or {port}, or E2B's header for the port */
+	uint32_t labels;  /* of what it brings in */
 	struct span rest; /* what the path's * or {name} stood for */
 };
 

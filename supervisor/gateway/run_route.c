@@ -569,6 +569,7 @@ void route_run(const struct visit *v)
 		.ask = { .type = kind == RUN_ONCE ? BROKER_ASK_RUN : BROKER_ASK_USE,
 			 .use = &run->use,
 			 .peer = v->peer,
+			 .labels = v->labels,
 			 .template = run->input.request.template,
 			 .command = run->input.request.command,
 			 .mounts = &run->input.request.mounts,

@@ -1,6 +1,7 @@
 #include "supervisor/gateway/stored_json.h"
 
 #include "lib/json_time.h"
+#include "lib/policy/labels.h"
 
 static json_t *text_or_null(const char *text)
 {
@@ -10,8 +11,9 @@ static json_t *text_or_null(const char *text)
 static json_t *own_fields(const struct stored *s)
 {
 	if (s->kind == ITEM_VOLUME)
-		return json_pack("{s:I,s:I,s:o}", "size_bytes", s->size_bytes, "generation",
-				 s->generation, "writer", text_or_null(s->sandbox));
+		return json_pack("{s:I,s:I,s:o,s:o}", "size_bytes", s->size_bytes, "generation",
+				 s->generation, "writer", text_or_null(s->sandbox), "labels",
+				 labels_json(s->labels));
 	return json_pack("{s:o,s:o,s:b}", "sandbox", text_or_null(s->sandbox), "template",
 			 text_or_null(s->template), "disk_only", !s->has_memory);
 }

@@ -18,6 +18,17 @@ static void on_denied(struct passage *passage, const struct error *why)
 	b->why = *why;
 }
 
+static int on_consent(struct passage *passage, const char *method, const char *path,
+		      struct span secrets, struct error *why)
+{
+	struct bench *b = container_of(passage, struct bench, passage);
+
+	(void)method;
+	(void)path;
+	snprintf(b->secret, sizeof(b->secret), "%s", secrets.len ? (const char *)secrets.data : "");
+	return fail(why, b->consent, "the node says no");
+}
+
 static struct span rules_of(struct buf *list, const char *rules)
 {
 	cleanup_free char *copy = strdup(rules);
@@ -47,7 +58,7 @@ struct bench *bench_new(const char *rules, const char *name, uint16_t port)
 				       .target.port = port,
 				       .guest = SIDE_INIT,
 				       .server = SIDE_INIT,
-				       .denied = on_denied };
+				       .denied = on_denied, .consent = on_consent };
 	snprintf(b->passage.target.name, HOST_NAME_SIZE, "%s", name);
 	assert_int_equal(ip_parse("198.51.100.7", &b->passage.target.address), 0);
 	b->order.policy.ceiling = span_of("*", 2);

@@ -26,6 +26,8 @@ struct bench {
 	int result;	/* of filter_advance() */
 	size_t denials; /* and the last one's reason: */
 	struct error why;
+	int consent;		       /* what each request gets */
+	char secret[SECRET_NAME_SIZE]; /* the first that the last one named for that */
 	struct buf rules, hosts[4], guest_got, server_got;
 };
 

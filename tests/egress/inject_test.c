@@ -329,9 +329,33 @@ static void a_held_body_has_a_limit(void **state)
 	assert_contains(b->why.text, "over 24 MiB");
 }
 
+static void secret_goes_out_only_with_consent(void **state)
+{
+	cleanup_bench struct bench *b = bound(CREDENTIAL_SWAP, "X-Key");
+
+	(void)state;
+	becomes(b, GET("X-Key: other\r\n"), GET("X-Key: other\r\n"));
+	assert_string_equal(b->secret, "");
+	b->consent = -EINPROGRESS;
+	bench_say(b, &b->guest, spelt(GET("X-Key: $\r\n")).text);
+	assert_string_equal(b->secret, "TOKEN");
+	assert_string_equal(bench_heard(b, &b->server), "");
+	b->consent = 0;
+	becomes(b, "", GET("X-Key: !\r\n"));
+	b->consent = -EACCES;
+	bench_say(b, &b->guest, spelt(GET("X-Key: $\r\n")).text);
+	assert_string_equal(bench_heard(b, &b->server), "");
+
+	const char *answer = bench_heard(b, &b->guest);
+
+	assert_contains(answer, "403 Forbidden");
+	assert_contains(answer, "the node says no");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(secret_goes_out_only_with_consent),
 		cmocka_unit_test(the_placeholder_gives_way_in_its_header),
 		cmocka_unit_test(text_around_the_placeholder_is_refused),
 		cmocka_unit_test(outside_its_binding_the_placeholder_stays),
