@@ -108,6 +108,7 @@ static inline int start_keyring(void **state)
 {
 	if (start_scene(state) < 0 || mkdir("secrets", 0700) < 0)
 		return -1;
+	hears_only_answers = true;
 	broker.state_dir = open("secrets", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return 0;
 }

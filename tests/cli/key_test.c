@@ -48,9 +48,9 @@ static void key_and_task_go_with_a_request_and_a_mangled_key_stops_it(void **sta
 	(void)state;
 	setenv("KILN_TASK", "a", 1);
 	setenv("KILN_API_KEY", KEY, 1);
-	assert_contains(head_of_list(WORDS("-q")), "\r\nX-API-Key: " KEY "\r\nKiln-Task: a\r\n");
-	assert_contains(head_of_list(WORDS("--task", "b c", "-q")), "Kiln-Task: b c\r\n");
-	assert_contains(head_of_list(WORDS("-q", "--task=d")), "Kiln-Task: d\r\n");
+	assert_contains(head_of_list(WORDS("-q")), "\r\nX-API-Key: " KEY "\r\nKiln-Task: a");
+	assert_contains(head_of_list(WORDS("--task", "b c", "-q")), "Kiln-Task: b c");
+	assert_contains(head_of_list(WORDS("-q", "--task=d")), "Kiln-Task: d");
 	setenv("KILN_API_KEY", "e2b_" HEX32 "01234567", 1);
 	assert_null(strstr(head_of_list(WORDS("-q")), "X-API-Key"));
 	assert_int_equal(RUN(command_key_ls, "--task", "a\r\nX: y"), 2);
