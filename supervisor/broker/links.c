@@ -219,6 +219,13 @@ void links_refresh(struct broker *b, const char *tenant)
 			send_order(b, link);
 }
 
+void links_review(struct broker *b, const char *tenant)
+{
+	list_for_each(struct link, link, &b->links.list)
+		if (!tenant || strcmp(link->tenant, tenant) == 0)
+			send_order(b, link);
+}
+
 bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish)
 {
 	bool sent = true;

@@ -33,6 +33,8 @@ void links_done(struct broker *b);
 void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *fds);
 /* After a change to the tenant's secrets, or for NULL to anything else that orders are made of. */
 void links_refresh(struct broker *b, const char *tenant);
+/* After a change to any of the tenant's policies, or for NULL to the node's. */
+void links_review(struct broker *b, const char *tenant);
 /* Returns false if the slot has an egress, and its new order could not be sent yet. */
 bool links_rewish(struct broker *b, uint64_t serial, struct wish *wish);
 /* After a change to the slot's standing; and whether it has an egress that has yet to be sent that. */

@@ -151,7 +151,7 @@ void standings_review(struct broker *b, const char *tenant)
 	queue_review_standings(b);
 	approvals_review(b);
 	b->fairness.freed = true;
-	links_refresh(b, NULL);
+	links_review(b, tenant);
 	deeds_review(b, tenant);
 }
 

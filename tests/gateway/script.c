@@ -139,7 +139,7 @@ const char *describe(struct span frames)
 
 const char *quoted(const char *text)
 {
-	static char json[4096];
+	static char json[80 * KIB];
 
 	assert_true(strlen(text) < sizeof(json));
 	for (size_t i = 0; i <= strlen(text); i++)

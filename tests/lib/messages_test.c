@@ -221,6 +221,8 @@ static const struct sample {
 	{ CORE(.type = CORE_CEILING) },
 	{ CORE(.type = CORE_ASSUME) },
 	{ CORE(CORE_WISH, .slot.serial = 10) },
+	{ CORE(CORE_STANDING, .slot.serial = 10) },
+	{ CORE(CORE_ENDED, .slot.serial = 10) },
 	{ CORE(CORE_EGRESS, .slot = { .serial = 11, .sandbox = "n1x" }) },
 	{ CORE(.type = CORE_DEPOT) },
 	{ CORE(.type = CORE_STORAGE) },
