@@ -67,7 +67,8 @@ static int follow(struct logs *logs, struct error *err)
 	while (fflush(stdout) == 0 && poll(&reader_gone, 1, 0) == 0) {
 		int r = print_more(logs, FOLLOW_WAIT_MS, err);
 
-		if (reply_refused_as(&logs->api.reply, "sandbox_not_found")) {
+		if (reply_refused_as(&logs->api.reply, "sandbox_not_found") ||
+		    (r == 0 && json_flag(logs->api.reply.document, "ended"))) {
 			log_lines_end(&logs->lines);
 			say("the sandbox has ended");
 			break;
@@ -107,7 +108,8 @@ const struct command command_logs = {
 		"  -f, --follow  go on printing, until the sandbox ends\n"
 		"  --json        print each entry as a JSON object on a line\n\n"
 		"A line has the time, the process id, the kind (event, warning, stdout or stderr) and\n"
-		"the text. For the node's own log, see `kiln node logs`.\n\n"
+		"the text. The last of it stays readable after the sandbox, or a run, has ended. For the\n"
+		"node's own log, see `kiln node logs`.\n\n"
 		"  kiln exec -d \"$id\" -- make\n"
 		"  kiln logs -f \"$id\"\n" ENDPOINT_HELP,
 	.short_options = "f",

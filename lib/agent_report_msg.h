@@ -3,6 +3,7 @@
  *
  *   host: ASK_USAGE   agent: SAMPLE*  AGENT_DONE     (oldest first; the last is of this moment)
  *   host: ASK_LOG     agent: ENTRY*   AGENT_DONE     (oldest first)
+ *   host: FOLLOW_LOG  agent: ENTRY*                  (until the host closes; see journal.h)
  */
 #pragma once
 
@@ -14,6 +15,8 @@
 /* The oldest entries give way. Each counts for its text and LOG_ENTRY_BYTES. */
 #define LOG_BYTES_MAX (512 * KIB)
 #define LOG_ENTRY_BYTES 64
+/* So much of the last entries' frames is kept after the sandbox's end. */
+#define LOG_KEPT_BYTES (256 * KIB)
 #define LOG_WAIT_MAX_MS 50000
 
 enum report_msg_type {
@@ -21,6 +24,7 @@ enum report_msg_type {
 	REPORT_ASK_LOG,
 	REPORT_SAMPLE,
 	REPORT_ENTRY,
+	REPORT_FOLLOW_LOG,
 	REPORT_MSG_TYPES
 };
 

@@ -27,6 +27,7 @@ void storage_rules_fields(struct wire *w, struct storage_rules *rules)
 {
 	wire_u64(w, &rules->retention_ms);
 	wire_u64(w, &rules->quota_bytes);
+	wire_u64(w, &rules->audit_bytes);
 	wire_count(w, &rules->quota_count, QUOTAS_MAX);
 	for (uint32_t i = 0; i < rules->quota_count; i++) {
 		WIRE_TEXT(w, rules->quotas[i].tenant);

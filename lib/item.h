@@ -91,6 +91,7 @@ void item_fields(struct wire *w, struct item *item);
 struct storage_rules {
 	uint64_t retention_ms; /* of a paused sandbox; 0 is for ever */
 	uint64_t quota_bytes;  /* of each tenant that is not listed */
+	uint64_t audit_bytes;  /* of all of the audit log; 0 for the default */
 	uint32_t quota_count;
 	struct {
 		char tenant[TENANT_NAME_MAX + 1];

@@ -5,12 +5,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "lib/list.h"
+#include "lib/output_msg.h"
 #include "lib/utf8.h"
 
 #define TAILS 256
+/* A batch for the follower waits this long, or until it is this large, and keeps to this rate. */
+#define BATCH_MS 100
+#define BATCH_BYTES (8 * KIB)
+#define FOLLOW_BYTES_PER_MS KIB
 
 /* The start of a character, with which a command's output has ended so far. */
 struct tail {
@@ -26,6 +32,14 @@ struct waiter {
 	int event;
 };
 
+struct follower {
+	int host, event;
+	size_t unsent_bytes; /* of the last frames */
+	struct buf batch;    /* what the connection has yet to take */
+	bool is_pushed;	     /* the rest follows that at once */
+	uint64_t due_ms, calm_ms;
+};
+
 /* The entries are kept as they are sent, since a frame is smaller than what an entry counts for. */
 static struct {
 	pthread_mutex_t lock;
@@ -35,6 +49,7 @@ static struct {
 	size_t counted_bytes;
 	uint64_t last_seq;
 	struct tail tails[TAILS];
+	struct follower *follower;
 } journal = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.waiters = { &journal.waiters, &journal.waiters },
@@ -58,6 +73,56 @@ static int first_entry(struct span frames, struct log_entry *entry)
 	return len;
 }
 
+static struct span last_frames(size_t bytes)
+{
+	return span_of(journal.frames.data + journal.frames.len - bytes, bytes);
+}
+
+static void fall_behind(struct follower *f, size_t bytes)
+{
+	f->unsent_bytes = MIN(f->unsent_bytes + bytes, journal.frames.len);
+	while (f->unsent_bytes > LOG_KEPT_BYTES)
+		f->unsent_bytes -= frames_first_len(last_frames(f->unsent_bytes));
+}
+
+/* Returns whether it has all left. The follower's thread sees to a connection that has failed. */
+static bool send_batch(struct follower *f)
+{
+	ssize_t n = f->batch.len > 0 ?
+			    send(f->host, f->batch.data, f->batch.len, MSG_DONTWAIT | MSG_NOSIGNAL) :
+			    0;
+
+	if (n > 0)
+		buf_drop(&f->batch, n);
+	return f->batch.len == 0;
+}
+
+static bool send_unsent(struct follower *f)
+{
+	if (!send_batch(f))
+		return false;
+	buf_put(&f->batch, last_frames(f->unsent_bytes).data, f->unsent_bytes);
+	f->calm_ms = monotonic_ms() + f->unsent_bytes / FOLLOW_BYTES_PER_MS;
+	f->unsent_bytes = 0;
+	f->due_ms = NEVER;
+	f->is_pushed = false;
+	return send_batch(f);
+}
+
+static void tell_follower(struct follower *f, size_t bytes)
+{
+	uint64_t now_ms = monotonic_ms();
+
+	fall_behind(f, bytes);
+	if (f->unsent_bytes >= BATCH_BYTES && f->batch.len == 0 && now_ms >= f->calm_ms) {
+		if (!send_unsent(f))
+			eventfd_write(f->event, 1);
+	} else if (f->due_ms == NEVER) {
+		f->due_ms = MAX(now_ms + BATCH_MS, f->calm_ms);
+		eventfd_write(f->event, 1);
+	}
+}
+
 static void append(enum log_kind kind, pid_t pid, struct span text)
 {
 	struct report_msg m = {
@@ -73,8 +138,15 @@ static void append(enum log_kind kind, pid_t pid, struct span text)
 		buf_drop(&journal.frames, first_entry(buf_span(&journal.frames), &oldest));
 		journal.counted_bytes -= LOG_ENTRY_BYTES + oldest.text.len;
 	}
+
+	size_t before = journal.frames.len;
+
+	if (journal.follower)
+		fall_behind(journal.follower, 0);
 	if (agent_put_family(&journal.frames, AGENT_REPORT, report_msg_fields, &m) < 0)
 		return;
+	if (journal.follower)
+		tell_follower(journal.follower, journal.frames.len - before);
 	journal.last_seq++;
 	journal.counted_bytes += bytes;
 	list_for_each(struct waiter, w, &journal.waiters) {
@@ -180,4 +252,56 @@ int journal_read(uint64_t after_seq, struct buf *out)
 
 	pthread_mutex_unlock(&journal.lock);
 	return r;
+}
+
+void journal_push(void)
+{
+	pthread_mutex_lock(&journal.lock);
+	if (journal.follower) {
+		journal.follower->is_pushed = true;
+		if (!send_unsent(journal.follower))
+			eventfd_write(journal.follower->event, 1);
+	}
+	pthread_mutex_unlock(&journal.lock);
+}
+
+/* Sends what is due, and waits without the lock. Returns false once the host has closed. */
+static bool serve_follower(struct follower *f)
+{
+	uint64_t now_ms = monotonic_ms(), count;
+	bool is_stuck = !(f->is_pushed || now_ms >= f->due_ms ? send_unsent(f) : send_batch(f));
+	int wait_ms = is_stuck || f->due_ms == NEVER ? -1 : (int)(f->due_ms - now_ms);
+	struct pollfd polls[] = { { f->event, POLLIN, 0 },
+				  { f->host, POLLRDHUP | (is_stuck ? POLLOUT : 0), 0 } };
+
+	if (!is_stuck && f->batch.capacity > BATCH_BYTES)
+		buf_done(&f->batch);
+	pthread_mutex_unlock(&journal.lock);
+	poll(polls, ARRAY_LEN(polls), wait_ms);
+	if (polls[0].revents)
+		eventfd_read(f->event, &count);
+	pthread_mutex_lock(&journal.lock);
+	return !(polls[1].revents & ~POLLOUT);
+}
+
+int journal_follow(int host)
+{
+	struct follower f = { .host = host,
+			      .event = eventfd(0, EFD_CLOEXEC),
+			      .batch = BUF_INIT(LOG_KEPT_BYTES) };
+
+	if (f.event < 0)
+		return -errno;
+	pthread_mutex_lock(&journal.lock);
+	if (journal.follower)
+		eventfd_write(journal.follower->event, 1);
+	journal.follower = &f;
+	fall_behind(&f, journal.frames.len);
+	while (journal.follower == &f)
+		if (!serve_follower(&f) && journal.follower == &f)
+			journal.follower = NULL;
+	pthread_mutex_unlock(&journal.lock);
+	close(f.event);
+	buf_done(&f.batch);
+	return 0;
 }

@@ -21,3 +21,12 @@ void journal_say(enum log_kind kind, pid_t pid, const char *format, ...)
 int journal_wait(uint64_t after_seq, uint32_t wait_ms, int host);
 /* Appends a frame for each entry after that one. Returns 0 or -errno. */
 int journal_read(uint64_t after_seq, struct buf *out);
+
+/*
+ * Sends the host the last LOG_KEPT_BYTES, and then new entries in batches, at a rate that may skip all
+ * but that many of the newest. It blocks until the host closes, or another takes its place, and then
+ * returns 0; or -errno.
+ */
+int journal_follow(int host);
+/* Sends it what it lacks now, so that this leaves the guest ahead of what the caller says next. */
+void journal_push(void);

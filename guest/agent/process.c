@@ -313,6 +313,7 @@ static void finish(struct process *p)
 		journal_say(LOG_EVENT, p->pid, "ended by signal %u", end->signal);
 	else
 		journal_say(LOG_EVENT, p->pid, "exited with code %u", end->code);
+	journal_push();
 }
 
 static void advance(struct process *p)

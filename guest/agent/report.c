@@ -20,11 +20,24 @@ int report_begin(struct error *err)
 	return usage_start(SAMPLE_GAP_MS, err);
 }
 
+/* It lasts as long as the sandbox, which must still come to rest. */
+static int follow(struct errand *e, struct error *err)
+{
+	usage_release();
+
+	int r = journal_follow(e->fd);
+
+	usage_hold();
+	return r < 0 ? fail(err, r, "follow the log: %s", strerror(-r)) : 0;
+}
+
 int report_serve(struct errand *e, struct span request, struct error *err)
 {
 	struct report_msg m;
 	int r = wire_decode(report_msg_fields, &m, request);
 
+	if (r == 0 && m.type == REPORT_FOLLOW_LOG)
+		return follow(e, err);
 	if (r == 0 && m.type == REPORT_ASK_USAGE)
 		r = usage_read(&e->out);
 	else if (r == 0 && m.type == REPORT_ASK_LOG)

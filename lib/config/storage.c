@@ -7,6 +7,8 @@
 
 #define UNLIMITED "unlimited"
 #define QUOTA_MAX (KIB * KIB * GIB)
+#define AUDIT_MIN_BYTES (8 * MIB)
+#define AUDIT_MAX_BYTES (KIB * GIB)
 #define RETENTION_MIN_MS 1000
 #define RETENTION_MAX_MS (3650 * DAY_MS)
 
@@ -73,7 +75,7 @@ static void read_tenants(const struct config_value *map, struct storage_rules *r
 
 void storage_config_read(const struct config_value *map, struct storage_rules *rules)
 {
-	static const char *const keys[] = { "quota", "retention", "tenants", NULL };
+	static const char *const keys[] = { "quota", "retention", "tenants", "audit_log", NULL };
 	struct error err;
 
 	if (config_map(map, keys, &err) < 0)
@@ -82,10 +84,14 @@ void storage_config_read(const struct config_value *map, struct storage_rules *r
 	struct config_value quota = config_member(map, "quota");
 	struct config_value retention = config_member(map, "retention");
 	struct config_value tenants = config_member(map, "tenants");
+	struct config_value audit_log = config_member(map, "audit_log");
+	struct setting audit_bytes = { 0, 0 };
 
 	read_limit(&quota, UNITS_BYTES, 0, QUOTA_MAX, NO_QUOTA, &rules->quota_bytes);
 	read_retention(&retention, &rules->retention_ms);
 	read_tenants(&tenants, rules);
+	config_number(&audit_log, UNITS_BYTES, AUDIT_MIN_BYTES, AUDIT_MAX_BYTES, &audit_bytes, &err);
+	rules->audit_bytes = audit_bytes.value;
 }
 
 static void rules_fields(struct wire *w, void *rules)

@@ -1,6 +1,7 @@
 #include "supervisor/broker/account.h"
 
 #include "lib/json_bytes.h"
+#include "supervisor/broker/keys.h"
 #include "supervisor/broker/operation.h"
 #include "supervisor/broker/standing.h"
 
@@ -130,14 +131,25 @@ static bool add_parents(json_t *record, const struct standing *s)
 	return whole;
 }
 
+/* The one that asks, or else the one that made the sandbox's family. */
+static bool add_key(json_t *record, const struct peer *peer, const struct standing *s)
+{
+	char id[KEY_ID_SIZE];
+
+	if (!peer->key[0])
+		return add(record, "key", s && s->key_count > 0 ? s->keys[s->key_count - 1] : NULL);
+	key_id_of(peer->key, id);
+	return add(record, "key", id);
+}
+
 static bool add_lineage(json_t *record, const struct operation *op)
 {
 	const struct standing *s = op->standing;
 
 	return add(record, "task",
 		   unless_empty(op->peer->task) ?: unless_empty(s ? s->task : NULL)) &&
-	       (!s || add_parents(record, s)) &&
-	       add(record, "key", s && s->key_count > 0 ? s->keys[s->key_count - 1] : NULL);
+	       (!s || add_parents(record, s)) && add_key(record, op->peer, s) &&
+	       (!s || !s->labels || json_object_set_new(record, "labels", labels_json(s->labels)) == 0);
 }
 
 static const char *sandbox_of(const struct operation *op, const struct refusal *refusal)

@@ -13,6 +13,27 @@
 
 #define ALLOWANCE_BURST_RECORDS 2000
 #define ALLOWANCE_RECORDS_PER_S 200
-#define ALLOWANCE_BYTES (32 * MIB)
-#define ALLOWANCE_REGAINED_BYTES_PER_HOUR MIB
+/* Its total is this part of the size of the whole log, and takes so long to be regained. */
+#define ALLOWANCE_PARTS 16
+#define ALLOWANCE_REGAINED_HOURS 32
 #define ALLOWANCE_REPEAT_MS 60000
+/* For what is kept of its children's output, which is regained likewise. */
+#define ALLOWANCE_OUTPUT_BYTES (4 * MIB)
+
+enum allowance_verdict {
+	ALLOWANCE_GRANTED,
+	ALLOWANCE_REPEATED,
+	ALLOWANCE_SPENT, /* *refusal says how */
+};
+
+/* For a record that the guest of s would cause. If it folds, text is the record as JSON; else NULL. */
+enum allowance_verdict allowance_ask(struct broker *b, struct standing *s, const char *text,
+				     struct refusal *refusal);
+/* That record has just been written. */
+void allowance_charge(struct broker *b, struct standing *s, const char *text);
+/* Whether so much output of a child may be kept, which is then charged. */
+bool allowance_keeps_output(struct broker *b, struct standing *child, size_t bytes);
+
+/* Records the counts that are due. Returns when it is next due. */
+uint64_t allowances_tend(struct broker *b, uint64_t now_ms);
+void allowances_done(struct broker *b);

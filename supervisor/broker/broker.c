@@ -4,6 +4,7 @@
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "lib/store.h"
+#include "supervisor/broker/allowance.h"
 #include "supervisor/broker/approvals.h"
 #include "supervisor/broker/ask_approval.h"
 #include "supervisor/broker/ask_audit.h"
@@ -20,6 +21,8 @@
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/minting.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/outcomes.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/plans.h"
 #include "supervisor/broker/policies.h"
 #include "supervisor/broker/questions.h"
@@ -38,6 +41,7 @@ static void cancel(struct broker *b, const struct broker_msg *m)
 	queue_cancel(b, m->id);
 	pending_cancel(b, m->id);
 	life_cancel(b, m->id);
+	outcomes_cancel(b, m->id);
 }
 
 /* Each part then lets go of what was asked by a gateway that is not there. */
@@ -49,6 +53,7 @@ static void drop_gateway(struct broker *b, struct gateway_link *link)
 	questions_drop_gateway(b);
 	pending_drop_gateway(b);
 	life_drop_gateway(b);
+	outcomes_drop_gateway(b);
 }
 
 static void link_gateway(struct broker *b, uint32_t number, int fd)
@@ -73,6 +78,8 @@ static void (*const handlers[BROKER_MSG_TYPES])(struct broker *b, const struct b
 	[BROKER_ASK_POLICY] = ask_policy,
 	[BROKER_ASK_APPROVAL] = ask_approval,
 	[BROKER_ASK_AUDIT] = ask_audit,
+	[BROKER_ASK_OUTPUT] = outputs_ask,
+	[BROKER_OUTCOME] = outcomes_hear,
 	[BROKER_ASK_STORAGE] = storage_ask,
 	[BROKER_ASK_TEMPLATE] = templates_ask,
 	[BROKER_ASK_KEY] = minting_ask,
@@ -234,6 +241,10 @@ int broker_tend(struct broker *b)
 	next_ms = b->stirred || !list_empty(&b->errands_over) ? 0 : MIN(next_ms, stored_ms);
 	next_ms = MIN(next_ms, MIN(posts_ms, standings_ms));
 	next_ms = MIN(next_ms, approvals_due_ms(b));
+
+	uint64_t outputs_ms = outputs_tend(b, now_ms), allowances_ms = allowances_tend(b, now_ms);
+
+	next_ms = MIN(next_ms, MIN(outputs_ms, allowances_ms));
 	return next_ms == NEVER ? -1 : (int)MIN(MAX(next_ms, now_ms) - now_ms, (uint64_t)INT32_MAX);
 }
 
@@ -254,6 +265,9 @@ void broker_init(struct broker *b, int core_fd, struct audit *audit)
 	list_init(&b->runs.list);
 	list_init(&b->questions.list);
 	list_init(&b->held.list);
+	list_init(&b->outcomes.list);
+	list_init(&b->allowances);
+	audit->broker = b;
 	network_close_ceiling(b);
 	approvals_init(b);
 	links_init(b);
@@ -269,6 +283,7 @@ void broker_done(struct broker *b)
 	storage_done(b);
 	enlist_done(b);
 	admin_streams_done(&b->streams);
+	outputs_done(b);
 	links_done(b);
 	keys_done(b);
 	network_close_ceiling(b);
@@ -279,6 +294,8 @@ void broker_done(struct broker *b)
 	standings_done(b);
 	approvals_done(b);
 	fairness_done(b);
+	allowances_done(b);
+	b->audit->broker = NULL;
 	policies_free(b->policies);
 	b->policies = NULL;
 }

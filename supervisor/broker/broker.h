@@ -97,8 +97,8 @@ struct broker {
 	struct approvals *approvals;
 	struct plans *plans;
 	struct outputs *outputs;
-	struct outcomes *outcomes;
-	struct list allowances;
+	struct list allowances;	  /* as in allowance.h */
+	struct requests outcomes; /* those that are awaited, as in outcomes.h */
 	struct list pending; /* as in later.h, like the next */
 	struct {
 		struct list list;

@@ -6,6 +6,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/minting.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/stored.h"
@@ -137,6 +138,8 @@ static void remove_next(struct broker *b, struct change *c)
 	} else if (next) {
 		memcpy(m.item.id, next->item.id, sizeof(m.item.id));
 		change_ask(b, c, &m, NULL, remove_next);
+	} else if (outputs_erase(b, e->tenant, &err) < 0) {
+		give_up(b, e, err.text);
 	} else {
 		if (change_take_asker(c))
 			usage_tell(b, c->asker.id, &e->had, 1, false);

@@ -59,7 +59,7 @@ static size_t size_of(const struct key *key)
 	       key->steps.len;
 }
 
-static void id_of(const char *digest, char id[KEY_ID_SIZE])
+void key_id_of(const char *digest, char id[KEY_ID_SIZE])
 {
 	snprintf(id, KEY_ID_SIZE, ID_PREFIX "%.*s", ID_DIGITS, digest);
 }
@@ -104,7 +104,7 @@ const struct key *keys_find(const struct keys *keys, const struct peer *peer)
 
 	if (!keys || !peer->key[0])
 		return NULL;
-	id_of(peer->key, id);
+	key_id_of(peer->key, id);
 
 	const struct key *key = if_live(held(keys, id));
 
@@ -166,7 +166,7 @@ struct level key_level(const struct key *key)
 
 bool key_name(const struct broker *b, struct key *key)
 {
-	id_of(key->digest, key->id);
+	key_id_of(key->digest, key->id);
 	return strspn(key->digest, "0123456789abcdef") == DIGEST_SIZE - 1 &&
 	       !held(b->keys, key->id);
 }

@@ -49,6 +49,8 @@ uint32_t key_chain(const struct broker *b, const struct key *key,
 bool key_is_under(const struct broker *b, const struct key *key, const struct key *elder);
 struct level key_level(const struct key *key);
 
+/* Whether or not there is such a key. */
+void key_id_of(const char *digest, char id[KEY_ID_SIZE]);
 /* Fills in the id from the digest. Returns false if that is no digest, or its id is taken. */
 bool key_name(const struct broker *b, struct key *key);
 /* Forgets those that have expired first. */

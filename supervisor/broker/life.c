@@ -4,6 +4,7 @@
 #include "lib/log.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/pause.h"
 #include "supervisor/broker/queue.h"
 #include "supervisor/broker/removal.h"
@@ -339,6 +340,8 @@ void life_adopt(struct broker *b, uint64_t serial, int record_fd, int door, int 
 	sandboxes_add(&b->sandboxes, s);
 	if (s->save[0])
 		settle_adopted(b, s);
+	else if (!s->asleep)
+		outputs_follow(b, s);
 }
 
 void life_gone(struct broker *b, uint64_t serial, const char *why)

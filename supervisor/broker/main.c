@@ -1,6 +1,6 @@
 /*
  * kiln-broker: decides each operation, records it, and hands out the descriptors for it. It sees only
- * /audit and /secrets. It believes the gateway about whose certificate it saw, and no more.
+ * /audit, /output and /secrets. It believes the gateway about whose certificate it saw, and no more.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -15,6 +15,7 @@
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/egress_ca_job.h"
 #include "supervisor/broker/foreman.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/policies.h"
 #include "supervisor/broker/secrets.h"
 #include "supervisor/broker/tenures.h"
@@ -123,6 +124,7 @@ enum {
 	POLL_DEPOT,
 	POLL_TENURES,
 	POLL_BUILDS,
+	POLL_OUTPUTS,
 	POLL_GATEWAYS
 };
 
@@ -137,6 +139,7 @@ static void serve(struct broker *b, int wait_ms)
 		[POLL_DEPOT] = { .fd = b->depot.fd, .events = POLLIN },
 		[POLL_TENURES] = { .fd = b->volumes.epoll, .events = POLLIN },
 		[POLL_BUILDS] = { .fd = b->builds.epoll, .events = POLLIN },
+		[POLL_OUTPUTS] = { .fd = outputs_epoll(b), .events = POLLIN },
 	};
 
 	for (uint32_t i = 0; i < count; i++)
@@ -162,6 +165,8 @@ static void serve(struct broker *b, int wait_ms)
 		tenures_hear(b);
 	if (polls[POLL_BUILDS].revents)
 		foremen_hear(b);
+	if (polls[POLL_OUTPUTS].revents)
+		outputs_hear(b);
 }
 
 int main(int argc, char **argv)
@@ -189,6 +194,7 @@ int main(int argc, char **argv)
 	broker.broken |= !broker.policies;
 	keys_load(&broker);
 	approvals_load(&broker);
+	outputs_open(&broker, openat(AT_FDCWD, "/output", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	broker.broken |= channel_send(SERVICE_FD_CORE, core_msg_fields, &serving, NULL) < 0;
 	for (int wait_ms = -1; !broker.broken; wait_ms = broker_tend(&broker)) {
 		serve(&broker, wait_ms);

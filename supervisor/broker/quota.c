@@ -19,6 +19,7 @@ void quota_take_rules(struct broker *b, int fd)
 		log_line("read the storage settings: %s", strerror(-r));
 	else
 		b->rules = rules;
+	b->audit->file_bytes_max = b->rules.audit_bytes / (AUDIT_OLD_FILES + 1) ?: AUDIT_FILE_BYTES;
 	catalog_review_expiry(b);
 	b->stirred = true;
 }

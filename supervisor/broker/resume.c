@@ -5,6 +5,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/links.h"
 #include "supervisor/broker/mount_rules.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/revival.h"
 #include "supervisor/broker/save.h"
 #include "supervisor/broker/settle.h"
@@ -48,6 +49,7 @@ static void settled(struct broker *b, struct change *c, const struct sandbox *s)
 	m.sandbox = sandbox_shown(s);
 	if (change_take_asker(c))
 		tell_gateway(b, &m, NULL);
+	outputs_follow_again(b, s);
 	change_end(b, c);
 }
 

@@ -1,6 +1,7 @@
 #include "supervisor/broker/tell.h"
 
 #include "lib/log.h"
+#include "supervisor/broker/outcomes.h"
 
 #define RETRY_SOON_S 1
 #define RETRY_LATER_S 5
@@ -60,10 +61,13 @@ void tell_refusal(struct broker *b, uint64_t id, const struct refusal *refusal)
 
 bool permit(struct broker *b, uint64_t id, const struct operation *op)
 {
+	uint64_t before = b->audit->last_seq;
 	struct refusal refusal;
 
-	if (authorise(b->audit, b->trust, op, &refusal))
+	if (authorise(b->audit, b->trust, op, &refusal)) {
+		outcomes_expect(b, id, op, b->audit->last_seq > before ? b->audit->last_seq : 0);
 		return true;
+	}
 	tell_refusal(b, id, &refusal);
 	return false;
 }

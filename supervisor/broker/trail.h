@@ -3,6 +3,9 @@
 
 #include "supervisor/broker/authorise.h"
 
+/* Whether its policies keep only its lifecycle and refusals. */
+bool trail_is_light(const struct broker *b, const struct standing *s);
+
 /*
  * Records the decision on an operation; if that is not to allow it, *refusal says why. Returns whether
  * it may go ahead, and if not, *refusal says why not.

@@ -13,6 +13,7 @@
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/narrow.h"
 #include "supervisor/broker/network.h"
+#include "supervisor/broker/outputs.h"
 #include "supervisor/broker/pass.h"
 #include "supervisor/broker/removal.h"
 #include "supervisor/broker/resume.h"

@@ -25,6 +25,7 @@ static const struct {
 } directories[] = {
 	{ SCRATCH_DIR, 0 },
 	{ AUDIT_DIR, USER_BROKER },
+	{ OUTPUT_DIR, USER_BROKER },
 	{ STATE_SECRETS_DIR, USER_BROKER },
 	{ STATE_DIR "/" STORE_BAKES, USER_STORE },
 	{ STATE_DIR "/" STORE_KEYS, USER_STORE },

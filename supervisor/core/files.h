@@ -9,6 +9,7 @@
 #define GUEST_DIR "/usr/share/kiln"
 #define TEMPLATES_DIR STATE_DIR "/templates"
 #define AUDIT_DIR STATE_DIR "/audit"
+#define OUTPUT_DIR STATE_DIR "/output"
 #define STATE_SECRETS_DIR STATE_DIR "/secrets"
 /* In memory, for while there is no state disk. */
 #define PASSING_AUDIT_DIR "/run/audit"

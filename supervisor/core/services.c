@@ -31,6 +31,7 @@ static void describe_broker(struct jail *jail)
 	static const char *const argv[] = { "/sbin/kiln-broker", NULL };
 	static const struct jail_bind lasting[] = {
 		{ AUDIT_DIR, "/audit", true },
+		{ OUTPUT_DIR, "/output", true },
 		{ STATE_SECRETS_DIR, "/secrets", true },
 		{},
 	};

@@ -12,7 +12,15 @@
 
 #define WANTS_BYTES_MAX (48 * KIB)
 #define CANCELS_MAX (64 * KIB)
+#define OUTCOMES_BYTES_MAX (4 * MIB)
 #define ASK_COUNT_MAX ((1ULL << ASK_COUNT_BITS) - 1)
+
+struct unsent_outcome {
+	struct list node;
+	struct peer peer;
+	size_t len;
+	uint8_t body[];
+};
 
 static struct {
 	int fd;
@@ -23,6 +31,8 @@ static struct {
 	/* Both are oldest first, and all that were sent are older than all that were not. */
 	struct list sent, unsent;
 	struct buf cancels; /* ids that the channel had no room for yet */
+	struct list outcomes; /* likewise */
+	size_t outcomes_bytes;
 } broker;
 
 static const enum problem_code refusal_codes[REFUSAL_REASONS] = {
@@ -178,6 +188,29 @@ static int send_cancel(void)
 	return r;
 }
 
+static void drop_outcome(struct unsent_outcome *o)
+{
+	broker.outcomes_bytes -= sizeof(*o) + o->len;
+	list_remove(&o->node);
+	free(o);
+}
+
+static int send_outcome(struct unsent_outcome *o)
+{
+	struct broker_msg m;
+
+	m.type = BROKER_OUTCOME;
+	m.id = broker.number << ASK_COUNT_BITS;
+	m.peer = o->peer;
+	m.body = span_of(o->body, o->len);
+
+	int r = channel_send(broker.fd, broker_msg_fields, &m, NULL);
+
+	if (r == 0)
+		drop_outcome(o);
+	return r;
+}
+
 static void word(const struct ask *ask, struct broker_msg *m)
 {
 	m->type = ask->type;
@@ -266,6 +299,8 @@ static void send_waiting(void)
 		return;
 	while (r == 0 && broker.cancels.len > 0)
 		r = send_cancel();
+	list_for_each(struct unsent_outcome, o, &broker.outcomes)
+		r = r ?: send_outcome(o);
 	while (r == 0 && !list_empty(&broker.unsent))
 		r = send_ask(container_of(broker.unsent.next, struct ask, node));
 	watch_set(broker.watch, UV_READABLE | (r < 0 ? UV_WRITABLE : 0), on_ready);
@@ -431,6 +466,23 @@ void ask_retract(uint64_t id)
 	send_waiting();
 }
 
+/* One that is lost leaves its operation's record without a result. */
+void broker_link_tell_outcome(const struct peer *peer, struct span body)
+{
+	size_t bytes = sizeof(struct unsent_outcome) + body.len;
+	struct unsent_outcome *o = bytes <= OUTCOMES_BYTES_MAX - broker.outcomes_bytes ? malloc(bytes) :
+											NULL;
+
+	if (!o)
+		return;
+	o->peer = *peer;
+	o->len = body.len;
+	memcpy(o->body, body.data, body.len);
+	list_append(&broker.outcomes, &o->node);
+	broker.outcomes_bytes += bytes;
+	send_waiting();
+}
+
 void broker_link_replace(int fd, uint32_t number)
 {
 	struct watch *watch = calloc(1, sizeof(*watch));
@@ -458,11 +510,14 @@ void broker_link_init(uv_loop_t *loop)
 	broker.cancels = BUF_INIT(CANCELS_MAX);
 	list_init(&broker.sent);
 	list_init(&broker.unsent);
+	list_init(&broker.outcomes);
 	uv_timer_init(loop, &broker.timer);
 }
 
 void broker_link_done(void)
 {
 	disconnect();
+	list_for_each(struct unsent_outcome, o, &broker.outcomes)
+		drop_outcome(o);
 	uv_close((uv_handle_t *)&broker.timer, NULL);
 }

@@ -39,6 +39,7 @@ static void close_stream(struct call *c)
 	c->watch = NULL;
 	review_forget(&c->review);
 	close_fd(&c->agent);
+	outcome_tell(&c->result);
 	c->to_agent.len = c->from_agent.len = 0;
 	c->agent_deaf = c->agent_silent = c->frames_wait = false;
 }
@@ -147,6 +148,7 @@ static void hear_failure(struct call *c, const struct agent_msg *m)
 	struct problem problem;
 
 	problem_set(&problem, problem_of_cause(m->problem.cause), "%s", m->problem.text);
+	outcome_fail(&c->result, &problem);
 	(c->kind->faulted ?: call_fail)(c, &problem);
 }
 
@@ -163,6 +165,7 @@ static void hear_frames(struct call *c)
 			return;
 		}
 		buf_drop(&c->from_agent, len);
+		outcome_hear(&c->result, &m);
 		if (m.type == AGENT_FAILED)
 			hear_failure(c, &m);
 		else if (c->kind->heard)
@@ -263,6 +266,7 @@ static void on_answered(struct ask *ask, const struct broker_msg *answer, struct
 {
 	struct call *c = container_of(ask, struct call, ask);
 
+	outcome_begin(&c->result, ask, answer);
 	if ((answer->type == BROKER_SANDBOX || answer->type == BROKER_GRANT) && fds->count > 0)
 		open_stream(c, take_fd(&fds->fd[0]));
 	if (!c->ended && c->watch && c->ask.type == BROKER_ASK_USE)
@@ -399,6 +403,7 @@ static void on_abort(struct handler *h, const struct problem *problem)
 
 	if (problem)
 		call_fail(c, problem);
+	outcome_fail(&c->result, NULL);
 	c->ended = true;
 	settle(c);
 }

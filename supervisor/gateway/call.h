@@ -10,6 +10,7 @@
 
 #include "lib/agent_msg.h"
 #include "supervisor/gateway/broker_link.h"
+#include "supervisor/gateway/outcome.h"
 #include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
@@ -57,6 +58,7 @@ struct call {
 	struct buf to_agent;	/* frames put here are sent as soon as there is a stream */
 	struct buf deed;	/* as in deeds.h, for call_use(); empty if the action says it all */
 	size_t kind_bytes; /* memory that the kind holds, which counts against the gateway's limits */
+	struct outcome_watch result; /* a kind adds the bytes that it sends */
 	bool body_held;	   /* set by the kind, which then gets no more of the body */
 	bool ended;
 

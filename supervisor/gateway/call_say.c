@@ -13,8 +13,10 @@
 
 void call_fail(struct call *c, const struct problem *problem)
 {
-	if (!c->ended)
-		conn_send_problem(c->visit.conn, problem);
+	if (c->ended)
+		return;
+	outcome_fail(&c->result, problem);
+	conn_send_problem(c->visit.conn, problem);
 	c->ended = true;
 }
 

@@ -50,6 +50,7 @@ static void open_file(struct upload *u)
 
 static int put_data(struct upload *u, struct span bytes, struct problem *problem)
 {
+	u->file.call.result.outcome.bytes += bytes.len;
 	return agent_put_data(&u->file.call.to_agent, AGENT_DATA, bytes) < 0 ?
 		       problem_no_memory(problem) :
 		       0;

@@ -100,6 +100,11 @@ int problem_set(struct problem *p, enum problem_code code, const char *format, .
 	return -EINVAL;
 }
 
+const char *problem_name(const struct problem *p)
+{
+	return codes[p->code].name;
+}
+
 int problem_status(const struct problem *p)
 {
 	return codes[p->code].status;

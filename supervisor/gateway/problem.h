@@ -82,6 +82,8 @@ int problem_set(struct problem *p, enum problem_code code, const char *format, .
 enum problem_code problem_of_cause(enum agent_cause cause);
 
 int problem_status(const struct problem *p);
+/* Its code, as /v1 has it. */
+const char *problem_name(const struct problem *p);
 /* {"code", "message"}, or NULL when memory runs out. */
 json_t *problem_json(const struct problem *p);
 

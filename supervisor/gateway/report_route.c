@@ -1,7 +1,12 @@
-/* A sandbox's metrics and log, in both APIs. Its agent keeps them, and so can say what it likes. */
+/*
+ * A sandbox's metrics and log, in both APIs. Its agent keeps them, and so can say what it likes.
+ * The broker has the last of the log of one that has ended.
+ */
 #include "lib/agent_report_msg.h"
 #include "lib/json_time.h"
+#include "lib/sealed.h"
 #include "supervisor/gateway/call.h"
+#include "supervisor/gateway/kept_log.h"
 #include "supervisor/gateway/query.h"
 
 #define ENTRIES_MAX (LOG_BYTES_MAX / LOG_ENTRY_BYTES)
@@ -33,11 +38,14 @@ struct report {
 	bool backward;
 	size_t level;
 	char search[SEARCH_SIZE];
+	struct buf question;	/* for what is kept of it; empty until the sandbox is not found */
+	struct problem missing; /* that refusal */
 };
 
 static void on_done(struct call *c)
 {
 	json_decref(((struct report *)c)->items);
+	buf_done(&((struct report *)c)->question);
 }
 
 static void ask(struct report *r, enum sandbox_action action, const struct report_msg *question)
@@ -215,18 +223,70 @@ static json_t *e2b_page(const struct report *r)
 	return json_pack("{s:O}", "logs", page);
 }
 
+static void take_entry(struct report *r, const struct log_entry *e)
+{
+	(r->call.visit.dialect == DIALECT_V1 ? take_v1_entry : take_e2b_entry)(r, e);
+}
+
+static void reply_log(struct report *r, bool ended)
+{
+	call_reply(&r->call, 200,
+		   r->call.visit.dialect == DIALECT_V1 ?
+			   json_pack("{s:O,s:I,s:o*}", "entries", r->items, "next", r->last_seq, "ended",
+				     ended ? json_true() : NULL) :
+			   e2b_page(r));
+}
+
 static void hear_log(struct call *c, const struct agent_msg *m)
 {
 	struct report *r = (struct report *)c;
-	bool v1 = c->visit.dialect == DIALECT_V1;
 	struct report_msg item;
 
 	if (m->type == AGENT_DONE)
-		call_reply(c, 200,
-			   v1 ? json_pack("{s:O,s:I}", "entries", r->items, "next", r->last_seq) :
-				e2b_page(r));
+		reply_log(r, false);
 	else if (hear_item(r, m, REPORT_ENTRY, ENTRIES_MAX, &item))
-		(v1 ? take_v1_entry : take_e2b_entry)(r, &item.entry);
+		take_entry(r, &item.entry);
+}
+
+static void ask_for_kept_log(struct call *c, const struct problem *problem)
+{
+	struct report *r = (struct report *)c;
+	struct output_question question = { .caller = c->use.pass.caller };
+
+	if (problem->code != PROBLEM_SANDBOX_NOT_FOUND || r->question.len > 0) {
+		call_fail(c, problem->code == PROBLEM_SANDBOX_NOT_FOUND ? &r->missing : problem);
+		return;
+	}
+	r->missing = *problem;
+	r->question = BUF_INIT(KIB);
+	memcpy(question.sandbox, c->use.pass.sandbox, sizeof(question.sandbox));
+	if (wire_encode(output_question_fields, &question, &r->question) < 0)
+		call_no_memory(c);
+	c->ask.type = BROKER_ASK_OUTPUT;
+	c->ask.body = buf_span(&r->question);
+	call_ask(c);
+}
+
+static void take_kept_log(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)
+{
+	cleanup_buf struct buf frames = BUF_INIT(LOG_KEPT_BYTES);
+	struct report *r = (struct report *)c;
+	struct kept_log log;
+
+	if (answer->type != BROKER_REPLY)
+		return;
+	if (sealed_read(fds->fd[0], &frames) < 0 || kept_log_read(&log, buf_span(&frames)) < 0) {
+		call_no_memory(c);
+		return;
+	}
+	for (size_t i = 0; i < log.count; i++)
+		if (log.entries[i].seq > r->last_seq)
+			take_entry(r, &log.entries[i]);
+	if (log.count > 0)
+		reply_log(r, true);
+	else
+		call_fail(c, &r->missing);
+	kept_log_done(&log);
 }
 
 static void route_metrics(const struct visit *v)
@@ -247,6 +307,8 @@ static void route_log(const struct visit *v)
 	static const struct call_kind kind = {
 		.size = sizeof(struct report),
 		.begin = begin_log,
+		.granted = take_kept_log,
+		.refused = ask_for_kept_log,
 		.heard = hear_log,
 		.done = on_done,
 	};

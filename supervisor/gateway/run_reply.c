@@ -92,13 +92,14 @@ void run_reply_done(struct run_reply *r)
 {
 	drop_workings(r);
 	json_queue_done(&r->json);
+	transcript_done(&r->transcript);
 }
 
 size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
 		       r->content.capacity + r->paths_bytes + r->results.json.held_bytes +
-		       r->results.string.capacity + r->denials.len * sizeof(struct denial_text);
+		       r->results.string.capacity + r->transcript.frames.capacity + r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
 		bytes += r->streams[i].kept.capacity + r->streams[i].cutter.tail.capacity;
@@ -131,11 +132,24 @@ static void put_output_line(struct run_reply *r, size_t stream)
 	json_queue_literal(&r->json, "}\n");
 }
 
-static void take_output(struct run_reply *r, size_t stream, struct span bytes)
+/* For what the cutter has added to the bytes that were kept before. */
+static void pass_output(struct run_reply *r, size_t stream, size_t before)
 {
-	note(r, output_feed(&r->streams[stream].cutter, bytes, &r->streams[stream].kept));
+	const struct buf *kept = &r->streams[stream].kept;
+
+	if (r->kind == RUN_ONCE && kept->len > before)
+		transcript_add(&r->transcript, stream == 0 ? LOG_STDOUT : LOG_STDERR,
+			       span_of(kept->data + before, kept->len - before));
 	if (r->by_lines)
 		put_output_line(r, stream);
+}
+
+static void take_output(struct run_reply *r, size_t stream, struct span bytes)
+{
+	size_t before = r->streams[stream].kept.len;
+
+	note(r, output_feed(&r->streams[stream].cutter, bytes, &r->streams[stream].kept));
+	pass_output(r, stream, before);
 }
 
 static json_t *denial_json(const struct denial *d, bool counted)
@@ -199,9 +213,10 @@ static json_t *outcome_json(const struct run_reply *r)
 static void end_output(struct run_reply *r)
 {
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++) {
+		size_t before = r->streams[i].kept.len;
+
 		note(r, output_end(&r->streams[i].cutter, &r->streams[i].kept));
-		if (r->by_lines)
-			put_output_line(r, i);
+		pass_output(r, i, before);
 	}
 	if (r->by_lines)
 		return;

@@ -9,6 +9,7 @@
 #include "supervisor/gateway/output.h"
 #include "supervisor/gateway/run_request.h"
 #include "supervisor/gateway/run_results.h"
+#include "supervisor/gateway/transcript.h"
 
 enum run_phase {
 	RUN_DELIVERING, /* the agent does not have all of EXEC yet */
@@ -40,6 +41,7 @@ struct run_reply {
 	uint32_t pid;
 	struct process_end end;
 	struct denials denials;
+	struct transcript transcript; /* of RUN_ONCE */
 
 	struct buf unparsed;	  /* the start of a frame */
 	struct buf path, content; /* of the file that is arriving */

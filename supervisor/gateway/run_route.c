@@ -10,6 +10,7 @@
 #include "supervisor/gateway/broker_link.h"
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/outcome.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/review.h"
 #include "supervisor/gateway/routes.h"
@@ -51,6 +52,7 @@ struct run {
 	struct review review;
 	bool is_sealed; /* it may get no more input */
 	struct problem sealed_why;
+	struct outcome_watch result;
 	size_t memory;
 	bool for_guest;
 
@@ -90,9 +92,28 @@ static void release_sandbox(struct run *run)
 	run_input_done(&run->input);
 }
 
+static void tell_outcome(struct run *run)
+{
+	struct outcome *o = &run->result.outcome;
+	struct run_reply *r = &run->reply;
+
+	if (!o->ask_id)
+		return;
+	o->pid = r->pid;
+	o->ended = run->exited_us > 0 && !r->background;
+	o->end = r->end;
+	o->bytes = r->streams[0].cutter.total_bytes + r->streams[1].cutter.total_bytes;
+	if (o->is_run) {
+		transcript_end(&r->transcript, o);
+		o->output = buf_span(&r->transcript.frames);
+	}
+	outcome_tell(&run->result);
+}
+
 static void destroy(struct run *run)
 {
 	ask_cancel(&run->ask);
+	tell_outcome(run);
 	slow_feed_abandon(run->parsing);
 	release_sandbox(run);
 	run_reply_done(&run->reply);
@@ -118,6 +139,7 @@ static void end_with(struct run *run, const struct problem *problem)
 {
 	if (run->state >= RUN_REPLYING)
 		return;
+	outcome_fail(&run->result, problem);
 	release_volumes(run);
 	if (run->state == RUN_GRANTED && run->reply_by_lines && run->reply.begun) {
 		run_reply_fail(&run->reply, problem);
@@ -419,6 +441,7 @@ static void on_granted(struct ask *ask, const struct broker_msg *grant, struct c
 		streams_open += run->agent >= 0;
 	run->state = RUN_GRANTED;
 	run->granted_us = monotonic_us();
+	outcome_begin(&run->result, ask, grant);
 	if (add_granted(run, grant, &problem) < 0 || take_terms(run, grant, &problem) < 0) {
 		end_with(run, &problem);
 		settle(run);
@@ -519,6 +542,7 @@ static void on_abort(struct handler *h, const struct problem *problem)
 {
 	struct run *run = container_of(h, struct run, handler);
 
+	outcome_fail(&run->result, problem);
 	if (problem)
 		end_with(run, problem);
 	else

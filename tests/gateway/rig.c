@@ -488,8 +488,11 @@ const struct broker_msg *broker_expect_with(enum broker_msg_type type, struct ch
 {
 	static struct broker_msg m;
 
-	await(rig.broker, POLLIN);
-	assert_int_equal(channel_receive(rig.broker, broker_msg_fields, &m, fds), 0);
+	/* Outcomes come when they will, so only a test that expects one hears of it. */
+	do {
+		await(rig.broker, POLLIN);
+		assert_int_equal(channel_receive(rig.broker, broker_msg_fields, &m, fds), 0);
+	} while (m.type == BROKER_OUTCOME && type != BROKER_OUTCOME);
 	assert_int_equal(m.type, type);
 	return &m;
 }
@@ -501,7 +504,14 @@ const struct broker_msg *broker_expect(enum broker_msg_type type)
 
 bool broker_has_news(int within_ms)
 {
-	return comes_within(rig.broker, POLLIN, within_ms);
+	uint8_t type = 0;
+
+	while (comes_within(rig.broker, POLLIN, within_ms)) {
+		if (recv(rig.broker, &type, 1, MSG_PEEK) != 1 || type != BROKER_OUTCOME)
+			return true;
+		broker_expect(BROKER_OUTCOME);
+	}
+	return false;
 }
 
 void broker_send_with(const struct broker_msg *m, const struct channel_fds *fds)
