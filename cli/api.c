@@ -300,6 +300,13 @@ bool api_may_recover(int code, const struct answer *answer)
 				code != -EKEYREJECTED;
 }
 
+bool api_may_ask_again(const struct api *api, int code)
+{
+	return code == -EREMOTEIO ?
+		       api->reply.parser.status_code >= HTTP_STATUS_INTERNAL_SERVER_ERROR :
+		       code != -EKEYREJECTED && code != -EBADMSG;
+}
+
 bool api_pause(uint64_t end_ms)
 {
 	uint64_t now_ms = monotonic_ms();

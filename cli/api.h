@@ -97,6 +97,8 @@ int api_call(const struct endpoint *endpoint, const char *method, const char *pa
 	     const json_t *body, int wait_ms, struct answer *answer, struct error *err);
 /* Whether a node that is starting could fail like that. */
 bool api_may_recover(int code, const struct answer *answer);
+/* Whether the last request may have failed only because a part of the node has restarted. */
+bool api_may_ask_again(const struct api *api, int code);
 /* Waits between two tries, or returns false if it is too late for another. */
 bool api_pause(uint64_t end_ms);
 

@@ -51,14 +51,7 @@ static int print_more(struct logs *logs, int wait_ms, struct error *err)
 	return r;
 }
 
-/* A sandbox that ends during a wait gives 502, and only the next request finds it gone. */
-static bool may_recover(const struct logs *logs, int code)
-{
-	return code == -EREMOTEIO ?
-		       logs->api.reply.parser.status_code >= HTTP_STATUS_INTERNAL_SERVER_ERROR :
-		       code != -EKEYREJECTED && code != -EBADMSG;
-}
-
+/* A sandbox that ends during a wait gives 502, and only the next request finds it ended. */
 static int follow(struct logs *logs, struct error *err)
 {
 	struct pollfd reader_gone = { .fd = STDOUT_FILENO };
@@ -74,7 +67,7 @@ static int follow(struct logs *logs, struct error *err)
 			break;
 		}
 		give_up_ms = r == 0 ? 0 : give_up_ms ?: monotonic_ms() + RECOVER_MS;
-		if (r < 0 && !(may_recover(logs, r) && api_pause(give_up_ms)))
+		if (r < 0 && !(api_may_ask_again(&logs->api, r) && api_pause(give_up_ms)))
 			return r;
 	}
 	return 0;

@@ -58,6 +58,8 @@ extern const struct command command_approvals, command_approve, command_deny;
 extern const struct command command_key_ls, command_key_mint, command_key_revoke, command_key_show,
 	command_plan;
 
+extern const struct command command_audit, command_audit_verify, command_trace;
+
 extern const struct command command_bench;
 
 /* Runs the command. argv[0] is the last word of its name. Returns the exit status. */

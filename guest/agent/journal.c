@@ -88,9 +88,9 @@ static void fall_behind(struct follower *f, size_t bytes)
 /* Returns whether it has all left. The follower's thread sees to a connection that has failed. */
 static bool send_batch(struct follower *f)
 {
-	ssize_t n = f->batch.len > 0 ?
-			    send(f->host, f->batch.data, f->batch.len, MSG_DONTWAIT | MSG_NOSIGNAL) :
-			    0;
+	ssize_t n = f->batch.len > 0 ? send(f->host, f->batch.data, f->batch.len,
+					    MSG_DONTWAIT | MSG_NOSIGNAL) :
+				       0;
 
 	if (n > 0)
 		buf_drop(&f->batch, n);

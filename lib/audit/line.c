@@ -2,7 +2,6 @@
 
 #include "lib/sha256.h"
 
-#define START "{\"v\":1,\"seq\":"
 #define HASH_START ",\"hash\":\""
 #define HASH_END "\"}"
 #define HASH_LEN (DIGEST_SIZE - 1)
@@ -37,7 +36,7 @@ bool audit_line_parse(struct span text, struct audit_line *line)
 		return false;
 	cursor_take(&ending, text.len - ENDING_LEN, &line->hashed);
 	start = cursor_of(line->hashed);
-	if (!take_literal(&start, START) || !take_seq(&start, &line->seq) ||
+	if (!take_literal(&start, AUDIT_LINE_START) || !take_seq(&start, &line->seq) ||
 	    !take_literal(&ending, HASH_START) || cursor_take(&ending, HASH_LEN, &hash) < 0 ||
 	    !take_literal(&ending, HASH_END))
 		return false;

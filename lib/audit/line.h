@@ -4,6 +4,7 @@
 #include "lib/plan.h"
 
 #define AUDIT_VERSION 1
+#define AUDIT_LINE_START "{\"v\":1,\"seq\":"
 /* With its line end. Holds a whole wish, however much of it needs escaping. */
 #define AUDIT_RECORD_MAX (128 * KIB)
 #define AUDIT_SEQ_MAX (INT64_MAX / 2)

@@ -90,7 +90,8 @@ void storage_config_read(const struct config_value *map, struct storage_rules *r
 	read_limit(&quota, UNITS_BYTES, 0, QUOTA_MAX, NO_QUOTA, &rules->quota_bytes);
 	read_retention(&retention, &rules->retention_ms);
 	read_tenants(&tenants, rules);
-	config_number(&audit_log, UNITS_BYTES, AUDIT_MIN_BYTES, AUDIT_MAX_BYTES, &audit_bytes, &err);
+	config_number(&audit_log, UNITS_BYTES, AUDIT_MIN_BYTES, AUDIT_MAX_BYTES, &audit_bytes,
+		      &err);
 	rules->audit_bytes = audit_bytes.value;
 }
 

@@ -149,7 +149,8 @@ static bool add_lineage(json_t *record, const struct operation *op)
 	return add(record, "task",
 		   unless_empty(op->peer->task) ?: unless_empty(s ? s->task : NULL)) &&
 	       (!s || add_parents(record, s)) && add_key(record, op->peer, s) &&
-	       (!s || !s->labels || json_object_set_new(record, "labels", labels_json(s->labels)) == 0);
+	       (!s || !s->labels ||
+		json_object_set_new(record, "labels", labels_json(s->labels)) == 0);
 }
 
 static const char *sandbox_of(const struct operation *op, const struct refusal *refusal)
@@ -187,7 +188,10 @@ json_t *account_of(const struct operation *op, const struct refusal *refusal)
 				    "allowed") &&
 		     add(r, "sandbox", sandbox_of(op, refusal)) && add_lineage(r, op) &&
 		     add_subject(r, op) && (refusal || !op->wish || wish_describe(op->wish, r)) &&
-		     add(r, "rule", unless_empty(op->rule) ?: refusal ? refusal_rule(refusal) : NULL) &&
+		     add(r, "rule",
+			 unless_empty(op->rule) ?:
+				 refusal	? refusal_rule(refusal) :
+						  NULL) &&
 		     add(r, "approval", unless_empty(op->approval)) &&
 		     add(r, "reason", refusal ? refusal->message : NULL) &&
 		     add_number(r, "omitted", op->ration ? op->ration->omitted : 0) &&

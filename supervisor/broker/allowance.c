@@ -59,10 +59,10 @@ static void record_omitted(struct broker *b, struct allowance *a)
 	const struct standing *s = a->eldest;
 
 	record_count(b, a,
-		     json_pack("{s:s,s:s,s:s,s:s,s:s*,s:s,s:I}", "tenant", s->maker.tenant, "action",
-			       "flood", "outcome", "refused", "sandbox", s->sandbox, "task",
-			       s->task[0] ? s->task : NULL, "reason", a->spent.message, "omitted",
-			       a->omitted));
+		     json_pack("{s:s,s:s,s:s,s:s,s:s*,s:s,s:I}", "tenant", s->maker.tenant,
+			       "action", "flood", "outcome", "refused", "sandbox", s->sandbox,
+			       "task", s->task[0] ? s->task : NULL, "reason", a->spent.message,
+			       "omitted", a->omitted));
 	a->omitted = 0;
 }
 

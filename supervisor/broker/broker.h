@@ -99,7 +99,7 @@ struct broker {
 	struct outputs *outputs;
 	struct list allowances;	  /* as in allowance.h */
 	struct requests outcomes; /* those that are awaited, as in outcomes.h */
-	struct list pending; /* as in later.h, like the next */
+	struct list pending;	  /* as in later.h, like the next */
 	struct {
 		struct list list;
 		uint32_t count;

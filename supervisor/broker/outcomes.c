@@ -84,8 +84,9 @@ static json_t *fields_of(const struct outcome *o, uint64_t seq)
 	bool has_reason = o->kind == OUTCOME_FAILED;
 
 	return json_pack("{s:s,s:o*,s:o*,s:o*,s:o*,s:o*,s:o*,s:I,s:I,s:o*}", "outcome",
-			 kinds[o->kind], "of", number_if(seq, seq), "pid", number_if(o->pid, o->pid),
-			 "exit_code", number_if(o->ended && !end->signal, end->code), "signal",
+			 kinds[o->kind], "of", number_if(seq, seq), "pid",
+			 number_if(o->pid, o->pid), "exit_code",
+			 number_if(o->ended && !end->signal, end->code), "signal",
 			 number_if(o->ended && end->signal, end->signal), "timed_out",
 			 end->timed_out ? json_true() : NULL, "oom_killed",
 			 end->oom_killed ? json_true() : NULL, "bytes", o->bytes, "duration_ms",
@@ -127,7 +128,8 @@ static void record(struct broker *b, const struct peer *peer, struct outcome *o,
 
 	snprintf(action, sizeof(action), "%s.result", operation_traits(&of)->name);
 	if (op.obstacle)
-		refuse(&refusal, REFUSED_FORBIDDEN, "it was denied once it had begun: %s", o->reason);
+		refuse(&refusal, REFUSED_FORBIDDEN, "it was denied once it had begun: %s",
+		       o->reason);
 	if (extra)
 		authorise(b->audit, b->trust, &op, &same);
 }

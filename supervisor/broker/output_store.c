@@ -49,7 +49,8 @@ struct file_name {
 
 static const char *const suffixes[AGES] = { [NEWER] = ".new", [OLDER] = ".old" };
 static const struct state_format format = { "output", "", "kilnoutp", 1, SEALED_MAX };
-static const struct output_file no_file = { .rows.max = OUTPUT_FILE_SANDBOXES * sizeof(struct row) };
+static const struct output_file no_file = { .rows.max = OUTPUT_FILE_SANDBOXES *
+							sizeof(struct row) };
 
 static void head_fields(struct wire *w, void *message)
 {
@@ -283,7 +284,9 @@ static int append(struct output_store *s, struct tenant_outputs *t, struct head 
 	if (r == 0 && (f->bytes + bytes.len > s->file_bytes_max || f->rows.len == f->rows.max))
 		r = rotate(s, t);
 	r = r ?: pwrite_all(s->fd, bytes.data, bytes.len, (off_t)f->bytes);
-	r = r ?: buf_put(&f->rows, &(struct row){ head, f->bytes + HEAD_BYTES }, sizeof(struct row));
+	r = r	  ?:
+		    buf_put(&f->rows, &(struct row){ head, f->bytes + HEAD_BYTES },
+			    sizeof(struct row));
 	if (r == 0)
 		f->bytes += bytes.len;
 	return r;

@@ -113,7 +113,8 @@ void outputs_keep(struct broker *b, struct standing *s, struct span frames)
 	/* Each counts for its share of a file, which holds only so many. */
 	if (!o || frames.len == 0 || trail_is_light(b, s) || !disk_has_room(b, &full) ||
 	    (s->parent &&
-	     !allowance_keeps_output(b, s, MAX(frames.len, OUTPUT_FILE_BYTES / OUTPUT_FILE_SANDBOXES))))
+	     !allowance_keeps_output(b, s,
+				     MAX(frames.len, OUTPUT_FILE_BYTES / OUTPUT_FILE_SANDBOXES))))
 		return;
 
 	const struct kept_output output = output_of(s, frames);
@@ -175,8 +176,8 @@ static bool send_request(int stream)
 
 	struct iovec iov = { frame.data, frame.len };
 
-	return sendmsg(stream, &(struct msghdr){ .msg_iov = &iov, .msg_iovlen = 1 }, MSG_NOSIGNAL) ==
-	       (ssize_t)frame.len;
+	return sendmsg(stream, &(struct msghdr){ .msg_iov = &iov, .msg_iovlen = 1 },
+		       MSG_NOSIGNAL) == (ssize_t)frame.len;
 }
 
 void outputs_follow(struct broker *b, const struct sandbox *s)
@@ -202,8 +203,8 @@ void outputs_follow_again(struct broker *b, const struct sandbox *s)
 	cleanup_buf struct buf bytes = BUF_INIT(0);
 	struct kept_output output;
 
-	if (b->outputs &&
-	    output_store_get(&b->outputs->store, s->record.tenant, s->record.id, &bytes, &output) == 0)
+	if (b->outputs && output_store_get(&b->outputs->store, s->record.tenant, s->record.id,
+					   &bytes, &output) == 0)
 		outputs_follow(b, s);
 }
 

@@ -64,8 +64,8 @@ static struct standing *cause_of(const struct broker *b, const struct operation 
 	return b && operation_traits(op)->metered ? op->standing : NULL;
 }
 
-static int write_record(struct audit *audit, const struct operation *op, json_t *record, bool allowed,
-			struct error *err)
+static int write_record(struct audit *audit, const struct operation *op, json_t *record,
+			bool allowed, struct error *err)
 {
 	if (!record)
 		return fail(err, -ENOMEM, "there is no memory for an audit record");
@@ -107,7 +107,8 @@ static bool write_decision(struct audit *audit, const struct operation *op, bool
 	const struct operation_traits *traits = operation_traits(op);
 	struct standing *cause = cause_of(audit->broker, op);
 	cleanup_json json_t *record = account_of(op, allowed ? NULL : refusal);
-	bool folds = cause && (traits->metered || !allowed) && !op->ration && !audit->trouble.text[0];
+	bool folds = cause && (traits->metered || !allowed) && !op->ration &&
+		     !audit->trouble.text[0];
 	cleanup_free char *text = folds && record ? json_dumps(record, JSON_COMPACT) : NULL;
 	enum allowance_verdict verdict = ALLOWANCE_GRANTED;
 	struct refusal spent;

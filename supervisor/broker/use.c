@@ -213,6 +213,8 @@ static bool use_agent(struct broker *b, const struct broker_msg *m, struct opera
 	if (permit(b, m->id, op)) {
 		s->ask_id = 0;
 		tell_briefly(b, m->id, sandbox_shown(s), &stream, terms);
+		if (m->use.action == USE_EXEC || m->use.action == USE_PROCESS_ATTACH)
+			outputs_follow(b, s);
 	}
 	return true;
 }

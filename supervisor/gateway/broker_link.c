@@ -30,7 +30,7 @@ static struct {
 	uint64_t asked;
 	/* Both are oldest first, and all that were sent are older than all that were not. */
 	struct list sent, unsent;
-	struct buf cancels; /* ids that the channel had no room for yet */
+	struct buf cancels;   /* ids that the channel had no room for yet */
 	struct list outcomes; /* likewise */
 	size_t outcomes_bytes;
 } broker;
@@ -470,8 +470,9 @@ void ask_retract(uint64_t id)
 void broker_link_tell_outcome(const struct peer *peer, struct span body)
 {
 	size_t bytes = sizeof(struct unsent_outcome) + body.len;
-	struct unsent_outcome *o = bytes <= OUTCOMES_BYTES_MAX - broker.outcomes_bytes ? malloc(bytes) :
-											NULL;
+	struct unsent_outcome *o = bytes <= OUTCOMES_BYTES_MAX - broker.outcomes_bytes ?
+					   malloc(bytes) :
+					   NULL;
 
 	if (!o)
 		return;

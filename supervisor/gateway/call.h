@@ -59,7 +59,7 @@ struct call {
 	struct buf deed;	/* as in deeds.h, for call_use(); empty if the action says it all */
 	size_t kind_bytes; /* memory that the kind holds, which counts against the gateway's limits */
 	struct outcome_watch result; /* a kind adds the bytes that it sends */
-	bool body_held;	   /* set by the kind, which then gets no more of the body */
+	bool body_held;		     /* set by the kind, which then gets no more of the body */
 	bool ended;
 
 	/* The rest is call.c's. */

@@ -17,7 +17,8 @@ int kept_log_read(struct kept_log *log, struct span frames)
 	for (size_t len; (len = frames_first_len(span_of(rest.at, rest.left))) > 0;) {
 		cursor_take(&rest, len, &frame);
 		if (agent_take(frame, &m) <= 0 || m.type != AGENT_REPORT ||
-		    wire_decode(report_msg_fields, &report, m.data) < 0 || report.type != REPORT_ENTRY)
+		    wire_decode(report_msg_fields, &report, m.data) < 0 ||
+		    report.type != REPORT_ENTRY)
 			continue;
 		while (log->count > 0 && log->entries[log->count - 1].seq >= report.entry.seq)
 			log->count--;

@@ -232,8 +232,8 @@ static void reply_log(struct report *r, bool ended)
 {
 	call_reply(&r->call, 200,
 		   r->call.visit.dialect == DIALECT_V1 ?
-			   json_pack("{s:O,s:I,s:o*}", "entries", r->items, "next", r->last_seq, "ended",
-				     ended ? json_true() : NULL) :
+			   json_pack("{s:O,s:I,s:o*}", "entries", r->items, "next", r->last_seq,
+				     "ended", ended ? json_true() : NULL) :
 			   e2b_page(r));
 }
 

@@ -99,7 +99,8 @@ size_t run_reply_held(const struct run_reply *r)
 {
 	size_t bytes = r->json.held_bytes + r->errors.held_bytes + r->unparsed.capacity +
 		       r->content.capacity + r->paths_bytes + r->results.json.held_bytes +
-		       r->results.string.capacity + r->transcript.frames.capacity + r->denials.len * sizeof(struct denial_text);
+		       r->results.string.capacity + r->transcript.frames.capacity +
+		       r->denials.len * sizeof(struct denial_text);
 
 	for (size_t i = 0; i < ARRAY_LEN(r->streams); i++)
 		bytes += r->streams[i].kept.capacity + r->streams[i].cutter.tail.capacity;
