@@ -30,8 +30,9 @@ static int run_command(int argc, char **argv, struct error *err)
 			order.as_json = true;
 		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
 			order.lost |= network_option(order.request, option);
-		else if ((option == OPTION_OWN_POLICY ? policy_option(order.request, err) :
-			  run_order_option(&order, option, false, err)) < 0)
+		else if ((option == OPTION_OWN_POLICY ?
+				  policy_option(order.request, err) :
+				  run_order_option(&order, option, false, err)) < 0)
 			return -EINVAL;
 	}
 	if (code_path && (optind < argc || patch_path))

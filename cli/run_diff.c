@@ -26,7 +26,8 @@ int run_diff_check(struct error *err)
 static int create(struct api *api, struct run_order *order, char id[SANDBOX_ID_SIZE],
 		  struct error *err)
 {
-	static const char *const names[] = { "template", "network", "secrets", "volumes", "policy" };
+	static const char *const names[] = { "template", "network", "secrets", "volumes",
+					     "policy" };
 	cleanup_json json_t *body = json_pack("{s:I}", "timeout_ms",
 					      (json_int_t)(order->timeout_ms + LIFE_EXTRA_MS));
 

@@ -59,9 +59,9 @@ static bool volumes_pass(const struct authority *a, const struct volume_mounts *
 			 struct refusal *obstacle)
 {
 	for (const struct volume_mount *v = mounts->at; v < mounts->at + mounts->count; v++)
-		if (!name_passes(a,
-				 v->mode == VOLUME_WRITABLE ? NAMED_VOLUME_WRITE : NAMED_VOLUME_READ,
-				 v->name, obstacle))
+		if (!name_passes(
+			    a, v->mode == VOLUME_WRITABLE ? NAMED_VOLUME_WRITE : NAMED_VOLUME_READ,
+			    v->name, obstacle))
 			return false;
 	return true;
 }
@@ -80,7 +80,8 @@ bool admission_judge(const struct broker *b, const struct standing *s, struct re
 	return a.count == 0 || s->kind == STANDING_HELPER ||
 	       (name_passes(&a, NAMED_TEMPLATE, s->template, obstacle) &&
 		size_passes(&a, s, obstacle) && volumes_pass(&a, s->mounts, obstacle) &&
-		secrets_each_name(b, s->wish, secret_passes, &(struct secret_trial){ &a, obstacle }));
+		secrets_each_name(b, s->wish, secret_passes,
+				  &(struct secret_trial){ &a, obstacle }));
 }
 
 bool admission_enter(struct broker *b, struct standing *s, struct refusal *obstacle)
@@ -91,8 +92,8 @@ bool admission_enter(struct broker *b, struct standing *s, struct refusal *obsta
 	return true;
 }
 
-bool admission_judge_wish(const struct broker *b, const struct standing *s,
-			  const struct wish *wish, struct refusal *obstacle)
+bool admission_judge_wish(const struct broker *b, const struct standing *s, const struct wish *wish,
+			  struct refusal *obstacle)
 {
 	struct authority a;
 
@@ -127,8 +128,9 @@ uint64_t admission_limit_ms(const struct broker *b, const struct standing *s, st
 {
 	struct ruling denial;
 	uint64_t now_ms = monotonic_ms(), end_ms = end_of_life_ms(b, s, now_ms, &denial);
-	uint64_t expiry_ms =
-		s->expires_ms ? now_ms + s->expires_ms - MIN(realtime_ms(), s->expires_ms) : NEVER;
+	uint64_t expiry_ms = s->expires_ms ?
+				     now_ms + s->expires_ms - MIN(realtime_ms(), s->expires_ms) :
+				     NEVER;
 
 	if (why && expiry_ms < end_ms)
 		refuse(why, REFUSED_BAD_KEY, KEY_GONE);
@@ -144,10 +146,11 @@ bool admission_judge_life(const struct broker *b, const struct standing *s, uint
 	uint64_t now_ms = monotonic_ms(), end_ms = end_of_life_ms(b, s, now_ms, &denial);
 
 	return now_ms + life_ms <= end_ms ||
-	       refuse_by_rule(obstacle, REFUSED_BY_POLICY, denial.rule,
-			      "a timeout of %llu s is not allowed, as the sandbox may run for %llu s",
-			      (unsigned long long)life_ms / 1000,
-			      (unsigned long long)(end_ms - MIN(now_ms, end_ms)) / 1000);
+	       refuse_by_rule(
+		       obstacle, REFUSED_BY_POLICY, denial.rule,
+		       "a timeout of %llu s is not allowed, as the sandbox may run for %llu s",
+		       (unsigned long long)life_ms / 1000,
+		       (unsigned long long)(end_ms - MIN(now_ms, end_ms)) / 1000);
 }
 
 bool admission_judge_first_life(const struct broker *b, const struct standing *s, uint64_t life_ms,

@@ -12,8 +12,8 @@ bool admission_judge(const struct broker *b, const struct standing *s, struct re
 bool admission_enter(struct broker *b, struct standing *s, struct refusal *obstacle);
 
 /* For a change of its network. */
-bool admission_judge_wish(const struct broker *b, const struct standing *s,
-			  const struct wish *wish, struct refusal *obstacle);
+bool admission_judge_wish(const struct broker *b, const struct standing *s, const struct wish *wish,
+			  struct refusal *obstacle);
 /* For an operation on a volume itself. */
 bool admission_judge_volume(const struct broker *b, const struct peer *peer, const char *name,
 			    bool writes, struct refusal *obstacle);

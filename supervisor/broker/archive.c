@@ -175,7 +175,8 @@ void archive_export(struct broker *b, const struct broker_msg *m)
 
 	/* The depot will have written those on their way before it reads the volume. */
 	record.labels = brands_of(b, e);
-	if (!is_read || !may_leave(b, &m->peer, &record, &obstacle) || !travel_strip(&record, &obstacle) ||
+	if (!is_read || !may_leave(b, &m->peer, &record, &obstacle) ||
+	    !travel_strip(&record, &obstacle) ||
 	    !record_encode(&record, &order.item.record, &obstacle)) {
 		storage_refuse(b, m, e, &obstacle);
 		return;

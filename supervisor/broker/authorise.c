@@ -34,7 +34,8 @@ bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const c
 
 const char *refusal_rule(const struct refusal *refusal)
 {
-	bool has_one = refusal->reason == REFUSED_BY_POLICY || refusal->reason == REFUSED_OVER_SHARE;
+	bool has_one = refusal->reason == REFUSED_BY_POLICY ||
+		       refusal->reason == REFUSED_OVER_SHARE;
 	const char *mark = has_one ? strstr(refusal->message, RULE_MARK) : NULL;
 
 	return mark ? mark + strlen(RULE_MARK) : NULL;

@@ -178,7 +178,9 @@ static int compare_versions(const struct list *a, const struct list *b)
 size_t entry_cost_bytes(const struct item *item)
 {
 	return sizeof(struct entry) + item->record.len +
-	       (item->kind == ITEM_PAUSED ? sizeof(struct sandbox) + sizeof(struct standing) + item->record.len : 0) +
+	       (item->kind == ITEM_PAUSED ?
+			sizeof(struct sandbox) + sizeof(struct standing) + item->record.len :
+			0) +
 	       (kind_is_stock(item->kind) ? sizeof(struct stock) : 0);
 }
 

@@ -26,7 +26,7 @@ struct entry {
 	char token[TOKEN_SIZE];
 	char sandbox[SANDBOX_ID_SIZE];
 	char template[TEMPLATE_NAME_SIZE];
-	uint32_t labels;	/* of a volume */
+	uint32_t labels;    /* of a volume */
 	uint32_t key_count; /* of a save's standing */
 	char keys[KEY_DEPTH_MAX][KEY_ID_SIZE];
 	struct sandbox *paused; /* in the broker's table of those, even if the entry is doomed */

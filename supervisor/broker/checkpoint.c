@@ -215,8 +215,9 @@ static bool may_have_name(const struct broker *b, const struct broker_msg *m,
 		return true;
 	*old = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT, name);
 	return checkpoint_name_is_allowed(b, m->peer.tenant, name, obstacle) &&
-	       (!*old || (m->storage.replace && strcmp((*old)->name, name) == 0 &&
-			  entry_is_seen_by(b, *old, &m->peer)) ||
+	       (!*old ||
+		(m->storage.replace && strcmp((*old)->name, name) == 0 &&
+		 entry_is_seen_by(b, *old, &m->peer)) ||
 		refuse(obstacle, REFUSED_CONFLICT,
 		       "there is a checkpoint %s already; remove it, or choose another name",
 		       name));
@@ -266,8 +267,7 @@ void checkpoint_ask(struct broker *b, const struct broker_msg *m)
 void checkpoint_show(struct broker *b, const struct broker_msg *m)
 {
 	struct refusal obstacle;
-	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name,
-					     &obstacle);
+	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name, &obstacle);
 	const struct operation op = storage_operation(m, e);
 
 	if (!e)

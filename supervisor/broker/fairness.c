@@ -222,7 +222,8 @@ bool fairness_takes_create(struct broker *b, const struct standing *s, struct re
 
 bool fairness_takes_request(struct broker *b, const struct broker_msg *m, const struct standing *s)
 {
-	static const struct operation_traits too_often = { .name = "throttle", .roles = UINT32_MAX };
+	static const struct operation_traits too_often = { .name = "throttle",
+							   .roles = UINT32_MAX };
 	struct refusal obstacle;
 	struct authority a;
 	struct rate *spent;

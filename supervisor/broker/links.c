@@ -33,13 +33,13 @@ static void record_refusal(struct broker *b, struct link *link, const char *host
 	struct refusal reason = { .reason = REFUSED_FORBIDDEN }, same;
 	char plain_host[HOST_NAME_SIZE];
 	struct operation op = { .kind = OPERATION_EGRESS,
-				      .peer = &owner,
-				      .sandbox = link->sandbox,
-				      .standing = link->standing,
-				      .host = host[0] ? plain_host : NULL,
-				      .port = port,
-				      .obstacle = &reason,
-				      .ration = &link->refusals };
+				.peer = &owner,
+				.sandbox = link->sandbox,
+				.standing = link->standing,
+				.host = host[0] ? plain_host : NULL,
+				.port = port,
+				.obstacle = &reason,
+				.ration = &link->refusals };
 
 	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
 	plain_text(plain_host, sizeof(plain_host), span_text(host));
@@ -195,7 +195,8 @@ void links_add(struct broker *b, const struct core_msg *m, struct channel_fds *f
 			       .wish = wish_hold(wish) };
 	list_init(&link->consents);
 	memcpy(link->sandbox, m->slot.sandbox, sizeof(link->sandbox));
-	memcpy(link->tenant, standing ? standing->maker.tenant : wish->tenant, sizeof(link->tenant));
+	memcpy(link->tenant, standing ? standing->maker.tenant : wish->tenant,
+	       sizeof(link->tenant));
 	setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES }, sizeof(int));
 	list_append(&b->links.list, &link->node);
 	watch(b, link);

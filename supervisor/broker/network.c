@@ -115,8 +115,8 @@ void network_change(struct broker *b, const struct broker_msg *m, const struct o
 
 	if (admit_change(b, m, s->wish, &wish, &obstacle) &&
 	    admission_judge_wish(b, s->standing, wish, &obstacle) &&
-	    labels_admit(b, m, s->standing, labels_of_grant(b, s->standing, wish), "a secret", &kept,
-			 &obstacle) &&
+	    labels_admit(b, m, s->standing, labels_of_grant(b, s->standing, wish), "a secret",
+			 &kept, &obstacle) &&
 	    (sealed = wish_seal(wish)) < 0)
 		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
 		       strerror(-sealed));

@@ -434,7 +434,8 @@ bool request_admit(struct broker *b, const struct broker_msg *m, struct request 
 	s->labels |= m->labels | labels_of_grant(b, s, s->wish) | labels_of_uploads(b, s, m);
 	if (request->sandbox)
 		request->sandbox->standing = standing_hold(s);
-	return admission_judge(b, s, obstacle) && child_is_within(b, s, request->sandbox, obstacle) &&
+	return admission_judge(b, s, obstacle) &&
+	       child_is_within(b, s, request->sandbox, obstacle) &&
 	       (!request->sandbox ||
 		admission_judge_first_life(b, s, request->sandbox->life_ms, obstacle));
 }
@@ -448,7 +449,8 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	if (!disk_has_room(b, &obstacle) || !admission_enter(b, request->standing, &obstacle)) {
 		refuse_run(b, request, &obstacle);
 		request_done(b, request);
-	} else if (m->mounts.count > 0 || (request->standing->parent && request->standing->labels)) {
+	} else if (m->mounts.count > 0 ||
+		   (request->standing->parent && request->standing->labels)) {
 		claims_add(b, m, request);
 	} else {
 		grant_or_queue(b, request);
@@ -544,9 +546,9 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 	struct template_status t;
 	struct refusal obstacle;
 	struct operation refused = { .kind = OPERATION_CREATE,
-					   .peer = &m->peer,
-					   .template = request.reference,
-					   .obstacle = &obstacle };
+				     .peer = &m->peer,
+				     .template = request.reference,
+				     .obstacle = &obstacle };
 
 	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
 	    ((m->mounts.count > 0 && catalog_defers(b, m)) || life_repeat(b, m) ||
@@ -655,7 +657,8 @@ void queue_review(struct broker *b)
 		bool has_room = needed_bytes + cost_of(&t) <= b->node.pool_bytes;
 
 		if (!still_stands(b, request, &obstacle) ||
-		    (!request->over_share && !may_wait_on(request, &t, has_room, now_ms, &obstacle))) {
+		    (!request->over_share &&
+		     !may_wait_on(request, &t, has_room, now_ms, &obstacle))) {
 			refuse_run(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 			changed = true;
@@ -719,7 +722,8 @@ void queue_review_standings(struct broker *b)
 
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
 		list_for_each(struct request, request, &all[i]->list) {
-			if (request->standing && !admission_judge(b, request->standing, &obstacle)) {
+			if (request->standing &&
+			    !admission_judge(b, request->standing, &obstacle)) {
 				refuse_run(b, request, &obstacle);
 				remove_request(b, all[i], request);
 			}

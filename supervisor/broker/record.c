@@ -117,8 +117,8 @@ static uint32_t version_for(const struct record *r)
 
 	if (r->kind == ITEM_VOLUME)
 		return r->labels ? 2 : 1;
-	return s && (s->maker.name[0] || s->task[0] || s->key_count || s->labels || s->level_count ||
-		     strcmp(s->template, r->sandbox->record.template) != 0) ?
+	return s && (s->maker.name[0] || s->task[0] || s->key_count || s->labels ||
+		     s->level_count || strcmp(s->template, r->sandbox->record.template) != 0) ?
 		       2 :
 		       1;
 }

@@ -141,8 +141,8 @@ void removal_ask(struct broker *b, const struct broker_msg *m)
 {
 	struct refusal obstacle;
 	const struct entry *e = find_unlisted(b, m) ?:
-						      catalog_need_checkpoint(b, &m->peer,
-								   m->storage.name, &obstacle);
+					catalog_need_checkpoint(b, &m->peer, m->storage.name,
+								&obstacle);
 	const struct operation op = storage_operation(m, e);
 	struct removal *r;
 

@@ -317,8 +317,7 @@ void resume_rollback(struct broker *b, const struct broker_msg *m)
 	if (!s)
 		return;
 
-	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name,
-					     &obstacle);
+	const struct entry *e = catalog_need_checkpoint(b, &m->peer, m->storage.name, &obstacle);
 
 	if (e && change_defers_for(b, m, e, &obstacle))
 		return;

@@ -262,8 +262,9 @@ static const struct sandbox *next_of(struct walk *running, struct walk *paused, 
 	return s;
 }
 
-int sandboxes_page(const struct list *running, const struct list *paused, const struct viewer *viewer,
-		   const struct sandbox_filter *filter, struct buf *page)
+int sandboxes_page(const struct list *running, const struct list *paused,
+		   const struct viewer *viewer, const struct sandbox_filter *filter,
+		   struct buf *page)
 {
 	struct walk walks[] = { { running, running }, { paused, paused } };
 	uint32_t count = 0;
@@ -275,8 +276,7 @@ int sandboxes_page(const struct list *running, const struct list *paused, const 
 		    !passes(&s->record, filter))
 			continue;
 
-		int r = count++ < filter->limit ? wire_encode(listed_fields, s, page) :
-						  -EMSGSIZE;
+		int r = count++ < filter->limit ? wire_encode(listed_fields, s, page) : -EMSGSIZE;
 
 		if (r < 0)
 			return r == -EMSGSIZE ? 1 : r;

@@ -64,8 +64,9 @@ struct sandbox *sandboxes_find(struct list *table, const char *tenant, const cha
  * Appends the records that BROKER_PAGE carries, from both tables. Returns 1 if some were left out, 0,
  * or -ENOMEM.
  */
-int sandboxes_page(const struct list *running, const struct list *paused, const struct viewer *viewer,
-		   const struct sandbox_filter *filter, struct buf *page);
+int sandboxes_page(const struct list *running, const struct list *paused,
+		   const struct viewer *viewer, const struct sandbox_filter *filter,
+		   struct buf *page);
 
 static inline bool sandbox_belongs(const struct sandbox *s, const char *tenant)
 {

@@ -232,7 +232,8 @@ bool secrets_each_name(const struct broker *b, const struct wish *wish,
 		return true;
 	wish_open(wish, &w);
 	wish_close(&w);
-	for (const struct credential *c = w.credentials; c < w.credentials + w.credential_count; c++)
+	for (const struct credential *c = w.credentials; c < w.credentials + w.credential_count;
+	     c++)
 		if (c->kind == CREDENTIAL_SET && !c->stored ?
 			    !each_referred(b, wish->tenant, c->value, fn, arg) :
 			    !fn(arg, c->name))

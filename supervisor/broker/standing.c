@@ -158,7 +158,8 @@ bool standing_narrow(struct standing *s, struct span policy, struct refusal *obs
 	if (policy.len == 0)
 		return true;
 	if (!policy_is_sound(policy))
-		return refuse(obstacle, REFUSED_INVALID, "the gateway garbled the request's policy");
+		return refuse(obstacle, REFUSED_INVALID,
+			      "the gateway garbled the request's policy");
 	for (struct wire walk = walk_levels(s); next_level(&walk, &level);)
 		if (level.kind == LEVEL_SANDBOX && span_equal(level.policy, policy))
 			return true;
@@ -178,7 +179,8 @@ bool standing_inherit(struct standing *s, const struct standing *other, struct r
 
 static bool is_id(const char *text)
 {
-	return !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-")];
+	return !text[strspn(text,
+			    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-")];
 }
 
 int standing_set_levels(struct standing *s, struct span levels)

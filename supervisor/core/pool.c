@@ -544,7 +544,8 @@ static void tell_standing(const struct slot *slot)
 	m.slot.serial = slot->serial;
 	if (slot->standing_fd >= 0)
 		service_send(slot->broker, &m,
-			     &(struct channel_fds){ { slot->standing_fd, wish }, wish < 0 ? 1 : 2 });
+			     &(struct channel_fds){ { slot->standing_fd, wish },
+						    wish < 0 ? 1 : 2 });
 }
 
 void pool_broker_started(struct pool *pool)

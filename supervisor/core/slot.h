@@ -42,7 +42,7 @@ struct slot {
 	struct shell shell; /* its vmm's, while it is ENDING */
 	int stream_fd;	    /* until it is offered */
 	int door_fd;
-	int record_fd; /* the broker's, if it keeps the sandbox; see CORE_KEEP */
+	int record_fd;	 /* the broker's, if it keeps the sandbox; see CORE_KEEP */
 	int standing_fd; /* likewise; see CORE_STANDING */
 	struct service *broker;
 	struct child vmm;

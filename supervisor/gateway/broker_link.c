@@ -264,10 +264,11 @@ static int check_size(const struct ask *ask, struct problem *problem)
 	int r = buf_reserve(&bytes, bytes.max) ?: wire_encode(broker_msg_fields, &m, &bytes);
 
 	if (r == -EMSGSIZE)
-		return problem_invalid(problem,
-				       "the request's policy, network, secrets, metadata and command "
-				       "are over %d KiB together",
-				       CHANNEL_MESSAGE_MAX / 1024);
+		return problem_invalid(
+			problem,
+			"the request's policy, network, secrets, metadata and command "
+			"are over %d KiB together",
+			CHANNEL_MESSAGE_MAX / 1024);
 	return r < 0 ? problem_no_memory(problem) : 0;
 }
 

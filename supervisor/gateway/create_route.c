@@ -23,8 +23,8 @@ static void begin(struct call *c, json_t *body)
 		call_fail(c, &problem);
 		return;
 	}
-	c->kind_bytes = request->env.capacity + request->metadata.capacity + request->wish.capacity +
-			request->policy.capacity;
+	c->kind_bytes = request->env.capacity + request->metadata.capacity +
+			request->wish.capacity + request->policy.capacity;
 	if (c->visit.dialect == DIALECT_E2B)
 		asker_take_metadata(conn_asker(c->visit.conn), request->order.metadata);
 	c->ask.type = BROKER_ASK_CREATE;

@@ -120,7 +120,7 @@ static int read_v1(struct create_request *request, json_t *body, struct problem 
 	static const char *const names[] = { "template", "timeout_ms", "env",
 					     "metadata", "private",    "network",
 					     "secrets",	 "volumes",    LIFECYCLE_V1_FIELDS,
-					     "cwd",	 "policy", NULL };
+					     "cwd",	 "policy",     NULL };
 	struct sandbox_order *order = &request->order;
 
 	order->life_ms = SANDBOX_LIFE_DEFAULT_MS;

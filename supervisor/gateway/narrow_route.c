@@ -50,8 +50,9 @@ static void take_body(struct call *c, struct span bytes, bool last)
 	else if (r < 0)
 		call_refuse(c, PROBLEM_INVALID_REQUEST, "%s", err.text);
 	else if (last && n->policy.len == 0)
-		call_refuse(c, PROBLEM_INVALID_REQUEST,
-			    "this policy restricts nothing, and a sandbox's levels cannot be removed");
+		call_refuse(
+			c, PROBLEM_INVALID_REQUEST,
+			"this policy restricts nothing, and a sandbox's levels cannot be removed");
 	else if (last)
 		ask(n);
 }

@@ -10,9 +10,11 @@ static int check_keys(json_t *metadata, struct problem *problem)
 	for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
 		const char *key = json_object_iter_key(at);
 
-		if (strcasecmp(key, POLICY_METADATA_KEY) == 0 && strcmp(key, POLICY_METADATA_KEY) != 0)
+		if (strcasecmp(key, POLICY_METADATA_KEY) == 0 &&
+		    strcmp(key, POLICY_METADATA_KEY) != 0)
 			return problem_invalid(problem,
-					       "metadata: write \"%s\" as \"" POLICY_METADATA_KEY "\"",
+					       "metadata: write \"%s\" as \"" POLICY_METADATA_KEY
+					       "\"",
 					       key);
 	}
 	return 0;
@@ -28,8 +30,9 @@ int own_policy_read(const json_t *body, struct buf *out, struct problem *problem
 	if (check_keys(metadata, problem) < 0)
 		return -EINVAL;
 	if (member && value)
-		return problem_invalid(problem, "give either policy or the metadata key "
-						POLICY_METADATA_KEY ", not both");
+		return problem_invalid(problem,
+				       "give either policy or the metadata key " POLICY_METADATA_KEY
+				       ", not both");
 
 	int r = member || value ? policy_compile_json(member ?: value, out, &err) : 0;
 

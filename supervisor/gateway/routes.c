@@ -29,16 +29,18 @@ static const struct route node_routes[] = {
 };
 
 static const struct route
-	*const tables[] = {
-		node_routes,	      report_routes, audit_routes,
-		unsupported_routes, /* before life_routes, which would take /sandboxes/metrics for an id */
-		create_routes,	      list_routes,   life_routes,
-		port_routes,	      file_routes,   process_routes,
-		policy_routes,	      secret_routes, network_routes, narrow_routes,
-		save_routes,	      volume_routes, template_routes,
-		template_list_routes, build_routes,  upload_routes,
-		key_routes,	      plan_routes,   approval_routes,
-	};
+	*const
+		tables[] = {
+			node_routes,	    report_routes,	  audit_routes,
+			unsupported_routes, /* before life_routes, which would take /sandboxes/metrics for an id */
+			create_routes,	    list_routes,	  life_routes,
+			port_routes,	    file_routes,	  process_routes,
+			policy_routes,	    secret_routes,	  network_routes,
+			narrow_routes,	    save_routes,	  volume_routes,
+			template_routes,    template_list_routes, build_routes,
+			upload_routes,	    key_routes,		  plan_routes,
+			approval_routes,
+		};
 
 static bool start(struct visit *v, bool data_plane, char allow[ALLOW_SIZE])
 {
@@ -90,8 +92,9 @@ static int read_labels(struct visit *v, struct problem *problem)
 		return 0;
 	while (cursor_string(&rest, &name) == 0 && cursor_string(&rest, &value) == 0)
 		if (strcasecmp(name, LABEL_HEADER) == 0 && !labels_parse(value, &v->labels))
-			return problem_invalid(problem, LABEL_HEADER " must be private, untrusted, "
-							"or both with a comma between them");
+			return problem_invalid(problem,
+					       LABEL_HEADER " must be private, untrusted, "
+							    "or both with a comma between them");
 	return 0;
 }
 
@@ -100,7 +103,9 @@ void route_request(struct conn *c, const struct http_request *request, const str
 	struct visit v = { .conn = c, .request = request, .peer = peer };
 	char allow[ALLOW_SIZE] = "";
 	struct problem problem;
-	int r = addressee_in_headers(&v, &problem) ?: asker_read(request, conn_asker(c), &problem) ?: read_labels(&v, &problem);
+	int r = addressee_in_headers(&v, &problem)		     ?:
+			asker_read(request, conn_asker(c), &problem) ?:
+								       read_labels(&v, &problem);
 	bool data_plane = v.dialect == DIALECT_ENVD;
 
 	conn_speak(c, v.dialect);

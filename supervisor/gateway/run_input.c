@@ -34,7 +34,8 @@ static int parse_later(struct run_input *in, struct span line, struct problem *p
 	struct agent_msg m;
 
 	in->streamed |= r == 0 && in->frames.len > start &&
-			agent_take(span_of(in->frames.data + start, in->frames.len - start), &m) > 0 &&
+			agent_take(span_of(in->frames.data + start, in->frames.len - start), &m) >
+				0 &&
 			m.type == AGENT_DATA;
 	return r;
 }

@@ -311,8 +311,8 @@ static int describe(const json_t *root, struct run_request *request, const struc
 int run_request_parse(struct span text, struct run_request *request, struct buf *frames,
 		      struct problem *problem)
 {
-	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network",
-						  "secrets",	 "volumes",  "policy", NULL };
+	static const char *const run_fields[] = { COMMON_FIELDS, "template", "network", "secrets",
+						  "volumes",	 "policy",   NULL };
 	static const char *const exec_fields[] = { COMMON_FIELDS, "tag", "background", "terminal",
 						   NULL };
 	cleanup_json json_t *root = json_load_object(text, "the request", problem);

@@ -31,9 +31,9 @@ struct run_request {
 	bool collects;
 	bool background, terminal;
 	struct volume_mounts mounts;
-	size_t exec_end; /* how many bytes of the frames there are up to the end of EXEC */
-	struct buf wish; /* as in wish_request.h; the caller's to wipe, after a failure too */
-	struct buf deed; /* as in deeds.h; the caller's to free */
+	size_t exec_end;   /* how many bytes of the frames there are up to the end of EXEC */
+	struct buf wish;   /* as in wish_request.h; the caller's to wipe, after a failure too */
+	struct buf deed;   /* as in deeds.h; the caller's to free */
 	struct buf policy; /* compiled; likewise the caller's to free */
 };
 

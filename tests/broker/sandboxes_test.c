@@ -40,7 +40,8 @@ static int empty_table(void **state)
 static const char *page_of(struct sandbox_filter *filter)
 {
 	cleanup_buf struct buf page = BUF_INIT(SANDBOX_PAGE_BYTES);
-	int more = sandboxes_page(&table, &none, &(struct viewer){ .tenant = "acme" }, filter, &page);
+	int more = sandboxes_page(&table, &none, &(struct viewer){ .tenant = "acme" }, filter,
+				  &page);
 	struct wire w = { .in = cursor_of(buf_span(&page)) };
 	static char ids[SANDBOX_PAGE_BYTES];
 	struct sandbox_record record;

@@ -77,7 +77,8 @@ static void secret_is_judged_by_name_also_in_a_later_header(void **state)
 	header = (struct egress_wish){
 		.credential_count = 1,
 		.credentials = { { CREDENTIAL_SET, "X-Set", .hosts = STRINGS("a.test"),
-				   .header = "X-Set", .value = span_text("${e2b.secrets.STORED}") } },
+				   .header = "X-Set",
+				   .value = span_text("${e2b.secrets.STORED}") } },
 	};
 	wish_for(&header);
 	expect_denial(ask_use_of(made.id, change), "the secret STORED", "secrets");
@@ -142,8 +143,9 @@ static void lifetime_counts_from_the_create_or_the_last_resume(void **state)
 	expect_sandbox(ask_timeout(made.id, 30000));
 	assert_int_equal(resume(made.id).ends_ms, made.ends_ms);
 	checkpoint(made.id, "then");
-	assert_int_equal(expect_sandbox(played(ask_about(made.id, STORAGE_ROLLBACK, "then"))).ends_ms,
-			 made.ends_ms);
+	assert_int_equal(
+		expect_sandbox(played(ask_about(made.id, STORAGE_ROLLBACK, "then"))).ends_ms,
+		made.ends_ms);
 	expect_denial(ask_timeout(made.id, 41000), "may run for 40 s", "lifetime");
 	pause_it(made.id);
 	assert_int_equal(resume(made.id).ends_ms, now_ms + 100000);

@@ -67,7 +67,8 @@ static void own_policy_reaches_the_broker_compiled(void **state)
 	} ways[] = {
 		{ "POST /v1/run", "{'argv':['true'],'policy':'cpus: 1'}", BROKER_ASK_RUN },
 		{ "POST /v1/sandboxes", "{'policy':'cpus: 1'}", BROKER_ASK_CREATE },
-		{ "POST /v2/sandboxes", "{'metadata':{'kiln.policy':'cpus: 1'}}", BROKER_ASK_CREATE },
+		{ "POST /v2/sandboxes", "{'metadata':{'kiln.policy':'cpus: 1'}}",
+		  BROKER_ASK_CREATE },
 		{ "PUT /v1/sandboxes/n1x/policy", "cpus: 1", BROKER_ASK_USE },
 	};
 	struct error err;
