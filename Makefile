@@ -51,7 +51,7 @@ qemu-test-deps: all $(qemu_test_programs) build/test/busybox build/test/kiln.img
 qemu-test: qemu-test-deps
 	$(pytest) -m 'not slow and not soak' $(PYTEST_ARGS)
 
-qemu-test-slow: qemu-test-deps image $(large_templates:%=template-%)
+qemu-test-slow: qemu-test-deps image $(large_templates:%=template-%) | packages-slow
 	$(pytest) -m slow $(PYTEST_ARGS)
 
 soak: qemu-test-deps

@@ -12,7 +12,7 @@ endif
 templates := $(sort $(small_templates) $(WITH))
 export KILN_TEMPLATES := $(templates)
 
-package_groups := $(addprefix packages-,build image run unit lint python qemu)
+package_groups := $(addprefix packages-,build image run unit lint python qemu slow)
 .PHONY: $(package_groups) refresh
 $(package_groups): packages-%:
 	@image/install-packages $*
