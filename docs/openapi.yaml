@@ -1161,6 +1161,55 @@ paths:
         "201": *plan
         default: *error
 
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: What waits for an approver, oldest first
+      parameters:
+        - *tenant
+        - {name: all, in: query, description: Also those that are no longer pending, schema: *flag}
+        - {name: after, in: query, description: The next of the page before, schema: *text}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [approvals, next]
+                properties:
+                  approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+                  next: {type: [string, "null"]}
+        default: *error
+
+  /v1/approvals/{name}:
+    parameters: &approvalId [{name: name, in: path, required: true, description: Its id, schema: *text}]
+    get:
+      operationId: getApproval
+      summary: Describe an approval
+      responses: &approval
+        "200": {description: The approval, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: *error
+
+  /v1/approvals/{name}/approve:
+    parameters: *approvalId
+    post:
+      operationId: approve
+      summary: Let somebody else's held action go ahead, once
+      requestBody: &approvalAnswer
+        content:
+          application/json:
+            schema: {type: object, properties: {comment: {type: string, description: Up to 256 bytes}}}
+      responses: *approval
+
+  /v1/approvals/{name}/deny:
+    parameters: *approvalId
+    post:
+      operationId: deny
+      summary: Refuse somebody else's held action
+      requestBody: *approvalAnswer
+      responses: *approval
+
 tags:
   - {name: operator, description: "These need a certificate whose OU is operator."}
 
@@ -1223,6 +1272,48 @@ components:
       type: object
       required: [code, message]
       properties: {code: &code {$ref: "#/components/schemas/ErrorCode"}, message: *text}
+
+    Approval:
+      type: object
+      required: [id, state, tenant, sandbox, task, asker, maker, key, guest, rule, labels, deed, context, asked_at, expires_at, answer, digest]
+      properties:
+        id: *text
+        state: {enum: [pending, approved, denied, used, expired, withdrawn]}
+        tenant: *text
+        sandbox: {type: [string, "null"], description: Null for a run or a plan}
+        task: {type: [string, "null"]}
+        asker: &approvalParty {type: [object, "null"], properties: {tenant: *text, name: *text}}
+        maker: *approvalParty
+        key: {type: [string, "null"], description: That made the sandbox}
+        guest: {type: [string, "null"], description: "The sandbox that asks, for its child"}
+        rule: *text
+        labels: *texts
+        deed:
+          type: object
+          description: The exact action. It is the asker's text, so escape it before you show it.
+          required: [kind]
+          properties:
+            kind: {enum: [command, script, code, terminal, input, port, read, write, connect]}
+            argv: *texts
+            language: *text
+            code: *text
+            host: *text
+            port: *count
+            method: *text
+            path: *text
+            paths: *texts
+            user: *text
+            cwd: *text
+            env: *texts
+            stdin: *flag
+            files: *texts
+            collect: *texts
+            contents: {type: string, description: A digest of its input and files}
+        context: {type: [object, "null"], description: "What else it is bound to: a run's template and network, a plan's steps, a connection's labels"}
+        asked_at: *time
+        expires_at: *time
+        answer: {type: [object, "null"], properties: {by: *approvalParty, comment: {type: [string, "null"]}}}
+        digest: *text
 
     ErrorCode:
       description: A later release may add others.

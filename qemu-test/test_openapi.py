@@ -7,6 +7,7 @@ from jsonschema import ValidationError
 from openapi_spec_validator import validate
 
 from harness.base import MIB, wait_for
+from harness.certs import issue
 from harness.client import NDJSON, packed
 from harness.node import BUILD
 from harness.openapi import DESCRIPTION, OPERATIONS, DescribedClient, check, parameters_in
@@ -198,12 +199,25 @@ def use_the_node(api):
     api("confirmConfig", {"id": config["id"]})
 
 
+def use_approvals(api, node):
+    asking = {"argv": ["true"], "policy": {"commands": {"otherwise": "ask"}}}
+    identity = issue(node.home, node.authority, "/O=dev/OU=client/CN=asker")
+    with node.client(identity=identity) as asker:
+        for answer, status in (("deny", 403), ("approve", 200)):
+            asker.submit(**asking)
+            [held] = wait_for(lambda: api("listApprovals", tenant="dev")["approvals"], "one")
+            api("getApproval", name=held["id"])
+            api(answer, {"comment": "a"}, name=held["id"])
+            assert asker.receive().status == status
+
+
 def test_every_operation_answers_as_described(node, client, other):
     api, watcher = DescribedClient(client), DescribedClient(other)
     use_the_node(api)
     use_secrets(api)
     use_keys(api)
     use_policies(api)
+    use_approvals(api, node)
     use_volumes(api)
     use_templates(api)
     with Sandbox(node) as sandbox:

@@ -5,6 +5,7 @@
 #include "lib/secret_msg.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/field.h"
+#include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/query.h"
 
 #define BODY_MAX (16 * KIB)
@@ -68,7 +69,7 @@ static int read_list(struct span query, struct approval_request *q, struct probl
 static int read_one(const struct visit *v, json_t *body, struct approval_request *q,
 		    struct problem *problem)
 {
-	static const char *const none[] = { NULL };
+	static const char *const none[] = { NULL }, *const fields[] = { "comment", NULL };
 	json_t *comment = field_of(body, "comment");
 
 	if (v->rest.len < sizeof(q->id))
@@ -77,9 +78,8 @@ static int read_one(const struct visit *v, json_t *body, struct approval_request
 		return problem_set(problem, PROBLEM_NO_SUCH_ITEM,
 				   "an approval's id is up to %zu letters and digits",
 				   sizeof(q->id) - 1);
-	if (json_object_size(body) > (json_object_get(body, "comment") != NULL))
-		return problem_invalid(problem, "the only field of an answer is comment");
-	if (query_check(v->request->query, none, problem) < 0)
+	if (json_check_members(body, fields, "the request", problem) < 0 ||
+	    query_check(v->request->query, none, problem) < 0)
 		return -EINVAL;
 	if (!comment || field_is(comment, ""))
 		return 0;

@@ -50,7 +50,7 @@ static void approvals_are_listed_and_answered(void **state)
 		      "'context':{'x':1},'expires_at':'1970-01-01T00:00:01.007Z'}");
 
 	client_ask(&c, "POST /v1/approvals/n1a/approve", "{'coment':'a'}");
-	client_expect(&c, 400, "{'code':'invalid_request'}");
+	client_expect(&c, 400, "{'code':'unknown_field'}");
 	client_ask(&c, "POST /v1/approvals/n1a/approve", "{'comment':1}");
 	client_expect(&c, 400, "{'code':'invalid_request'}");
 	client_ask(&c, "GET /v1/approvals/..", "");
