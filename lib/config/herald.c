@@ -9,7 +9,7 @@
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 #define ORIGIN_SIZE (HOST_NAME_SIZE + 32)
 
-/* Returns whether the section has that member, and it is a map with those keys. */
+/* Returns whether the section has that member, and it is a map with some of those keys. */
 static bool read_section(const struct config_value *section, const char *name,
 			 const char *const *keys, struct config_value *member)
 {
@@ -19,7 +19,7 @@ static bool read_section(const struct config_value *section, const char *name,
 	if (config_map(section, only, &err) < 0)
 		return false;
 	*member = config_member(section, name);
-	return member->node && config_map(member, keys, &err) == 0;
+	return config_map(member, keys, &err) == 0 && config_count(member) > 0;
 }
 
 /* NULL after a mistake. */

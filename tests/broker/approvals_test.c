@@ -29,6 +29,7 @@ static void apply(const char *text)
 		policies_put(broker.policies, "acme", buf_span(&policy), span_text(text), &err), 0);
 	standings_review(&broker, "acme");
 	tend();
+	expect(BROKER_REVIEW, 0);
 }
 
 static int set_up(void **state)

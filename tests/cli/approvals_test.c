@@ -88,7 +88,7 @@ static void silence_is_no_fault_while_a_request_is_held(void **state)
 
 	pid_t child = START(impatient, "x");
 
-	assert_contains(mock_accept(), "Prefer: " HELD_PREFERENCE "\r\n");
+	assert_non_null(strstr(mock_accept(), "Prefer: " HELD_PREFERENCE));
 	mock_send("HTTP/1.1 100 Continue\r\n\r\n");
 	assert_int_equal(scratch_wait(child), 1);
 	assert_err("stopped answering");

@@ -237,13 +237,18 @@ static int on_head_text_end(llhttp_t *parser)
 	return on_head_text(parser, "|", 1);
 }
 
+static bool is_interim(int status)
+{
+	return status == HTTP_STATUS_CONTINUE || status == HTTP_STATUS_PROCESSING;
+}
+
 static int on_head(llhttp_t *parser)
 {
 	struct client *c = parser->data;
 
 	c->status = parser->status_code;
-	c->interim += c->status == 100;
-	return c->status == 100 ? 0 : on_head_text(parser, "", 1);
+	c->interim += is_interim(c->status);
+	return is_interim(c->status) ? 0 : on_head_text(parser, "", 1);
 }
 
 static int on_body(llhttp_t *parser, const char *at, size_t len)
@@ -255,7 +260,7 @@ static int on_complete(llhttp_t *parser)
 {
 	struct client *c = parser->data;
 
-	c->complete = c->status != 100;
+	c->complete = !is_interim(c->status);
 	return HPE_PAUSED;
 }
 
