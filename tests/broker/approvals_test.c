@@ -56,8 +56,8 @@ static uint64_t ask_run(struct deed deed)
 	cleanup_buf struct buf bytes = BUF_INIT(DEED_ENCODED_MAX);
 
 	assert_int_equal(wire_encode(deed_fields, &deed, &bytes), 0);
-	gateway_says(
-		&(struct broker_msg){ BROKER_ASK_RUN, ++last_id, caller, .deed = buf_span(&bytes) });
+	gateway_says(&(struct broker_msg){ BROKER_ASK_RUN, ++last_id, caller,
+					   .deed = buf_span(&bytes) });
 	return last_id;
 }
 

@@ -12,7 +12,8 @@
 static void any_text_can_be_read_back(void **state)
 {
 	static const char *const parts[] = {
-		" ", "\n", "\r", "\033[2K", "<", "U+", "0041>", "a", "\t", "\xe2\x80\xae", "\xd0\xb0", "\\"
+		" ",	 "\n", "\r", "\033[2K",	     "<",	 "U+",
+		"0041>", "a",  "\t", "\xe2\x80\xae", "\xd0\xb0", "\\"
 	};
 
 	(void)state;
@@ -75,8 +76,12 @@ static int ask_impatiently(int argc, char **argv, struct error *err)
 	(void)argc;
 	(void)argv;
 	while (r == 0 && !api.reply.complete)
-		r = api_step(&api, NULL, 0, api.reply.parser.status_code || api.reply.approval[0] ||
-				     api.reply.head_bytes ? 50 : API_WAIT_MS, err);
+		r = api_step(&api, NULL, 0,
+			     api.reply.parser.status_code || api.reply.approval[0] ||
+					     api.reply.head_bytes ?
+				     50 :
+				     API_WAIT_MS,
+			     err);
 	return r;
 }
 
@@ -101,8 +106,9 @@ static void silence_is_no_fault_while_a_request_is_held(void **state)
 	usleep(300 * 1000);
 	mock_document(200, "{}");
 	assert_int_equal(scratch_wait(child), 0);
-	assert_string_equal(scratch_read("err"),
-			    "kiln: waiting up to 5m00s for an approver to run `kiln approve n1a`\n");
+	assert_string_equal(
+		scratch_read("err"),
+		"kiln: waiting up to 5m00s for an approver to run `kiln approve n1a`\n");
 }
 
 static void bundle_leaves_out_the_webhooks_secret_and_path(void **state)

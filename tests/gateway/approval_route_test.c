@@ -27,7 +27,10 @@ static struct approval_request answer_with(const struct approval *a, bool more)
 
 static void approvals_are_listed_and_answered(void **state)
 {
-	const struct approval a = { "n1a", .tenant = "t", .asked_ms = 7, .timeout_ms = 1000,
+	const struct approval a = { "n1a",
+				    .tenant = "t",
+				    .asked_ms = 7,
+				    .timeout_ms = 1000,
 				    .deed.words = span_of("a\0\033", 4),
 				    .context = span_text("{\"x\":1}") };
 	cleanup_client struct client c = { 0 };
