@@ -358,6 +358,7 @@ paths:
                 properties:
                   entries: {type: array, items: {$ref: "#/components/schemas/LogEntry"}}
                   next: {type: integer}
+                  ended: {const: true, description: "The sandbox or run has ended, and this is from what is kept"}
         default: *error
 
   /v1/sandboxes/{id}/exec:
@@ -1079,6 +1080,61 @@ paths:
         "200":
           description: Names and texts
           content: {application/json: {schema: {type: object, required: [files], properties: {files: *strings}}}}
+        default: *error
+
+  /v1/audit:
+    get:
+      operationId: readAudit
+      summary: A page of the audit log, for an auditor or an operator
+      parameters:
+        - {name: after, in: query, description: The next of the last reply, schema: *count}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 1000}}
+        - {name: wait_ms, in: query, schema: {type: integer, maximum: 50000}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: task, in: query, schema: {type: string}}
+        - {name: sandbox, in: query, schema: {type: string}}
+        - {name: action, in: query, schema: {type: string}}
+        - {name: outcome, in: query, schema: {type: string}}
+        - {name: key, in: query, schema: {type: string}}
+        - {name: approval, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The records, oldest first, as docs/audit.md has them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [records, next, more, dropped]
+                properties:
+                  records: {type: array, items: {type: object, required: [v, seq, time, action, outcome, hash]}}
+                  next: *count
+                  more: {type: boolean}
+                  dropped: *count
+        default: *error
+
+  /v1/audit/verify:
+    get:
+      operationId: verifyAudit
+      summary: Check the audit log's chain, for an auditor or an operator
+      parameters:
+        - {name: expect, in: query, description: "SEQ:HASH of a record that must still be there", schema: {type: string}}
+      responses:
+        "200":
+          description: What was found
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [intact, records, first, last, hash, torn_lines, fault_count, faults]
+                properties:
+                  intact: {type: boolean}
+                  records: *count
+                  first: *count
+                  last: *count
+                  hash: {type: string}
+                  torn_lines: *count
+                  fault_count: *count
+                  faults: *texts
         default: *error
 
   /v1/keys:

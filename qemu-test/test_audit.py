@@ -15,7 +15,9 @@ def last_lines(probe, count):
 
 
 def last_record(probe):
-    return json.loads(last_lines(probe, 1)[0])
+    """A result comes after its reply, and is passed over."""
+    records = map(json.loads, reversed(last_lines(probe, 8)))
+    return next(record for record in records if not record["action"].endswith(".result"))
 
 
 def test_run_is_recorded_before_it_ends_with_who_asked(node, probe, tmp_path):
@@ -58,8 +60,8 @@ def test_command_cannot_forge_a_record(client, probe):
 def test_records_are_numbered_and_chained(client, probe):
     for template in ("tiny", "nonesuch", "tiny", "nonesuch"):
         client.post(argv=["true"], template=template)
-    lines = last_lines(probe, 4)
-    assert [json.loads(line)["outcome"] for line in lines] == ["allowed", "refused"] * 2
+    lines = last_lines(probe, 6)
+    assert [json.loads(line)["outcome"] for line in lines] == ["allowed", "done", "refused"] * 2
     for earlier, line in pairwise(lines):
         previous, record = json.loads(earlier), json.loads(line)
         hashed = previous["hash"] + line.rpartition(',"hash"')[0]

@@ -68,9 +68,9 @@ def test_task_is_traced_and_its_output_outlasts_it(client, tenant, kiln, tmp_pat
 
     client.run(argv=["true"])
     with tenant.client("auditor") as auditor:
-        seen = audit.records(auditor, start)
         assert call(auditor, "GET", "/v1/audit", tenant="dev").error == (403, "forbidden")
         assert call(auditor, "GET", "/v1/audit/verify").ok()["intact"]
+        seen = audit.records(auditor, start)
     assert seen == audit.records(client, start, tenant=tenant.name) != audit.records(client, start)
     by_number = {record["seq"]: record for record in seen}
     results = [
@@ -136,14 +136,14 @@ def test_output_outlasts_an_expiry_a_crash_and_the_broker(client, probe, tenant)
             paused.pause()
         assert sorted(written(kept_log(own, paused.id)).split()) == ["first", "second", "third"]
         with tenant.sandbox() as box:
-            box.sh("seq 300000", max_output_bytes=100)
+            box.sh("dd if=/dev/zero bs=64k count=10; echo flood", max_output_bytes=100)
             box.sh("sleep 1")
             broker = probe.pid("kiln-broker")
             probe.sh(f"kill -9 {broker}")
             wait_for(lambda: box.call("GET").status == 200, "the next broker")
             box.sh("sleep 1; echo end")
-        numbers = written(kept_log(own, box.id))
-        assert numbers.endswith("299999\n300000\nend\n") and 200_000 < len(numbers) <= 256 * 1024
+        last = written(kept_log(own, box.id))
+        assert last.endswith("\0flood\nend\n") and 200_000 < len(last) <= 256 * 1024
         assert written(kept_log(own, expired.id)) == "unheard\n"
         assert call(client, "GET", "/v1/audit/verify").ok()["intact"]
         tenant.close()

@@ -61,7 +61,7 @@ def counts(client, probe):
         "services": services,
         "processes": Counter(process.name for process in processes),
         "descriptors": {name: count_descriptors(probe, pid) for name, pid in services.items()},
-        "files": probe.sh("find /state | grep -v ^/state/log/ | sort"),
+        "files": probe.sh("find /state | grep -v -e ^/state/log/ -e ^/state/output/ | sort"),
         "mounts": probe.sh("cat /proc/1/mounts"),
     }
 
@@ -78,7 +78,7 @@ def sizes(probe):
     } | {
         "kernel": size(memory, "SUnreclaim", "KernelStack", "PageTables", "Percpu", "VmallocUsed"),
         "anonymous": size(memory, "AnonPages", "Shmem"),
-        "disk": data - int(probe.sh("stat -c %s /state/audit/log")),
+        "disk": data - int(probe.sh("cat /state/audit/log /state/output/* | wc -c")),
     }
 
 

@@ -128,6 +128,11 @@ def use_policies(api):
     api("removePolicy", tenant="described")
 
 
+def use_the_audit_log(api):
+    assert len(api("readAudit", limit=1, outcome="allowed")["records"]) == 1
+    assert api("verifyAudit")["intact"]
+
+
 def use_volumes(api):
     api("createVolume", {"name": "described", "size_bytes": 128 * MIB})
     pushed = api("pushVolume", stream(), name="described")
@@ -218,6 +223,7 @@ def test_every_operation_answers_as_described(node, client, other):
     use_keys(api)
     use_policies(api)
     use_approvals(api, node)
+    use_the_audit_log(api)
     use_volumes(api)
     use_templates(api)
     with Sandbox(node) as sandbox:

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from harness import audit
 from harness.base import MIB, wait_for
 from harness.certs import issue
 
@@ -111,5 +112,6 @@ def test_operator_is_served_by_a_broker_that_cannot_open_its_log(node, client, p
     finally:
         probe.sh(f"rmdir {LOG}; mv {LOG}.aside {LOG}")
     assert client.output("echo again") == "again\n"
-    assert last_records(probe, 1)[0]["seq"] == before["seq"] + 1
+    (run,) = audit.records(client, before["seq"], action="run")
+    assert run["seq"] == before["seq"] + 1
     assert not warned()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness import audit
 from harness.base import DEADLINE_S, wait_for
 from harness.chores import MARKS, assert_marked, write
 from harness.node import TINY_ONLY, Node
@@ -58,8 +59,10 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
     assert node.authority.cert.read_bytes() == certificate
     assert "tree-log replay" not in node.probe.sh("dmesg")
     run(node, "again")
-    *_, old, new = map(json.loads, node.probe.sh("cat /state/audit/log").splitlines())
-    assert (old["sandbox"], new["seq"]) == (shell.start["sandbox_id"], old["seq"] + 1)
+    with node.client() as client:
+        *_, old, _ = audit.records(client, action="run")
+        assert old["sandbox"] == shell.start["sandbox_id"]
+        assert client.request("GET", "/v1/audit/verify").ok()["intact"]
     assert egress_ca(node) == trusted
     assert node.probe.sh(f"stat -c '%u %a' {EGRESS_CA}") == "101 600\n"
     with Sandbox.existing(node, paused.id) as box:

@@ -34,7 +34,7 @@ def listed(client, **query):
 
 def records(probe, sandbox_id):
     lines = probe.sh(f"grep -F {sandbox_id} /state/audit/log").splitlines()
-    return [json.loads(line) for line in lines]
+    return [r for r in map(json.loads, lines) if not r["action"].endswith(".result")]
 
 
 def test_sandbox_is_described_and_has_its_variables(client, box):
