@@ -70,10 +70,12 @@ def test_run_reaches_what_it_asks_for_and_the_log_says_so(internet, client, prob
     assert (fetched, placeholder[:5], mine) == (["ok", "no"], "kiln_", "mine")
 
     sandbox = result["sandbox_id"]
-    wait_for(lambda: len(records(probe, sandbox)) > 1, "the refusal's record")
-    run, refusal, *_ = records(probe, sandbox)
+    wait_for(lambda: "egress" in (r["action"] for r in records(probe, sandbox)), "the refusal")
+    run, connection, *rest = records(probe, sandbox)
+    refusal = next(r for r in rest if r["action"] == "egress")
+    assert (connection["action"], connection["host"]) == ("connect", wanted.name)
     assert (run["allow"], run["secrets"]) == ([f"{wanted.name}:80"], ["my-key"])
-    assert (refusal["action"], refusal["host"]) == ("egress", unwanted.name)
+    assert refusal["host"] == unwanted.name
     assert "hush" not in json.dumps(records(probe, sandbox))
 
 
