@@ -26,6 +26,12 @@ paths:
     post:
       operationId: run
       summary: Run one command in a fresh sandbox, then destroy it
+      parameters:
+        - &label
+          name: Kiln-Label
+          in: header
+          description: What the request brings in is private or untrusted data, or with a comma both
+          schema: {type: string}
       requestBody:
         required: true
         content:
@@ -47,6 +53,7 @@ paths:
       summary: Make a long-lived sandbox
       parameters:
         - {name: Idempotency-Key, in: header, schema: {type: string, minLength: 1, maxLength: 255}}
+        - *label
       requestBody:
         content:
           application/json:
@@ -366,6 +373,7 @@ paths:
     post:
       operationId: exec
       summary: Run a command in it
+      parameters: [*label]
       requestBody:
         required: true
         content:
@@ -462,6 +470,7 @@ paths:
       parameters:
         - {name: mode, in: query, schema: &mode {type: integer, minimum: 0, maximum: 4095}}
         - {name: Content-Encoding, in: header, schema: {enum: [gzip]}}
+        - *label
       requestBody: {content: {application/octet-stream: {}}}
       responses: &entry {"200": {$ref: "#/components/responses/Entry"}, default: *error}
     delete:
@@ -629,6 +638,7 @@ paths:
       parameters:
         - {name: generation, in: query, description: The one that it must be at, schema: {type: integer, minimum: 1}}
         - {name: size_bytes, in: query, description: A smaller volume grows to this, schema: *volumeSize}
+        - *label
       requestBody: {required: true, content: *tree}
       responses: {"200": *volume, default: *error}
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness import approvals, audit, tree
 from harness.base import DEADLINE_S, wait_for
+from harness.node import TINY_ONLY, Node
 from harness.sandbox import call
 from harness.stored import export, import_archive
 from harness.tenant import Tenant
@@ -193,24 +194,31 @@ def test_labels_follow_volumes_archives_and_forks(lab, node, tenant, tmp_path):
 
 
 @pytest.mark.slow
-def test_waiting_and_frozen_connections_outlast_the_broker(internet, node, probe, tenant):
-    old, new = Listener(internet), Listener(internet)
-    with tenant.sandbox(network=allowing(old, new)) as box:
-        line = Line(box, old)
-        line.say("before")
-        assert old.next() == "before"
-        upload(box, "a", "private, untrusted")
-        line.say("held")
-        Line(box, new).say("new")
-        with tenant.client("approver") as approver:
-            approvals.wait_for(approver, host=new.name)
-        broker = probe.pid("kiln-broker")
-        probe.sh(f"kill -KILL {broker}")
-        wait_for(lambda: probe.pids("kiln-broker") - {broker}, "another broker")
-        with tenant.client("approver") as approver:
-            wait_for(lambda: call(approver, "GET", approvals.ROUTE).status == 200, "its answers")
-            for listener, text in ((old, "held"), (new, "new")):
-                asked = approvals.wait_for(approver, host=listener.name)
-                assert listener.lines.empty()
-                approvals.approve(approver, asked["id"])
-                assert listener.next() == text
+class TestOwnNode:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def node(cls, lab, whole_internet):
+        with Node(lab, TINY_ONLY + whole_internet.config) as node:
+            yield node
+
+    def test_waiting_and_frozen_connections_outlast_the_broker(self, internet, probe, tenant):
+        old, new = Listener(internet), Listener(internet)
+        with tenant.sandbox(network=allowing(old, new)) as box:
+            line = Line(box, old)
+            line.say("before")
+            assert old.next() == "before"
+            upload(box, "a", "private, untrusted")
+            line.say("held")
+            Line(box, new).say("new")
+            with tenant.client("approver") as approver:
+                approvals.wait_for(approver, host=new.name)
+            broker = probe.pid("kiln-broker")
+            probe.sh(f"kill -KILL {broker}")
+            wait_for(lambda: probe.pids("kiln-broker") - {broker}, "another broker")
+            with tenant.client("approver") as approver:
+                wait_for(lambda: call(approver, "GET", approvals.ROUTE).status == 200, "its answers")
+                for listener, text in ((old, "held"), (new, "new")):
+                    asked = approvals.wait_for(approver, host=listener.name)
+                    assert listener.lines.empty()
+                    approvals.approve(approver, asked["id"])
+                    assert listener.next() == text
