@@ -73,7 +73,7 @@ def test_run_reaches_what_it_asks_for_and_the_log_says_so(internet, client, prob
     wait_for(lambda: "egress" in (r["action"] for r in records(probe, sandbox)), "the refusal")
     run, connection, *rest = records(probe, sandbox)
     refusal = next(r for r in rest if r["action"] == "egress")
-    assert (connection["action"], connection["host"]) == ("connect", wanted.name)
+    assert (connection["action"], connection["host"]) == ("connection", wanted.name)
     assert (run["allow"], run["secrets"]) == ([f"{wanted.name}:80"], ["my-key"])
     assert refusal["host"] == unwanted.name
     assert "hush" not in json.dumps(records(probe, sandbox))

@@ -103,7 +103,7 @@ def test_both_labels_hold_open_and_new_connections(internet, tenant, approver, a
         approvals.approve(approver, asked["id"])
         assert new.next() == "approved"
 
-    seen = audit.records(auditor, sandbox=box.id, action="connect")
+    seen = audit.records(auditor, sandbox=box.id, action="connection")
     assert [(r["host"], r["outcome"], r.get("approval")) for r in seen] == [
         (old.name, "allowed", None),
         (old.name, "refused", frozen["id"]),

@@ -54,8 +54,8 @@ static const struct operation_traits *traits_of(const struct consent *c, const s
 	static const struct operation_traits secret_use[] = BOTH("secret.use");
 	static const struct operation_traits kinds[QUESTION_KINDS][2] = {
 		[QUESTION_LOOK_UP] = BOTH("look_up"),
-		[QUESTION_CONNECT] = BOTH("connect"),
-		[QUESTION_GO_ON] = BOTH("connect"),
+		[QUESTION_CONNECT] = BOTH("connection"),
+		[QUESTION_GO_ON] = BOTH("connection"),
 		[QUESTION_REQUEST] = BOTH("request"),
 	};
 #undef BOTH

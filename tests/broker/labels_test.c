@@ -224,7 +224,7 @@ static void connection_and_secret_are_on_record_or_refused(void **state)
 	struct egress *e = start_egress(box.id);
 
 	assert_int_equal(put_question(e, 1, to("a.test\n", 0)), VERDICT_ALLOW);
-	assert_recorded("connect", "allowed");
+	assert_recorded("connection", "allowed");
 	assert_string_equal(logbook_last("host"), "a.test\\x0a");
 	assert_string_equal(logbook_last("sandbox"), box.id);
 	assert_int_equal(put_question(e, 2, request), VERDICT_ALLOW);
@@ -317,7 +317,7 @@ static void host_that_brings_the_second_label_asks_and_labels_only_if_approved(v
 	assert_int_equal(put_question(e, 2, to("web.test", LABEL_UNTRUSTED)), VERDICT_ASK);
 	assert_true(decide(APPROVAL_DENY, STRINGS("web.test")));
 	assert_int_equal(verdict_of(e, 2), VERDICT_DENY);
-	assert_recorded("connect", "refused");
+	assert_recorded("connection", "refused");
 	assert_int_equal(labels_of(box.id), LABEL_PRIVATE);
 	assert_int_equal(put_question(e, 3, to("a.test", 0)), VERDICT_ALLOW);
 	put_question(e, 4, to("web.test", LABEL_UNTRUSTED));
