@@ -40,7 +40,8 @@ const char *asking_key(void)
 const char *asking_headers(struct error *err)
 {
 	static char
-		lines[sizeof(KEY_HEADER TASK_HEADER LABEL_HEADER ": \r\n: \r\n: \r\n" BOTH_LABELS) + KEY_TEXT_SIZE + TASK_SIZE];
+		lines[sizeof(KEY_HEADER TASK_HEADER LABEL_HEADER ": \r\n: \r\n: \r\n" BOTH_LABELS) +
+		      KEY_TEXT_SIZE + TASK_SIZE];
 	const char *key = getenv("KILN_API_KEY") ?: "", *task = task_option ?: getenv("KILN_TASK");
 	struct api_key tunnels;
 	int len = 0;
@@ -64,6 +65,8 @@ const char *asking_headers(struct error *err)
 		len += snprintf(lines + len, sizeof(lines) - len, TASK_HEADER ": %s\r\n", task);
 	if (labels)
 		snprintf(lines + len, sizeof(lines) - len, LABEL_HEADER ": %s\r\n",
-			 labels == LABELS_ALL ? BOTH_LABELS : labels == LABEL_PRIVATE ? "private" : "untrusted");
+			 labels == LABELS_ALL	 ? BOTH_LABELS :
+			 labels == LABEL_PRIVATE ? "private" :
+						   "untrusted");
 	return lines;
 }

@@ -164,7 +164,10 @@ def test_labels_follow_volumes_archives_and_forks(lab, node, tenant, tmp_path):
     def kiln(*words):
         return lab.cli(*words, env=node.variables() | tenant_variables)
 
-    tenant_variables = {"KILN_CERT": str(tenant.identity.cert), "KILN_KEY": str(tenant.identity.key)}
+    tenant_variables = {
+        "KILN_CERT": str(tenant.identity.cert),
+        "KILN_KEY": str(tenant.identity.key),
+    }
     for name in ("source", "sink"):
         tenant.call("POST", "/v1/volumes", {"name": name, "size_bytes": 128 << 20}).ok(201)
     (tmp_path / "data").mkdir()
@@ -216,7 +219,9 @@ class TestOwnNode:
             probe.sh(f"kill -KILL {broker}")
             wait_for(lambda: probe.pids("kiln-broker") - {broker}, "another broker")
             with tenant.client("approver") as approver:
-                wait_for(lambda: call(approver, "GET", approvals.ROUTE).status == 200, "its answers")
+                wait_for(
+                    lambda: call(approver, "GET", approvals.ROUTE).status == 200, "its answers"
+                )
                 for listener, text in ((old, "held"), (new, "new")):
                     asked = approvals.wait_for(approver, host=listener.name)
                     assert listener.lines.empty()

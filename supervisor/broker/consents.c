@@ -47,9 +47,12 @@ static void read_matter(const struct consent *c, struct matter *m)
 
 static const struct operation_traits *traits_of(const struct consent *c, const struct matter *m)
 {
-#define BOTH(name)                                                              \
-	{                                                                       \
-		{ name, .routine = true, .metered = true }, { name, .metered = true } \
+#define BOTH(name)                                          \
+	{                                                   \
+		{ name, .routine = true, .metered = true }, \
+		{                                           \
+			name, .metered = true               \
+		}                                           \
 	}
 	static const struct operation_traits secret_use[] = BOTH("secret.use");
 	static const struct operation_traits kinds[QUESTION_KINDS][2] = {
@@ -130,9 +133,9 @@ static int put_words(const struct matter *m, struct buf *words)
 
 	if (r < 0 || m->q.kind != QUESTION_REQUEST)
 		return r;
-	return buf_put_string(words, m->method) ?:
+	return buf_put_string(words, m->method)						     ?:
 		       buf_put(words, path.data, strnlen((const char *)path.data, path.len)) ?:
-						  buf_put(words, "", 1);
+		       buf_put(words, "", 1);
 }
 
 static enum clearance petition(struct broker *b, const struct link *link, struct consent *c,
@@ -183,8 +186,7 @@ static void share(struct broker *b, struct link *link, const struct consent *c,
 static enum clearance clear(struct broker *b, struct link *link, struct consent *c,
 			    struct matter *m, struct refusal *obstacle)
 {
-	bool with_both = m->q.heeds_labels &&
-			 (link->standing->labels | m->q.labels) == LABELS_ALL;
+	bool with_both = m->q.heeds_labels && (link->standing->labels | m->q.labels) == LABELS_ALL;
 	bool rule_asks = m->q.ruling.verdict == VERDICT_ASK;
 
 	if (with_both && !rule_asks)
@@ -214,9 +216,9 @@ static void advance(struct broker *b, struct link *link, struct consent *c)
 	read_matter(c, &m);
 
 	enum clearance clearance = clear(b, link, c, &m, &obstacle);
-	enum intake intake = clearance == CLEARED ?
-				     labels_bring(b, link->standing, m.q.labels, m.host, &obstacle) :
-				     INTAKE_REFUSED;
+	enum intake intake = clearance == CLEARED ? labels_bring(b, link->standing, m.q.labels,
+								 m.host, &obstacle) :
+						    INTAKE_REFUSED;
 
 	if (clearance != CLEARANCE_AWAITED && intake != INTAKE_AWAITED) {
 		conclude(b, link, c, &m, intake == INTAKE_DONE ? NULL : &obstacle);
@@ -242,7 +244,8 @@ void consents_ask(struct broker *b, struct link *link, uint64_t id, const struct
 
 	if (!link->standing || !link->standing->serial || q->ruling.verdict == VERDICT_DENY ||
 	    link->consents_bytes > 2 * CONSENTS_BYTES_MAX ||
-	    wire_encode(link_question_fields, q, &bytes) < 0 || !(c = malloc(sizeof(*c) + bytes.len)))
+	    wire_encode(link_question_fields, q, &bytes) < 0 ||
+	    !(c = malloc(sizeof(*c) + bytes.len)))
 		return;
 	*c = (struct consent){ .id = id, .answer.verdict = VERDICT_ASK, .len = bytes.len };
 	memcpy(c->bytes, bytes.data, bytes.len);

@@ -150,7 +150,8 @@ static uint32_t labels_of_paths(const struct authority *a, struct span paths, co
 	const char *path;
 
 	for (struct cursor rest = cursor_of(paths); cursor_string(&rest, &path) == 0;) {
-		if (base && path[0] != '/' && path[0] != '~' && strcmp(path, DEED_MANY_PATHS) != 0 &&
+		if (base && path[0] != '/' && path[0] != '~' &&
+		    strcmp(path, DEED_MANY_PATHS) != 0 &&
 		    snprintf(whole, sizeof(whole), "%s/%s", base, path) < (int)sizeof(whole))
 			path = whole;
 		labels |= policy_labels(a, LABELLED_UPLOAD, path);
@@ -176,7 +177,8 @@ uint32_t labels_of_uploads(const struct broker *b, const struct standing *s,
 		return policy_labels(&a, LABELLED_UPLOAD, DEED_MANY_PATHS);
 	if (writes)
 		return labels_of_paths(&a, deed.words, "~");
-	return labels_of_paths(&a, deed.puts, deed.cwd.len > 0 ? (const char *)deed.cwd.data : NULL);
+	return labels_of_paths(&a, deed.puts,
+			       deed.cwd.len > 0 ? (const char *)deed.cwd.data : NULL);
 }
 
 void labels_review(struct broker *b, struct standing *s)

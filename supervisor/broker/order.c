@@ -26,7 +26,8 @@ static bool judges_requests(struct span rules)
 static bool judges_requests_above(const struct egress_policy *policy)
 {
 	for (uint32_t i = 0; i < policy->above_count; i++)
-		if (judges_requests(policy->above[i].allow) || judges_requests(policy->above[i].base))
+		if (judges_requests(policy->above[i].allow) ||
+		    judges_requests(policy->above[i].base))
 			return true;
 	return false;
 }
@@ -37,8 +38,8 @@ static bool ends_tls(const struct egress_order *order)
 
 	return policy->allow.len + policy->base.len > 0 &&
 	       (order->credential_count > 0 || judges_requests(policy->allow) ||
-		judges_requests(policy->base) || judges_requests(policy->ceiling) || judges_requests_above(policy) ||
-		policy_has_request_rules(&order->authority));
+		judges_requests(policy->base) || judges_requests(policy->ceiling) ||
+		judges_requests_above(policy) || policy_has_request_rules(&order->authority));
 }
 
 static bool fill(struct broker *b, const char *tenant, struct credential *c,
@@ -95,7 +96,8 @@ static int seal(const struct egress_order *order)
 		      order->issuer_key.len;
 
 	for (uint32_t i = 0; i < policy->above_count; i++)
-		room += policy->above[i].allow.len + policy->above[i].base.len + policy->above[i].deny.len;
+		room += policy->above[i].allow.len + policy->above[i].base.len +
+			policy->above[i].deny.len;
 	for (uint32_t i = 0; i < order->authority.count; i++)
 		room += order->authority.levels[i].policy.len;
 	for (uint32_t i = 0; i < order->credential_count; i++)
@@ -109,7 +111,8 @@ static int seal(const struct egress_order *order)
 	return r ?: sealed_new(buf_span(&bytes));
 }
 
-int order_seal(struct broker *b, const struct wish *wish, const struct standing *standing, uint64_t *lasts_ms)
+int order_seal(struct broker *b, const struct wish *wish, const struct standing *standing,
+	       uint64_t *lasts_ms)
 {
 	static struct egress_order order;
 	static struct egress_wish w;

@@ -11,4 +11,5 @@
  * Returns a sealed struct egress_order that the caller owns, or a negative errno. *lasts_ms is how
  * long it stays right if nothing is changed, or NEVER. A builder has no standing.
  */
-int order_seal(struct broker *b, const struct wish *wish, const struct standing *standing, uint64_t *lasts_ms);
+int order_seal(struct broker *b, const struct wish *wish, const struct standing *standing,
+	       uint64_t *lasts_ms);

@@ -80,7 +80,8 @@ bool plans_spend(struct broker *b, const struct broker_msg *m, const struct peti
 	 * Who approved the plan could not know what the sandbox would have had by now. A connection has a
 	 * context if it has both labels, or would bring the second.
 	 */
-	if (!s || (petition->deed->kind == DEED_CONNECT && (petition->context || s->labels == LABELS_ALL)))
+	if (!s || (petition->deed->kind == DEED_CONNECT &&
+		   (petition->context || s->labels == LABELS_ALL)))
 		return false;
 	for (uint32_t i = s->key_count; i > 0; i--) {
 		const struct key *key = key_by_id(b, s->keys[i - 1]);

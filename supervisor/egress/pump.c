@@ -37,7 +37,10 @@ int pump_init(struct pump *p, int guest_fd, struct task *task, void (*check)(str
 {
 	*p = (struct pump){
 		.task = task,
-		.passage = { .guest = SIDE_INIT, .server = SIDE_INIT, .denied = denied, .consent = seek_for_request },
+		.passage = { .guest = SIDE_INIT,
+			     .server = SIDE_INIT,
+			     .denied = denied,
+			     .consent = seek_for_request },
 		.server.socket = WATCH_INIT,
 		.check = check,
 	};

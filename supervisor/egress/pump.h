@@ -38,7 +38,7 @@ struct pump {
 	struct filter *filter;
 	struct allowance allowances[WAYS];
 	uint64_t moved_ms;
-	size_t held_bytes; /* for the server, when it was last seen draining */
+	size_t held_bytes;	/* for the server, when it was last seen draining */
 	struct consent consent; /* for the connection; the owner seeks it */
 	bool frozen;		/* the owner's to set, while it waits for that: nothing moves */
 	struct consent request_consent;

@@ -180,8 +180,9 @@ static int answer(struct relay *r, const struct relay_msg *m)
 static int ask(struct relay *r, struct error *why)
 {
 	const struct target *target = target_of(r);
-	const struct link_question q = question_about(
-		is_open(r) ? QUESTION_CONNECT : QUESTION_LOOK_UP, target, NULL, NULL);
+	const struct link_question q = question_about(is_open(r) ? QUESTION_CONNECT :
+								   QUESTION_LOOK_UP,
+						      target, NULL, NULL);
 	struct consent *consent = &r->pump.consent;
 	bool lacks_approval = consent_lacks_approval(consent, &q);
 	bool for_address = !is_open(r) && dns_is_address_type(r->request.look_up.record_type);

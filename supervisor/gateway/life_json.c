@@ -62,7 +62,8 @@ json_t *sandbox_json(const struct sandbox_record *r)
 				   unless_empty(r->traffic_token));
 
 	object = json_joined(object,
-			     json_pack("{s:o,s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1), "labels", labels_json(r->labels)));
+			     json_pack("{s:o,s:o}", "volumes", mounts_json(&r->mounts, DIALECT_V1),
+				       "labels", labels_json(r->labels)));
 	return json_joined(object, lifecycle_json(r));
 }
 

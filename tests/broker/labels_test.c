@@ -129,7 +129,8 @@ static void ask_as_approver(struct approval_request request)
 	strcpy(caller.name, "another");
 	assert_int_equal(wire_encode(approval_request_fields, &request, &body), 0);
 	expect_with(BROKER_REPLY,
-		    ask_with(&(struct broker_msg){ BROKER_ASK_APPROVAL, .body = buf_span(&body) }), 0);
+		    ask_with(&(struct broker_msg){ BROKER_ASK_APPROVAL, .body = buf_span(&body) }),
+		    0);
 	caller = was;
 }
 
@@ -466,8 +467,9 @@ static void no_save_sheds_a_label(void **state)
 	checkpoint(box.id, "clean");
 	upload(box.id, "/a", LABEL_PRIVATE);
 	checkpoint(box.id, "later");
-	assert_int_equal(expect_sandbox(played(ask_about(box.id, STORAGE_ROLLBACK, "clean"))).labels,
-			 LABEL_PRIVATE);
+	assert_int_equal(
+		expect_sandbox(played(ask_about(box.id, STORAGE_ROLLBACK, "clean"))).labels,
+		LABEL_PRIVATE);
 	assert_int_equal(pause_it(box.id).labels, LABEL_PRIVATE);
 	assert_int_equal(resume(box.id).labels, LABEL_PRIVATE);
 

@@ -58,7 +58,8 @@ struct bench *bench_new(const char *rules, const char *name, uint16_t port)
 				       .target.port = port,
 				       .guest = SIDE_INIT,
 				       .server = SIDE_INIT,
-				       .denied = on_denied, .consent = on_consent };
+				       .denied = on_denied,
+				       .consent = on_consent };
 	snprintf(b->passage.target.name, HOST_NAME_SIZE, "%s", name);
 	assert_int_equal(ip_parse("198.51.100.7", &b->passage.target.address), 0);
 	b->order.policy.ceiling = span_of("*", 2);
