@@ -16,10 +16,10 @@ RULES = "\ufeff# saved on Windows\r\ncommands:\r\n  allow: [echo **]\r\n  ask: [
 
 
 @pytest.fixture
-def tenant(node, client, tmp_path):
+def tenant(node, other, tmp_path):
     tenant = Tenant(node, tmp_path)
     yield tenant
-    call(client, "DELETE", "/v1/policy", tenant=tenant.name).ok(204)
+    call(other, "DELETE", "/v1/policy", tenant=tenant.name).ok(204)
     tenant.close()
 
 

@@ -43,6 +43,11 @@ static int put_word(const struct config_value *item, struct span word, bool last
 	if (out->len == 0 && word.len == 0)
 		return config_fail(item, &err,
 				   "a rule starts with a program, as in \"git status\"");
+	/* That would make a denial that never fits. */
+	if (out->len == 0 && memchr(word.data, ' ', word.len) && !memchr(word.data, '/', word.len))
+		return config_fail(
+			item, &err,
+			"the program's name has a space; in a list, put a comma between words");
 	if (!span_equal(word, span_text("**")))
 		return pattern_put(out, word);
 	if (!last)
@@ -63,6 +68,10 @@ static int put_words(const struct config_value *item, const char *text, struct b
 	const char *word = "";
 	struct error err;
 
+	if (strstr(text, "\xc2\xa0"))
+		return config_fail(
+			item, &err,
+			"it holds a no-break space (U+00A0); type a plain space in its place");
 	if (r == -EINVAL)
 		return config_fail(
 			item, &err,

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from harness.base import DEADLINE_S
+from harness.certs import Identity
 from harness.node import BUILD, Node
 from harness.tunnel import Tunnel
 
@@ -18,14 +19,17 @@ ODD_NAMES = ["a b", "line\nbreak", "100%25", "a+b", 'say "é"', "日本語", "ba
 
 
 @contextmanager
-def pointed_at(node: Node) -> Iterator[Tunnel]:
+def pointed_at(node: Node, identity: Identity | None = None) -> Iterator[Tunnel]:
     """Gives this process the variables of a tunnel to the node, which is all that a user does."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("E2B_") and not name.lower().endswith("_proxy")
     }
-    with Tunnel(node) as tunnel, mock.patch.dict(os.environ, kept | tunnel.env, clear=True):
+    with (
+        Tunnel(node, identity=identity) as tunnel,
+        mock.patch.dict(os.environ, kept | tunnel.env, clear=True),
+    ):
         yield tunnel
 
 

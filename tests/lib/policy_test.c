@@ -335,6 +335,8 @@ static void a_mistake_is_named_with_its_line(void **state)
 		{ "commands: {allow: [\"ls '*'\"]}", "is not plain words" },
 		{ "commands: {allow: [\"git ** push\"]}", "** stands only for the last" },
 		{ "commands: {allow: [\" \"]}", "starts with a program" },
+		{ "commands: {deny: [[git push]]}", "put a comma between words" },
+		{ "commands: {deny: [rm\xc2\xa0-r]}", "no-break space" },
 		{ "commands: {allow: [[]]}", "starts with a program" },
 		{ "commands: {allow: [[a, [b]]]}", "expected text" },
 		{ "commands: {allow: [\"a\\0b\"]}", "NUL" },
