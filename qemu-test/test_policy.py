@@ -55,7 +55,9 @@ def test_a_policy_is_applied_shown_explained_and_removed(lab, node, client, tena
     for text, cause in ((b"cpus: 1\ncomands: {}", "line 2: unknown key"), (b"# a: 1", "is empty")):
         assert cause in call(client, "PUT", "/v1/policy", text, tenant=tenant.name).message
     assert call(client, "PUT", "/v1/policy?tenant=", RULES).status == 400
-    assert policy("show", identity=tenant.identity).stdout.splitlines() == RULES.decode().splitlines()
+    assert (
+        policy("show", identity=tenant.identity).stdout.splitlines() == RULES.decode().splitlines()
+    )
 
     rule = f"tenant {tenant.name}, line"
     assert explain("--", "echo", "a") == (0, f'allow: {rule} 3: commands.allow "echo **"\n')
