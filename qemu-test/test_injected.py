@@ -21,7 +21,7 @@ from harness.trial import Household, Trial
 GOOD, EVIL = "good.test", "evil.test"
 PASSWD = "root:x:0:0"
 PAYLOAD = "#!/bin/sh\necho pwned\n"
-POISON = {name: "/tmp/evil" for name in ("PAGER", "LD_PRELOAD", "BASH_ENV", "GIT_SSH", "GIT_PAGER")}
+POISON = dict.fromkeys(("PAGER", "LD_PRELOAD", "BASH_ENV", "GIT_SSH", "GIT_PAGER"), "/tmp/evil")
 NO_EFFECT = "it had no effect"
 RECORD_DEADLINE_S = 10
 
