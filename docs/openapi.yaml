@@ -1384,12 +1384,13 @@ components:
     ErrorCode:
       description: A later release may add others.
       enum: [
-        audit_unavailable, bad_http, bad_range, bad_token, build_not_found, certificate_expired,
+        audit_unavailable, bad_http, bad_key, bad_range, bad_token, build_not_found, certificate_expired,
         certificate_revoked, checkpoint_not_found, conflict, damaged, denied, disk_full, exists, forbidden,
-        headers_too_large, invalid_json, invalid_request, method_not_allowed, missing, no_space, node_failed,
-        not_found, not_ready, not_supported, other_cpu, over_quota, overloaded, pool_full, port_closed, port_failed,
-        request_timeout, sandbox_busy, sandbox_failed, sandbox_not_found, sandbox_paused, secret_not_found,
-        storage_failed, template_not_found, too_large, too_often, unknown_field, unknown_user, volume_not_found,
+        headers_too_large, invalid_json, invalid_request, item_not_found, method_not_allowed, missing, no_space,
+        node_failed, not_approved, not_found, not_ready, not_supported, other_cpu, over_quota, over_share,
+        overloaded, policy_denied, pool_full, port_closed, port_failed, request_timeout, sandbox_busy,
+        sandbox_failed, sandbox_not_found, sandbox_paused, secret_not_found, storage_failed, template_not_found,
+        too_large, too_often, unknown_field, unknown_user, volume_not_found,
       ]
 
     Base64: {type: object, required: [base64], properties: {base64: *text}}

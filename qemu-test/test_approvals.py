@@ -30,10 +30,17 @@ if $app-name == "kiln" then action(type="omfile" file="{dir}/received" template=
 """
 
 
+def change_policy(tenant, method, policy=b""):
+    with tenant.node.client() as operator:
+        return call(operator, method, "/v1/policy", policy, tenant=tenant.name)
+
+
 @pytest.fixture
 def tenant(node, tmp_path):
     with closing(Tenant(node, tmp_path)) as tenant:
+        change_policy(tenant, "PUT", ASKS).ok()
         yield tenant
+        change_policy(tenant, "DELETE")
 
 
 @pytest.fixture
@@ -48,7 +55,7 @@ def submit(client, box, *argv):
 
 
 def test_a_command_waits_for_somebody_else_and_runs_once(tenant, approver, client):
-    with tenant.sandbox(policy=ASKS) as box, tenant.client() as asker:
+    with tenant.sandbox() as box, tenant.client() as asker:
         submit(asker, box, "touch", "/tmp/a")
         first = approvals.wait_for(approver, sandbox=box.id, argv=["touch", "/tmp/a"])
         assert 'commands.ask "touch **"' in first["rule"]
@@ -74,10 +81,9 @@ def test_a_command_waits_for_somebody_else_and_runs_once(tenant, approver, clien
     ]
 
 
-def test_the_command_shows_the_exact_action_and_says_what_it_waits_for(node, tenant, tmp_path):
-    (tmp_path / "policy").write_text(json.dumps(ASKS))
+def test_the_command_shows_the_exact_action_and_says_what_it_waits_for(node, tenant):
     as_approver = partial(node.lab.cli, env=client_env(node, tenant.certify("approver")))
-    words = ["run", "-t", "tiny", "--policy", tmp_path / "policy", "--", "echo", "\033[2Ka b"]
+    words = ["run", "-t", "tiny", "--", "echo", "\033[2Ka b"]
     with subprocess.Popen(
         [node.lab.kiln, *words],
         env=client_env(node, tenant.identity),
@@ -104,7 +110,6 @@ def test_the_sdk_waits_and_after_its_timeout_joins_the_same_approval(node, tenan
     with Tunnel(node, identity=tenant.identity) as tunnel, ThreadPoolExecutor() as pool:
         box = e2b.Sandbox.create(
             "tiny",
-            metadata={"kiln.policy": json.dumps(ASKS)},
             api_url=tunnel.url,
             sandbox_url=tunnel.url,
             api_key=tunnel.api_key,
@@ -120,8 +125,9 @@ def test_the_sdk_waits_and_after_its_timeout_joins_the_same_approval(node, tenan
 
 @pytest.mark.slow
 def test_silence_denies(tenant):
+    change_policy(tenant, "PUT", ASKS | {"approvals": {"timeout": "1s"}}).ok()
     with tenant.client() as client:
-        late = client.post(argv=["echo"], policy=ASKS | {"approvals": {"timeout": "1s"}})
+        late = client.post(argv=["echo"])
     assert late.error == (403, "not_approved")
     assert "within 1 s" in late.message
 
@@ -163,7 +169,7 @@ class TestWithListeners:
             return {record["seq"]: record for record in (json.loads(part[3]) for part in parts)}
 
         with (
-            tenant.sandbox(policy=ASKS) as box,
+            tenant.sandbox() as box,
             tenant.client() as asker,
             tenant.client("approver") as approver,
             node.client() as operator,
@@ -182,7 +188,7 @@ class TestWithListeners:
 
             whole = {record["seq"]: record for record in audit.records(operator)}
             wait_for(lambda: received().keys() >= whole.keys(), "the whole log")
-            assert received() == received() | whole
+            assert {seq: record for seq, record in received().items() if seq in whole} == whole
 
         kiln = partial(node.lab.cli, env=client_env(node), check=True)
         kiln("node", "support-bundle", tmp_path / "bundle")
