@@ -105,18 +105,25 @@ static int judge_greeting(struct dial *d)
 		    d->endpoint->url);
 }
 
+static void greet_when_due(struct dial *d)
+{
+	if (d->leg->shaking || d->greeted)
+		return;
+	d->greeted = true;
+	d->next = NULL;
+	d->end_ms = task_now_ms() + tunnel_limits.dial_ms;
+	leg_put(d->leg, span_text(GREETING));
+}
+
 /* 0 once the connection is fit for use, -EAGAIN, or a failure. */
 static int advance(struct dial *d)
 {
 	struct leg *leg = d->leg;
 
+	/* A plain leg has no handshake to move first. */
+	greet_when_due(d);
 	while (!d->reply.complete && leg_move(leg)) {
-		if (!leg->shaking && !d->greeted) {
-			d->greeted = true;
-			d->next = NULL;
-			d->end_ms = task_now_ms() + tunnel_limits.dial_ms;
-			leg_put(leg, span_text(GREETING));
-		}
+		greet_when_due(d);
 		if (message_parse(&d->reply, &leg->in, &d->why) < 0)
 			return fail(&d->why, -EPROTO, "%s does not speak HTTP: %s",
 				    d->endpoint->url, d->why.text);
