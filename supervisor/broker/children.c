@@ -141,7 +141,8 @@ bool child_wish_is_within(const struct broker *b, const struct standing *s, cons
 /* By its id, as the name may since have gone to another. One that does not exist has none. */
 static bool has_volume(const struct volume_mounts *mounts, const char *id, const char *path)
 {
-	for (const struct volume_mount *v = mounts->at; id[0] && v < mounts->at + mounts->count; v++)
+	for (const struct volume_mount *v = mounts->at; id[0] && v < mounts->at + mounts->count;
+	     v++)
 		if (strcmp(v->id, id) == 0 && (!path || strcmp(v->path, path) == 0))
 			return true;
 	return false;
@@ -170,9 +171,10 @@ static bool volume_is_within(const struct broker *b, const struct standing *pare
 	standing_authority(b, parent, &a);
 	return has_volume(parent->mounts, v->id, v->path) ||
 	       policy_each_files(&a, note_files, NULL) == 0 ||
-	       refuse_by_rule(obstacle, REFUSED_BY_POLICY, WITHIN,
-			      "under `files`, a child may mount the volume %s only where its parent has it",
-			      v->name);
+	       refuse_by_rule(
+		       obstacle, REFUSED_BY_POLICY, WITHIN,
+		       "under `files`, a child may mount the volume %s only where its parent has it",
+		       v->name);
 }
 
 bool child_is_within(const struct broker *b, const struct standing *s,
