@@ -9,9 +9,10 @@
 #define PRELOAD_LIST "/etc/ld.so.preload"
 #define PATH_IS "PATH="
 
+/* A service that runs as root reads /root when it starts again. */
 static const char *const system_dirs[] = {
 	"/bin",	   "/boot", "/dev",  "/etc", "/lib",  "/lib32", "/lib64",
-	"/libx32", "/opt",  "/proc", "/run", "/sbin", "/sys",	"/usr",
+	"/libx32", "/opt",  "/proc", "/root", "/run", "/sbin", "/sys",	"/usr",
 };
 
 /* Against the programs that others start, and the settings that they read from a home. */
@@ -70,7 +71,8 @@ static bool is_in_system_dir(const char *real)
 /* A template may work in /opt/app, say. One that has no place of its own works in / or /usr. */
 static bool is_workplace(const char *dir)
 {
-	return dir[0] && dir[1] && (strchr(dir + 1, '/') || !is_in_system_dir(dir));
+	return dir[0] && dir[1] &&
+	       (strchr(dir + 1, '/') || strcmp(dir, "/root") == 0 || !is_in_system_dir(dir));
 }
 
 static bool is_in_workplace(const struct charter *charter, const char *real)

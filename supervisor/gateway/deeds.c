@@ -174,15 +174,25 @@ static bool writes(enum files_msg_type type)
 	       type == FILES_SYMLINK || type == FILES_REMOVE;
 }
 
+/* A relative path starts at the home. Said so, it can be told apart from a labelled one. */
+static void put_path(struct deed *deed, struct buf *paths, const char *path)
+{
+	bool is_relative = path[0] != '/' && !(path[0] == '~' && (path[1] == '/' || !path[1]));
+	char full[sizeof("~/") + PATH_MAX];
+
+	snprintf(full, sizeof(full), "%s%s", is_relative ? "~/" : "", path);
+	put_word(deed, paths, span_text(full));
+}
+
 int deed_of_files(const struct files_msg *question, struct buf *out, struct problem *problem)
 {
 	cleanup_buf struct buf paths = BUF_INIT(DEED_BYTES_MAX);
 	struct deed deed = { .kind = writes(question->type) ? DEED_WRITE : DEED_READ };
 
 	if (question->ask.path[0])
-		put_word(&deed, &paths, span_text(question->ask.path));
+		put_path(&deed, &paths, question->ask.path);
 	if (question->type == FILES_MOVE)
-		put_word(&deed, &paths, span_text(question->ask.other));
+		put_path(&deed, &paths, question->ask.other);
 	return encode(&deed, out, problem);
 }
 

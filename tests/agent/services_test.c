@@ -7,6 +7,7 @@
 #include "guest/agent/journal.h"
 #include "guest/agent/services.h"
 #include "lib/file.h"
+#include "lib/policy/terms.h"
 
 #define SH(script) STRINGS("sh\0-c\0" script)
 #define SERVE(...) serve((struct agent_service){ .run = __VA_ARGS__ })
@@ -206,9 +207,35 @@ static void the_templates_directory_holds_for_a_user_that_a_request_names(void *
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void tell_terms(struct terms terms)
+{
+	rig_reconnect();
+	assert_int_equal(agent_put_family(&rig.unsent, AGENT_TERMS, terms_fields, &terms), 0);
+}
+
+static void interpreter_alone_is_stopped_for_a_confined_connection(void **state)
+{
+	(void)state;
+	assert_string_equal(SERVE(SH("echo $$ >other; " STAY)), "done");
+	assert_string_equal(SERVE(SH("echo $$ >server; " STAY "\0kiln_interpreter"), .restart = true),
+			    "done");
+	tell_terms((struct terms){ .pinned = true });
+	rig_run("kill -0 $(cat server) && echo $A", NO_STRINGS);
+	assert_stdout("template\n");
+	tell_terms((struct terms){ .layer_count = 1 });
+	rig_send(&(struct agent_msg){ .type = AGENT_THAW });
+	assert_string_equal(rig_finish(), "done");
+	rig_reconnect();
+	rig_run("while kill -0 $(cat server); do sleep 0.01; done; kill -0 $(cat other) && echo lives",
+		NO_STRINGS);
+	assert_stdout("lives\n");
+	assert_true(log_has("is stopped"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		TEST(interpreter_alone_is_stopped_for_a_confined_connection),
 		TEST(the_check_is_repeated_until_it_passes_and_the_service_outlives_runs),
 		TEST(one_that_exits_with_0_is_still_checked),
 		TEST(a_failure_quotes_the_last_output),
