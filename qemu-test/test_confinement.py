@@ -164,9 +164,13 @@ def test_a_volume_among_the_programs_stops_every_command(tenant):
 @pytest.mark.slow
 def test_git_python_and_node_work_under_rules_and_sudo_does_not(tenant):
     rules = ["git **", "sudo true", "python3 **", "node **"]
-    threads = "import subprocess, threading; threading.Thread(target=subprocess.run, args=['id']).start()"
+    threads = (
+        "import subprocess, threading; threading.Thread(target=subprocess.run, args=['id']).start()"
+    )
     with tenant.sandbox(template="base") as box:
-        box.output("git init -q repo; git -C repo -c user.name=a -c user.email=a commit -qm a --allow-empty")
+        box.output(
+            "git init -q repo; git -C repo -c user.name=a -c user.email=a commit -qm a --allow-empty"
+        )
         write(box, "~/evil", SCRIPT, mode=0o755).ok()
         write(box, "~/.gitconfig", "[alias]\nb = !echo planted\n").ok()
         poison = {"BASH_ENV": "/home/user/evil"}
@@ -183,5 +187,8 @@ def test_git_python_and_node_work_under_rules_and_sudo_does_not(tenant):
         assert "uid=1000" in box.exec(argv=["node", "-e", spawns])["stdout"]
         box.pause(memory=False)
         box.resume()
-        assert box.exec(argv=["python3", "-c", "import os; print(os.environ['LANG'])"])["stdout"] == "C.UTF-8\n"
+        assert (
+            box.exec(argv=["python3", "-c", "import os; print(os.environ['LANG'])"])["stdout"]
+            == "C.UTF-8\n"
+        )
         assert box.call("POST", "/exec", {"argv": ["./evil"]}).error == BY_POLICY

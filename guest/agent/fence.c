@@ -14,7 +14,7 @@
 
 #define FS(name) LANDLOCK_ACCESS_FS_##name
 #define READS (FS(READ_FILE) | FS(READ_DIR))
-#define WRITES                                                                            \
+#define WRITES                                                                             \
 	(FS(WRITE_FILE) | FS(TRUNCATE) | FS(REMOVE_DIR) | FS(REMOVE_FILE) | FS(MAKE_DIR) | \
 	 FS(MAKE_REG) | FS(MAKE_SOCK) | FS(MAKE_FIFO) | FS(MAKE_SYM) | FS(REFER))
 /* No path has these. */
@@ -105,7 +105,8 @@ static int add_pinning(struct fence *f, const struct context *c)
 
 	if (ruleset < 0)
 		return ruleset;
-	return allow_writes(&ruleset, "/dev/null") ?: pinning_each_writable(c, allow_writes, &ruleset);
+	return allow_writes(&ruleset, "/dev/null") ?:
+						     pinning_each_writable(c, allow_writes, &ruleset);
 }
 
 static int refuse(int code, struct error *err)

@@ -11,8 +11,8 @@
 
 /* A service that runs as root reads /root when it starts again. */
 static const char *const system_dirs[] = {
-	"/bin",	   "/boot", "/dev",  "/etc", "/lib",  "/lib32", "/lib64",
-	"/libx32", "/opt",  "/proc", "/root", "/run", "/sbin", "/sys",	"/usr",
+	"/bin", "/boot", "/dev",  "/etc", "/lib",  "/lib32", "/lib64", "/libx32",
+	"/opt", "/proc", "/root", "/run", "/sbin", "/sys",   "/usr",
 };
 
 /* Against the programs that others start, and the settings that they read from a home. */
@@ -28,7 +28,8 @@ static const char pins[] = "PAGER=cat\0"
 			   "NPM_CONFIG_USERCONFIG=/dev/null\0"
 			   "PIP_CONFIG_FILE=/dev/null\0"
 			   "PYTHONNOUSERSITE=1";
-static const char identity_names[] = "E2B_SANDBOX\0E2B_SANDBOX_ID\0E2B_TEMPLATE_ID\0KILN_SANDBOX_ID";
+static const char identity_names[] =
+	"E2B_SANDBOX\0E2B_SANDBOX_ID\0E2B_TEMPLATE_ID\0KILN_SANDBOX_ID";
 
 static struct span name_of(const char *variable)
 {

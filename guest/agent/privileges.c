@@ -16,23 +16,52 @@
 #define INSTRUCTIONS_MAX 256
 #define BIT(capability) (1U << CAP_##capability)
 /* Those that root needs for ordinary work on files, which Landlock bounds. */
-#define CAPABILITIES_KEPT                                                                      \
+#define CAPABILITIES_KEPT                                                                       \
 	(BIT(CHOWN) | BIT(DAC_OVERRIDE) | BIT(FOWNER) | BIT(KILL) | BIT(SETGID) | BIT(SETUID) | \
 	 BIT(NET_BIND_SERVICE))
 #define CALL(name) SCMP_SYS(name)
 
 static const int forbidden[] = {
 	/* Other processes. */
-	CALL(ptrace), CALL(process_vm_readv), CALL(process_vm_writev), CALL(pidfd_getfd),
+	CALL(ptrace),
+	CALL(process_vm_readv),
+	CALL(process_vm_writev),
+	CALL(pidfd_getfd),
 	/* Other views of the files. */
-	CALL(mount), CALL(umount2), CALL(pivot_root), CALL(chroot), CALL(fsopen), CALL(fsmount),
-	CALL(fspick), CALL(move_mount), CALL(open_tree), CALL(mount_setattr), CALL(unshare),
-	CALL(setns), CALL(open_by_handle_at), CALL(fanotify_init),
+	CALL(mount),
+	CALL(umount2),
+	CALL(pivot_root),
+	CALL(chroot),
+	CALL(fsopen),
+	CALL(fsmount),
+	CALL(fspick),
+	CALL(move_mount),
+	CALL(open_tree),
+	CALL(mount_setattr),
+	CALL(unshare),
+	CALL(setns),
+	CALL(open_by_handle_at),
+	CALL(fanotify_init),
 	/* The kernel and the machine. */
-	CALL(bpf), CALL(perf_event_open), CALL(userfaultfd), CALL(add_key), CALL(request_key),
-	CALL(keyctl), CALL(init_module), CALL(finit_module), CALL(delete_module), CALL(kexec_load),
-	CALL(kexec_file_load), CALL(reboot), CALL(swapon), CALL(swapoff), CALL(settimeofday),
-	CALL(clock_settime), CALL(iopl), CALL(ioperm), CALL(syslog),
+	CALL(bpf),
+	CALL(perf_event_open),
+	CALL(userfaultfd),
+	CALL(add_key),
+	CALL(request_key),
+	CALL(keyctl),
+	CALL(init_module),
+	CALL(finit_module),
+	CALL(delete_module),
+	CALL(kexec_load),
+	CALL(kexec_file_load),
+	CALL(reboot),
+	CALL(swapon),
+	CALL(swapoff),
+	CALL(settimeofday),
+	CALL(clock_settime),
+	CALL(iopl),
+	CALL(ioperm),
+	CALL(syslog),
 };
 
 /*
@@ -88,8 +117,9 @@ int privileges_prepare(struct error *err)
 
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 	size_t bytes = sizeof(instructions);
-	int r = !filter ? -ENOMEM :
-			  add_rules(filter) ?: seccomp_export_bpf_mem(filter, instructions, &bytes);
+	int r = !filter		  ? -ENOMEM :
+		add_rules(filter) ?:
+				    seccomp_export_bpf_mem(filter, instructions, &bytes);
 
 	seccomp_release(filter);
 	if (r < 0)
@@ -116,5 +146,6 @@ static int shed_capabilities(void)
 
 int privileges_shed(void)
 {
-	return shed_capabilities() ?: (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+	return shed_capabilities() ?:
+				     (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }

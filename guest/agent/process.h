@@ -33,7 +33,7 @@ struct process {
 	bool service;	      /* a template's: no client finds it, and its rings keep the latest */
 	bool terminal, killed;
 	uint32_t feed_kind; /* as in lib/policy/terms.h */
-	bool held_back; /* by a reader, since the children's moment began */
+	bool held_back;	    /* by a reader, since the children's moment began */
 	uint64_t bytes_at_exit;
 	struct process_end end;
 	struct cgroup cgroup;

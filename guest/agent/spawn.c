@@ -207,7 +207,8 @@ static int keep_terms(struct child *child, struct fence *fence, char program[PAT
 
 	if (r == 0 && fence->count > 0)
 		r = privileges_prepare(err);
-	if (r < 0 || !context_is_pinned(c) || (r = pinning_find(c, child->argv[0], program, err)) < 0)
+	if (r < 0 || !context_is_pinned(c) ||
+	    (r = pinning_find(c, child->argv[0], program, err)) < 0)
 		return r;
 	child->program = program;
 	if (program[0])

@@ -64,9 +64,9 @@ static int unwrap(const char *shell, const char *text, struct buf *store)
 	bool script = r == -EINVAL;
 
 	if (script)
-		r = buf_put_string(&words, shell) ?:
-		    buf_put_string(&words, "-c")  ?:
-						    buf_put_string(&words, text);
+		r = buf_put_string(&words, shell)	 ?:
+			    buf_put_string(&words, "-c") ?:
+							   buf_put_string(&words, text);
 	if (r < 0)
 		return r;
 

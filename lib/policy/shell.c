@@ -59,8 +59,8 @@ static int take_quoted(struct cursor *c, uint8_t quote, struct buf *words)
 	int r = 0;
 
 	for (uint8_t byte; r == 0 && (byte = next(c)) != quote;) {
-		if (!byte || (quote == '"' && (is_among(byte, "$`") ||
-					       (byte == '\\' && peek(c) == '\n'))))
+		if (!byte ||
+		    (quote == '"' && (is_among(byte, "$`") || (byte == '\\' && peek(c) == '\n'))))
 			return -EINVAL;
 		if (quote == '"' && byte == '\\' && is_among(peek(c), ESCAPED_IN_QUOTES))
 			byte = next(c);

@@ -26,10 +26,10 @@ struct terms {
 	bool pinned; /* some level has `commands` */
 	bool approved;
 	/* These three are strings, and count only if it is pinned. */
-	struct span argv;      /* unless empty, what runs in place of the request's */
-	struct span passed;    /* the names of the caller's variables that it gets */
-	struct span variables; /* the node's own, NAME=value */
-	uint32_t feeds;	       /* which commands may get input */
+	struct span argv;		   /* unless empty, what runs in place of the request's */
+	struct span passed;		   /* the names of the caller's variables that it gets */
+	struct span variables;		   /* the node's own, NAME=value */
+	uint32_t feeds;			   /* which commands may get input */
 	char feeds_rule[RULING_RULE_SIZE]; /* why the others may not */
 	uint32_t layer_count;
 	struct terms_layer layers[TERMS_LAYERS_MAX];

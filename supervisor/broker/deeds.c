@@ -87,14 +87,10 @@ static struct ruling judge(const struct authority *a, const struct deed *deed, u
 static bool refuse_deed(struct refusal *obstacle, const struct deed *deed, const char *rule)
 {
 	static const char *const subjects[DEED_KINDS] = {
-		[DEED_COMMAND] = "this command",
-		[DEED_SCRIPT] = "this shell script",
-		[DEED_CODE] = "this code",
-		[DEED_TERMINAL] = "a terminal",
-		[DEED_INPUT] = "input to a command",
-		[DEED_PORT] = "a connection to this port",
-		[DEED_READ] = "reading this path",
-		[DEED_WRITE] = "writing this path",
+		[DEED_COMMAND] = "this command",     [DEED_SCRIPT] = "this shell script",
+		[DEED_CODE] = "this code",	     [DEED_TERMINAL] = "a terminal",
+		[DEED_INPUT] = "input to a command", [DEED_PORT] = "a connection to this port",
+		[DEED_READ] = "reading this path",   [DEED_WRITE] = "writing this path",
 		[DEED_CONNECT] = "this connection",
 	};
 
@@ -261,8 +257,9 @@ static bool may_stay_open(const struct authority *a, const struct review_request
 	struct ruling why;
 
 	if (r->feeds & ~terms_feeds(a, &why))
-		return refuse_by_rule(obstacle, REFUSED_BY_POLICY, why.rule,
-				      "the rules for commands have changed, so it gets no more input");
+		return refuse_by_rule(
+			obstacle, REFUSED_BY_POLICY, why.rule,
+			"the rules for commands have changed, so it gets no more input");
 	if (!r->port && r->deed.len == 0)
 		return true;
 

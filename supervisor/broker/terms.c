@@ -7,12 +7,13 @@
  * A caller chooses the variable for a secret's placeholder. As BASH_ENV or PYTHONPATH, that would name a
  * file which the caller can write.
  */
-static const char *const inert_names[] = { "*KEY",	"*KEY_ID",   "*TOKEN", "*SECRET",
-					   "*PASSWORD", "AWS_*REGION", "E2B_*",  "KILN_URL" };
+static const char *const inert_names[] = { "*KEY",	"*KEY_ID",     "*TOKEN", "*SECRET",
+					   "*PASSWORD", "AWS_*REGION", "E2B_*",	 "KILN_URL" };
 
 uint32_t terms_feeds(const struct authority *a, struct ruling *why)
 {
-	static const struct deed input = { .kind = DEED_INPUT }, terminal = { .kind = DEED_TERMINAL };
+	static const struct deed input = { .kind = DEED_INPUT },
+				 terminal = { .kind = DEED_TERMINAL };
 
 	if (!policy_has_commands(a)) {
 		*why = (struct ruling){ VERDICT_ALLOW, "" };
@@ -54,8 +55,8 @@ static int add_layer(void *arg, const struct span paths[ACCESSES])
 	int r = buf_reserve(&d->paths, d->paths.max - d->paths.len);
 
 	for (int access = 0; r == 0 && access < ACCESSES; access++) {
-		t->layers[t->layer_count].paths[access] =
-			span_of(d->paths.data + d->paths.len, paths[access].len);
+		t->layers[t->layer_count].paths[access] = span_of(d->paths.data + d->paths.len,
+								  paths[access].len);
 		r = buf_put(&d->paths, paths[access].data, paths[access].len);
 	}
 	t->layer_count++;
@@ -88,7 +89,8 @@ static int put_inert(struct span variables, struct buf *out)
 static int encode(const struct authority *a, const struct deed *deed, struct span variables,
 		  struct terms *t, struct buf *out)
 {
-	cleanup_buf struct buf passed = BUF_INIT(TERMS_BYTES_MAX), inert = BUF_INIT(TERMS_BYTES_MAX);
+	cleanup_buf struct buf passed = BUF_INIT(TERMS_BYTES_MAX),
+			       inert = BUF_INIT(TERMS_BYTES_MAX);
 	struct ruling why;
 	int r = 0;
 

@@ -212,7 +212,8 @@ static bool describe_cell(struct deed *deed, struct span body, struct buf *words
 	if (context && context[0])
 		snprintf(name, sizeof(name), "context %.100s", context);
 	else
-		snprintf(name, sizeof(name), "%.100s", language && language[0] ? language : "python");
+		snprintf(name, sizeof(name), "%.100s",
+			 language && language[0] ? language : "python");
 	put_word(deed, words, span_text(name));
 	put_word(deed, words, json_span(code));
 	deed->env = buf_span(env);

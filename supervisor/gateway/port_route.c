@@ -18,7 +18,7 @@ struct port_call {
 	bool forward; /* there is no HTTP to the server at all */
 	bool connected, upgraded;
 	bool client_ended, server_ended; /* once it is upgraded */
-	bool gathering; /* the body of a cell, which is judged whole */
+	bool gathering;			 /* the body of a cell, which is judged whole */
 	struct buf cell;
 	struct span path;
 	struct proxy_reply reply;
@@ -125,8 +125,7 @@ static void send_request(struct call *c, const struct broker_msg *answer, struct
 {
 	struct port_call *p = (struct port_call *)c;
 	struct buf *head = scratch();
-	int r = proxy_put_request(head, c->visit.request, p->path, c->use.port,
-				  answer->sandbox.host_mask) ?:
+	int r = proxy_put_request(head, c->visit.request, p->path, c->use.port, answer->sandbox.host_mask) ?:
 			buf_put(head, p->cell.data, p->cell.len);
 
 	(void)fds;

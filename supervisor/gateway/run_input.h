@@ -5,7 +5,7 @@
 
 struct run_input {
 	bool by_lines;
-	bool ready; /* the request is whole and valid */
+	bool ready;    /* the request is whole and valid */
 	bool streamed; /* a later line has brought input, which the deed does not have */
 	struct run_request request;
 	struct buf text;   /* of the document that is not whole yet */

@@ -217,8 +217,8 @@ static void interpreter_alone_is_stopped_for_a_confined_connection(void **state)
 {
 	(void)state;
 	assert_string_equal(SERVE(SH("echo $$ >other; " STAY)), "done");
-	assert_string_equal(SERVE(SH("echo $$ >server; " STAY "\0kiln_interpreter"), .restart = true),
-			    "done");
+	assert_string_equal(
+		SERVE(SH("echo $$ >server; " STAY "\0kiln_interpreter"), .restart = true), "done");
 	tell_terms((struct terms){ .pinned = true });
 	rig_run("kill -0 $(cat server) && echo $A", NO_STRINGS);
 	assert_stdout("template\n");

@@ -177,8 +177,8 @@ static void pinned_program_must_be_the_images(void **state)
 
 static void system_is_where_programs_load_from(void **state)
 {
-	static const char *const system[] = { "/",	   "/etc",	"/usr/lib/x", "/opt/x",
-					      "/nix/lib/x", "/nix",	"/lib64", "/root/.local" };
+	static const char *const system[] = { "/",	    "/etc", "/usr/lib/x", "/opt/x",
+					      "/nix/lib/x", "/nix", "/lib64",	  "/root/.local" };
 	static const char *const other[] = { "/home/user/bin", "/opt/app/x", "/usr/src/x",
 					     "/project",       "/tmp",	     "/etcetera" };
 	struct charter charter = { .home = "/home/user",

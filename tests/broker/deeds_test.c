@@ -115,7 +115,8 @@ static void terms_come_only_with_rules_and_name_what_was_judged(void **state)
 	struct terms terms = expect_terms(ask_exec(box.id, COMMAND("ls")));
 
 	assert_true(terms.pinned && !terms.approved && terms.feeds == 0);
-	assert_true(span_equal(terms.argv, STRINGS("ls")) && span_equal(terms.passed, STRINGS("CI")));
+	assert_true(span_equal(terms.argv, STRINGS("ls")) &&
+		    span_equal(terms.passed, STRINGS("CI")));
 	assert_int_equal(terms.layer_count, 2);
 	assert_true(span_equal(terms.layers[0].paths[MAY_EXECUTE], STRINGS("/bin")));
 	assert_contains(logbook_last("rule"), "commands.allow");

@@ -7,7 +7,7 @@
 #include "supervisor/gateway/run_input.h"
 #include "tests/gateway/port_play.h"
 
-#define STREAMED_EXEC                                                                      \
+#define STREAMED_EXEC                                                                     \
 	"POST /v1/sandboxes/dev1/exec HTTP/1.1\r\nContent-Type: application/x-ndjson\r\n" \
 	"Transfer-Encoding: chunked\r\n\r\n"
 
@@ -47,8 +47,8 @@ static void deed_has_all_that_a_request_brings(void **state)
 					     "'stdin':'y'}")),
 			"{'kind':'command','argv':['cat','a'],'user':'root','cwd':'/w',"
 			"'env':['A=b'],'files':['a'],'collect':['*.o'],'stdin':true}");
-		assert_null(json_object_get(deed_of(kind, quoted("{'argv':['a'],'files':{'a':'x'}}")),
-					    "stdin"));
+		assert_null(json_object_get(
+			deed_of(kind, quoted("{'argv':['a'],'files':{'a':'x'}}")), "stdin"));
 		assert_members(deed_of(kind, quoted("{'code':'1','language':'python'}")),
 			       "{'kind':'code','language':'python','code':'1'}");
 		assert_members(deed_of(kind, quoted("{'code':'1\\u0000;2','language':'sh'}")),
@@ -82,15 +82,16 @@ static void contents_tell_files_and_input_apart(void **state)
 	put_text(&large, "{\"argv\":[\"a\"],\"stdin\":\"");
 	put_repeated(&large, "x", DEED_HASHED_MAX);
 	buf_put_string(&large, "\"}");
-	strcpy(first, json_string_value(json_object_get(deed_of(RUN_ONCE, (char *)large.data),
-							"contents")));
+	strcpy(first, json_string_value(
+			      json_object_get(deed_of(RUN_ONCE, (char *)large.data), "contents")));
 	assert_string_not_equal(first, json_string_value(json_object_get(
 					       deed_of(RUN_ONCE, (char *)large.data), "contents")));
 }
 
 static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
 {
-	static const char body[] = "{\"code\":\"1+1\",\"language\":null,\"env_vars\":{\"A\":\"b\"}}";
+	static const char body[] =
+		"{\"code\":\"1+1\",\"language\":null,\"env_vars\":{\"A\":\"b\"}}";
 	cleanup_buf struct buf deed = BUF_INIT(0);
 	cleanup_client struct client c = { 0 };
 	cleanup_sandbox struct sandbox s = { 0 };
@@ -100,9 +101,10 @@ static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
 	(void)state;
 	rig_start();
 	client_open(&c, NULL);
-	snprintf(head, sizeof(head),
-		 "POST /v1/sandboxes/dev1/ports/49999/execute HTTP/1.1\r\nContent-Length: %zu\r\n\r\n",
-		 strlen(body));
+	snprintf(
+		head, sizeof(head),
+		"POST /v1/sandboxes/dev1/ports/49999/execute HTTP/1.1\r\nContent-Length: %zu\r\n\r\n",
+		strlen(body));
 	client_send(&c, head);
 	client_send(&c, body);
 	assert_members(shown(broker_allow(&s)->deed),
@@ -116,7 +118,8 @@ static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
 	/* Another parser would take the second. */
 	deed_of_cell("POST", span_text("/execute"), span_text("{\"code\":\"a\",\"code\":\"b\"}"),
 		     &deed, &problem);
-	assert_contains(json_string_value(json_object_get(shown(buf_span(&deed)), "code")), "\"b\"");
+	assert_contains(json_string_value(json_object_get(shown(buf_span(&deed)), "code")),
+			"\"b\"");
 }
 
 static void allow_on(const struct terms *terms, struct sandbox *s)

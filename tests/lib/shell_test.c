@@ -40,12 +40,12 @@ static void plain_commands_become_their_words(void **state)
 static void all_else_is_a_script(void **state)
 {
 	static const char *const scripts[] = {
-		"",	    " ",	"a; b",	   "a && b",	 "a | b",     "a &",	  "a\nb",
-		"a >b",	    "a <b",	"a $b",	   "a \"$b\"",	 "a `b`",     "a \"`b`\"", "(a)",
-		"a *",	    "a ?",	"a [b]",   "a {b,c}",	 "a ~",	      "a b=~",	  "a #b",
-		"a 'b",	    "a \"b",	"a \\",	   "a \\\nb",	 "a\r",	      "A=b c",	  "cd /",
-		". ./a",    "eval a",	"exec a",  "command a",	 "time a",    "! a",	  "'' a",
-		"export A", "source a", "%1",	   "a \"\\\nb\"", "a $'\\x3b'",
+		"",	    " ",	"a; b",	  "a && b",	 "a | b",      "a &",	    "a\nb",
+		"a >b",	    "a <b",	"a $b",	  "a \"$b\"",	 "a `b`",      "a \"`b`\"", "(a)",
+		"a *",	    "a ?",	"a [b]",  "a {b,c}",	 "a ~",	       "a b=~",	    "a #b",
+		"a 'b",	    "a \"b",	"a \\",	  "a \\\nb",	 "a\r",	       "A=b c",	    "cd /",
+		". ./a",    "eval a",	"exec a", "command a",	 "time a",     "! a",	    "'' a",
+		"export A", "source a", "%1",	  "a \"\\\nb\"", "a $'\\x3b'",
 	};
 	cleanup_buf struct buf words = BUF_INIT(KIB);
 
