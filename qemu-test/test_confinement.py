@@ -111,6 +111,7 @@ def test_strict_confines_root_and_the_file_api(tenant):
         assert write(box, "~/notes/two.txt").status == 403
 
 
+@pytest.mark.slow
 def test_a_new_policy_cuts_off_the_shells_that_were_open(tenant, client):
     with tenant.sandbox() as box, tenant.client() as typing:
         terminal = exec_stream(typing, box, argv=["sh"], terminal=TERMINAL)
@@ -127,6 +128,7 @@ def test_a_new_policy_cuts_off_the_shells_that_were_open(tenant, client):
         assert "terminals" in record["rule"]
 
 
+@pytest.mark.slow
 def test_an_approved_command_gets_only_the_input_that_was_shown(tenant):
     policy = {"commands": {"ask": ["cat"], "stdin": "allow"}}
     with (

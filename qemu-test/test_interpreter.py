@@ -15,6 +15,7 @@ from PIL import Image
 from harness.base import BOOT_DEADLINE_S, DEADLINE_S
 from harness.interpreter import TEMPLATE
 from harness.node import BUILD, Node
+from harness.sandbox import call
 from harness.sdk import LIFE_S, fetch, pointed_at
 from harness.templates import FOR_ADDING, add_template
 
@@ -223,3 +224,19 @@ def test_kiln_run_saves_the_results(lab, node, tmp_path):
     assert Image.open(out / "1.png").width > 100
     chart = json.loads((out / "1.chart.json").read_text())
     assert chart["elements"][0]["points"] == [[0, 0.1], [1, 2]]
+
+
+def test_cells_obey_rules_and_a_confined_command_finds_no_interpreter(node):
+    health = ["curl", "-fsS", "--noproxy", "*", "http://127.0.0.1:49999/health"]
+    with Sandbox.create(timeout=LIFE_S) as sandbox, node.client() as client:
+        path = f"/v1/sandboxes/{sandbox.sandbox_id}"
+        call(client, "PUT", f"{path}/policy", {"commands": {"code": "allow", "allow": ["curl **"]}})
+        assert sandbox.run_code("1 + 1").text == "2"
+        assert call(client, "POST", f"{path}/exec", {"argv": health}).ok()["exit_code"] == 0
+
+        call(client, "PUT", f"{path}/policy", {"preset": "strict"})
+        with pytest.raises(Exception, match="cannot confine the interpreter's cells"):
+            sandbox.run_code("1 + 1")
+        assert call(client, "POST", f"{path}/exec", {"argv": health}).ok()["exit_code"] != 0
+        code = {"code": "open('/srv/a', 'w')", "language": "python", "user": "root", "cwd": "/tmp"}
+        assert "PermissionError" in call(client, "POST", f"{path}/exec", code).ok()["stderr"]

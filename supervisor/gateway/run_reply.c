@@ -53,6 +53,7 @@ void run_reply_init(struct run_reply *r, const struct run_request *request,
 		.base64 = request->base64,
 		.collects = request->collects,
 		.background = request->background,
+		.has_terms = grant->terms.len > 0,
 		.start = once ? grant->grant.start : START_WARM,
 		.unparsed = BUF_INIT(UNPARSED_MAX),
 		.path = BUF_INIT(PATH_MAX),
@@ -384,6 +385,8 @@ static int take_process_news(struct run_reply *r, struct span bytes, struct prob
 /* A run's sandbox holds only what the request brought, so all but a failing disk is its fault. */
 static enum problem_code code_of(const struct run_reply *r, enum agent_cause cause)
 {
+	if (r->has_terms && cause == CAUSE_DENIED)
+		return PROBLEM_DENIED;
 	if (r->kind == RUN_ONCE && cause != CAUSE_BROKEN && cause != CAUSE_DAMAGED)
 		return PROBLEM_INVALID_REQUEST;
 	return problem_of_cause(cause);

@@ -31,6 +31,7 @@ struct run_reply {
 	enum run_phase phase;
 	enum run_kind kind;
 	bool by_lines, base64, collects, background;
+	bool has_terms;
 	bool begun; /* the reply has its first members */
 	char sandbox[SANDBOX_ID_SIZE], template[TEMPLATE_NAME_SIZE];
 	enum sandbox_start start;
