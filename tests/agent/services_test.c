@@ -216,6 +216,7 @@ static void tell_terms(struct terms terms)
 static void interpreter_alone_is_stopped_for_a_confined_connection(void **state)
 {
 	(void)state;
+	journal_open();
 	assert_string_equal(SERVE(SH("echo $$ >other; " STAY)), "done");
 	assert_string_equal(
 		SERVE(SH("echo $$ >server; " STAY "\0kiln_interpreter"), .restart = true), "done");
