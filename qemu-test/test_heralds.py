@@ -1,4 +1,4 @@
-"""Syslog and the webhook, with their own seccomp filter, on a log that the test writes. Nothing boots."""
+"""Syslog and the webhook, under their seccomp filter, on a made-up log. Nothing boots."""
 
 import json
 import ssl

@@ -102,7 +102,7 @@ static uint64_t first_place(int dir)
 static int start(struct round *r, struct error *err)
 {
 	static struct buf bytes = { .max = HERALD_ORDER_MAX };
-	struct span roots;
+	struct span roots = span_of(NULL, 0);
 	int result = sealed_read(HERALD_FD_ORDER, &bytes) ?:
 			     wire_decode(herald_order_fields, &r->order, buf_span(&bytes));
 
