@@ -194,6 +194,8 @@ def test_e2bs_python_sdk_works_inside_with_no_settings(tenant):
     with tenant.sandbox(template="base", policy=TWO, timeout_ms=900_000) as parent:
         assert parent.call("PUT", "/files", sdk_archive(), path="sdk.tar").status < 300
         parent.output("tar -xf sdk.tar", timeout_ms=300_000)
+        # Python compiles all of it first, which is slow under emulation.
+        parent.client.socket.settimeout(630)
         result = parent.exec(language="python", code=SDK_SCRIPT, timeout_ms=600_000)
     assert result["stdout"] == "from the parent\nTrue\nTrue False\nhello\n", result["stderr"]
 
