@@ -5,7 +5,7 @@
 
 #include "lib/error.h"
 
-#define OPTION_OWN_POLICY 1536
+#define OPTION_OWN_POLICY 1792
 // clang-format off
 #define OWN_POLICY_OPTION { "policy", required_argument, NULL, OPTION_OWN_POLICY }
 // clang-format on
