@@ -518,7 +518,7 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 	struct request request = request_of(b, m, m->run.template);
 	enum clearance clearance = CLEARANCE_REFUSED;
 	enum search found = SEARCH_REFUSED;
-	struct template_status t;
+	struct template_status t = { .cpus = 0 };
 	struct refusal obstacle;
 
 	memcpy(request.command, m->run.command, sizeof(request.command));
@@ -543,7 +543,7 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->order.template);
 	enum search found = SEARCH_REFUSED;
-	struct template_status t;
+	struct template_status t = { .cpus = 0 };
 	struct refusal obstacle;
 	struct operation refused = { .kind = OPERATION_CREATE,
 				     .peer = &m->peer,

@@ -63,17 +63,17 @@ struct standing *standing_hold(struct standing *s)
 	return s;
 }
 
-void standing_drop(struct standing **held)
+void standing_drop(struct standing **s)
 {
-	for (struct standing *s = *held, *parent; s && --s->holders == 0; s = parent) {
-		parent = s->parent;
-		list_remove(&s->node);
-		buf_done(&s->levels);
-		wish_drop(&s->wish);
-		standing_set_mounts(s, &no_mounts);
-		free(s);
+	for (struct standing *at = *s, *parent; at && --at->holders == 0; at = parent) {
+		parent = at->parent;
+		list_remove(&at->node);
+		buf_done(&at->levels);
+		wish_drop(&at->wish);
+		standing_set_mounts(at, &no_mounts);
+		free(at);
 	}
-	*held = NULL;
+	*s = NULL;
 }
 
 void standing_set_wish(struct standing *s, struct wish *wish)
