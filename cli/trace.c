@@ -100,6 +100,7 @@ int trace_add(struct trace *t, json_t *record, struct error *err)
 	if (!json_is_object(record))
 		return fail(err, -EBADMSG, "the node sent a record that is no object");
 	json_object_del(record, "events");
+	json_object_del(record, "result");
 	if (asked)
 		return json_object_set(asked, "result", record) < 0 ? no_memory(err) : 0;
 	if (json_array_append(json_object_get(place(t, record), "events"), record) < 0 ||

@@ -113,15 +113,8 @@ static struct tenant_outputs *find_or_add(struct output_store *s, const char *te
 	return t;
 }
 
-static void stop_writing(struct output_store *s)
+static void forget(struct tenant_outputs *t)
 {
-	close_fd(&s->fd);
-	s->writer = NULL;
-}
-
-static void forget(struct output_store *s, struct tenant_outputs *t)
-{
-	stop_writing(s);
 	for (int age = 0; age < AGES; age++)
 		buf_done(&t->files[age].rows);
 	list_remove(&t->node);
@@ -156,8 +149,7 @@ int output_store_open(struct output_store *s, int dir)
 {
 	*s = (struct output_store){ .dir = dir,
 				    .file_bytes_max = OUTPUT_FILE_BYTES,
-				    .node_bytes_max = OUTPUT_NODE_BYTES,
-				    .fd = -1 };
+				    .node_bytes_max = OUTPUT_NODE_BYTES };
 	list_init(&s->tenants);
 	if (dir < 0)
 		return 0;
@@ -178,7 +170,7 @@ int output_store_open(struct output_store *s, int dir)
 void output_store_close(struct output_store *s)
 {
 	list_for_each(struct tenant_outputs, t, &s->tenants)
-		forget(s, t);
+		forget(t);
 }
 
 /* What follows the last whole output, as after a power cut, is written over by the next. */
@@ -205,38 +197,27 @@ static int list_rows(struct output_file *f, int fd)
 	return 0;
 }
 
-static int start_writing(struct output_store *s, struct tenant_outputs *t)
+/* Returns a descriptor that the caller owns, or a negative errno. */
+static int open_newer(const struct output_store *s, struct tenant_outputs *t)
 {
-	struct output_file *f = &t->files[NEWER];
-	bool was_listed = f->is_listed;
+	cleanup_close int fd = openat(s->dir, name_of(t, NEWER).text, O_RDWR | O_CREAT | O_CLOEXEC,
+				      0600);
 
-	if (s->writer == t)
-		return 0;
-	stop_writing(s);
-	s->fd = openat(s->dir, name_of(t, NEWER).text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-
-	int r = s->fd < 0 ? -errno : list_rows(f, s->fd);
-
-	if (r == 0 && !was_listed && ftruncate(s->fd, (off_t)f->bytes) < 0)
-		r = -errno;
-	s->writer = r == 0 ? t : NULL;
-	return r;
+	return fd < 0 ? -errno : list_rows(&t->files[NEWER], fd) ?: take_fd(&fd);
 }
 
-static int rotate(struct output_store *s, struct tenant_outputs *t)
+static int rotate(const struct output_store *s, struct tenant_outputs *t)
 {
 	if (renameat(s->dir, name_of(t, NEWER).text, s->dir, name_of(t, OLDER).text) < 0)
 		return -errno;
 	buf_done(&t->files[OLDER].rows);
 	t->files[OLDER] = t->files[NEWER];
 	t->files[NEWER] = no_file;
-	stop_writing(s);
-	return start_writing(s, t);
+	return 0;
 }
 
 static int remove_file(struct output_store *s, struct tenant_outputs *t, enum age age)
 {
-	stop_writing(s);
 	if (unlinkat(s->dir, name_of(t, age).text, 0) < 0 && errno != ENOENT)
 		return -errno;
 	buf_done(&t->files[age].rows);
@@ -249,7 +230,7 @@ static int remove_tenant(struct output_store *s, struct tenant_outputs *t)
 	int r = remove_file(s, t, OLDER) ?: remove_file(s, t, NEWER);
 
 	if (r == 0)
-		forget(s, t);
+		forget(t);
 	return r;
 }
 
@@ -279,14 +260,17 @@ static int append(struct output_store *s, struct tenant_outputs *t, struct head 
 		  struct span bytes)
 {
 	struct output_file *f = &t->files[NEWER];
-	int r = start_writing(s, t);
+	cleanup_close int fd = open_newer(s, t);
 
-	if (r == 0 && (f->bytes + bytes.len > s->file_bytes_max || f->rows.len == f->rows.max))
-		r = rotate(s, t);
-	r = r ?: pwrite_all(s->fd, bytes.data, bytes.len, (off_t)f->bytes);
-	r = r	  ?:
-		    buf_put(&f->rows, &(struct row){ head, f->bytes + HEAD_BYTES },
-			    sizeof(struct row));
+	if (fd >= 0 && (f->bytes + bytes.len > s->file_bytes_max || f->rows.len == f->rows.max)) {
+		close_fd(&fd);
+		fd = rotate(s, t) ?: open_newer(s, t);
+	}
+
+	const struct row row = { head, f->bytes + HEAD_BYTES };
+	int r = fd < 0 ? fd : pwrite_all(fd, bytes.data, bytes.len, (off_t)f->bytes);
+
+	r = r ?: buf_put(&f->rows, &row, sizeof(row));
 	if (r == 0)
 		f->bytes += bytes.len;
 	return r;

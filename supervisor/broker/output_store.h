@@ -26,8 +26,6 @@ struct output_store {
 	int dir; /* borrowed; with -1, nothing is kept */
 	uint64_t file_bytes_max, node_bytes_max;
 	struct list tenants;
-	struct tenant_outputs *writer; /* the last, whose newer file is open as the next */
-	int fd;
 };
 
 /* Returns 0 or a negative errno. In either case it can be used. */

@@ -193,6 +193,59 @@ static void flood_of_refusals_takes_little_of_the_log(void **state)
 	denials_done(&news);
 }
 
+static void *follow(void *host)
+{
+	return journal_follow(*(int *)host) == 0 ? host : NULL;
+}
+
+/* Reads up to the entry with that text. Returns the bytes that came. */
+static size_t await_entry(int fd, const char *text)
+{
+	size_t bytes = 0;
+	struct report_msg m;
+
+	for (int n;; bytes += n) {
+		while (take(&m))
+			if (span_equal(m.entry.text, span_text(text)))
+				return bytes;
+		assert_int_equal(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 20000), 1);
+		assert_true((n = buf_read(&frames, fd, 64 * KIB)) > 0);
+	}
+}
+
+static void a_follower_gets_the_newest_and_holds_up_no_command(void **state)
+{
+	static const uint8_t flood[16 * LOG_BYTES_MAX];
+	pthread_t first, second;
+	int old[2], ends[2];
+	void *result;
+
+	(void)state;
+	last_seq();
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, old), 0);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	journal_say(LOG_EVENT, 0, "before");
+	pthread_create(&first, NULL, follow, &old[1]);
+	await_entry(old[0], "before");
+	pthread_create(&second, NULL, follow, &ends[1]);
+	assert_true(pthread_join(first, &result) == 0 && result);
+	assert_true(await_entry(ends[0], "before") <= LOG_KEPT_BYTES);
+
+	journal_say(LOG_EVENT, 0, "pushed");
+	journal_push();
+	assert_int_equal(poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, 0), 1);
+	await_entry(ends[0], "pushed");
+	journal_add(LOG_STDOUT, 7, span_of(flood, sizeof(flood)));
+	journal_say(LOG_EVENT, 0, "last");
+	assert_true(await_entry(ends[0], "last") < 4 * LOG_KEPT_BYTES);
+	close(ends[0]);
+	assert_true(pthread_join(second, &result) == 0 && result);
+	journal_push();
+	close(ends[1]);
+	close(old[0]);
+	close(old[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -203,6 +256,7 @@ int main(void)
 		cmocka_unit_test(the_smallest_entries_fit_in_one_reply),
 		cmocka_unit_test(there_is_always_a_sample_of_this_moment),
 		cmocka_unit_test(flood_of_refusals_takes_little_of_the_log),
+		cmocka_unit_test(a_follower_gets_the_newest_and_holds_up_no_command),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

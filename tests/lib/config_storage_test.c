@@ -41,6 +41,10 @@ static void rules_are_read_as_people_write_them(void **state)
 	assert_int_equal(rules->quotas[1].bytes, 0);
 	assert_int_equal(parse("storage: {retention: 10min}"), 0);
 	assert_int_equal(rules->retention_ms, 600000);
+	assert_int_equal(rules->audit_bytes, 0);
+	assert_int_equal(parse("storage: {audit_log: 2G}"), 0);
+	assert_int_equal(rules->audit_bytes, 2 * GIB);
+	assert_int_equal(parse("storage: {audit_log: 1M}"), -EINVAL);
 }
 
 static void mistakes_are_named(void **state)
