@@ -30,8 +30,8 @@ static inline void bind_tenant(const char *text)
 	struct error err;
 
 	broker.policies = broker.policies ?: policies_open(-1);
-	assert_int_equal(policies_put(broker.policies, "acme", compiled(text), span_text(text), &err),
-			 0);
+	assert_int_equal(
+		policies_put(broker.policies, "acme", compiled(text), span_text(text), &err), 0);
 }
 
 static inline uint64_t ask_body(enum broker_msg_type type, wire_fn *fields, const void *question)

@@ -68,19 +68,36 @@ static void each_role_may_do_only_its_own(void **state)
 		{ "ockg", { .kind = OPERATION_CREATE } },
 		{ "ockg", { .kind = OPERATION_LIST } },
 		{ "ockg", { OPERATION_USE, .use = &(struct sandbox_use){ .action = USE_EXEC } } },
-		{ "oc", { OPERATION_SECRET, .secret = &(struct secret_request){ .action = SECRET_LIST } } },
-		{ "ock", { OPERATION_STORAGE, .storage = &(struct storage_request){ .action = STORAGE_FORK } } },
-		{ "oc", { OPERATION_STORAGE, .storage = &(struct storage_request){ .action = STORAGE_EXPORT } } },
-		{ "oc", { OPERATION_STORAGE, .storage = &(struct storage_request){ .action = STORAGE_IMPORT } } },
-		{ "oc", { OPERATION_STORAGE, .storage = &(struct storage_request){ .action = STORAGE_ERASE } } },
-		{ "ock", { OPERATION_TEMPLATE, .library = &(struct template_request){ .action = TEMPLATE_LIST } } },
-		{ "oc", { OPERATION_TEMPLATE, .library = &(struct template_request){ .action = TEMPLATE_BUILD_NEW } } },
-		{ "oc", { OPERATION_TEMPLATE, .library = &(struct template_request){ .action = TEMPLATE_REMOVE } } },
+		{ "oc",
+		  { OPERATION_SECRET,
+		    .secret = &(struct secret_request){ .action = SECRET_LIST } } },
+		{ "ock",
+		  { OPERATION_STORAGE,
+		    .storage = &(struct storage_request){ .action = STORAGE_FORK } } },
+		{ "oc",
+		  { OPERATION_STORAGE,
+		    .storage = &(struct storage_request){ .action = STORAGE_EXPORT } } },
+		{ "oc",
+		  { OPERATION_STORAGE,
+		    .storage = &(struct storage_request){ .action = STORAGE_IMPORT } } },
+		{ "oc",
+		  { OPERATION_STORAGE,
+		    .storage = &(struct storage_request){ .action = STORAGE_ERASE } } },
+		{ "ock",
+		  { OPERATION_TEMPLATE,
+		    .library = &(struct template_request){ .action = TEMPLATE_LIST } } },
+		{ "oc",
+		  { OPERATION_TEMPLATE,
+		    .library = &(struct template_request){ .action = TEMPLATE_BUILD_NEW } } },
+		{ "oc",
+		  { OPERATION_TEMPLATE,
+		    .library = &(struct template_request){ .action = TEMPLATE_REMOVE } } },
 		{ "op", { OPERATION_NAMED, .traits = &answering } },
 		{ "ou", { OPERATION_NAMED, .traits = &reading } },
 	};
 	/* The key is shown with an operator's certificate, which lends it nothing. */
-	static const char *const roles[] = { "operator", "client", "operator", "", "Approver", "auditor" };
+	static const char *const roles[] = { "operator", "client",   "operator",
+					     "",	 "Approver", "auditor" };
 	const struct minted key = mint("", 0);
 
 	(void)state;
@@ -242,7 +259,9 @@ static void revoking_the_minters_certificate_or_erasing_the_tenant_revokes_its_k
 	assert_state(doomed.id, "gone");
 	assert_true(!is_known(&first) && is_known(&second));
 	expect_with(BROKER_STORED,
-		    played(ask_storage("", (struct storage_request){ STORAGE_ERASE, .tenant = "acme" })), 0);
+		    played(ask_storage("", (struct storage_request){ STORAGE_ERASE,
+								     .tenant = "acme" })),
+		    0);
 	assert_false(is_known(&second));
 }
 
@@ -419,7 +438,8 @@ int main(void)
 		keyring_test(key_that_asks_for_more_is_refused_or_bound_by_both),
 		keyring_test(key_sees_and_revokes_only_what_is_under_it),
 		keyring_test(revoking_a_key_ends_the_keys_and_sandboxes_below_it),
-		keyring_test(revoking_the_minters_certificate_or_erasing_the_tenant_revokes_its_keys),
+		keyring_test(
+			revoking_the_minters_certificate_or_erasing_the_tenant_revokes_its_keys),
 		keyring_test(key_whose_file_or_whose_parents_is_damaged_is_unknown),
 		keyring_test(state_file_is_refused_when_cut_or_changed_anywhere),
 		keyring_test(key_that_cannot_be_stored_or_recorded_is_not_made),

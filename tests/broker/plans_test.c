@@ -7,7 +7,7 @@
 
 #define STRINGS(text) span_of(text, sizeof(text))
 #define POLICY                                                   \
-	"commands: {allow: [\"ls **\"], ask: [\"git push\"]}\n" \
+	"commands: {allow: [\"ls **\"], ask: [\"git push\"]}\n"  \
 	"network: {allow: [a.test, a.example], ask: [b.test]}\n" \
 	"files: {write: [/tmp]}\n"
 
@@ -18,7 +18,8 @@ static struct plan_reply reply;
 
 static uint64_t ask_plan(const struct step *steps, size_t count, bool mints)
 {
-	cleanup_buf struct buf bytes = BUF_INIT(PLAN_BYTES_MAX), policy = BUF_INIT(POLICY_BYTES_MAX);
+	cleanup_buf struct buf bytes = BUF_INIT(PLAN_BYTES_MAX),
+			       policy = BUF_INIT(POLICY_BYTES_MAX);
 	struct error err;
 
 	for (size_t i = 0; i < count; i++)
@@ -95,7 +96,8 @@ static bool spends(const struct minted *key, const struct deed *deed, uint32_t l
 	char id[APPROVAL_ID_SIZE] = "";
 
 	strcpy(standing.keys[0], key->facts.id);
-	return plans_spend(&broker, NULL, &(struct petition){ .standing = &standing, .deed = deed }, id) &&
+	return plans_spend(&broker, NULL, &(struct petition){ .standing = &standing, .deed = deed },
+			   id) &&
 	       id[0];
 }
 
@@ -258,7 +260,8 @@ static void approved_host_does_not_clear_what_both_labels_hold(void **state)
 
 	const struct minted key = approved(ASK_PLAN(true, asked_host));
 
-	assert_false(spends(&key, &(struct deed){ DEED_CONNECT, STRINGS("b.test"), .port = 80 }, 0));
+	assert_false(
+		spends(&key, &(struct deed){ DEED_CONNECT, STRINGS("b.test"), .port = 80 }, 0));
 	assert_false(spends(&key, &connecting, LABELS_ALL));
 	assert_true(spends(&key, &connecting, LABEL_PRIVATE));
 	assert_false(spends(&key, &connecting, 0));

@@ -72,7 +72,8 @@ static void plan_as_people_save_it_is_sent_and_its_verdict_is_the_status(void **
 		int status;
 	} cases[] = {
 		{ PLAN, "allow", 0 },
-		{ "\357\273\277# mine\r\nsteps:\r\n\r\n- command: [sleep, '1']\r\n  cwd: /p\r\n- host: a.test", "ask", 3 },
+		{ "\357\273\277# mine\r\nsteps:\r\n\r\n- command: [sleep, '1']\r\n  cwd: /p\r\n- host: a.test",
+		  "ask", 3 },
 		{ "{\"steps\": " STEPS "}", "deny", 4 },
 	};
 
@@ -84,7 +85,8 @@ static void plan_as_people_save_it_is_sent_and_its_verdict_is_the_status(void **
 
 		assert_json(mock_request("POST /v1/plans"), "{\"mint\":false,\"steps\":" STEPS "}");
 		mock_json(json_pack("{s:s,s:[{s:s,s:s,s:s}]}", "verdict", cases[i].verdict, "steps",
-				    "host", "a.test:443", "verdict", cases[i].verdict, "rule", "r\033[2J"));
+				    "host", "a.test:443", "verdict", cases[i].verdict, "rule",
+				    "r\033[2J"));
 		assert_int_equal(scratch_wait(child), cases[i].status);
 		assert_out("{\"host\": \"a.test:443\"}\n            r\\x1b[2J\n");
 	}
@@ -105,7 +107,8 @@ static void damaged_plan_is_steps_or_a_message(void **state)
 
 		text[random_below(sizeof(text))] = (char)random_below(256);
 
-		int r = plan_file_parse(span_of(text, sizeof(text) - 1 - random_below(4)), &steps, &err);
+		int r = plan_file_parse(span_of(text, sizeof(text) - 1 - random_below(4)), &steps,
+					&err);
 
 		assert_true(r == 0 ? json_array_size(steps) > 0 : !steps && err.text[0]);
 		read += r == 0;

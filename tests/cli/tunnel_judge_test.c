@@ -369,7 +369,8 @@ static void the_laws_hold_for_random_input(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup(a_minted_key_goes_on_as_the_caller_and_borrows_nothing, reset_rules),
+		cmocka_unit_test_setup(a_minted_key_goes_on_as_the_caller_and_borrows_nothing,
+				       reset_rules),
 		cmocka_unit_test_setup(the_control_plane_needs_the_key, reset_rules),
 		cmocka_unit_test_setup(a_volumes_token_is_carried_only_to_its_contents,
 				       reset_rules),

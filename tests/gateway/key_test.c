@@ -35,7 +35,8 @@ static void key_is_found_wherever_it_is_shown_and_a_mangled_one_is_refused(void 
 {
 	const struct span shown[] = {
 		STRINGS("x-api-key\0" KEY),
-		STRINGS("X-API-Key\0other\0X-API-Key\0E2B_" HEX32 "0123456789ABCDEF0123456789ABCDEF"),
+		STRINGS("X-API-Key\0other\0X-API-Key\0E2B_" HEX32
+			"0123456789ABCDEF0123456789ABCDEF"),
 		STRINGS("Kiln-Caller\0" KEY),
 		STRINGS("Kiln-Caller\0anonymous\0Authorization\0Bearer " KEY),
 	};
@@ -52,7 +53,8 @@ static void key_is_found_wherever_it_is_shown_and_a_mangled_one_is_refused(void 
 		    !peer.key[0]);
 	assert_int_equal(read_asker("/v1/run", STRINGS("X-API-Key\0" KEY "0")), -EINVAL);
 	assert_int_equal(read_asker("/v1/run", STRINGS("X-API-Key\0\"" KEY "\"")), -EINVAL);
-	assert_int_equal(read_asker("/v1/run", STRINGS("X-API-Key\0e2b_" HEX32 "012345678")), -EINVAL);
+	assert_int_equal(read_asker("/v1/run", STRINGS("X-API-Key\0e2b_" HEX32 "012345678")),
+			 -EINVAL);
 	assert_int_equal(problem.code, PROBLEM_BAD_KEY);
 }
 
@@ -67,7 +69,8 @@ static void task_is_the_header_or_a_valid_trace_id_or_the_metadatas(void **state
 		{ STRINGS("traceparent\00001-" HEX32 PARENT_ID "00-later"), HEX32 },
 		{ STRINGS("traceparent\00000-" HEX32 PARENT_ID "01-later"), "meta" },
 		{ STRINGS("traceparent\0ff-" HEX32 PARENT_ID "01"), "meta" },
-		{ STRINGS("traceparent\00000-00000000000000000000000000000000" PARENT_ID "01"), "meta" },
+		{ STRINGS("traceparent\00000-00000000000000000000000000000000" PARENT_ID "01"),
+		  "meta" },
 		{ STRINGS("traceparent\00000-" HEX32), "meta" },
 		{ STRINGS("Kiln-Task\0job\0Kiln-Caller\0preview"), "meta" },
 	};
@@ -79,7 +82,8 @@ static void task_is_the_header_or_a_valid_trace_id_or_the_metadatas(void **state
 		assert_string_equal(peer.task, cases[i].task);
 	}
 	assert_int_equal(read_asker("/", STRINGS("Kiln-Task\0" HEX32 HEX32 HEX32 HEX32)), 0);
-	assert_int_equal(read_asker("/", STRINGS("Kiln-Task\0" HEX32 HEX32 HEX32 HEX32 "x")), -EINVAL);
+	assert_int_equal(read_asker("/", STRINGS("Kiln-Task\0" HEX32 HEX32 HEX32 HEX32 "x")),
+			 -EINVAL);
 	assert_int_equal(read_asker("/", STRINGS("Kiln-Task\0a\tb")), -EINVAL);
 	assert_contains(problem.message, "1 to 128");
 }
@@ -121,7 +125,9 @@ static void mistake_in_a_plan_names_its_step(void **state)
 	for (size_t count = PLAN_STEPS_MAX; count <= PLAN_STEPS_MAX + 1; count++) {
 		text.len = 0;
 		put_text(&text, "{\"steps\":[");
-		put_repeated(&text, "{\"command\":\"git commit -m 'a message of the usual length'\"},", count - 1);
+		put_repeated(&text,
+			     "{\"command\":\"git commit -m 'a message of the usual length'\"},",
+			     count - 1);
 		put_text(&text, "{\"read\":\"/\"}]}");
 		assert_int_equal(check_plan(buf_span(&text)), count == PLAN_STEPS_MAX);
 	}
@@ -157,7 +163,8 @@ static void plans_key_allows_its_steps_and_nothing_like_them(void **state)
 		{ true, { DEED_CONNECT, STRINGS("b.test\0GET\0/x/y"), .port = 80 } },
 		{ false, { DEED_CONNECT, STRINGS("b.test\0PUT\0/x/y"), .port = 80 } },
 	};
-	cleanup_buf struct buf steps = BUF_INIT(PLAN_BYTES_MAX), policy = BUF_INIT(POLICY_BYTES_MAX);
+	cleanup_buf struct buf steps = BUF_INIT(PLAN_BYTES_MAX),
+			       policy = BUF_INIT(POLICY_BYTES_MAX);
 	struct error err;
 
 	(void)state;
@@ -217,7 +224,8 @@ static void client_gets_the_key_and_the_broker_only_its_digest(void **state)
 	rig_start();
 	client_open(&c, NULL);
 	client_ask(&c, "POST /v1/keys", "{'policy':'cpus: 1\\ncpu: 2'}");
-	assert_contains(json_string_value(json_object_get(client_expect(&c, 400, "{}"), "message")), "line 2");
+	assert_contains(json_string_value(json_object_get(client_expect(&c, 400, "{}"), "message")),
+			"line 2");
 	client_ask(&c, "POST /v1/keys", "{'policy':{'cpus':1},'ttl_ms':5000,'name':'n'}");
 
 	const struct broker_msg *m = broker_expect(BROKER_ASK_KEY);
@@ -240,7 +248,8 @@ static void key_and_task_are_of_one_request_and_not_its_connection(void **state)
 	rig_start();
 	client_open(&c, NULL);
 	for (int shows = 1; shows >= 0; shows--) {
-		client_send(&c, shows ? "GET /v1/keys HTTP/1.1\r\nKiln-Caller: " KEY "\r\nKiln-Task: t\r\n\r\n" :
+		client_send(&c, shows ? "GET /v1/keys HTTP/1.1\r\nKiln-Caller: " KEY
+					"\r\nKiln-Task: t\r\n\r\n" :
 					"GET /v1/keys HTTP/1.1\r\n\r\n");
 
 		const struct broker_msg *m = broker_expect(BROKER_ASK_KEY);
