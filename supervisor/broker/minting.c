@@ -262,7 +262,8 @@ void minting_ask(struct broker *b, const struct broker_msg *m)
 		name_key(&op, key);
 	if (fresh.policy.len > 0) {
 		json_decref(extra);
-		op.extra = extra = json_pack("{s:o}", "policy", policy_json(fresh.policy));
+		extra = json_pack("{s:o}", "policy", policy_json(fresh.policy));
+		op.extra = extra;
 	}
 	if (!(q.action == KEY_MINT ? mint_commit(b, m->id, op, &fresh) : permit(b, m->id, &op)))
 		return;

@@ -69,8 +69,9 @@ static void take_trace_id(const char *text, char task[TASK_SIZE])
 	for (size_t i = 0; i < ARRAY_LEN(lengths); i++) {
 		bool is_id = i == 1 || i == 2;
 
-		if ((i > 0 && *at++ != '-') || strspn(at, LOWER_HEX) != lengths[i] ||
-		    (is_id && strspn(at, "0") == lengths[i]))
+		if (i > 0 && *at++ != '-')
+			return;
+		if (strspn(at, LOWER_HEX) != lengths[i] || (is_id && strspn(at, "0") == lengths[i]))
 			return;
 		at += lengths[i];
 	}
