@@ -170,9 +170,8 @@ def test_git_python_and_node_work_under_rules_and_sudo_does_not(tenant):
         "import subprocess, threading; threading.Thread(target=subprocess.run, args=['id']).start()"
     )
     with tenant.sandbox(template="base") as box:
-        box.output(
-            "git init -q repo; git -C repo -c user.name=a -c user.email=a commit -qm a --allow-empty"
-        )
+        box.output("git init -q repo")
+        box.output("git -C repo -c user.name=a -c user.email=a commit -qm a --allow-empty")
         write(box, "~/evil", SCRIPT, mode=0o755).ok()
         write(box, "~/.gitconfig", "[alias]\nb = !echo planted\n").ok()
         poison = {"BASH_ENV": "/home/user/evil"}
@@ -187,7 +186,7 @@ def test_git_python_and_node_work_under_rules_and_sudo_does_not(tenant):
         assert "uid=1000" in box.exec(code=threads, language="python")["stdout"]
         spawns = "console.log(child_process.execFileSync('id').toString())"
         assert "uid=1000" in box.exec(argv=["node", "-e", spawns])["stdout"]
-        box.pause(memory=False)
+        box.pause(disk_only=True)
         box.resume()
         assert (
             box.exec(argv=["python3", "-c", "import os; print(os.environ['LANG'])"])["stdout"]
