@@ -20,7 +20,7 @@ COUNT = int(os.environ.get("KILN_TEST_TEMPLATES", "500"))
 BAKES = int(os.environ.get("KILN_TEST_BAKES", COUNT))
 BUILDS_AT_ONCE = 4
 BOOTS = 3
-CREATES = 10
+CREATES = 20
 # Emulation is noisy. A cost for each template would show as far more.
 SLOWER_MAX = 1.3
 
@@ -34,27 +34,35 @@ def store(node, count):
                 assert status["state"] == "ready", status
 
 
-def create_s(node, client, template):
-    client.settle()
+def boot_s(node):
+    node.up()
+    return float(re.findall(r"ready after ([\d.]+) s", node.console())[-1])
+
+
+def create_s(node, template, everyone):
+    """No node is still refilling its pool, as they share the machine."""
+    for client in everyone:
+        client.settle()
     began = time.monotonic()
     with Sandbox(node, template=template):
         return time.monotonic() - began
 
 
-def measure(node, samples):
-    node.up()
-    samples["boot"].append(float(re.findall(r"ready after ([\d.]+) s", node.console())[-1]))
-    with node.client() as client:
-        assert client.output("echo $WORD", template="t0") == "w0\n"
-        for _ in range(CREATES):
-            samples["create, warm"].append(create_s(node, client, "tiny"))
-            samples["create, a user's"].append(create_s(node, client, "t0"))
-        assert "from_user_templates" not in client.settle()
+def measure(one, many, samples):
+    """The two take turns at each sample, so that the machine's other work slows both alike."""
+    for node in (one, many):
+        samples[node]["boot"].append(boot_s(node))
+    with one.client() as first, many.client() as second:
+        clients = (first, second)
+        assert [client.output("echo $WORD", template="t0") for client in clients] == ["w0\n"] * 2
+        for node in (one, many, many, one) * (CREATES // 2):
+            samples[node]["create, warm"].append(create_s(node, "tiny", clients))
+            samples[node]["create, a user's"].append(create_s(node, "t0", clients))
+        assert not any("from_user_templates" in client.settle() for client in clients)
 
 
 @pytest.mark.soak
 def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
-    """The two nodes take turns, so that the machine's other work slows both alike."""
     one, many = Node(lab), Node(lab)
     samples = {one: defaultdict(list), many: defaultdict(list)}
     with one:
@@ -63,8 +71,8 @@ def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
             began = time.monotonic()
             store(many, COUNT)
             print(f"{COUNT} builds with {BAKES} bakes took {time.monotonic() - began:.0f} s")
-            for node in (one, many) * BOOTS:
-                measure(node, samples[node])
+            for _ in range(BOOTS):
+                measure(one, many, samples)
             assert len(many.probe.sh("ls /state/cache/*/memory").split()) == BAKES
             with many.client() as client:
                 last = client.output("echo $WORD", template=f"t{COUNT - 1}")
