@@ -45,9 +45,9 @@ class Site:
     def run(self, script, **fields):
         """Docker reports its progress on stderr."""
         self.box.reconnect()
-        self.box.client.socket.settimeout(COMMAND_MS / 1000)
+        self.box.client.socket.settimeout(COMMAND_MS / 1000 + 60)
         result = self.box.exec(argv=["sh", "-ec", script], timeout_ms=COMMAND_MS, **fields)
-        assert result["exit_code"] == 0, result["stdout"] + result["stderr"]
+        assert result["exit_code"] == 0, (result, self.box.call("GET", "/logs").body[-4000:])
         return result
 
     def words(self, script, **fields):
@@ -192,7 +192,8 @@ def test_images_and_containers_outlast_a_boot_from_the_disk(site, web):
     site.box.pause(disk_only=True)
     site.box.resume(timeout_ms=LIFE_MS)
     script = """
-        until docker start web; do sleep 1; done
+        until curl -fs --unix-socket /run/docker.sock localhost/_ping >&2; do sleep 5; done
+        docker start web
         docker exec web sh -c "test -e /tmp/kept && wget -qO- $ALLOWED"
     """
     assert site.words(script) == ["web", "ok"]

@@ -4,6 +4,7 @@ KILN_TEST_TEMPLATES says how many there are. A lower KILN_TEST_BAKES saves time:
 them differ, and the others share those bakes.
 """
 
+import copy
 import os
 import re
 import time
@@ -63,7 +64,9 @@ def measure(one, many, samples):
 
 @pytest.mark.soak
 def test_many_small_templates_leave_create_time_and_boot_unchanged(lab):
-    one, many = Node(lab), Node(lab)
+    # A lab runs one node at a time.
+    lab.stop_current()
+    one, many = Node(lab), Node(copy.copy(lab))
     samples = {one: defaultdict(list), many: defaultdict(list)}
     with one:
         store(one, 1)

@@ -1,13 +1,12 @@
 """Users' templates in the pool, and their bakes on the state disk."""
 
 import json
-import hashlib
 import re
 from contextlib import ExitStack
 
 import pytest
 
-from harness.base import MIB, wait_for
+from harness.base import GIB, MIB, wait_for
 from harness.certs import issue
 from harness.node import Node
 from harness.sandbox import Sandbox, call
@@ -157,22 +156,20 @@ def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
     node.probe.sh("rm /state/filler")
 
 
-def test_unused_bakes_give_way_to_one_large_upload(node, client):
-    """The disk is not tight, yet the upload is larger than all that is free beyond the floor."""
+def test_unused_bakes_give_way_to_an_upload_that_would_not_fit(node, client):
+    """An upload's room is found by its stated length, so its bytes need not be sent."""
     build(client, "spare", "spare")
     (bake,) = bakes(node).values()
-    # Its size is made up, since real bakes of so many bytes would take minutes.
-    node.probe.sh(f"fallocate -l {600 * MIB} /state/cache/{bake}/disk")
+    # Real bakes of so many bytes would take minutes. After a reboot, this one is not in use.
+    node.probe.sh(f"fallocate -l {2 * GIB} /state/cache/{bake}/disk")
     node.up()
-    size = int(node.probe.sh("stat -f -c %b /state")) * 4096
-    left = 256 * MIB + max(512 * MIB, size // 10) + 64 * MIB
     free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
-    node.probe.sh(f"fallocate -l {free - left} /state/filler; sync")
-    assert len(bakes(node)) == 1
-    zeros = bytes(left - 128 * MIB)
-    with node.client() as again:
-        again.socket.settimeout(600)
-        call(again, "PUT", "/v1/uploads/" + hashlib.sha256(zeros).hexdigest(), zeros).ok(204)
+    node.probe.sh(f"fallocate -l {free - 10 * GIB} /state/filler; sync")
+    with node.client() as large, node.client() as other:
+        call(other, "PUT", "/v1/uploads/small", b"x").ok(204)
+        assert len(bakes(node)) == 1
+        large.send("PUT", "/v1/uploads/large", {"Content-Length": str(10 * GIB)}, b"x")
+        wait_for(lambda: node.probe.sh("ls /state/depot/work"), "the upload to begin")
         assert not bakes(node)
-        assert again.output(WORD, template="spare") == "spare\n"
+        assert other.output(WORD, template="spare") == "spare\n"
     node.probe.sh("rm /state/filler")
