@@ -37,13 +37,13 @@ static void write_labels(struct broker *b, struct change *c)
 		change_end(b, c);
 	} else if (monotonic_ms() < c->not_before_ms) {
 		change_due(b, c->not_before_ms);
-	} else if (!change_may_ask(b)) {
-		return;
-	} else if (entry_read(e, &record, &c->failure)) {
+	} else if (change_may_ask(b)) {
+		if (!entry_read(e, &record, &c->failure)) {
+			change_end(b, c);
+			return;
+		}
 		record.labels |= brand->labels;
 		save_amend(b, c, e, &record, written);
-	} else {
-		change_end(b, c);
 	}
 }
 
