@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import e2b
@@ -96,7 +97,7 @@ class V1(Door):
     sandboxes = "/v1/sandboxes"
 
     def __init__(self, node: Node, identity: Identity, key: str) -> None:
-        self._connect = lambda: node.client(identity=identity)
+        self._connect = partial(node.client, identity=identity)
         self._client, self._key = self._connect(), key
         self._shells: dict[str, str] = {}
 
