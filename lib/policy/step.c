@@ -232,9 +232,9 @@ bool steps_allow(struct span steps, const struct deed *deed)
 {
 	struct step step;
 
-	/* That is where the file API's relative paths start. */
+	/* Relative paths start at the home. What collects is a link that leads away. */
 	if (deed->kind == DEED_READ || deed->kind == DEED_WRITE)
-		return !deed->cut &&
+		return !deed->cut && deed->collects.len == 0 &&
 		       allows_paths(steps, span_of("~", 2), deed->words, deed->kind == DEED_WRITE);
 	if (deed->kind != DEED_COMMAND && deed->kind != DEED_SCRIPT)
 		return true;

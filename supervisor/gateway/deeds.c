@@ -174,25 +174,37 @@ static bool writes(enum files_msg_type type)
 	       type == FILES_SYMLINK || type == FILES_REMOVE;
 }
 
-/* A relative path starts at the home. Said so, it can be told apart from a labelled one. */
+/*
+ * A relative path starts at a home. In a policy or a plan ~ is the template's account's, and another's may be
+ * anywhere, even /. That one is written ~user, which only the guest can resolve.
+ */
 static void put_path(struct deed *deed, struct buf *paths, const char *path)
 {
-	bool is_relative = path[0] != '/' && !(path[0] == '~' && (path[1] == '/' || !path[1]));
-	char full[sizeof("~/") + PATH_MAX];
+	bool has_tilde = path[0] == '~' && (path[1] == '/' || !path[1]);
+	char full[sizeof("~./") + AGENT_USER_SIZE + PATH_MAX];
 
-	snprintf(full, sizeof(full), "%s%s", is_relative ? "~/" : "", path);
-	put_word(deed, paths, span_text(full));
+	snprintf(full, sizeof(full), "~%s%s%s%s", deed->user[0] == '/' ? "." : "", deed->user,
+		 has_tilde ? "" : "/", path + has_tilde);
+	put_word(deed, paths, span_text(path[0] == '/' ? path : full));
 }
 
-int deed_of_files(const struct files_msg *question, struct buf *out, struct problem *problem)
+int deed_of_files(struct span frames, const struct files_msg *question, struct buf *out,
+		  struct problem *problem)
 {
 	cleanup_buf struct buf paths = BUF_INIT(DEED_BYTES_MAX);
 	struct deed deed = { .kind = writes(question->type) ? DEED_WRITE : DEED_READ };
+	const struct files_ask *ask = &question->ask;
+	struct agent_msg m;
 
-	if (question->ask.path[0])
-		put_path(&deed, &paths, question->ask.path);
+	if (agent_take(frames, &m) > 0 && m.type == AGENT_CONTEXT)
+		snprintf(deed.user, sizeof(deed.user), "%s", m.context.user);
+	if (ask->path[0])
+		put_path(&deed, &paths, ask->path);
 	if (question->type == FILES_MOVE)
-		put_path(&deed, &paths, question->ask.other);
+		put_path(&deed, &paths, ask->other);
+	/* Through a link that may leave its directory, a later request reaches any path. */
+	if (question->type == FILES_SYMLINK && (ask->other[0] == '/' || strstr(ask->other, "..")))
+		deed.collects = span_of(DEED_MANY_PATHS, sizeof(DEED_MANY_PATHS));
 	return encode(&deed, out, problem);
 }
 

@@ -25,7 +25,9 @@ int deed_of_start(struct span frames, const struct deed_code *code, struct buf *
 		  struct problem *problem);
 /* Leaves out empty if the frames hold no input, and no more can follow. */
 int deed_of_input(struct span frames, bool more, struct buf *out, struct problem *problem);
-int deed_of_files(const struct files_msg *question, struct buf *out, struct problem *problem);
+/* The frames are those that go before the question. */
+int deed_of_files(struct span frames, const struct files_msg *question, struct buf *out,
+		  struct problem *problem);
 /* Of a whole request to the interpreter's port. One that only looks has no words. */
 int deed_of_cell(const char *method, struct span path, struct span body, struct buf *out,
 		 struct problem *problem);

@@ -113,7 +113,8 @@ void file_call_ask(struct file_call *f)
 	char detail[USE_DETAIL_SIZE];
 	struct problem problem;
 
-	if (deed_of_files(&f->question, &f->call.deed, &problem) < 0)
+	call_tell_user(&f->call);
+	if (deed_of_files(buf_span(&f->call.to_agent), &f->question, &f->call.deed, &problem) < 0)
 		call_fail(&f->call, &problem);
 	if (ask->other[0])
 		snprintf(detail, sizeof(detail), "%.500s -> %.500s", ask->path, ask->other);
@@ -123,7 +124,6 @@ void file_call_ask(struct file_call *f)
 			 (unsigned long long)ask->watcher);
 	call_use(&f->call, actions[f->question.type],
 		 ask->other[0] || f->question.type >= FILES_WATCHER_POLL ? detail : ask->path);
-	call_tell_user(&f->call);
 	call_tell_family(&f->call, AGENT_FILES, files_msg_fields, &f->question);
 }
 

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/policy/step.h"
 #include "lib/review_msg.h"
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/run_input.h"
@@ -122,6 +123,55 @@ static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
 			"\"b\"");
 }
 
+/* Whether a plan that writes ~/out covers the file API's request. */
+static bool is_planned(const char *user, enum files_msg_type type, const char *path,
+		       const char *other)
+{
+	const struct step step = { STEP_WRITE, .words = span_of("~/out", sizeof("~/out")) };
+	cleanup_buf struct buf steps = BUF_INIT(KIB), frames = BUF_INIT(KIB), bytes = BUF_INIT(0);
+	struct agent_msg context = { .type = AGENT_CONTEXT };
+	struct files_msg question = { .type = type };
+	struct problem problem;
+	struct deed deed;
+
+	strcpy(context.context.user, user);
+	strcpy(question.ask.path, path);
+	strcpy(question.ask.other, other);
+	if (user[0])
+		assert_int_equal(agent_put(&frames, &context), 0);
+	assert_int_equal(wire_encode(step_fields, &step, &steps), 0);
+	assert_int_equal(deed_of_files(buf_span(&frames), &question, &bytes, &problem), 0);
+	assert_int_equal(wire_decode(deed_fields, &deed, buf_span(&bytes)), 0);
+	return steps_allow(buf_span(&steps), &deed);
+}
+
+static void home_of_a_named_user_is_not_the_plans(void **state)
+{
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+
+	(void)state;
+	assert_true(is_planned("", FILES_READ, "out/a", ""));
+	assert_true(is_planned("", FILES_READ, "~/out/a", ""));
+	assert_false(is_planned("12345", FILES_READ, "out/a", ""));
+	assert_false(is_planned("12345", FILES_READ, "~/out/a", ""));
+	assert_false(is_planned("/out", FILES_READ, "a", ""));
+	rig_start();
+	client_open(&c, NULL);
+	client_send(&c, "GET /v1/sandboxes/dev1/files?path=etc/a&user=12345 HTTP/1.1\r\n\r\n");
+	assert_members(shown(broker_allow(&s)->deed), "{'kind':'read','paths':['~12345/etc/a']}");
+	assert_int_equal(port_next_frame(&s)->type, AGENT_CONTEXT);
+	assert_int_equal(port_next_frame(&s)->type, AGENT_FILES);
+}
+
+static void plan_makes_no_link_that_leads_away(void **state)
+{
+	(void)state;
+	assert_true(is_planned("", FILES_SYMLINK, "out/link", "a/b"));
+	assert_false(is_planned("", FILES_SYMLINK, "out/link", "/"));
+	assert_false(is_planned("", FILES_SYMLINK, "out/link", "a/../.."));
+}
+
 static void allow_on(const struct terms *terms, struct sandbox *s)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(TERMS_BYTES_MAX);
@@ -233,6 +283,8 @@ int main(void)
 		cmocka_unit_test(deed_has_all_that_a_request_brings),
 		cmocka_unit_test(contents_tell_files_and_input_apart),
 		rig_test(cell_is_shown_whole_before_any_of_it_is_passed_on),
+		rig_test(home_of_a_named_user_is_not_the_plans),
+		cmocka_unit_test(plan_makes_no_link_that_leads_away),
 		rig_test(later_input_is_held_to_the_terms),
 		rig_test(input_stops_when_a_review_says_so),
 		rig_test(open_port_is_reviewed_even_by_the_next_broker),
