@@ -218,13 +218,25 @@ static bool make_path(const struct account *a, char *path, bool ends_in_file)
 	return made;
 }
 
+static int holds(void *path, const char *dir)
+{
+	return path_is_within(path, dir);
+}
+
+/* A level's `files` must not have something made where rules for commands let nothing be written. */
+static bool pinning_forbids(const struct context *c, char *full, enum fence_target target)
+{
+	return pinning_is_system(c->charter, full) ||
+	       (target != FENCE_CWD && !pinning_each_writable(c, holds, full));
+}
+
 bool fence_prepare(const struct context *c, const char *path, enum fence_target target)
 {
 	const struct charter *charter = c->charter;
 	char full[PATH_MAX];
 
 	if (!charter || path_resolve("/", path, full, &(struct error){ "" }) < 0 ||
-	    (charter->terms.pinned && pinning_is_system(charter, full)))
+	    (charter->terms.pinned && pinning_forbids(c, full, target)))
 		return false;
 
 	size_t len = strlen(full), needed = target == FENCE_CWD ? len : 0;

@@ -32,6 +32,8 @@ static int open_file(void *opening, struct error *err)
 	const struct context *c = o->context;
 	struct upload *u = o->upload;
 	char *full = o->full;
+	/* A link through /proc/self would show the command another file than the one approved. */
+	bool is_approved = c->charter && c->charter->terms.approved;
 	struct stat st;
 	int r = make_parent(c, full, err);
 
@@ -42,7 +44,7 @@ static int open_file(void *opening, struct error *err)
 	bool made = fd >= 0;
 
 	if (!made && errno == EEXIST)
-		fd = open(full, flags | O_TRUNC);
+		fd = open(full, flags | O_TRUNC | (is_approved ? O_NOFOLLOW : 0));
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return fail(err, -errno, "files: %s: %m", u->name);
 	if (!S_ISREG(st.st_mode))

@@ -6,6 +6,7 @@
 
 #include <linux/landlock.h>
 
+#include "guest/agent/fence.h"
 #include "guest/agent/file_path.h"
 #include "guest/agent/origin.h"
 #include "guest/agent/pinning.h"
@@ -101,6 +102,39 @@ static void puts_and_collects_are_fenced_too(void **state)
 	rig_send(&(struct agent_msg){ AGENT_CONTEXT, .context.cwd = "elsewhere" });
 	assert_contains(rig_finish(), "Permission denied");
 	assert_int_equal(access("elsewhere", F_OK), -1);
+}
+
+static void approved_file_is_not_put_through_a_link(void **state)
+{
+	(void)state;
+	rig_run("touch other; ln -s other code", NO_STRINGS);
+	tell_terms(&(struct terms){ .approved = true });
+	rig_put("code", 0644, span_text("x"));
+	assert_contains(rig_finish(), "symbolic links");
+	tell_terms(&(struct terms){ .approved = false });
+	rig_put("code", 0644, span_text("x"));
+	rig_run("cat other", NO_STRINGS);
+	assert_stdout("x");
+}
+
+static void files_make_nothing_where_pinning_lets_nothing_be_written(void **state)
+{
+	char dir[] = "/var/tmp/kiln-test-XXXXXX", path[sizeof(dir) + sizeof("/new")];
+	struct charter charter = { .terms.layer_count = 1, .home = "/home/nobody" };
+	struct context c = { .account = { .uid = getuid(), .gid = getgid() }, .charter = &charter };
+	bool made[2];
+
+	(void)state;
+	assert_non_null(mkdtemp(dir));
+	snprintf(path, sizeof(path), "%s/new", dir);
+	charter.terms.layers[0].paths[MAY_WRITE] = span_of(path, strlen(path) + 1);
+	for (int pinned = 0; pinned < 2; pinned++) {
+		charter.terms.pinned = pinned;
+		fence_prepare(&c, path, FENCE_FILE);
+		made[pinned] = unlink(path) == 0;
+	}
+	rmdir(dir);
+	assert_true(made[false] && !made[true]);
 }
 
 /* As the overlay would have it after a change. */
@@ -232,6 +266,8 @@ int main(void)
 		rig_test(commands_reach_only_what_every_layer_names),
 		rig_test(confined_command_has_a_filter_and_no_new_privileges),
 		rig_test(puts_and_collects_are_fenced_too),
+		rig_test(approved_file_is_not_put_through_a_link),
+		cmocka_unit_test(files_make_nothing_where_pinning_lets_nothing_be_written),
 		rig_test(planted_link_does_not_carry_a_rule_elsewhere),
 		rig_test(pinned_command_gets_only_the_variables_that_pass),
 		rig_test(pinned_program_must_be_the_images),
