@@ -1,8 +1,8 @@
 #include "lib/policy/deed.h"
 
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/policy/shell.h"
-#include "lib/sha256.h"
+#include "lib/span_digest.h"
 
 /* Shells within shells, past which the rest is a script. */
 #define UNWRAP_DEPTH_MAX 4
@@ -94,15 +94,6 @@ int deed_set_command(struct deed *d, struct span argv, struct buf *store)
 	return 0;
 }
 
-static void add_span(struct sha256 *sha, struct span bytes)
-{
-	uint64_t len = bytes.len;
-
-	sha256_add(sha, &len, sizeof(len));
-	if (len > 0)
-		sha256_add(sha, bytes.data, bytes.len);
-}
-
 void deed_digest(const struct deed *d, char digest[DIGEST_SIZE])
 {
 	const uint32_t numbers[] = { d->kind, d->port, d->cut, d->has_input };
@@ -114,12 +105,8 @@ void deed_digest(const struct deed *d, char digest[DIGEST_SIZE])
 				      d->puts,
 				      d->collects,
 				      span_text(d->contents) };
-	struct sha256 sha;
 
-	sha256_init(&sha);
-	for (size_t i = 0; i < ARRAY_LEN(spans); i++)
-		add_span(&sha, spans[i]);
-	sha256_finish(&sha, digest);
+	span_digest(spans, ARRAY_LEN(spans), digest);
 }
 
 const char *deed_kind_name(enum deed_kind kind)
@@ -143,23 +130,10 @@ static bool set_next(json_t *object, const char *name, struct cursor *strings)
 	       json_object_set_new(object, name, json_from_lossy(span_text(text))) == 0;
 }
 
-static bool set_text(json_t *object, const char *name, const char *text)
-{
-	return !text[0] || json_object_set_new(object, name, json_from_lossy(span_text(text))) == 0;
-}
-
 static bool set_list(json_t *object, const char *name, struct span strings)
 {
-	struct cursor rest = cursor_of(strings);
-	const char *text;
-
-	if (strings.len > 0 && json_object_set_new(object, name, json_array()) < 0)
-		return false;
-	while (cursor_string(&rest, &text) == 0)
-		if (json_array_append_new(json_object_get(object, name),
-					  json_from_lossy(span_text(text))) < 0)
-			return false;
-	return true;
+	return strings.len == 0 ||
+	       json_object_set_new(object, name, json_from_strings(strings)) == 0;
 }
 
 static bool set_flag(json_t *object, const char *name, bool flag)
@@ -191,10 +165,10 @@ json_t *deed_json(const struct deed *d)
 	struct cursor cwd = cursor_of(d->cwd);
 	bool ok = object && set_words(object, d) &&
 		  (!d->port || json_object_set_new(object, "port", json_integer(d->port)) == 0) &&
-		  set_text(object, "user", d->user) && set_next(object, "cwd", &cwd) &&
+		  json_set_text(object, "user", d->user) && set_next(object, "cwd", &cwd) &&
 		  set_list(object, "env", d->env) && set_flag(object, "stdin", d->has_input) &&
 		  set_list(object, "files", d->puts) && set_list(object, "collect", d->collects) &&
-		  set_text(object, "contents", d->contents) && set_flag(object, "cut", d->cut);
+		  json_set_text(object, "contents", d->contents) && set_flag(object, "cut", d->cut);
 
 	return ok ? json_incref(object) : NULL;
 }

@@ -1,4 +1,5 @@
 /* What `commands` and `files` say to a deed. */
+#include "lib/policy/connection.h"
 #include "lib/policy/layer.h"
 #include "lib/policy/pattern.h"
 #include "lib/policy/place.h"
@@ -140,18 +141,11 @@ static struct answer judge_deed(const struct layer *layer, const void *question)
 
 static struct ruling judge_connection(const struct authority *a, const struct deed *deed)
 {
-	const char *host = "", *method = NULL, *path = "/";
-	struct target target = { .port = deed->port };
-	struct cursor words = cursor_of(deed->words);
-	struct error unused;
+	struct deed_connection c;
 
-	cursor_string(&words, &host);
-	cursor_string(&words, &method);
-	cursor_string(&words, &path);
-	/* What is neither stays empty, and no rule grants that. */
-	if (ip_parse(host, &target.address) < 0)
-		host_name_parse(span_text(host), target.name, &unused);
-	return policy_judge_target(a, &target, method, method ? path : NULL);
+	/* No rule grants a host that is empty. */
+	deed_connection(deed, &c);
+	return policy_judge_target(a, &c.target, c.method, c.path);
 }
 
 struct ruling policy_judge_deed(const struct authority *a, const struct deed *deed)

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
+#include "lib/policy/connection.h"
 #include "lib/policy/place.h"
 #include "lib/policy/shell.h"
 
@@ -82,32 +83,17 @@ int step_rule_parse(const char *text, struct rule *rule, struct error *err)
 	return 0;
 }
 
-static json_t *words_json(struct span words)
-{
-	cleanup_json json_t *list = json_array();
-	const char *word;
-
-	for (struct cursor rest = cursor_of(words); cursor_string(&rest, &word) == 0;)
-		if (json_array_append_new(list, json_from_lossy(span_text(word))) < 0)
-			return NULL;
-	return json_incref(list);
-}
-
-static bool set_text(json_t *object, const char *name, const char *text)
-{
-	return !text[0] || json_object_set_new(object, name, json_from_lossy(span_text(text))) == 0;
-}
-
 json_t *step_json(const struct step *step)
 {
 	const char *name = step_name(step->kind);
 	cleanup_json json_t *object = json_object();
 	bool whole = step->kind == STEP_COMMAND ?
-			     json_object_set_new(object, name, words_json(step->words)) == 0 :
-			     set_text(object, name, first_word(step->words));
+			     json_object_set_new(object, name, json_from_strings(step->words)) ==
+				     0 :
+			     json_set_text(object, name, first_word(step->words));
 
-	whole = whole && set_text(object, "user", step->user) &&
-		set_text(object, "cwd", first_word(step->cwd));
+	whole = whole && json_set_text(object, "user", step->user) &&
+		json_set_text(object, "cwd", first_word(step->cwd));
 	return whole ? json_incref(object) : NULL;
 }
 
@@ -163,18 +149,9 @@ struct ruling step_judge(const struct authority *a, const struct step *step)
 
 static bool covers_connection(const struct step *step, const struct deed *deed)
 {
-	const char *host = "", *method = NULL, *path = "/";
-	struct target target = { .port = deed->port };
-	struct cursor words = cursor_of(deed->words);
-	struct error unused;
+	struct deed_connection c;
 
-	cursor_string(&words, &host);
-	cursor_string(&words, &method);
-	cursor_string(&words, &path);
-	if (ip_parse(host, &target.address) < 0 &&
-	    host_name_parse(span_text(host), target.name, &unused) < 0)
-		return false;
-	return rules_match(step->words, &target, method, method ? path : NULL);
+	return deed_connection(deed, &c) && rules_match(step->words, &c.target, c.method, c.path);
 }
 
 bool step_covers(const struct step *step, const struct deed *deed)

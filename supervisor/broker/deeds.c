@@ -5,7 +5,7 @@
 #include "lib/json_bytes.h"
 #include "lib/policy/layer.h"
 #include "lib/review_msg.h"
-#include "lib/sha256.h"
+#include "lib/span_digest.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/plans.h"
 #include "supervisor/broker/tell.h"
@@ -119,15 +119,8 @@ static json_t *context_of_run(const struct broker_msg *m, const struct standing 
 {
 	const struct span parts[] = { m->wish, m->policy };
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
-	sha256_init(&sha);
-	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-		sha256_add(&sha, &parts[i].len, sizeof(parts[i].len));
-		if (parts[i].len > 0)
-			sha256_add(&sha, parts[i].data, parts[i].len);
-	}
-	sha256_finish(&sha, digest);
+	span_digest(parts, ARRAY_LEN(parts), digest);
 
 	cleanup_json json_t *context = json_pack(
 		"{s:o,s:s}", "template",

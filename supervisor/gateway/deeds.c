@@ -6,7 +6,7 @@
 #include "lib/agent_process_msg.h"
 #include "lib/hex.h"
 #include "lib/script.h"
-#include "lib/sha256.h"
+#include "lib/span_digest.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/process_field.h"
@@ -92,25 +92,12 @@ static int note(struct draft *d, const struct agent_msg *m, const struct deed_co
 	}
 }
 
-static void hash(const struct span *parts, size_t count, char digest[DIGEST_SIZE])
-{
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	for (size_t i = 0; i < count; i++) {
-		sha256_add(&sha, &parts[i].len, sizeof(parts[i].len));
-		if (parts[i].len > 0)
-			sha256_add(&sha, parts[i].data, parts[i].len);
-	}
-	sha256_finish(&sha, digest);
-}
-
 static int seal_contents(struct span frames, char digest[DIGEST_SIZE])
 {
 	uint8_t random[DIGEST_SIZE / 2];
 
 	if (frames.len <= DEED_HASHED_MAX)
-		hash(&frames, 1, digest);
+		span_digest(&frames, 1, digest);
 	else if (getrandom(random, sizeof(random), 0) == sizeof(random))
 		hex_encode(digest, random, sizeof(random));
 	else
@@ -243,7 +230,7 @@ int deed_of_cell(const char *method, struct span path, struct span body, struct 
 
 	if (strcmp(method, "GET") == 0 && body.len == 0)
 		return encode(&deed, out, problem);
-	hash(parts, ARRAY_LEN(parts), deed.contents);
+	span_digest(parts, ARRAY_LEN(parts), deed.contents);
 	if (!executes || !describe_cell(&deed, body, &words, &env)) {
 		deed.cut = snprintf(line, sizeof(line), "%s %.*s", method, (int)path.len,
 				    path.data) >= (int)sizeof(line);
