@@ -10,6 +10,7 @@
 #include "guest/agent/file_path.h"
 #include "guest/agent/origin.h"
 #include "guest/agent/pinning.h"
+#include "lib/policy/place.h"
 #include "tests/agent/rig.h"
 
 #define LANDLOCK_ABI_MIN 3
@@ -226,6 +227,28 @@ static void system_is_where_programs_load_from(void **state)
 		assert_false(pinning_is_system(&charter, other[i]));
 }
 
+static void host_and_guest_read_a_path_alike(void **state)
+{
+	static const char home[] = "/no-such/home";
+	int known = 0;
+
+	(void)state;
+	for (int round = 0; round < 5000; round++) {
+		char path[12] = "", place[PATH_MAX], guests[PATH_MAX], hosts[2 * PATH_MAX];
+
+		for (size_t i = 0, len = random_below(sizeof(path)); i < len; i++)
+			path[i] = "//..~q"[random_below(6)];
+		if (!place_parse(path, place))
+			continue;
+		known++;
+		assert_int_equal(path_resolve(home, path, guests, &(struct error){ "" }), 0);
+		snprintf(hosts, sizeof(hosts), "%s%s", place[0] == '~' ? home : "",
+			 place + (place[0] == '~'));
+		assert_string_equal(hosts, guests);
+	}
+	assert_in_range(known, 1000, 4000);
+}
+
 static uint32_t start_cat(const struct terms *terms)
 {
 	const struct process_msg m = { PROCESS_START, .start.argv = STRINGS("cat") };
@@ -272,6 +295,7 @@ int main(void)
 		rig_test(pinned_command_gets_only_the_variables_that_pass),
 		rig_test(pinned_program_must_be_the_images),
 		cmocka_unit_test(system_is_where_programs_load_from),
+		cmocka_unit_test(host_and_guest_read_a_path_alike),
 		rig_test(input_goes_only_to_the_commands_that_the_terms_name),
 	};
 

@@ -6,6 +6,7 @@
 #include "lib/review_msg.h"
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/run_input.h"
+#include "tests/gateway/cell_check.h"
 #include "tests/gateway/port_play.h"
 
 #define STREAMED_EXEC                                                                     \
@@ -121,6 +122,21 @@ static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
 		     &deed, &problem);
 	assert_contains(json_string_value(json_object_get(shown(buf_span(&deed)), "code")),
 			"\"b\"");
+}
+
+static void changed_cell_is_shown_as_its_code_or_as_it_is(void **state)
+{
+	int plain = 0;
+
+	(void)state;
+	for (int round = 0; round < 2000; round++) {
+		char body[] =
+			"{\"code\":\"print('\\u0041')\",\"context_id\":\"c\",\"env_vars\":{\"A\":\"b\"}}";
+
+		body[random_below(sizeof(body) - 1)] = (char)random_below(128);
+		plain += check_cell(span_of(body, sizeof(body) - 1));
+	}
+	assert_in_range(plain, 100, 1900);
 }
 
 /* Whether a plan that writes ~/out covers the file API's request. */
@@ -283,6 +299,7 @@ int main(void)
 		cmocka_unit_test(deed_has_all_that_a_request_brings),
 		cmocka_unit_test(contents_tell_files_and_input_apart),
 		rig_test(cell_is_shown_whole_before_any_of_it_is_passed_on),
+		cmocka_unit_test(changed_cell_is_shown_as_its_code_or_as_it_is),
 		rig_test(home_of_a_named_user_is_not_the_plans),
 		cmocka_unit_test(plan_makes_no_link_that_leads_away),
 		rig_test(later_input_is_held_to_the_terms),
