@@ -131,6 +131,28 @@ static int disable_counters(struct machine *m, struct error *err)
 }
 
 /*
+ * A guest can keep an Intel core in one instruction for ever, deaf to interrupts. Newer ones can be
+ * told to leave the guest then. The window is 0, to which the CPU adds a safe margin of its own.
+ */
+static int enable_notify_exits(struct machine *m, struct error *err)
+{
+	struct kvm_enable_cap cap = { .cap = KVM_CAP_X86_NOTIFY_VMEXIT,
+				      .args = { KVM_X86_NOTIFY_VMEXIT_ENABLED } };
+	int r = kvm_call(m->vm, KVM_CHECK_EXTENSION, KVM_CAP_X86_NOTIFY_VMEXIT, err);
+
+	return r > 0 ? kvm_call(m->vm, KVM_ENABLE_CAP, &cap, err) : r;
+}
+
+/* Unless it is told otherwise, KVM lets a guest use the paravirtual features that CPUID hides. */
+static int add_vcpu(struct machine *m, unsigned long index, struct error *err)
+{
+	struct kvm_enable_cap cap = { .cap = KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = { 1 } };
+	int fd = m->vcpu_fds[index] = kvm_call(m->vm, KVM_CREATE_VCPU, index, err);
+
+	return fd < 0 ? fd : kvm_call(fd, KVM_ENABLE_CAP, &cap, err);
+}
+
+/*
  * Where the TSC is not constant, as under emulation, KVM gives new vCPUs the rate that the kernel
  * guessed early in its boot. If the kernel has since refined that by over 250 ppm, KVM tries to
  * scale, cannot, and goes on believing that the guest's TSC stands still. Every timer then fires
@@ -176,13 +198,14 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 	if ((r = memory_init(&m->mem, spec->memory_bytes, err)) < 0 ||
 	    (r = set_ram(m, 0, false, err)) < 0 || (r = add_root(m, root_fd, err)) < 0 ||
 	    (r = kvm_call(m->vm, KVM_SET_TSS_ADDR, (unsigned long)TSS_GPA, err)) < 0 ||
-	    (r = disable_counters(m, err)) < 0 || (r = use_host_tsc_rate(m, err)) < 0 ||
+	    (r = disable_counters(m, err)) < 0 || (r = enable_notify_exits(m, err)) < 0 ||
+	    (r = use_host_tsc_rate(m, err)) < 0 ||
 	    (r = kvm_call(m->vm, KVM_CREATE_IRQCHIP, 0, err)) < 0)
 		return r;
 	for (int device = 0; r >= 0 && device < DEVICE_BAY; device++)
 		r = add_notifier(m, device, err);
 	for (unsigned long i = 0; r >= 0 && i < m->cpus; i++)
-		r = m->vcpu_fds[i] = kvm_call(m->vm, KVM_CREATE_VCPU, i, err);
+		r = add_vcpu(m, i, err);
 	return MIN(r, 0);
 }
 

@@ -30,21 +30,24 @@ static struct fake_kvm {
 		uint8_t objects[ARRAY_LEN(pairs)][sizeof(struct kvm_xsave)];
 		struct kvm_cpuid_entry2 leaf;
 		uint64_t msrs[ARRAY_LEN(known_msrs)];
+		bool obeys_cpuid;
 	} vcpus[CPUS];
 	struct kvm_irqchip chips[IRQCHIPS];
 	int default_khz;
+	bool has_vcpus;
+	uint64_t notify_exits;
 } kvm;
 
 /* The host. */
 static int tsc_khz, scaled_khz;
-static bool scales_tsc;
+static bool scales_tsc, has_notify_exits;
 static uint32_t refused_msr;
 static struct kvm_cpuid_entry2 supported_leaf;
 
 static inline void fake_host_reset(void)
 {
 	tsc_khz = 2000000;
-	scales_tsc = false;
+	scales_tsc = has_notify_exits = false;
 	refused_msr = 0;
 	supported_leaf = (struct kvm_cpuid_entry2){ .function = 7, .flags = 1, .ebx = 0xff };
 }
@@ -74,9 +77,13 @@ static int move_msrs(struct fake_vcpu *cpu, struct kvm_msrs *msrs, bool set)
 static int vcpu_ioctl(struct fake_vcpu *cpu, uint32_t request, void *arg)
 {
 	struct kvm_cpuid2 *cpuid = arg;
+	struct kvm_enable_cap *cap = arg;
 	void *offset;
 
 	switch (request) {
+	case KVM_ENABLE_CAP:
+		cpu->obeys_cpuid = cap->cap == KVM_CAP_ENFORCE_PV_FEATURE_CPUID && cap->args[0];
+		return 0;
 	case KVM_GET_TSC_KHZ:
 		return tsc_khz;
 	case KVM_SET_TSC_KHZ:
@@ -115,6 +122,7 @@ int ioctl(int fd, unsigned long request, ...)
 	void *arg = va_arg(args, void *);
 	struct kvm_irqchip *chip = arg;
 	struct kvm_msr_list *list = arg;
+	struct kvm_enable_cap *cap = arg;
 
 	va_end(args);
 	request = (uint32_t)request;
@@ -129,7 +137,14 @@ int ioctl(int fd, unsigned long request, ...)
 	if (request == KVM_CREATE_VCPU) {
 		/* KVM's own default may be a stale guess, with which timers go wrong. */
 		assert_int_equal(kvm.default_khz, tsc_khz);
+		kvm.has_vcpus = true;
 		return VCPU_FD + (int)(uintptr_t)arg;
+	}
+	if (request == KVM_CHECK_EXTENSION && (int)(uintptr_t)arg == KVM_CAP_X86_NOTIFY_VMEXIT)
+		return has_notify_exits;
+	if (request == KVM_ENABLE_CAP && cap->cap == KVM_CAP_X86_NOTIFY_VMEXIT) {
+		assert_true(has_notify_exits && !kvm.has_vcpus);
+		kvm.notify_exits = cap->args[0];
 	}
 	if (request == KVM_GET_IRQCHIP || request == KVM_SET_IRQCHIP)
 		move(&kvm.chips[chip->chip_id].chip, &chip->chip, sizeof(chip->chip),

@@ -153,6 +153,17 @@ static void host_without_a_tsc_rate_is_refused_with_the_cure(void **state)
 	assert_contains(err.text, "tsc_early_khz=");
 }
 
+static void kvm_is_told_to_distrust_the_guest(void **state)
+{
+	(void)state;
+	assert_int_equal(kvm.notify_exits, 0);
+	has_notify_exits = true;
+	new_machine();
+	assert_int_equal(kvm.notify_exits, KVM_X86_NOTIFY_VMEXIT_ENABLED);
+	for (int i = 0; i < CPUS; i++)
+		assert_true(kvm.vcpus[i].obeys_cpuid);
+}
+
 /* The offsets are the format's, which is a promise. */
 static void file_of_another_kind_version_or_size_is_refused(void **state)
 {
@@ -248,6 +259,7 @@ int main(void)
 		TEST(refused_msr_is_named),
 		TEST(tsc_may_differ_only_as_two_measurements_do_unless_it_scales),
 		TEST(host_without_a_tsc_rate_is_refused_with_the_cure),
+		TEST(kvm_is_told_to_distrust_the_guest),
 		TEST(file_of_another_kind_version_or_size_is_refused),
 		TEST(every_truncation_and_a_trailing_byte_are_refused),
 		TEST(largest_state_fits_and_no_count_may_be_larger),
