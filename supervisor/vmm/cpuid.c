@@ -9,12 +9,17 @@
 #define LEAF_TOPOLOGY_V2 0x1f
 #define VENDOR_INTEL_EBX 0x756e6547 /* "Genu" */
 
+#define LEAF1_ECX_VMX BIT(5)
 #define LEAF1_ECX_PDCM BIT(15)
 #define LEAF1_ECX_TSC_DEADLINE BIT(24)
 #define LEAF1_ECX_HYPERVISOR BIT(31)
 #define LEAF1_EDX_HTT BIT(28)
 #define LEAF7_ECX_WAITPKG BIT(5)
+#define LEAF7_EDX_AMX (BIT(22) | BIT(24) | BIT(25))
 #define LEAF7_EDX_ARCH_CAPABILITIES BIT(29)
+#define LEAF7_1_EAX_AMX BIT(21)
+#define LEAF7_1_EDX_AMX BIT(8)
+#define AMD_ECX_SVM BIT(2)
 #define AMD_ECX_TOPOEXT BIT(22)
 
 /* A page that is slow to come stops the vCPU, so no fault is ever in flight in a snapshot. */
@@ -43,6 +48,22 @@ struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t function, uint
 		if (cpuid->entries[i].function == function && cpuid->entries[i].index == index)
 			return &cpuid->entries[i];
 	return NULL;
+}
+
+void cpuid_withhold(struct cpuid *cpuid)
+{
+	for (struct kvm_cpuid_entry2 *e = cpuid->entries; e < cpuid->entries + cpuid->count; e++) {
+		if (e->function == 1)
+			e->ecx &= ~LEAF1_ECX_VMX;
+		if (e->function == 0x80000001)
+			e->ecx &= ~AMD_ECX_SVM;
+		if (e->function == 7 && e->index == 0)
+			e->edx &= ~LEAF7_EDX_AMX;
+		if (e->function == 7 && e->index == 1) {
+			e->eax &= ~LEAF7_1_EAX_AMX;
+			e->edx &= ~LEAF7_1_EDX_AMX;
+		}
+	}
 }
 
 /* Leaves 4 and 0x8000001d: each core has its own first two levels, and all share the third. */
@@ -141,6 +162,7 @@ int cpuid_tailor(struct cpuid *cpuid, uint32_t index, uint32_t cpus)
 	t.amd_topology = !t.intel && caches && caches->eax && cpuid_find(cpuid, 0x8000001e, 0);
 	while (BIT(t.id_bits) < cpus)
 		t.id_bits++;
+	cpuid_withhold(cpuid);
 	for (uint32_t i = 0; i < cpuid->count; i++)
 		tailor_leaf(&cpuid->entries[i], &t);
 

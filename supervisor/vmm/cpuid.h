@@ -16,6 +16,12 @@ struct cpuid {
 /* Turns what KVM supports into what vCPU index of cpus is shown. Returns 0 or -E2BIG. */
 int cpuid_tailor(struct cpuid *cpuid, uint32_t index, uint32_t cpus);
 
+/*
+ * The part of that which hides features whose state no snapshot holds. KVM lists AMX's instructions
+ * even though it refuses us their registers, and VMX or SVM if the node was booted with nesting.
+ */
+void cpuid_withhold(struct cpuid *cpuid);
+
 /* NULL if there is no such leaf. */
 struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t function, uint32_t index);
 

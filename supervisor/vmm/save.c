@@ -117,9 +117,12 @@ static int fit_cpus(const struct saver *saver, const struct machine *m, struct s
 	/* Only topology differs between vCPUs, and a leaf that finds no room holds no feature. */
 	cpuid_restore_cx16(&offered);
 	cpuid_tailor(&offered, 0, m->cpus);
-	for (uint32_t i = 0; r == 0 && i < m->cpus; i++)
+	for (uint32_t i = 0; r == 0 && i < m->cpus; i++) {
+		/* An earlier release may have shown these, but no guest's kernel could use them. */
+		cpuid_withhold(&s->cpus[i].cpuid);
 		r = cpuid_fit(&s->cpus[i].cpuid, &offered, err) ?:
 			    msrs_fit(&s->cpus[i].msrs, &saver->chosen, err);
+	}
 	return r;
 }
 

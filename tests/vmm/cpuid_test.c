@@ -10,7 +10,7 @@
 
 static const struct kvm_cpuid_entry2 intel[] = {
 	LEAF(0, 0, 0x1f, 0x756e6547, 0x6c65746e, 0x49656e69),
-	LEAF(1, 0, 0x806f8, 0x2b800800, 0x8001, ALL),
+	LEAF(1, 0, 0x806f8, 0x2b800800, 0x8021, ALL),
 	LEAF(4, 0, 0xfc004121, 1, 2, 3),
 	LEAF(4, 1, 0xfc004143, 1, 2, 3),
 	LEAF(4, 2, 0xfc1fc163, 1, 2, 3),
@@ -32,7 +32,7 @@ static const struct kvm_cpuid_entry2 amd[] = {
 	LEAF(7, 0, 1, ALL, ALL, ALL),
 	LEAF(0xb, 0, 0, 0, 0, 43),
 	LEAF(0x40000001, 0, ALL, 0, 0, 0),
-	LEAF(0x80000001, 0, 0, 0, 0x121, 0),
+	LEAF(0x80000001, 0, 0, 0, 0x125, 0), /* with SVM */
 	LEAF(0x80000008, 0, 0x3934, 0, 0x707f, 0),
 	LEAF(0x80000022, 0, ALL, ALL, 0, 0),
 	/* An older CPU's table ends here. */
@@ -84,7 +84,7 @@ static void check_common(uint32_t id, uint32_t cpus, uint32_t bits)
 {
 	assert_int_equal(cpuid_tailor(&cpuid, id, cpus), 0);
 	assert_int_equal(leaf(1, 0).ebx, id << 24 | 1U << bits << 16 | 0x800);
-	assert_int_equal(leaf(1, 0).ecx, 0x81000001); /* hypervisor and TSC deadline; no PDCM */
+	assert_int_equal(leaf(1, 0).ecx, 0x81000001); /* hypervisor, deadline; no PDCM or VMX */
 	assert_int_equal(leaf(1, 0).edx >> 28 & 1, cpus > 1);
 	assert_int_equal(leaf(7, 0).ecx, ~0x20U);	     /* no WAITPKG */
 	assert_int_equal(leaf(0x40000001, 0).eax, ~0x4410U); /* no asynchronous faults */
@@ -105,7 +105,9 @@ static void intel_guest_sees_one_package_of_single_threads(void **state)
 		assert_int_equal(leaf(4, 1).eax, last << 26 | 0x143);
 		assert_int_equal(leaf(4, 2).eax, last << 26 | last << 14 | 0x163);
 		assert_int_equal(leaf(4, 3).eax, 0);
-		assert_int_equal(leaf(7, 0).edx, ALL);
+		assert_int_equal(leaf(7, 0).edx, ~0x3400000U); /* no AMX, here and below */
+		assert_int_equal(leaf(7, 1).eax, ~0x200000U);
+		assert_int_equal(leaf(7, 1).edx, ~0x100U);
 		assert_int_equal(leaf(7, 1).ecx, ALL);
 		assert_int_equal(leaf(0xa, 0).eax | leaf(0xa, 0).edx, 0);
 		assert_int_equal(leaf(0x80000001, 0).ecx, 0x121);
@@ -123,7 +125,7 @@ static void amd_guest_sees_one_package_of_single_threads(void **state)
 		check_common(id, cpus, bits);
 		assert_null(cpuid_find(&cpuid, 0x1f, 0));
 		assert_int_equal(leaf(4, 0).eax, 0);
-		assert_int_equal(leaf(7, 0).edx, ~(1U << 29)); /* no ARCH_CAPABILITIES */
+		assert_int_equal(leaf(7, 0).edx, ~0x23400000U); /* no ARCH_CAPABILITIES or AMX */
 		assert_int_equal(leaf(0x80000001, 0).ecx, 1 << 22 | 0x121);
 		assert_int_equal(leaf(0x80000008, 0).ecx, bits << 12 | (cpus - 1));
 		assert_int_equal(leaf(0x8000001d, 1).eax, 0x143);

@@ -326,6 +326,16 @@ static void other_cpu_is_named_and_nothing_runs(void **state)
 	assert_int_equal(resume(), 0);
 }
 
+static void save_that_was_shown_amx_resumes_without_it(void **state)
+{
+	(void)state;
+	wake();
+	kvm.vcpus[1].leaf.edx = supported_leaf.edx = 1 << 24 | 1 << 4;
+	pause_with_memory();
+	assert_int_equal(resume(), 0);
+	assert_int_equal(kvm.vcpus[1].leaf.edx, 1 << 4);
+}
+
 static void checkpoint_leaves_streams_open_and_what_came_meanwhile_is_done_in_turn(void **state)
 {
 	struct streams *streams = &v.machine.vsock.streams;
@@ -463,6 +473,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(paused_guest_resumes_as_it_was_with_its_other_connections_reset),
 		TEST(other_cpu_is_named_and_nothing_runs),
+		TEST(save_that_was_shown_amx_resumes_without_it),
 		TEST(checkpoint_leaves_streams_open_and_what_came_meanwhile_is_done_in_turn),
 		TEST(guest_is_not_frozen_for_a_depot_that_does_not_ask),
 		TEST(guest_that_does_not_freeze_fails_the_save_and_goes_on),
