@@ -192,6 +192,7 @@ int machine_init(struct machine *m, const struct sandbox_spec *spec, int kvm, in
 	for (int bay = 0; bay < BAYS; bay++) {
 		bay_init(&m->bays[bay], &m->mem);
 		m->devices[DEVICE_BAY + bay] = &m->bays[bay].dev;
+		m->notify_fds[DEVICE_BAY + bay] = -1;
 	}
 
 	/* Memory goes first: a slot added after a device waits longer for KVM's readers. */
@@ -280,5 +281,7 @@ int machine_serve(struct machine *m, enum device device, struct error *err)
 	if (r < 0)
 		return fail(err, r, "the %s device: %s", m->devices[device]->kind->name,
 			    strerror(-r));
+	if (m->devices[device]->behind && m->notify_fds[device] >= 0)
+		eventfd_write(m->notify_fds[device], 1);
 	return r > 0 ? pulse(m, VIRTIO_IRQ + device, err) : 0;
 }

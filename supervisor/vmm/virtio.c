@@ -194,8 +194,11 @@ int virtio_serve(struct virtio *dev)
 	pthread_mutex_lock(&dev->lock);
 	if (dev->registers.status & VIRTIO_CONFIG_S_DRIVER_OK)
 		r = dev->kind->serve(dev);
-	for (uint32_t i = 0; i < dev->kind->queues; i++)
+	dev->behind = false;
+	for (uint32_t i = 0; i < dev->kind->queues; i++) {
+		dev->behind |= virtq_turn_is_over(&dev->queues[i]);
 		interrupt |= virtq_wants_interrupt(&dev->queues[i]);
+	}
 	if (interrupt)
 		__atomic_fetch_or(&dev->registers.interrupts, VIRTIO_MMIO_INT_VRING,
 				  __ATOMIC_SEQ_CST);

@@ -39,6 +39,7 @@ struct virtio {
 	pthread_mutex_t lock;
 	struct virtio_registers registers;
 	bool abandoned; /* atomic: the driver has reset it after it was in use */
+	bool behind;	/* the main thread's: it must be served again, unasked */
 	struct virtq queues[VIRTIO_QUEUES_MAX];
 };
 
@@ -53,7 +54,7 @@ void virtio_init(struct virtio *dev, const struct virtio_kind *kind, const struc
 void virtio_read(struct virtio *dev, uint64_t offset, void *data, uint32_t len);
 void virtio_write(struct virtio *dev, uint64_t offset, const void *data, uint32_t len);
 
-/* Serves the queues. Returns 1 if the guest is due an interrupt, 0 if not, or a negative errno. */
+/* Gives each queue a turn. Returns 1 if the guest is due an interrupt, 0 if not, or a negative errno. */
 int virtio_serve(struct virtio *dev);
 
 /* With the vCPUs stopped. Restoring returns 0 or -EBADMSG. */

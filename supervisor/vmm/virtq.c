@@ -37,6 +37,16 @@ static uint16_t waiting(struct virtq *q)
 	return load_acquire(q->avail->idx) - q->state.next_avail;
 }
 
+static int left_in_turn(const struct virtq *q)
+{
+	return VIRTQ_TURN_MAX - (uint16_t)(q->state.next_used - q->announced_used);
+}
+
+bool virtq_turn_is_over(const struct virtq *q)
+{
+	return q->state.ready && left_in_turn(q) <= 0;
+}
+
 static int read_chain(struct virtq *q, struct chain *chain)
 {
 	uint16_t index = chain->head;
@@ -77,7 +87,7 @@ int virtq_peek_ahead(struct virtq *q, uint16_t ahead, struct chain *chain)
 {
 	struct virtq_state *s = &q->state;
 
-	if (!s->ready)
+	if (!s->ready || ahead >= left_in_turn(q))
 		return 0;
 
 	uint16_t count = waiting(q);

@@ -10,6 +10,8 @@
 #include "supervisor/vmm/memory.h"
 
 #define VIRTQ_SIZE_MAX 256
+/* Requests in one turn. A guest can refill a queue as fast as it is served, even while it is paused. */
+#define VIRTQ_TURN_MAX (4 * VIRTQ_SIZE_MAX)
 
 /* What the driver set and how far the device has come: all that a snapshot needs. */
 struct virtq_state {
@@ -47,14 +49,16 @@ int virtq_start(struct virtq *q, const struct memory *mem, bool event_idx);
 
 /*
  * Looks at the next request without taking it. Returns 1; 0 if there is none, in which case the
- * guest will notify us of the next; or -EBADMSG.
+ * guest will notify us of the next, or if the turn is over; or -EBADMSG.
  */
 int virtq_peek(struct virtq *q, struct chain *chain);
 /* The same for the request that has this many before it, but only the next is notified. */
 int virtq_peek_ahead(struct virtq *q, uint16_t ahead, struct chain *chain);
 /* Takes the next request, as peeked at, and hands it back with written bytes filled in. */
 void virtq_complete(struct virtq *q, const struct chain *chain, uint32_t written);
-/* Whether the guest wants an interrupt for what was completed since the last call. */
+/* If so, requests may be left of which the guest will not notify us. */
+bool virtq_turn_is_over(const struct virtq *q);
+/* Ends the turn. Returns whether the guest wants an interrupt for what was completed in it. */
 bool virtq_wants_interrupt(struct virtq *q);
 
 void virtq_state_fields(struct wire *w, struct virtq_state *state);

@@ -1,5 +1,6 @@
 #include "tests/support/test.h"
 
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "tests/vmm/checks.h"
@@ -164,6 +165,33 @@ static void kvm_is_told_to_distrust_the_guest(void **state)
 		assert_true(kvm.vcpus[i].obeys_cpuid);
 }
 
+/* Its two rings share their index, so each request that is completed offers another. */
+static void queue_that_refills_itself_is_served_in_turns(void **state)
+{
+	const struct virtio_state endless = {
+		.registers.status = VIRTIO_CONFIG_S_DRIVER_OK,
+		.queues = { { 8, 0, PAGE_BYTES, PAGE_BYTES, true, 0, 1 } },
+	};
+	cleanup_close int again = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	struct virtq *q = &m.root.queues[0];
+	eventfd_t count;
+
+	(void)state;
+	m.notify_fds[DEVICE_ROOT] = again;
+	assert_int_equal(virtio_restore(&m.root, &endless), 0);
+	for (int i = 0; i < 8; i++)
+		q->desc[i] = (struct vring_desc){ MIB, 4, VRING_DESC_F_WRITE, 0 };
+	q->avail->idx = 1;
+	for (int turn = 1; turn <= 2; turn++) {
+		assert_int_equal(machine_serve(&m, DEVICE_ROOT, &err), 0);
+		assert_int_equal(q->state.next_avail, turn * VIRTQ_TURN_MAX);
+		assert_int_equal(eventfd_read(again, &count), 0);
+	}
+	q->avail->idx = q->state.next_avail;
+	assert_int_equal(machine_serve(&m, DEVICE_ROOT, &err), 0);
+	assert_int_equal(eventfd_read(again, &count), -1);
+}
+
 /* The offsets are the format's, which is a promise. */
 static void file_of_another_kind_version_or_size_is_refused(void **state)
 {
@@ -260,6 +288,7 @@ int main(void)
 		TEST(tsc_may_differ_only_as_two_measurements_do_unless_it_scales),
 		TEST(host_without_a_tsc_rate_is_refused_with_the_cure),
 		TEST(kvm_is_told_to_distrust_the_guest),
+		TEST(queue_that_refills_itself_is_served_in_turns),
 		TEST(file_of_another_kind_version_or_size_is_refused),
 		TEST(every_truncation_and_a_trailing_byte_are_refused),
 		TEST(largest_state_fits_and_no_count_may_be_larger),
