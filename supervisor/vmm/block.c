@@ -129,6 +129,8 @@ static int serve_request(struct block *block, struct chain *chain, uint32_t *wri
 
 	if (outcome == STATUS_LATER)
 		return 0;
+	/* All that is reported must have been written (section 2.7.8.2), and the status comes last. */
+	iov_zero(out);
 	*status = outcome;
 	return 1;
 }

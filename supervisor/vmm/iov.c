@@ -43,6 +43,12 @@ int iov_skip(struct iov *iov, size_t len)
 	return consume(iov, NULL, NULL, len);
 }
 
+void iov_zero(const struct iov *iov)
+{
+	for (int i = 0; i < iov->count; i++)
+		memset(iov->at[i].iov_base, 0, iov->at[i].iov_len);
+}
+
 void iov_limit(struct iov *iov, size_t len)
 {
 	while (iov->bytes > len) {

@@ -15,5 +15,8 @@ int iov_take(struct iov *iov, void *to, size_t len);
 int iov_give(struct iov *iov, const void *from, size_t len);
 int iov_skip(struct iov *iov, size_t len);
 
+/* Fills it with zeros, and consumes nothing. */
+void iov_zero(const struct iov *iov);
+
 /* Keeps at most the first len bytes. */
 void iov_limit(struct iov *iov, size_t len);

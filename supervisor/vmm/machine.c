@@ -253,6 +253,15 @@ void machine_port_io(struct machine *m, struct kvm_run *run)
 	}
 }
 
+static void write_device(struct machine *m, enum device device, uint64_t offset, const void *data,
+			 uint32_t len)
+{
+	struct error ignored; /* it would tell only of the guest's own mistake */
+
+	if (virtio_write(m->devices[device], offset, data, len))
+		pulse(m, VIRTIO_IRQ + device, &ignored);
+}
+
 void machine_mmio(struct machine *m, struct kvm_run *run)
 {
 	uint64_t device = (run->mmio.phys_addr - VIRTIO_GPA) / PAGE_BYTES;
@@ -262,7 +271,7 @@ void machine_mmio(struct machine *m, struct kvm_run *run)
 	if (is_seldom_notified(device) && run->mmio.is_write && offset == VIRTIO_MMIO_QUEUE_NOTIFY)
 		eventfd_write(m->notify_fds[device], 1);
 	else if (device < DEVICES && run->mmio.is_write)
-		virtio_write(m->devices[device], offset, run->mmio.data, len);
+		write_device(m, device, offset, run->mmio.data, len);
 	else if (device < DEVICES)
 		virtio_read(m->devices[device], offset, run->mmio.data, len);
 	else if (!run->mmio.is_write)

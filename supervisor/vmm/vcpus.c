@@ -10,7 +10,7 @@
 static const struct syscall_rule vcpu_syscalls[] = {
 	ALLOW_IOCTL(KVM_RUN),
 	ALLOW_IOCTL(KVM_KVMCLOCK_CTRL),
-	ALLOW_IOCTL(KVM_IRQ_LINE), /* the serial port's */
+	ALLOW_IOCTL(KVM_IRQ_LINE), /* the serial port's, and a broken device's */
 	ALLOW(futex),
 	ALLOW(rt_sigreturn), /* from a kick */
 	ALLOW(write),	     /* eventfds */

@@ -54,6 +54,8 @@ static uint32_t read_register(struct virtio *dev, uint64_t offset)
 		return dev->registers.status;
 	case VIRTIO_MMIO_SHM_LEN_LOW:
 	case VIRTIO_MMIO_SHM_LEN_HIGH:
+	case VIRTIO_MMIO_SHM_BASE_LOW:
+	case VIRTIO_MMIO_SHM_BASE_HIGH:
 		return UINT32_MAX; /* no such region */
 	default:
 		return 0;
@@ -93,6 +95,7 @@ static void set_half(uint64_t *whole, bool high, uint32_t value)
 static void set_status(struct virtio *dev, uint32_t status)
 {
 	struct virtio_registers *regs = &dev->registers;
+	uint32_t needs_reset = status ? regs->status & VIRTIO_CONFIG_S_NEEDS_RESET : 0;
 
 	if (status == 0) {
 		if (regs->status & VIRTIO_CONFIG_S_DRIVER_OK)
@@ -105,7 +108,7 @@ static void set_status(struct virtio *dev, uint32_t status)
 	if ((regs->driver_features & ~offered_features(dev)) ||
 	    !(regs->driver_features & FEATURE_VERSION_1))
 		status &= ~(VIRTIO_CONFIG_S_FEATURES_OK | VIRTIO_CONFIG_S_DRIVER_OK);
-	regs->status = status;
+	regs->status = status | needs_reset;
 }
 
 static void write_queue_register(struct virtio *dev, uint64_t offset, uint32_t value)
@@ -170,20 +173,36 @@ static void write_register(struct virtio *dev, uint64_t offset, uint32_t value)
 	}
 }
 
-void virtio_write(struct virtio *dev, uint64_t offset, const void *data, uint32_t len)
+static bool broke_in_use(const struct virtio *dev)
+{
+	return (dev->registers.status & VIRTIO_CONFIG_S_DRIVER_OK) &&
+	       (dev->registers.status & VIRTIO_CONFIG_S_NEEDS_RESET);
+}
+
+bool virtio_write(struct virtio *dev, uint64_t offset, const void *data, uint32_t len)
 {
 	uint32_t value;
 
 	if (len != sizeof(value))
-		return;
+		return false;
 	memcpy(&value, data, len);
 	if (offset == VIRTIO_MMIO_INTERRUPT_ACK) {
 		__atomic_fetch_and(&dev->registers.interrupts, ~value, __ATOMIC_SEQ_CST);
-		return;
+		return false;
 	}
 	pthread_mutex_lock(&dev->lock);
+	bool was_broken = broke_in_use(dev);
+
 	write_register(dev, offset, value);
+
+	/* Section 2.1.2: the driver learns of it as of a change in the configuration. */
+	bool interrupt = !was_broken && broke_in_use(dev);
+
+	if (interrupt)
+		__atomic_fetch_or(&dev->registers.interrupts, VIRTIO_MMIO_INT_CONFIG,
+				  __ATOMIC_SEQ_CST);
 	pthread_mutex_unlock(&dev->lock);
+	return interrupt;
 }
 
 int virtio_serve(struct virtio *dev)

@@ -52,7 +52,8 @@ void virtio_init(struct virtio *dev, const struct virtio_kind *kind, const struc
 
 /* A guest's access of len bytes, at most 8, at offset in the device's page. */
 void virtio_read(struct virtio *dev, uint64_t offset, void *data, uint32_t len);
-void virtio_write(struct virtio *dev, uint64_t offset, const void *data, uint32_t len);
+/* Returns whether the guest is due an interrupt. */
+bool virtio_write(struct virtio *dev, uint64_t offset, const void *data, uint32_t len);
 
 /* Gives each queue a turn. Returns 1 if the guest is due an interrupt, 0 if not, or a negative errno. */
 int virtio_serve(struct virtio *dev);

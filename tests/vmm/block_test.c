@@ -95,6 +95,15 @@ static void transfer_past_the_end_or_of_part_of_a_sector_fails(void **state)
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, SECTORS - 1, SECTOR), VIRTIO_BLK_S_OK);
 }
 
+static void room_that_a_failed_request_leaves_is_zeroed(void **state)
+{
+	const uint8_t zeros[SECTOR] = { 0 };
+
+	(void)state;
+	assert_int_equal(request(VIRTIO_BLK_T_IN, SECTORS, SECTOR), VIRTIO_BLK_S_IOERR);
+	assert_memory_equal(data, zeros, SECTOR);
+}
+
 static void other_requests_are_unsupported(void **state)
 {
 	(void)state;
@@ -133,6 +142,7 @@ int main(void)
 		TEST(configuration_gives_the_size_and_a_request_that_fits_the_queue),
 		TEST(disk_holds_what_was_written_however_requests_are_split),
 		TEST(transfer_past_the_end_or_of_part_of_a_sector_fails),
+		TEST(room_that_a_failed_request_leaves_is_zeroed),
 		TEST(other_requests_are_unsupported),
 		TEST(failing_file_fails_only_the_request),
 		TEST(request_needs_a_whole_header_and_a_status_byte),

@@ -222,7 +222,7 @@ static int serve(struct bench *b)
 	int r = virtio_serve(b->dev);
 
 	assert(r == 0 || r == 1 || r == -EBADMSG);
-	assert(r != 1 || reg_read(b->dev, VIRTIO_MMIO_INTERRUPT_STATUS) == VIRTIO_MMIO_INT_VRING);
+	assert(r != 1 || reg_read(b->dev, VIRTIO_MMIO_INTERRUPT_STATUS) & VIRTIO_MMIO_INT_VRING);
 	check_streams(b);
 	check_queues(b);
 	return r;

@@ -42,6 +42,7 @@ static void device_describes_itself(void **state)
 	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_VERSION), 2);
 	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_DEVICE_ID), 27);
 	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_SHM_LEN_HIGH), UINT32_MAX);
+	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_SHM_BASE_LOW), UINT32_MAX);
 	for (uint32_t i = 0; i < ARRAY_LEN(features); i++) {
 		reg_write(&dev, VIRTIO_MMIO_DEVICE_FEATURES_SEL, i);
 		assert_int_equal(reg_read(&dev, VIRTIO_MMIO_DEVICE_FEATURES), features[i]);
@@ -109,6 +110,24 @@ static void what_was_checked_cannot_change_while_in_use(void **state)
 	reg_write(&dev, VIRTIO_MMIO_QUEUE_READY, 1);
 	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_QUEUE_READY), 0);
 	assert_true(reg_read(&dev, VIRTIO_MMIO_STATUS) & VIRTIO_CONFIG_S_NEEDS_RESET);
+}
+
+static void device_that_breaks_in_use_says_so_until_it_is_reset(void **state)
+{
+	const uint32_t ready = 1, sizes[] = { 4, 3 };
+
+	(void)state;
+	for (uint32_t bad = 0; bad < ARRAY_LEN(sizes); bad++) {
+		reg_write(&dev, VIRTIO_MMIO_QUEUE_READY, 0);
+		reg_write(&dev, VIRTIO_MMIO_QUEUE_NUM, sizes[bad]);
+		assert_int_equal(virtio_write(&dev, VIRTIO_MMIO_QUEUE_READY, &ready, 4), bad);
+		assert_int_equal(reg_read(&dev, VIRTIO_MMIO_INTERRUPT_STATUS),
+				 bad ? VIRTIO_MMIO_INT_CONFIG : 0);
+	}
+	reg_write(&dev, VIRTIO_MMIO_STATUS, RUNNING);
+	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_STATUS), RUNNING | VIRTIO_CONFIG_S_NEEDS_RESET);
+	reg_write(&dev, VIRTIO_MMIO_STATUS, 0);
+	assert_int_equal(reg_read(&dev, VIRTIO_MMIO_STATUS), 0);
 }
 
 static void interrupt_shows_until_acknowledged_or_reset(void **state)
@@ -183,6 +202,7 @@ int main(void)
 		TEST(registers_answer_only_to_four_bytes),
 		TEST(only_offered_features_with_version_1_start_the_device),
 		TEST(what_was_checked_cannot_change_while_in_use),
+		TEST(device_that_breaks_in_use_says_so_until_it_is_reset),
 		TEST(interrupt_shows_until_acknowledged_or_reset),
 		TEST(flush_without_room_for_its_reply_is_refused),
 		TEST(restored_device_goes_on_where_it_stopped),
