@@ -1,6 +1,7 @@
 #include "supervisor/broker/admission.h"
 
 #include "lib/clock.h"
+#include "lib/policy/clause.h"
 #include "supervisor/broker/children.h"
 #include "supervisor/broker/fairness.h"
 #include "supervisor/broker/keys.h"
@@ -66,22 +67,39 @@ static bool volumes_pass(const struct authority *a, const struct volume_mounts *
 	return true;
 }
 
-bool admission_judge(const struct broker *b, const struct standing *s, struct refusal *obstacle)
+static bool passes(const struct broker *b, const struct standing *s, const struct authority *a,
+		   struct refusal *obstacle)
 {
-	struct authority a;
-
 	if (s->key_count > 0 && !key_by_id(b, s->keys[s->key_count - 1]))
 		return refuse(obstacle, REFUSED_BAD_KEY, KEY_GONE);
 	if (s->parent && !s->parent->serial)
 		return refuse(obstacle, REFUSED_FORBIDDEN, "its parent has ended");
 	if (s->parent && !children_are_allowed(b, s->parent, obstacle))
 		return false;
-	standing_authority(b, s, &a);
-	return a.count == 0 || s->kind == STANDING_HELPER ||
-	       (name_passes(&a, NAMED_TEMPLATE, s->template, obstacle) &&
-		size_passes(&a, s, obstacle) && volumes_pass(&a, s->mounts, obstacle) &&
+	return a->count == 0 || s->kind == STANDING_HELPER ||
+	       (name_passes(a, NAMED_TEMPLATE, s->template, obstacle) &&
+		size_passes(a, s, obstacle) && volumes_pass(a, s->mounts, obstacle) &&
 		secrets_each_name(b, s->wish, secret_passes,
-				  &(struct secret_trial){ &a, obstacle }));
+				  &(struct secret_trial){ a, obstacle }));
+}
+
+bool admission_judge(const struct broker *b, const struct standing *s, struct refusal *obstacle)
+{
+	struct authority a;
+
+	standing_authority(b, s, &a);
+	return passes(b, s, &a, obstacle);
+}
+
+bool admission_lets_stay(const struct broker *b, const struct standing *s, struct refusal *obstacle)
+{
+	struct authority a;
+
+	standing_authority(b, s, &a);
+	for (struct level *level = a.levels; level < a.levels + a.count; level++)
+		if (level->kind <= LEVEL_TENANT && span_equal(level->policy, policy_damaged()))
+			level->policy.len = 0;
+	return passes(b, s, &a, obstacle);
 }
 
 bool admission_enter(struct broker *b, struct standing *s, struct refusal *obstacle)

@@ -5,9 +5,12 @@
 
 /*
  * Whether it could be created now: its template, size, secrets and volumes, its key and its parent.
- * It changes nothing, and is asked again of all that runs or waits whenever a policy changes.
+ * It changes nothing, and is asked again of all that waits whenever a policy changes.
  */
 bool admission_judge(const struct broker *b, const struct standing *s, struct refusal *obstacle);
+/* The same for one that runs. A policy whose file cannot be read ends none, as that cannot be undone. */
+bool admission_lets_stay(const struct broker *b, const struct standing *s,
+			 struct refusal *obstacle);
 /* Once, for one that has been judged and is now to get a slot: draws on its rates, and expects it. */
 bool admission_enter(struct broker *b, struct standing *s, struct refusal *obstacle);
 

@@ -132,7 +132,7 @@ static void review(struct broker *b, struct standing *s)
 {
 	struct refusal why;
 
-	if (!admission_judge(b, s, &why)) {
+	if (!admission_lets_stay(b, s, &why)) {
 		standing_end(b, s, why.message);
 		return;
 	}

@@ -487,6 +487,29 @@ static void archive_with_nothing_that_binds_is_version_1(void **state)
 	assert_int_equal(parcel.record[0], 1);
 }
 
+static void policy_that_cannot_be_read_refuses_and_ends_nothing(void **state)
+{
+	(void)state;
+	apply("acme", "templates: [base]");
+
+	const struct sandbox_record made = create(), paused = create_paused();
+
+	assert_int_equal(truncate("state/acme.policy", 20), 0);
+	broker_restarts();
+	assert_state(made.id, "running");
+	expect_denial(use(made.id, USE_EXEC), "this command", "damaged");
+	expect_denial(use(made.id, USE_FILE_READ), "reading this path", "damaged");
+	expect_denial(use(paused.id, USE_CONNECT), "the template base", "damaged");
+	expect_denial(ask_create(), "the template base", "damaged");
+	apply("acme", "templates: [base]");
+	expect_with(BROKER_SANDBOX, use(made.id, USE_EXEC), 1);
+
+	assert_int_equal(truncate("state/acme.policy", 20), 0);
+	put_policy("", "templates: [tiny]");
+	broker_restarts();
+	assert_state(made.id, "gone");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -505,6 +528,7 @@ int main(void)
 		charter_test(added_level_binds_at_once_and_for_good),
 		charter_test(record_of_version_1_opens_and_is_bound_by_todays_policy),
 		charter_test(archive_with_nothing_that_binds_is_version_1),
+		charter_test(policy_that_cannot_be_read_refuses_and_ends_nothing),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
