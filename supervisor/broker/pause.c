@@ -1,6 +1,7 @@
 #include "supervisor/broker/pause.h"
 
 #include "lib/clock.h"
+#include "supervisor/broker/admission.h"
 #include "supervisor/broker/amend.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
@@ -16,8 +17,16 @@ struct pause {
 	bool guest_fault;
 };
 
+/* A tenant can make every pause fail, by filling its storage. */
 static void try_later(struct broker *b, struct sandbox *s, uint64_t wait_ms)
 {
+	struct refusal why;
+	uint64_t limit_ms = admission_limit_ms(b, s->standing, &why), now_ms = monotonic_ms();
+
+	if (limit_ms <= now_ms && now_ms >= s->deadline_ms + PAUSE_GRACE_MS) {
+		life_end_unasked(b, s, why.message);
+		return;
+	}
 	s->retry_ms = monotonic_ms() + wait_ms;
 	b->due_ms = MIN(b->due_ms, s->retry_ms);
 }

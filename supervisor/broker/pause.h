@@ -7,8 +7,10 @@
 #define PAUSE_AGAIN_MS 15000
 /* So many of those by its guest's own fault end it. */
 #define PAUSE_FAULTS_MAX 3
+/* One whose lifetime or key has run out is ended by the first that fails so long after its timeout. */
+#define PAUSE_GRACE_MS 60000
 
 /* For STORAGE_PAUSE. */
 void pause_ask(struct broker *b, const struct broker_msg *m);
-/* For one that no change holds. It pauses, or gets a retry_ms. */
+/* For one that no change holds. It pauses, gets a retry_ms, or is ended. */
 void pause_overdue(struct broker *b, struct sandbox *s);

@@ -1,4 +1,5 @@
 /* What policies let a sandbox be, who sees it, and how its standing follows it through its life. */
+#include "supervisor/broker/pause.h"
 #include "supervisor/broker/vault.h"
 #include "tests/broker/charter.h"
 #include "tests/broker/record_laws.h"
@@ -510,6 +511,29 @@ static void policy_that_cannot_be_read_refuses_and_ends_nothing(void **state)
 	assert_state(made.id, "gone");
 }
 
+static void pause_that_keeps_failing_does_not_outlast_a_key(void **state)
+{
+	const struct key key = mint('a', "");
+
+	(void)state;
+	show_key(&key);
+	order.lifecycle.on_timeout = TIMEOUT_PAUSE_DISK;
+	order.life_ms = KEY_LIFE_MS - 2 * PAUSE_GRACE_MS;
+
+	const struct sandbox_record made = create();
+
+	show_key(NULL);
+	wait_ms(order.life_ms);
+	for (int waited_ms = 0; waited_ms < 2 * PAUSE_GRACE_MS; waited_ms += PAUSE_AGAIN_MS) {
+		depot_answers(next_errand(DEPOT_SAVE), DEPOT_FULL);
+		assert_state(made.id, "running");
+		wait_ms(PAUSE_AGAIN_MS);
+	}
+	depot_answers(next_errand(DEPOT_SAVE), DEPOT_FULL);
+	assert_contains(logbook_last("detail"), "its key");
+	assert_state(made.id, "gone");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -529,6 +553,7 @@ int main(void)
 		charter_test(record_of_version_1_opens_and_is_bound_by_todays_policy),
 		charter_test(archive_with_nothing_that_binds_is_version_1),
 		charter_test(policy_that_cannot_be_read_refuses_and_ends_nothing),
+		charter_test(pause_that_keeps_failing_does_not_outlast_a_key),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
