@@ -206,8 +206,9 @@ static bool draw(struct broker *b, const char *tenant, const struct authority *a
 					      "there have been too many %s",
 					      creates ? "new sandboxes" : "requests");
 	}
+	/* A sandbox's levels have one name, and so share a rate. */
 	for (uint32_t i = 0; i < count; i++)
-		rates[i]->full_ns = full_ns[i];
+		rates[i]->full_ns = MAX(rates[i]->full_ns, full_ns[i]);
 	return true;
 }
 

@@ -243,6 +243,20 @@ static void full_queue_makes_way_for_another_tenant(void **state)
 	serve(newcomer);
 }
 
+static void added_level_does_not_raise_a_sandboxs_rate(void **state)
+{
+	(void)state;
+	compile_into(&own_policy, "quota: {requests_per_second: 2}");
+
+	const struct sandbox_record made = create();
+
+	expect_sandbox(ask_narrow(made.id, "quota: {requests_per_second: 1000}"));
+	wait_ms(1000);
+	expect_sandbox(use(made.id, USE_INFO));
+	expect_sandbox(use(made.id, USE_INFO));
+	expect_over(use(made.id, USE_INFO), "too many requests", made.id);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -258,6 +272,7 @@ int main(void)
 		charter_test(requests_have_a_rate_which_spares_kills_and_strangers_cannot_use),
 		charter_test(tenants_take_turns_in_the_queue),
 		charter_test(full_queue_makes_way_for_another_tenant),
+		charter_test(added_level_does_not_raise_a_sandboxs_rate),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
