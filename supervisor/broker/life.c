@@ -63,11 +63,20 @@ void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 		life_end(b, s);
 }
 
+/* Or one with less authority could leave a sandbox of its own where a create will find it. */
+static bool viewer_made(const struct viewer *v, const struct standing *s)
+{
+	const char *key = s->key_count > 0 ? s->keys[s->key_count - 1] : "";
+
+	return viewer_sees(v, s) && s->parent == v->guest &&
+	       (v->guest || strcmp(key, v->key ?: "") == 0);
+}
+
 static bool bears_key(const struct sandbox *s, const struct viewer *viewer,
 		      const struct broker_msg *create)
 {
-	return s && viewer_sees(viewer, s->standing) &&
-	       strcmp(s->idempotency.key, create->order.idempotency.key) == 0;
+	return s && strcmp(s->idempotency.key, create->order.idempotency.key) == 0 &&
+	       viewer_made(viewer, s->standing);
 }
 
 static struct sandbox *find_by_key(struct broker *b, const struct broker_msg *create)

@@ -534,6 +534,27 @@ static void pause_that_keeps_failing_does_not_outlast_a_key(void **state)
 	assert_state(made.id, "gone");
 }
 
+static void repeated_create_never_gets_a_lesser_makers_sandbox(void **state)
+{
+	const struct key elder = mint('a', "");
+
+	(void)state;
+	show_key(&elder);
+
+	const struct key younger = mint('b', "");
+	const struct key *makers[] = { &younger, &elder, NULL };
+
+	strcpy(order.idempotency.key, "job-1");
+	for (size_t i = 0; i < ARRAY_LEN(makers); i++) {
+		show_key(makers[i]);
+
+		const struct sandbox_record made = create();
+
+		assert_int_equal(count_listed(), i + 1);
+		assert_string_equal(expect_sandbox(ask_create()).id, made.id);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -554,6 +575,7 @@ int main(void)
 		charter_test(archive_with_nothing_that_binds_is_version_1),
 		charter_test(policy_that_cannot_be_read_refuses_and_ends_nothing),
 		charter_test(pause_that_keeps_failing_does_not_outlast_a_key),
+		charter_test(repeated_create_never_gets_a_lesser_makers_sandbox),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
