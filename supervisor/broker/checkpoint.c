@@ -214,6 +214,12 @@ static bool may_have_name(const struct broker *b, const struct broker_msg *m,
 	if (!name[0] || m->storage.passing)
 		return true;
 	*old = catalog_find(b, m->peer.tenant, ITEM_CHECKPOINT, name);
+	/* It would take that template's place for all of the tenant. */
+	if (m->peer.key[0] && library_has_name(b, SHARED_TENANT, name))
+		return refuse(
+			obstacle, REFUSED_CONFLICT,
+			"%s is the name of a shared template, so no key's checkpoint can have it",
+			name);
 	return checkpoint_name_is_allowed(b, m->peer.tenant, name, obstacle) &&
 	       (!*old ||
 		(m->storage.replace && strcmp((*old)->name, name) == 0 &&

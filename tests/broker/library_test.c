@@ -1,4 +1,5 @@
 /* Names, versions, tags and sizes of users' templates, and what they count for. */
+#include "supervisor/broker/keys.h"
 #include "tests/broker/yard.h"
 
 static void tag_version(const char *name, const char *version, struct span tags)
@@ -470,6 +471,28 @@ static void without_an_api_key_or_an_audit_log_nothing_is_made(void **state)
 	logbook_set_full(false);
 }
 
+static void keys_checkpoint_cannot_stand_in_for_a_shared_template(void **state)
+{
+	struct key key = { .minter.tenant = "acme", .expires_ms = INT64_MAX };
+	struct error err;
+
+	(void)state;
+	strcpy(caller.role, "operator");
+	as_shared = true;
+	build_template("app", STRINGS("default"), "one");
+	memset(key.digest, 'a', DIGEST_SIZE - 1);
+	assert_true(key_name(&broker, &key));
+	assert_int_equal(keys_add(&broker, &key, &err), 0);
+	strcpy(caller.key, key.digest);
+
+	const struct sandbox_record made = create();
+
+	expect_no(ask_about(made.id, STORAGE_CHECKPOINT, "app"), REFUSED_CONFLICT, "shared");
+	checkpoint(made.id, "other");
+	caller.key[0] = '\0';
+	checkpoint(made.id, "app");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -490,6 +513,7 @@ int main(void)
 		yard_test(removal_outlasts_a_depot_that_restarts),
 		yard_test(erasure_takes_templates_cache_and_builds_but_no_shared_template),
 		yard_test(without_an_api_key_or_an_audit_log_nothing_is_made),
+		yard_test(keys_checkpoint_cannot_stand_in_for_a_shared_template),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
