@@ -196,6 +196,9 @@ static const char *holder_of_id(const struct broker *b, const char *id)
 		list_for_each(struct sandbox, s, tables[i])
 			if (strcasecmp(s->record.id, id) == 0)
 				return s->record.tenant;
+	list_for_each(struct standing, s, &b->standings)
+		if (strcasecmp(s->sandbox, id) == 0)
+			return s->maker.tenant;
 	list_for_each(struct change, c, &b->changes.list)
 		if (strcasecmp(c->sandbox, id) == 0)
 			return c->peer.tenant;

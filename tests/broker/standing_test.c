@@ -555,6 +555,28 @@ static void repeated_create_never_gets_a_lesser_makers_sandbox(void **state)
 	}
 }
 
+static void import_cannot_take_the_id_of_another_tenants_run(void **state)
+{
+	const struct storage_request import = { .action = STORAGE_IMPORT };
+	const struct sandbox_record made = create_paused();
+	struct stored arrived;
+
+	(void)state;
+	assert_true(transfer(ask_about(made.id, STORAGE_EXPORT, ""), &arrived));
+	expect_sandbox(played(use(made.id, USE_KILL)));
+
+	uint64_t run = begin_run();
+
+	strcpy(standing_of_slot(&broker, run)->sandbox, made.id);
+	strcpy(caller.tenant, "other");
+	assert_true(transfer(ask_storage("", import), &arrived));
+	assert_string_not_equal(arrived.sandbox, made.id);
+	finish_run(run);
+	strcpy(caller.tenant, "acme");
+	assert_true(transfer(ask_storage("", import), &arrived));
+	assert_string_equal(arrived.sandbox, made.id);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -576,6 +598,7 @@ int main(void)
 		charter_test(policy_that_cannot_be_read_refuses_and_ends_nothing),
 		charter_test(pause_that_keeps_failing_does_not_outlast_a_key),
 		charter_test(repeated_create_never_gets_a_lesser_makers_sandbox),
+		charter_test(import_cannot_take_the_id_of_another_tenants_run),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
