@@ -191,6 +191,17 @@ bool child_is_within(const struct broker *b, const struct standing *s,
 	return child_wish_is_within(b, s, s->wish, obstacle);
 }
 
+void child_narrow_ports(struct broker *b, const struct standing *s, struct sandbox *lasting)
+{
+	if (!s->parent)
+		return;
+
+	const struct sandbox *parent = sandboxes_find(&b->sandboxes, s->maker.tenant,
+						      s->parent->sandbox);
+
+	lasting->record.private_ports |= !parent || parent->record.private_ports;
+}
+
 enum share child_share(const struct broker *b, const struct standing *s, struct refusal *obstacle)
 {
 	const struct list *tables[] = { &b->standings, &b->expected };

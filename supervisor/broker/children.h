@@ -16,6 +16,8 @@ bool children_are_allowed(const struct broker *b, const struct standing *s,
 /* For a new one, with its wish and its mounts. lasting is NULL for a run. */
 bool child_is_within(const struct broker *b, const struct standing *s,
 		     const struct sandbox *lasting, struct refusal *obstacle);
+/* A child's ports are public only if its parent's are, which a run's never are. */
+void child_narrow_ports(struct broker *b, const struct standing *s, struct sandbox *lasting);
 bool child_wish_is_within(const struct broker *b, const struct standing *s, const struct wish *wish,
 			  struct refusal *obstacle);
 /* As fairness_let_in(), by each ancestor's `children.max`. It changes nothing. */

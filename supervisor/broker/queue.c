@@ -432,8 +432,10 @@ bool request_admit(struct broker *b, const struct broker_msg *m, struct request 
 	standing_set_wish(s, request->wish);
 	/* Its family and its volumes get them once it has been let in: see claims.h. */
 	s->labels |= m->labels | labels_of_grant(b, s, s->wish) | labels_of_uploads(b, s, m);
-	if (request->sandbox)
+	if (request->sandbox) {
 		request->sandbox->standing = standing_hold(s);
+		child_narrow_ports(b, s, request->sandbox);
+	}
 	return admission_judge(b, s, obstacle) &&
 	       child_is_within(b, s, request->sandbox, obstacle) &&
 	       (!request->sandbox ||

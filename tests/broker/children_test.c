@@ -489,6 +489,22 @@ static void a_flood_of_calls_leaves_the_gateway_room_for_answers(void **state)
 	assert_in_range(calls, 1, 20);
 }
 
+static void a_childs_ports_are_public_only_if_its_parents_are(void **state)
+{
+	const struct sandbox_record open = create_under(TWO);
+
+	(void)state;
+	order.private_ports = true;
+
+	const struct sandbox_record shut = create_under(TWO);
+
+	order.private_ports = false;
+	become(open.id);
+	assert_false(create_under("").private_ports);
+	become(shut.id);
+	assert_true(create_under("").private_ports);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -504,6 +520,7 @@ int main(void)
 		family_test(a_guest_sees_its_descendants_alone_and_they_end_with_it),
 		family_test(a_policy_that_takes_children_away_ends_them),
 		family_test(a_flood_of_calls_leaves_the_gateway_room_for_answers),
+		family_test(a_childs_ports_are_public_only_if_its_parents_are),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
