@@ -3,6 +3,7 @@
 #include "lib/json_bytes.h"
 #include "lib/policy_msg.h"
 #include "lib/sha256.h"
+#include "supervisor/broker/plans.h"
 #include "supervisor/broker/policies.h"
 #include "supervisor/broker/standing.h"
 #include "supervisor/broker/tell.h"
@@ -98,15 +99,21 @@ static bool can_be_done(const struct broker *b, struct task *t)
 		      "at most %d tenants have a policy; remove some", TENANT_POLICIES_MAX);
 }
 
-static struct ruling judge(const struct authority *a, const struct policy_request *q)
+static struct ruling judge(const struct broker *b, const struct authority *a,
+			   const struct policy_request *q)
 {
-	return q->name[0] ? policy_judge_name(a, q->named, q->name) :
-			    policy_judge_deed(a, &q->deed);
+	if (q->name[0])
+		return policy_judge_name(a, q->named, q->name);
+
+	struct ruling ruling = policy_judge_deed(a, &q->deed);
+
+	plans_narrow(b, a, &q->deed, &ruling);
+	return ruling;
 }
 
 static void explain(struct broker *b, uint64_t id, const struct task *t)
 {
-	struct explanation e = { .ruling = judge(&t->authority, &t->q),
+	struct explanation e = { .ruling = judge(b, &t->authority, &t->q),
 				 .count = t->authority.count };
 
 	for (uint32_t i = 0; i < e.count; i++) {
@@ -114,7 +121,7 @@ static void explain(struct broker *b, uint64_t id, const struct task *t)
 
 		e.levels[i].level = alone.levels[0];
 		e.levels[i].level.policy = span_of(NULL, 0);
-		e.levels[i].ruling = judge(&alone, &t->q);
+		e.levels[i].ruling = judge(b, &alone, &t->q);
 	}
 	reply(b, id, explanation_fields, &e);
 }

@@ -29,6 +29,18 @@ static bool key_allows(const struct key *key, const struct deed *deed, struct ru
 	return false;
 }
 
+void plans_narrow(const struct broker *b, const struct authority *a, const struct deed *deed,
+		  struct ruling *ruling)
+{
+	for (uint32_t i = 0; i < a->count && ruling->verdict != VERDICT_DENY; i++) {
+		const struct level *level = &a->levels[i];
+		const struct key *key = level->kind == LEVEL_KEY ? key_by_id(b, level->name) : NULL;
+
+		if (key)
+			key_allows(key, deed, ruling);
+	}
+}
+
 bool plans_allow(const struct broker *b, const struct standing *s, const struct deed *deed,
 		 struct ruling *denial)
 {
@@ -94,12 +106,10 @@ bool plans_spend(struct broker *b, const struct broker_msg *m, const struct peti
 	return false;
 }
 
-static struct ruling judge(const struct broker *b, const struct peer *peer,
-			   const struct authority *authority, const struct step *step)
+static struct ruling judge(const struct broker *b, const struct authority *authority,
+			   const struct step *step)
 {
-	const struct key *chain[KEY_DEPTH_MAX];
 	struct ruling ruling = step_judge(authority, step);
-	uint32_t keys = key_chain(b, key_of_peer(b, peer), chain);
 	struct error unused;
 	struct deed deed;
 
@@ -107,9 +117,8 @@ static struct ruling judge(const struct broker *b, const struct peer *peer,
 		return ruling;
 	if (step->kind == STEP_HOST && !ceiling_admits(b->ceiling.allow, step->words, &unused))
 		return (struct ruling){ VERDICT_DENY, "node: egress.allow has no rule for it" };
-	for (uint32_t i = 0; i < keys && step_deed(step, &deed); i++)
-		if (!key_allows(chain[i], &deed, &ruling))
-			break;
+	if (step_deed(step, &deed))
+		plans_narrow(b, authority, &deed, &ruling);
 	return ruling;
 }
 
@@ -123,7 +132,7 @@ static void review_steps(const struct broker *b, const struct peer *peer, struct
 	for (struct cursor rest = cursor_of(steps); steps_next(&rest, &step); review->count++) {
 		struct ruling *ruling = &review->rulings[review->count];
 
-		*ruling = judge(b, peer, &authority, &step);
+		*ruling = judge(b, &authority, &step);
 		if (ruling->verdict > review->rulings[review->worst].verdict)
 			review->worst = review->count;
 	}

@@ -3,6 +3,7 @@
 
 #include "lib/approval_msg.h"
 #include "lib/plan_msg.h"
+#include "lib/policy_msg.h"
 #include "tests/broker/keyring.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))
@@ -267,6 +268,28 @@ static void approved_host_does_not_clear_what_both_labels_hold(void **state)
 	assert_false(spends(&key, &connecting, 0));
 }
 
+static void explanation_knows_a_plans_steps(void **state)
+{
+	const struct minted key =
+		expect_plan(ASK_PLAN(true, { STEP_WRITE, .words = STRINGS("/tmp/out") }));
+	const struct span paths[] = { STRINGS("/tmp/out/a"), STRINGS("/tmp/a") };
+	struct explanation e;
+
+	(void)state;
+	show_key(&key);
+	for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+		const struct policy_request q = { POLICY_EXPLAIN,
+						  .deed = { DEED_WRITE, .words = paths[i] } };
+
+		expect_with(BROKER_REPLY, ask_body(BROKER_ASK_POLICY, policy_request_fields, &q),
+			    0);
+		assert_int_equal(wire_decode(explanation_fields, &e, answer.body), 0);
+		assert_int_equal(e.ruling.verdict, i ? VERDICT_DENY : VERDICT_ALLOW);
+		assert_int_equal(e.levels[0].ruling.verdict, e.ruling.verdict);
+	}
+	assert_contains(e.ruling.rule, "its plan has no such step");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -278,6 +301,7 @@ int main(void)
 		keyring_test(approval_of_one_plan_is_no_use_for_another_or_a_second_key),
 		keyring_test(step_uses_its_approval_once_whatever_becomes_of_the_broker),
 		keyring_test(approved_host_does_not_clear_what_both_labels_hold),
+		keyring_test(explanation_knows_a_plans_steps),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
