@@ -1359,7 +1359,7 @@ components:
           description: The exact action. It is the asker's text, so escape it before you show it.
           required: [kind]
           properties:
-            kind: {enum: [command, script, code, terminal, input, port, read, write, connect]}
+            kind: {enum: [command, script, code, terminal, input, port, read, write, connect, plan]}
             argv: *texts
             language: *text
             code: *text

@@ -115,6 +115,7 @@ const char *deed_kind_name(enum deed_kind kind)
 		[DEED_COMMAND] = "command",   [DEED_SCRIPT] = "script", [DEED_CODE] = "code",
 		[DEED_TERMINAL] = "terminal", [DEED_INPUT] = "input",	[DEED_PORT] = "port",
 		[DEED_READ] = "read",	      [DEED_WRITE] = "write",	[DEED_CONNECT] = "connect",
+		[DEED_PLAN] = "plan",
 	};
 
 	return names[kind];

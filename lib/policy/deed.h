@@ -25,6 +25,7 @@ enum deed_kind {
 	DEED_READ,     /* words: paths, as the client wrote them */
 	DEED_WRITE,    /* likewise */
 	DEED_CONNECT,  /* words: the host, then any method and path; port, or 0 for a look-up */
+	DEED_PLAN,     /* only for an approver, who gets its steps beside it */
 	DEED_KINDS
 };
 

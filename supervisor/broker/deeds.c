@@ -91,7 +91,7 @@ static bool refuse_deed(struct refusal *obstacle, const struct deed *deed, const
 		[DEED_CODE] = "this code",	     [DEED_TERMINAL] = "a terminal",
 		[DEED_INPUT] = "input to a command", [DEED_PORT] = "a connection to this port",
 		[DEED_READ] = "reading this path",   [DEED_WRITE] = "writing this path",
-		[DEED_CONNECT] = "this connection",
+		[DEED_CONNECT] = "this connection",  [DEED_PLAN] = "this plan",
 	};
 
 	return refuse_by_rule(obstacle, REFUSED_BY_POLICY, rule, "%s is not allowed",

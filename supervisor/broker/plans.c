@@ -160,14 +160,13 @@ static enum clearance clear(struct broker *b, const struct broker_msg *m,
 			    const struct plan_request *q, const struct ruling *ruling,
 			    json_t *described, struct key *key, struct refusal *obstacle)
 {
-	static const char word[] = "plan";
 	cleanup_json json_t *context =
 		json_pack("{s:O,s:I}", "steps", json_object_get(described, "steps"), "ttl_ms",
 			  (json_int_t)(q->order.life_ms ?: KEY_LIFE_DEFAULT_MS));
 	const struct petition petition = {
 		.peer = &m->peer,
 		.minter = &key->minter,
-		.deed = &(struct deed){ DEED_COMMAND, .words = span_of(word, sizeof(word)) },
+		.deed = &(struct deed){ .kind = DEED_PLAN },
 		.ruling = ruling,
 		.context = context,
 	};

@@ -4,6 +4,7 @@
 #include "lib/approval_msg.h"
 #include "lib/plan_msg.h"
 #include "lib/policy_msg.h"
+#include "supervisor/broker/docket.h"
 #include "tests/broker/keyring.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))
@@ -205,6 +206,8 @@ static void plan_that_asks_waits_for_somebody_else(void **state)
 	uint64_t id = ASK_PLAN(true, list, push);
 	const char *approval = expect_held(id);
 
+	assert_string_equal(deed_kind_name(approvals_find(&broker, approval)->approval.deed.kind),
+			    "plan");
 	expect_no(answer_as("app", approval, APPROVAL_APPROVE), REFUSED_FORBIDDEN, "");
 	expect_with(BROKER_REPLY, answer_as("boss", approval, APPROVAL_DENY), 0);
 	expect_no(id, REFUSED_NOT_APPROVED, "boss denied");
