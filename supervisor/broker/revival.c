@@ -165,6 +165,7 @@ void revival_heard(struct broker *b, const struct core_msg *m, struct channel_fd
 		if (c->step != await_core || r->token != m->slot.token)
 			continue;
 		r->token = 0;
+		b->stirred = true;
 		c->failed = fds->count != 2;
 		if (!c->failed) {
 			r->serial = m->slot.serial;
@@ -209,18 +210,51 @@ static bool knows_its_share(struct broker *b, struct revival_change *r)
 	return true;
 }
 
+static void ask_core(struct broker *b, struct change *c);
+
+/* Of the tenant's, up to most: those that core has, and those that were there first and have yet to ask. */
+static uint32_t count_ahead(const struct broker *b, const struct change *own, uint32_t most)
+{
+	bool is_older = true;
+	uint32_t count = 0;
+
+	list_for_each(struct change, c, &b->changes.list) {
+		is_older &= c != own;
+		count += (c->step == await_core || (c->step == ask_core && is_older)) &&
+			 strcmp(c->peer.tenant, own->peer.tenant) == 0;
+		if (count == most)
+			return most;
+	}
+	return count;
+}
+
+/*
+ * Core serves them in order of arrival, and starts two for each CPU at once. It gets no more than that
+ * of one tenant's, so that others' requests do not wait behind the rest.
+ */
+static bool has_turn(const struct broker *b, const struct change *c)
+{
+	uint32_t most = MIN(MAX(2 * b->node.machine.cpus, REVIVAL_TURN_MIN), REVIVALS_MAX / 4);
+
+	return count_ahead(b, c, most) < most;
+}
+
+static bool refuse_full(struct refusal *obstacle)
+{
+	return refuse(obstacle, REFUSED_POOL_FULL,
+		      "the pool is full, and so is its queue of %d saves", REVIVALS_MAX);
+}
+
 static void ask_core(struct broker *b, struct change *c)
 {
 	static struct core_msg m = { .type = CORE_REVIVE };
 	struct revival_change *r = (struct revival_change *)c;
 	const struct sandbox_record *record = &r->record.sandbox->record;
 
-	if (stops(b, r) || !knows_its_share(b, r))
+	if (stops(b, r) || !has_turn(b, c))
 		return;
 	if (count_waiting(b) >= REVIVALS_MAX)
-		c->failed = !refuse(&c->failure, REFUSED_POOL_FULL,
-				    "the pool is full, and so is its queue of %d saves",
-				    REVIVALS_MAX);
+		c->failed = !refuse_full(&c->failure);
 	if (stops(b, r))
 		return;
 	m.revival = (struct revival){ .token = r->token = ++b->changes.last_token,
@@ -232,9 +266,20 @@ static void ask_core(struct broker *b, struct change *c)
 	memcpy(m.revival.save, c->item, sizeof(m.revival.save));
 	memcpy(m.revival.sandbox, c->sandbox, sizeof(m.revival.sandbox));
 	tell_core(b, &m, NULL);
-	r->since_ms = monotonic_ms();
 	c->not_before_ms = r->since_ms + b->node.queue_timeout_ms;
 	change_go(b, c, await_core);
+}
+
+static void join_line(struct broker *b, struct change *c)
+{
+	struct revival_change *r = (struct revival_change *)c;
+
+	if (stops(b, r) || !knows_its_share(b, r))
+		return;
+	if (count_ahead(b, c, REVIVALS_MAX) == REVIVALS_MAX)
+		c->failed = !refuse_full(&c->failure);
+	r->since_ms = monotonic_ms();
+	change_go(b, c, ask_core);
 }
 
 static void checked(struct broker *b, struct change *c)
@@ -264,7 +309,7 @@ void revival_check(struct broker *b, struct revival_change *r, step_fn *next)
 
 void revival_begin(struct broker *b, struct change *c)
 {
-	revival_check(b, (struct revival_change *)c, ask_core);
+	revival_check(b, (struct revival_change *)c, join_line);
 }
 
 static bool may_start(const struct broker *b, const struct revival_change *r,

@@ -4,6 +4,9 @@
 #include "supervisor/broker/change.h"
 #include "supervisor/broker/record.h"
 
+/* So many of a tenant's can be with core at once, however few CPUs the node has. */
+#define REVIVAL_TURN_MIN 4U
+
 /* A change starts with this. It needs change.item, the save, until it has arrived. */
 struct revival_change {
 	struct change change;

@@ -1,5 +1,6 @@
 /* Quotas, rates, and tenants' turns in the queue. */
 #include "supervisor/broker/queue.h"
+#include "supervisor/broker/revival.h"
 #include "tests/broker/charter.h"
 
 static void as_tenant(const char *tenant)
@@ -257,6 +258,37 @@ static void added_level_does_not_raise_a_sandboxs_rate(void **state)
 	expect_over(use(made.id, USE_INFO), "too many requests", made.id);
 }
 
+static void flood_of_resumes_leaves_another_tenant_a_turn(void **state)
+{
+	struct sandbox_record flood[REVIVAL_TURN_MIN + 2];
+	uint64_t ids[ARRAY_LEN(flood)];
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(flood); i++)
+		flood[i] = create_paused();
+	as_tenant("other");
+
+	const struct sandbox_record late = create_paused();
+
+	as_tenant("acme");
+	for (size_t i = 0; i < ARRAY_LEN(flood); i++) {
+		ids[i] = use(flood[i].id, USE_CONNECT);
+		depot_does_all();
+	}
+	as_tenant("other");
+
+	uint64_t id = use(late.id, USE_CONNECT);
+
+	depot_does_all();
+	assert_int_equal(core.revival_count, REVIVAL_TURN_MIN + 1);
+	play_out();
+	for (size_t i = 0; i < ARRAY_LEN(flood); i++) {
+		if (i == REVIVAL_TURN_MIN)
+			expect_sandbox(id);
+		expect_sandbox(ids[i]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -273,6 +305,7 @@ int main(void)
 		charter_test(tenants_take_turns_in_the_queue),
 		charter_test(full_queue_makes_way_for_another_tenant),
 		charter_test(added_level_does_not_raise_a_sandboxs_rate),
+		charter_test(flood_of_resumes_leaves_another_tenant_a_turn),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
