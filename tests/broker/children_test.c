@@ -30,6 +30,7 @@ static int start_family(void **state)
 	    vault_open(&vault, open("secrets", O_RDONLY | O_CLOEXEC), &err) < 0)
 		return -1;
 	broker.vault = &vault;
+	hears_only_answers = true;
 	strcpy(caller.task, "the-task");
 	holder = caller;
 	memset(egresses, -1, sizeof(egresses));
