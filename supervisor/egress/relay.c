@@ -191,7 +191,8 @@ static int ask(struct relay *r, struct error *why)
 	/* The guest only ever gets a stand-in, and no resolver of its would wait for an approver. */
 	if (for_address && lacks_approval)
 		return answer(r, &(struct relay_msg){ .type = RELAY_FOUND });
-	if (is_open(r) ? lacks_approval : !for_address)
+	/* A type that is not relayed comes back empty, and no query leaves for it. */
+	if (is_open(r) ? lacks_approval : dns_is_relayed_type(r->request.look_up.record_type))
 		result = consent_seek(consent, &q, &r->task, why);
 
 	if (result == 0 && target->name[0])

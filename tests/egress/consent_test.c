@@ -176,6 +176,9 @@ static void asked_host_is_not_even_looked_up_before_approval(void **state)
 	guest = rig_look_up("b.test", ns_t_txt);
 	answer(asked(QUESTION_LOOK_UP, VERDICT_ASK), denied);
 	rig_expect(guest, RELAY_DENIED);
+	/* Nothing would leave for this type, so nobody is asked. */
+	rig_expect(rig_look_up("b.test", ns_t_hinfo), RELAY_FOUND);
+	expect_quiet(rig.link);
 	assert_int_equal(rig.queries, 0);
 }
 
