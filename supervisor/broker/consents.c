@@ -29,14 +29,14 @@ static const struct ruling both_labels = {
 };
 
 /* A question, with its text made plain. */
-struct matter {
+struct plea {
 	struct link_question q;
 	char host[HOST_NAME_SIZE];
 	char method[sizeof(((struct link_question *)0)->method)];
 	struct ruling ruling;
 };
 
-static void read_matter(const struct consent *c, struct matter *m)
+static void read_plea(const struct consent *c, struct plea *m)
 {
 	wire_decode(link_question_fields, &m->q, span_of(c->bytes, c->len));
 	plain_text(m->host, sizeof(m->host),
@@ -45,7 +45,7 @@ static void read_matter(const struct consent *c, struct matter *m)
 	m->ruling = m->q.ruling;
 }
 
-static const struct operation_traits *traits_of(const struct consent *c, const struct matter *m)
+static const struct operation_traits *traits_of(const struct consent *c, const struct plea *m)
 {
 #define BOTH(name)                                          \
 	{                                                   \
@@ -75,7 +75,7 @@ static json_t *recorded_path(struct span path)
 	return json_from_lossy(span_of(path.data, MIN(len, RECORDED_PATH_MAX)));
 }
 
-static bool describe(const struct link *link, const struct matter *m, json_t *extra)
+static bool describe(const struct link *link, const struct plea *m, json_t *extra)
 {
 	const struct link_question *q = &m->q;
 	struct target target = { .address = q->address, .port = q->port };
@@ -95,7 +95,7 @@ static bool describe(const struct link *link, const struct matter *m, json_t *ex
 }
 
 /* Records it, and makes that its answer. */
-static void conclude(struct broker *b, struct link *link, struct consent *c, const struct matter *m,
+static void conclude(struct broker *b, struct link *link, struct consent *c, const struct plea *m,
 		     const struct refusal *obstacle)
 {
 	static const struct refusal no_memory = { .reason = REFUSED_BUSY,
@@ -126,7 +126,7 @@ static void conclude(struct broker *b, struct link *link, struct consent *c, con
 	json_decref(extra);
 }
 
-static int put_words(const struct matter *m, struct buf *words)
+static int put_words(const struct plea *m, struct buf *words)
 {
 	const struct span path = m->q.path;
 	int r = buf_put_string(words, m->host);
@@ -139,7 +139,7 @@ static int put_words(const struct matter *m, struct buf *words)
 }
 
 static enum clearance petition(struct broker *b, const struct link *link, struct consent *c,
-			       const struct matter *m, bool with_both, struct refusal *obstacle)
+			       const struct plea *m, bool with_both, struct refusal *obstacle)
 {
 	cleanup_buf struct buf words = BUF_INIT(DEED_BYTES_MAX);
 	json_t *context = with_both ? json_pack("{s:o}", "labels", labels_json(LABELS_ALL)) : NULL;
@@ -165,7 +165,7 @@ static enum clearance petition(struct broker *b, const struct link *link, struct
 
 /* Those that wait for the same approval have the same fate, but each request needs one of its own. */
 static void share(struct broker *b, struct link *link, const struct consent *c,
-		  const struct matter *m, const struct refusal *obstacle)
+		  const struct plea *m, const struct refusal *obstacle)
 {
 	if (!obstacle && m->q.kind == QUESTION_REQUEST)
 		return;
@@ -183,8 +183,8 @@ static void share(struct broker *b, struct link *link, const struct consent *c,
 	}
 }
 
-static enum clearance clear(struct broker *b, struct link *link, struct consent *c,
-			    struct matter *m, struct refusal *obstacle)
+static enum clearance clear(struct broker *b, struct link *link, struct consent *c, struct plea *m,
+			    struct refusal *obstacle)
 {
 	bool with_both = m->q.heeds_labels && (link->standing->labels | m->q.labels) == LABELS_ALL;
 	bool rule_asks = m->q.ruling.verdict == VERDICT_ASK;
@@ -211,9 +211,9 @@ static enum clearance clear(struct broker *b, struct link *link, struct consent 
 static void advance(struct broker *b, struct link *link, struct consent *c)
 {
 	struct refusal obstacle;
-	struct matter m;
+	struct plea m;
 
-	read_matter(c, &m);
+	read_plea(c, &m);
 
 	enum clearance clearance = clear(b, link, c, &m, &obstacle);
 	enum intake intake = clearance == CLEARED ? labels_bring(b, link->standing, m.q.labels,
@@ -257,9 +257,9 @@ void consents_ask(struct broker *b, struct link *link, uint64_t id, const struct
 	}
 
 	struct refusal obstacle;
-	struct matter m;
+	struct plea m;
 
-	read_matter(c, &m);
+	read_plea(c, &m);
 	refuse(&obstacle, REFUSED_SANDBOX_BUSY,
 	       "the sandbox's connections and requests that wait are over %llu KiB together",
 	       CONSENTS_BYTES_MAX / KIB);

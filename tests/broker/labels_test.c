@@ -230,7 +230,7 @@ static void connection_and_secret_are_on_record_or_refused(void **state)
 	assert_string_equal(logbook_last("sandbox"), box.id);
 	assert_int_equal(put_question(e, 2, request), VERDICT_ALLOW);
 	assert_recorded("secret.use", "allowed");
-	assert_string_equal(logbook_last("path"), "/x");
+	assert_contains(text_of("log"), "\"path\":\"/x\",\"secrets\":[\"TOKEN\"]");
 	logbook_set_full(true);
 
 	enum verdict unrecorded = put_question(e, 3, to("b.test", 0));
