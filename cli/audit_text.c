@@ -33,6 +33,18 @@ static void put_list(FILE *out, const char *before, const json_t *list, const ch
 	}
 }
 
+static void put_counts(FILE *out, const json_t *record, const char *list)
+{
+	json_t *counts = json_object_get(record, list), *count;
+	const char *name;
+
+	json_object_foreach(counts, name, count) {
+		fputc(' ', out);
+		text_put_harmless(out, span_text(name));
+		put_count(out, " x", counts, name, "");
+	}
+}
+
 bool audit_record_is_result(const json_t *record)
 {
 	return strcmp(strrchr(json_text(record, "action"), '.') ?: "", RESULT_SUFFIX) == 0;
@@ -50,6 +62,8 @@ void audit_text_put_deed(FILE *out, const json_t *record)
 	put(out, " ", record, "host", "");
 	put_count(out, json_object_get(record, "host") ? ":" : " ", record, "port", "");
 	put_list(out, " ", json_object_get(record, "secrets"), ",");
+	put_counts(out, record, "by_host");
+	put_counts(out, record, "by_secret");
 	for (size_t i = 0; i < ARRAY_LEN(subjects); i++)
 		put(out, " ", record, subjects[i], "");
 	put(out, " for ", record, "for_tenant", "");

@@ -3,11 +3,16 @@
 #include "lib/clock.h"
 #include "lib/json_bytes.h"
 #include "supervisor/broker/standing.h"
+#include "supervisor/broker/traffic.h"
 
 #define REGAINED_MS (ALLOWANCE_REGAINED_HOURS * 3600 * 1000ULL)
 #define RECORD_COST_MS (1000 / ALLOWANCE_RECORDS_PER_S)
 /* Of the records whose repeats one family has counted at a time. Others are each written. */
 #define REPEATS_BYTES_MAX (32 * KIB)
+#define BURST_MS ((uint64_t)ALLOWANCE_BURST_RECORDS * RECORD_COST_MS)
+/* For each list of names in a sum of traffic. */
+#define NAMES_BYTES_MIN 272
+#define NAMES_BYTES_MAX (16 * KIB)
 
 struct allowance {
 	struct list node;
@@ -22,6 +27,7 @@ struct allowance {
 	bool charged, told_spent;
 	uint64_t omitted;
 	struct refusal spent;
+	struct traffic traffic;
 };
 
 static struct allowance *allowance_of(struct broker *b, struct standing *s)
@@ -54,16 +60,34 @@ static void record_count(struct broker *b, struct allowance *a, json_t *taken)
 		a->eldest->recorded_bytes += b->audit->last_bytes;
 }
 
+static json_t *family_record(const struct standing *s, const char *action, const char *outcome)
+{
+	return json_pack("{s:s,s:s,s:s,s:s,s:s*}", "tenant", s->maker.tenant, "action", action,
+			 "outcome", outcome, "sandbox", s->sandbox, "task",
+			 s->task[0] ? s->task : NULL);
+}
+
 static void record_omitted(struct broker *b, struct allowance *a)
 {
-	const struct standing *s = a->eldest;
+	json_t *record = family_record(a->eldest, "flood", "refused");
 
-	record_count(b, a,
-		     json_pack("{s:s,s:s,s:s,s:s,s:s*,s:s,s:I}", "tenant", s->maker.tenant,
-			       "action", "flood", "outcome", "refused", "sandbox", s->sandbox,
-			       "task", s->task[0] ? s->task : NULL, "reason", a->spent.message,
-			       "omitted", a->omitted));
+	json_object_set_new(record, "reason", json_string(a->spent.message));
+	json_object_set_new(record, "omitted", json_integer((json_int_t)a->omitted));
+	record_count(b, a, record);
 	a->omitted = 0;
+}
+
+static bool has_traffic(const struct allowance *a)
+{
+	return a->traffic.actions.by_name || a->traffic.omitted > 0;
+}
+
+static void record_traffic(struct broker *b, struct allowance *a)
+{
+	json_t *record = family_record(a->eldest, "traffic", "allowed");
+
+	traffic_take(&a->traffic, record);
+	record_count(b, a, record);
 }
 
 static uint64_t total_bytes(const struct broker *b)
@@ -79,7 +103,7 @@ static bool has_room(const struct broker *b, const struct allowance *a, uint64_t
 			      "the sandbox, with its children, has caused its %llu KiB of audit "
 			      "records, which it regains over %d hours; `audit: light` needs fewer",
 			      total_bytes(b) / KIB, ALLOWANCE_REGAINED_HOURS);
-	return a->paid_ms < now_ms + (uint64_t)ALLOWANCE_BURST_RECORDS * RECORD_COST_MS ||
+	return a->paid_ms < now_ms + BURST_MS ||
 	       refuse(refusal, REFUSED_OVER_SHARE,
 		      "the sandbox, with its children, causes over %d audit records a second",
 		      ALLOWANCE_RECORDS_PER_S);
@@ -109,6 +133,23 @@ enum allowance_verdict allowance_ask(struct broker *b, struct standing *s, const
 		record_omitted(b, a);
 	a->told_spent = true;
 	return ALLOWANCE_SPENT;
+}
+
+bool allowance_sums_up(struct broker *b, struct standing *s, const json_t *record, const char *text)
+{
+	struct allowance *a = allowance_of(b, s);
+
+	if (!a || json_object_get(a->repeats, text) ||
+	    (a->eldest->recorded_bytes < total_bytes(b) / 2 &&
+	     a->paid_ms < monotonic_ms() + BURST_MS / 2))
+		return false;
+
+	/* So that the sums cost less than is regained meanwhile. */
+	uint64_t names_bytes = total_bytes(b) / (REGAINED_MS / ALLOWANCE_REPEAT_MS) / 3;
+
+	traffic_add(&a->traffic, record, MIN(MAX(names_bytes, NAMES_BYTES_MIN), NAMES_BYTES_MAX));
+	a->charged = true;
+	return true;
 }
 
 void allowance_charge(struct broker *b, struct standing *s, const char *text)
@@ -153,6 +194,8 @@ static void record_counts(struct broker *b, struct allowance *a)
 	json_decref(a->repeats);
 	a->repeats = NULL;
 	a->repeats_bytes = 0;
+	if (has_traffic(a))
+		record_traffic(b, a);
 	if (a->omitted > 0)
 		record_omitted(b, a);
 	a->told_spent = false;
@@ -163,6 +206,7 @@ static void allowance_free(struct allowance *a)
 	list_remove(&a->node);
 	standing_drop(&a->eldest);
 	json_decref(a->repeats);
+	traffic_take(&a->traffic, NULL);
 	free(a);
 }
 
@@ -192,7 +236,7 @@ uint64_t allowances_tend(struct broker *b, uint64_t now_ms)
 		const struct standing *s = a->eldest;
 		bool is_due = now_ms >= a->due_ms;
 
-		if (is_due || (!s->serial && (a->repeats || a->omitted > 0)))
+		if (is_due || (!s->serial && (a->repeats || a->omitted > 0 || has_traffic(a))))
 			settle(b, a, now_ms);
 		if (s->holders == 1 || (is_due && s->recorded_bytes + a->output_bytes == 0))
 			allowance_free(a);

@@ -6,6 +6,9 @@
  * A metered operation or a refusal that repeats one of the last ALLOWANCE_REPEAT_MS is only counted.
  * Past the rate or the total, an operation is refused with REFUSED_OVER_SHARE, and only counted too.
  * The counts are recorded later.
+ *
+ * A program's ordinary traffic is never refused so. It may use half of the rate and of the total, and
+ * past that it is summed up in one record for each ALLOWANCE_REPEAT_MS.
  */
 #pragma once
 
@@ -29,6 +32,9 @@ enum allowance_verdict {
 /* For a record that the guest of s would cause. If it folds, text is the record as JSON; else NULL. */
 enum allowance_verdict allowance_ask(struct broker *b, struct standing *s, const char *text,
 				     struct refusal *refusal);
+/* Before that, for traffic. Returns true if the record has been counted, and is not to be written. */
+bool allowance_sums_up(struct broker *b, struct standing *s, const json_t *record,
+		       const char *text);
 /* That record has just been written. */
 void allowance_charge(struct broker *b, struct standing *s, const char *text);
 /* Whether so much output of a child may be kept, which is then charged. */

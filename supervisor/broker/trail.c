@@ -114,6 +114,9 @@ static bool write_decision(struct audit *audit, const struct operation *op, bool
 	struct refusal spent;
 	struct error err;
 
+	if (text && allowed && traits->routine &&
+	    allowance_sums_up(audit->broker, cause, record, text))
+		return true;
 	/* A guest that is over its allowance may still end what it has made. */
 	if (cause && !(allowed && traits->recovers))
 		verdict = allowance_ask(audit->broker, cause, text, &spent);

@@ -7,12 +7,25 @@
 
 static struct refusal refusal;
 
-static json_int_t last_number(const char *name)
+static json_t *last_record(void)
 {
 	const char *text = text_of("log"), *before = memrchr(text, '\n', strlen(text) - 1);
-	cleanup_json json_t *record = json_loads(before ?: text, 0, NULL);
+
+	return json_loads(before ?: text, 0, NULL);
+}
+
+static json_int_t last_number(const char *name)
+{
+	cleanup_json json_t *record = last_record();
 
 	return json_integer_value(json_object_get(record, name));
+}
+
+static json_int_t last_count(const char *list, const char *name)
+{
+	cleanup_json json_t *record = last_record();
+
+	return json_integer_value(json_object_get(json_object_get(record, list), name));
 }
 
 static uint64_t ask_body(enum broker_msg_type type, wire_fn *fields, const void *question)
@@ -35,17 +48,37 @@ static void tell_outcome(const char *sandbox, struct outcome outcome)
 	ask_body(BROKER_OUTCOME, outcome_fields, &outcome);
 }
 
+static bool guest_does(const char *sandbox, struct operation op)
+{
+	op.kind = OPERATION_NAMED;
+	op.peer = &(struct peer){ .tenant = "acme" };
+	op.standing = standing_of_sandbox(&broker, sandbox);
+	return authorise(&logbook, broker.trust, &op, &refusal);
+}
+
+static const struct operation_traits connection = { "connection", .routine = true,
+						    .metered = true };
+
 static bool guest_connects(const char *sandbox, uint16_t port)
 {
-	static const struct operation_traits traits = { "connect", .routine = true,
-							.metered = true };
-	const struct operation op = {
-		OPERATION_NAMED,   &(struct peer){ .tenant = "acme" },
-		.traits = &traits, .host = "a.test",
-		.port = port,	   .standing = standing_of_sandbox(&broker, sandbox)
-	};
+	return guest_does(sandbox, (struct operation){
+					   .traits = &connection, .host = "a.test", .port = port });
+}
 
-	return authorise(&logbook, broker.trust, &op, &refusal);
+static bool guest_crawls(const char *sandbox, int page)
+{
+	char host[32];
+
+	snprintf(host, sizeof(host), "h%d.test", page);
+	return guest_does(sandbox, (struct operation){ .traits = &connection, .host = host });
+}
+
+/* For something that is not routine. */
+static bool guest_asks(const char *sandbox, uint16_t port)
+{
+	static const struct operation_traits traits = { "approval.ask", .metered = true };
+
+	return guest_does(sandbox, (struct operation){ .traits = &traits, .port = port });
 }
 
 static void result_names_its_record_task_and_key(void **state)
@@ -142,18 +175,18 @@ static void past_its_rate_a_guest_is_refused_and_only_counted(void **state)
 	uint16_t port = 0;
 
 	(void)state;
-	while (guest_connects(made.id, ++port))
+	while (guest_asks(made.id, ++port))
 		assert_true(port <= ALLOWANCE_BURST_RECORDS);
 	assert_int_equal(refusal.reason, REFUSED_OVER_SHARE);
 	assert_contains(refusal.message, "200 audit records a second");
 	assert_recorded("flood", "refused");
 	for (int i = 0; i < 10; i++)
-		assert_false(guest_connects(made.id, ++port));
+		assert_false(guest_asks(made.id, ++port));
 	assert_int_equal(logbook.last_seq, before + ALLOWANCE_BURST_RECORDS + 1);
-	assert_true(guest_connects(other.id, port));
+	assert_true(guest_asks(other.id, port));
 	use_stream(made.id, USE_EXEC);
 	wait_ms(10);
-	assert_true(guest_connects(made.id, ++port));
+	assert_true(guest_asks(made.id, ++port));
 	expect_sandbox(use(made.id, USE_KILL));
 	assert_int_equal(last_number("omitted"), 10);
 }
@@ -175,17 +208,75 @@ static void guest_cannot_rotate_the_log_even_across_brokers(void **state)
 
 	struct sandbox_record made = create();
 
-	while (guest_connects(made.id, ++port))
+	while (guest_asks(made.id, ++port))
 		now_ms += 1000 / ALLOWANCE_RECORDS_PER_S;
 	assert_contains(refusal.message, "512 KiB of audit records");
 	assert_true(logbook.bytes < 514 * KIB && access("log.1", F_OK) < 0);
 	wait_ms(ALLOWANCE_REPEAT_MS);
 	broker_restarts();
 	for (int i = 0; i < 10; i++)
-		guest_connects(made.id, ++port);
-	assert_false(guest_connects(made.id, ++port));
+		guest_asks(made.id, ++port);
+	assert_false(guest_asks(made.id, ++port));
 	wait_ms(3600 * 1000);
-	assert_true(guest_connects(made.id, ++port));
+	assert_true(guest_asks(made.id, ++port));
+}
+
+static void burst_of_traffic_is_summed_up_and_not_refused(void **state)
+{
+	static const struct operation_traits use_traits = { "secret.use", .routine = true,
+							    .metered = true };
+	const int calls = 3 * ALLOWANCE_BURST_RECORDS, written = ALLOWANCE_BURST_RECORDS / 2;
+	struct sandbox_record made = create();
+	uint64_t before = logbook.last_seq;
+
+	(void)state;
+	for (int i = 0; i < calls; i++) {
+		cleanup_json json_t *extra = json_pack("{s[s] si}", "secrets", "TOKEN", "path", i);
+
+		assert_true(guest_does(made.id, (struct operation){ .traits = &use_traits,
+								    .host = "a.test",
+								    .extra = extra }));
+	}
+	assert_int_equal(logbook.last_seq, before + written);
+	assert_true(guest_asks(made.id, 1));
+
+	/* Nothing gets by on being counted while the log cannot be written. */
+	logbook_set_full(true);
+
+	bool unrecorded = guest_asks(made.id, 2) || guest_connects(made.id, 1);
+
+	logbook_set_full(false);
+	assert_false(unrecorded);
+	expect_sandbox(use(made.id, USE_KILL));
+	assert_recorded("traffic", "allowed");
+	assert_int_equal(last_count("by_action", "secret.use"), calls - written);
+	assert_int_equal(last_count("by_host", "a.test"), calls - written);
+	assert_int_equal(last_count("by_secret", "TOKEN"), calls - written);
+	assert_true(list_empty(&broker.allowances));
+}
+
+static void crawler_is_never_refused_and_stays_within_its_allowance(void **state)
+{
+	const struct storage_rules rules = { .quota_bytes = NO_QUOTA, .audit_bytes = 8 * MIB };
+	const int minutes = 30, pages = 1000;
+
+	(void)state;
+	order.life_ms = 24 * 3600 * 1000;
+	send_sealed(CORE_STORAGE, storage_fields, &rules);
+
+	struct sandbox_record made = create();
+
+	for (int minute = 0; minute < minutes; minute++) {
+		for (int i = 0; i < pages; i++)
+			assert_true(guest_crawls(made.id, minute * pages + i));
+		wait_ms(ALLOWANCE_REPEAT_MS);
+	}
+	assert_true(logbook.bytes < 300 * KIB && access("log.1", F_OK) < 0);
+	assert_recorded("traffic", "allowed");
+	assert_int_equal(last_count("by_action", "connection"), pages);
+	assert_int_equal(last_count("by_host", "h29000.test"), 1);
+	assert_in_range(last_number("omitted"), 1, pages - 1);
+	assert_true(guest_asks(made.id, 1));
 }
 
 static void childs_records_name_its_parents_and_draw_on_their_allowance(void **state)
@@ -259,6 +350,8 @@ int main(void)
 		charter_test(repeats_are_counted_into_one_record),
 		charter_test(past_its_rate_a_guest_is_refused_and_only_counted),
 		charter_test(guest_cannot_rotate_the_log_even_across_brokers),
+		charter_test(burst_of_traffic_is_summed_up_and_not_refused),
+		charter_test(crawler_is_never_refused_and_stays_within_its_allowance),
 		charter_test(childs_records_name_its_parents_and_draw_on_their_allowance),
 		charter_test(auditor_reads_its_tenants_records_and_an_operator_all),
 	};

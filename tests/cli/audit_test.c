@@ -51,7 +51,9 @@ static void trace_is_a_tree_of_children_and_forks(void **state)
 		       "{'seq':5,'action':'run.result','of':3,'exit_code':0,'bytes':9,'duration_ms':12},"
 		       "{'seq':6,'action':'create','role':'guest','name':'p','outcome':'refused',"
 		       "'reason':'too many'},"
-		       "{'seq':7,'action':'fork','sandbox':'f','source':'p','outcome':'allowed'}]"),
+		       "{'seq':7,'action':'fork','sandbox':'f','source':'p','outcome':'allowed'},"
+		       "{'seq':8,'action':'traffic','sandbox':'f','by_host':{'a.test':9},"
+		       "'by_secret':{'TOKEN':4},'outcome':'allowed'}]"),
 		0, NULL);
 	cleanup_free char *tree = check_records(records);
 
@@ -65,7 +67,8 @@ static void trace_is_a_tree_of_children_and_forks(void **state)
 				  "    |   `--  connection a.test:443 (7 more times)\n"
 				  "    |--  create -> refused: too many\n"
 				  "    `-- sandbox f\n"
-				  "        `--  fork\n");
+				  "        |--  fork\n"
+				  "        `--  traffic a.test x9 TOKEN x4\n");
 }
 
 static void any_kinship_gives_a_tree_with_every_record(void **state)
