@@ -1,8 +1,8 @@
 /* A file is named by its tenant. Each output in it is a head, and then the bytes of a state file. */
 #include "supervisor/broker/output_store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -145,26 +145,31 @@ static int note_file(struct output_store *s, const char *name)
 	return 0;
 }
 
+struct listing {
+	struct output_store *store;
+	int trouble;
+};
+
+/* One file that cannot be read hides no other. */
+static int list_file(int dir, const char *name, void *context)
+{
+	struct listing *listing = context;
+
+	(void)dir;
+	listing->trouble = note_file(listing->store, name) ?: listing->trouble;
+	return 0;
+}
+
 int output_store_open(struct output_store *s, int dir)
 {
 	*s = (struct output_store){ .dir = dir,
 				    .file_bytes_max = OUTPUT_FILE_BYTES,
 				    .node_bytes_max = OUTPUT_NODE_BYTES };
 	list_init(&s->tenants);
-	if (dir < 0)
-		return 0;
 
-	cleanup_close int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *files = fd < 0 ? NULL : fdopendir(fd);
-	int r = 0;
+	struct listing listing = { s, 0 };
 
-	if (!files)
-		return -errno;
-	take_fd(&fd);
-	for (const struct dirent *file; (file = readdir(files));)
-		r = note_file(s, file->d_name) ?: r;
-	closedir(files);
-	return r;
+	return dir < 0 ? 0 : each_name(dir, list_file, &listing) ?: listing.trouble;
 }
 
 void output_store_close(struct output_store *s)

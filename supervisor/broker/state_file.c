@@ -1,6 +1,5 @@
 #include "supervisor/broker/state_file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -144,9 +143,16 @@ int state_file_read(int dir, const struct state_format *format, const char *name
 	return state_file_unseal(format, buf_span(bytes), record, err);
 }
 
-static int visit(int dir, const struct state_format *format, const char *file, state_file_fn *fn,
-		 void *arg)
+struct visitor {
+	const struct state_format *format;
+	state_file_fn *fn;
+	void *arg;
+};
+
+static int visit(int dir, const char *file, void *context)
 {
+	const struct visitor *v = context;
+	const struct state_format *format = v->format;
 	cleanup_buf struct buf bytes = {};
 	size_t len = strlen(file), suffix_len = strlen(format->suffix);
 	struct span record = span_of(NULL, 0);
@@ -159,33 +165,13 @@ static int visit(int dir, const struct state_format *format, const char *file, s
 
 	int r = state_file_read(dir, format, name, &bytes, &record, &why);
 
-	return fn(arg, name, record, r < 0 ? why.text : NULL);
+	return v->fn(v->arg, name, record, r < 0 ? why.text : NULL);
 }
 
 int state_files_each(int dir, const struct state_format *format, state_file_fn *fn, void *arg,
 		     struct error *err)
 {
-	if (dir < 0)
-		return 0;
+	int r = dir < 0 ? 0 : each_name(dir, visit, &(struct visitor){ format, fn, arg });
 
-	cleanup_close int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *files = fd < 0 ? NULL : fdopendir(fd);
-	int r = 0;
-
-	if (!files)
-		return fail(err, -errno, "list each %s's file: %m", format->noun);
-	take_fd(&fd);
-	while (r == 0) {
-		errno = 0;
-
-		const struct dirent *file = readdir(files);
-
-		if (!file) {
-			r = -errno;
-			break;
-		}
-		r = visit(dir, format, file->d_name, fn, arg);
-	}
-	closedir(files);
 	return r < 0 ? fail(err, r, "read each %s's file: %s", format->noun, strerror(-r)) : 0;
 }

@@ -1,7 +1,6 @@
 #include "supervisor/broker/vault.h"
 
 #include <assert.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <strings.h>
 
@@ -196,8 +195,10 @@ static int read_file(int dir, const char *file, struct buf *bytes, struct secret
 	return 0;
 }
 
-static int load(struct vault *v, const char *file, struct buf *bytes)
+static int load(int dir, const char *file, void *vault)
 {
+	cleanup_wipe struct buf bytes = BUF_INIT(SECRET_FILE_MAX);
+	struct vault *v = vault;
 	struct secret damaged = { .damaged = true }, whole = { 0 };
 	const struct secret *s = &whole;
 	struct secret *copy;
@@ -205,8 +206,7 @@ static int load(struct vault *v, const char *file, struct buf *bytes)
 
 	if (!secret_file_name_parse(file, &damaged))
 		return 0;
-	bytes->len = 0;
-	if (read_file(v->dir, file, bytes, &whole, &why) < 0) {
+	if (read_file(dir, file, &bytes, &whole, &why) < 0) {
 		log_line("the secret %s of the tenant %s is damaged: secrets/%s: %s", damaged.name,
 			 damaged.tenant, file, why.text);
 		s = &damaged;
@@ -223,30 +223,13 @@ static int load(struct vault *v, const char *file, struct buf *bytes)
 
 int vault_open(struct vault *v, int dir, struct error *err)
 {
-	cleanup_wipe struct buf bytes = BUF_INIT(SECRET_FILE_MAX);
-	cleanup_close int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *files = fd < 0 ? NULL : fdopendir(fd);
-	int r = 0;
-
 	v->dir = dir;
 	v->count = v->bytes = 0;
-	if (!files)
-		return fail(err, -errno, "list the secrets: %m");
-	take_fd(&fd);
 	/* What a power cut left holds a value that nobody could delete. */
 	unlinkat(dir, DRAFT, 0);
-	while (r == 0) {
-		errno = 0;
 
-		const struct dirent *file = readdir(files);
+	int r = each_name(dir, load, v);
 
-		if (!file) {
-			r = -errno;
-			break;
-		}
-		r = load(v, file->d_name, &bytes);
-	}
-	closedir(files);
 	if (r < 0)
 		vault_close(v);
 	return r < 0 ? fail(err, r, "read the secrets: %s", strerror(-r)) : 0;
