@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/key_msg.h"
 #include "lib/store.h"
 
 #define LOG_NAME "log"
@@ -169,6 +171,20 @@ static json_t *time_now(void)
 			    t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (int)(now_ms % 1000));
 }
 
+/* A command or a path may have a minted key in it, and whoever reads the log could then use that. */
+static void hide_keys(char *line)
+{
+	const size_t len = strlen(KEY_PREFIX);
+
+	/* This precedes every run, and strcasestr() is slow. A line starts with a longer text. */
+	for (char *at = line + len; (at = strchr(at, KEY_PREFIX[len - 1]));) {
+		at++;
+		if (strncasecmp(at - len, KEY_PREFIX, len) == 0 &&
+		    strspn(at, "0123456789abcdefABCDEF") >= KEY_DIGITS)
+			memset(at, '*', KEY_DIGITS);
+	}
+}
+
 /* Returns the line's length. */
 static int format_line(const struct audit *a, json_t *fields, char *line, char hash[DIGEST_SIZE])
 {
@@ -182,7 +198,8 @@ static int format_line(const struct audit *a, json_t *fields, char *line, char h
 	json_decref(record);
 	if (len == 0 || len > room)
 		return len == 0 ? -ENOMEM : -EMSGSIZE;
-	len--; /* the closing brace */
+	line[--len] = '\0'; /* the closing brace */
+	hide_keys(line);
 	audit_hash(a->last_hash, span_of(line, len), hash);
 	return (int)len + snprintf(line + len, HASH_ROOM, HASH_FORMAT, hash);
 }

@@ -7,7 +7,8 @@
 #include "supervisor/broker/rights.h"
 #include "supervisor/broker/trail.h"
 
-#define RULE_MARK "; the rule is "
+#define RULE_MARK_WORDS "; the rule is"
+#define RULE_MARK RULE_MARK_WORDS " "
 
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
 {
@@ -29,6 +30,9 @@ bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const c
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);
+	/* It may quote the asker, who must not choose the record's rule. */
+	for (char *mark = what; (mark = strstr(mark, RULE_MARK_WORDS));)
+		*mark = ',';
 	return refuse(refusal, reason, "%s" RULE_MARK "%s", what, rule);
 }
 

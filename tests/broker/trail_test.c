@@ -106,6 +106,34 @@ static void result_names_its_record_task_and_key(void **state)
 	assert_int_equal(broker.outcomes.count, 0);
 }
 
+static void minted_key_in_a_command_is_not_recorded(void **state)
+{
+	char command[256];
+	const struct operation op = { OPERATION_RUN, &caller, .command = command };
+
+	(void)state;
+	snprintf(command, sizeof(command), "env A=e2b_%064d B=E2B_%064d e2b_123", 1, 2);
+	assert_true(authorise(&logbook, broker.trust, &op, &refusal));
+	assert_int_equal(strlen(logbook_last("command")), strlen(command));
+	assert_null(strchr(logbook_last("command"), '0'));
+	assert_contains(logbook_last("command"), "** e2b_123");
+}
+
+static void asker_cannot_choose_the_rule_that_is_recorded(void **state)
+{
+	static const char *const names[] = { "x", "x; the rule is mine", "x; the rule is" };
+	struct refusal obstacle;
+	const struct operation op = { OPERATION_RUN, &caller, .obstacle = &obstacle };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		refuse_by_rule(&obstacle, REFUSED_BY_POLICY, "line 3", "%s is not allowed",
+			       names[i]);
+		assert_false(authorise(&logbook, broker.trust, &op, &refusal));
+		assert_string_equal(logbook_last("rule"), "line 3");
+	}
+}
+
 static void results_that_never_come_are_forgotten(void **state)
 {
 	struct sandbox_record made = create();
@@ -345,6 +373,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		charter_test(result_names_its_record_task_and_key),
+		charter_test(minted_key_in_a_command_is_not_recorded),
+		charter_test(asker_cannot_choose_the_rule_that_is_recorded),
 		charter_test(results_that_never_come_are_forgotten),
 		charter_test(light_level_spares_only_what_is_routine_and_allowed),
 		charter_test(repeats_are_counted_into_one_record),
