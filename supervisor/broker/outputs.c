@@ -39,6 +39,7 @@ struct outputs {
 	struct output_store store;
 	struct list copies;
 	size_t count, bytes; /* of the copies, and their memory */
+	json_t *erased;	     /* by id, the runs that went on when their tenants were erased */
 	int epoll;
 	uint64_t due_ms, complain_ms;
 };
@@ -89,6 +90,7 @@ void outputs_done(struct broker *b)
 	list_for_each(struct copy, c, &o->copies)
 		copy_free(o, c);
 	output_store_close(&o->store);
+	json_decref(o->erased);
 	close_fd(&o->epoll);
 	free(o);
 	b->outputs = NULL;
@@ -110,6 +112,8 @@ void outputs_keep(struct broker *b, struct standing *s, struct span frames)
 	struct outputs *o = b->outputs;
 	struct refusal full;
 
+	if (o && json_object_del(o->erased, s->sandbox) == 0)
+		return;
 	/* Each counts for its share of a file, which holds only so many. */
 	if (!o || frames.len == 0 || trail_is_light(b, s) || !disk_has_room(b, &full) ||
 	    (s->parent &&
@@ -304,6 +308,11 @@ int outputs_erase(struct broker *b, const char *tenant, struct error *err)
 	list_for_each(struct copy, c, &o->copies)
 		if (strcmp(c->standing->maker.tenant, tenant) == 0)
 			copy_free(o, c);
+	o->erased = o->erased ?: json_object();
+	list_for_each(struct standing, s, &b->standings)
+		if (s->kind == STANDING_RUN && strcmp(s->maker.tenant, tenant) == 0 &&
+		    json_object_set_new(o->erased, s->sandbox, json_true()) < 0)
+			return fail(err, -ENOMEM, "the broker is out of memory");
 
 	int r = output_store_erase(&o->store, tenant);
 

@@ -272,6 +272,20 @@ static void none_is_kept_under_a_light_level_or_on_a_full_disk(void **state)
 	assert_false(has_output("late"));
 }
 
+static void run_that_outlasts_an_erasure_leaves_no_output(void **state)
+{
+	uint64_t serial = begin_run();
+	struct standing *s = standing_of_slot(&broker, serial);
+	struct error err;
+
+	(void)state;
+	assert_int_equal(outputs_erase(&broker, "acme", &err), 0);
+	outputs_keep(&broker, s, span_text("out"));
+	assert_int_equal(count_entries("output"), 0);
+	finish_run(serial);
+	assert_true(has_output(run_with_output()));
+}
+
 static void children_cannot_push_out_their_tenants_other_output(void **state)
 {
 	struct sandbox_record parent = create();
@@ -298,6 +312,7 @@ int main(void)
 		outputs_test(guest_that_floods_or_babbles_is_held_back_or_cut_off),
 		outputs_test(output_is_seen_by_those_who_saw_its_sandbox),
 		outputs_test(none_is_kept_under_a_light_level_or_on_a_full_disk),
+		outputs_test(run_that_outlasts_an_erasure_leaves_no_output),
 		outputs_test(children_cannot_push_out_their_tenants_other_output),
 	};
 
