@@ -50,13 +50,19 @@ static bool is_ascii(struct span line)
 	return true;
 }
 
-/* What an operator does for a tenant is that tenant's. What anybody else tries to is their own. */
+/*
+ * What an operator does for a tenant is that tenant's. What anybody else tries to is their own, even on
+ * an operator's connection, as a key's holder or a tunnel's caller may be.
+ */
 static const json_t *owner_of(const json_t *record)
 {
 	const char *role = json_string_value(json_object_get(record, "role"));
 	const json_t *other = json_object_get(record, "for_tenant");
+	bool is_borrowed = (json_object_get(record, "key") || json_object_get(record, "caller")) &&
+			   span_equal(json_span(json_object_get(record, "outcome")),
+				      span_text("refused"));
 
-	return other && (!role || strcasecmp(role, "operator") == 0) ?
+	return other && (!role || (strcasecmp(role, "operator") == 0 && !is_borrowed)) ?
 		       other :
 		       json_object_get(record, "tenant");
 }

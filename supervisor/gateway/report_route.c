@@ -35,7 +35,7 @@ struct report {
 	uint64_t from_ms, to_ms; /* of the items that are wanted */
 	/* For the log. */
 	uint64_t last_seq, limit;
-	bool backward;
+	bool backward, waits;
 	size_t level;
 	char search[SEARCH_SIZE];
 	struct buf question;	/* for what is kept of it; empty until the sandbox is not found */
@@ -186,6 +186,7 @@ static void begin_log(struct call *c, json_t *body)
 		return;
 	}
 	r->last_seq = question.ask_log.after_seq;
+	r->waits = question.ask_log.wait_ms > 0;
 	ask(r, USE_LOGS, &question);
 }
 
@@ -282,7 +283,8 @@ static void take_kept_log(struct call *c, const struct broker_msg *answer, struc
 	for (size_t i = 0; i < log.count; i++)
 		if (log.entries[i].seq > r->last_seq)
 			take_entry(r, &log.entries[i]);
-	if (log.count > 0)
+	/* A follower that does not know of `ended` would otherwise ask again at once, for ever. */
+	if (log.count > 0 && !(r->waits && json_array_size(r->items) == 0))
 		reply_log(r, true);
 	else
 		call_fail(c, &r->missing);

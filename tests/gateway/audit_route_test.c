@@ -96,6 +96,24 @@ static void only_the_tenant_that_the_broker_names_is_shown(void **state)
 	client_expect(&c, 400, "{'message':'the parameter task is empty'}");
 }
 
+static void key_on_an_operators_connection_cannot_file_a_record_under_another_tenant(void **state)
+{
+	cleanup_client struct client c = { 0 };
+
+	(void)state;
+	begin(&c, 0, "acme");
+	add_record("'tenant':'ops','role':'operator','outcome':'refused','for_tenant':'acme'");
+	add_record(
+		"'tenant':'ops','role':'operator','outcome':'refused','key':'k','for_tenant':'acme'");
+	add_record("'tenant':'ops','role':'operator','outcome':'refused','caller':'anonymous',"
+		   "'for_tenant':'acme'");
+	add_record(
+		"'tenant':'acme','role':'operator','outcome':'refused','key':'k','for_tenant':'b'");
+	get(&c, "/v1/audit");
+	lend(true);
+	expect_page(&c, "{'next':4}", "1 4 ");
+}
+
 static void page_spans_files_and_waits_for_a_record(void **state)
 {
 	cleanup_client struct client c = { 0 };
@@ -170,6 +188,15 @@ static struct outcome expect_outcome(void)
 
 static void runs_outcome_brings_its_output_which_is_then_its_log(void **state)
 {
+	static const struct {
+		const char *target;
+		bool is_kept, is_found;
+	} cases[] = {
+		{ "/v1/sandboxes/dev1/logs?after=1", false, false },
+		{ "/v1/sandboxes/dev1/logs?after=1", true, true },
+		{ "/v1/sandboxes/dev1/logs?after=1&wait_ms=1000", true, true },
+		{ "/v1/sandboxes/dev1/logs?after=2&wait_ms=1000", true, false },
+	};
 	cleanup_client struct client c = { 0 };
 	cleanup_sandbox struct sandbox s = { 0 };
 	struct broker_msg gone = { BROKER_REFUSAL, .refusal = { REFUSED_NO_SANDBOX, 0, "gone" } };
@@ -185,8 +212,10 @@ static void runs_outcome_brings_its_output_which_is_then_its_log(void **state)
 	cleanup_fds struct channel_fds fds = { { sealed_new(o.output) }, 1 };
 
 	assert_true(o.is_run && o.ended && o.kind == OUTCOME_DONE && o.bytes == 5);
-	for (int is_kept = 0; is_kept < 2; is_kept++) {
-		get(&c, "/v1/sandboxes/dev1/logs?after=1");
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		bool is_kept = cases[i].is_kept, is_found = cases[i].is_found;
+
+		get(&c, cases[i].target);
 		gone.id = broker_expect(BROKER_ASK_USE)->id;
 		broker_send(&gone);
 		gone.id = broker_expect(BROKER_ASK_OUTPUT)->id;
@@ -196,11 +225,11 @@ static void runs_outcome_brings_its_output_which_is_then_its_log(void **state)
 		else
 			broker_send(&gone);
 
-		json_t *reply = client_expect(&c, is_kept ? 200 : 404,
-					      is_kept ? "{'next':2,'ended':true}" :
-							"{'message':'gone'}");
+		json_t *reply = client_expect(&c, is_found ? 200 : 404,
+					      is_found ? "{'next':2,'ended':true}" :
+							 "{'message':'gone'}");
 
-		if (is_kept)
+		if (is_found)
 			assert_members(json_array_get(json_object_get(reply, "entries"), 0),
 				       "{'text':'exited with code 0'}");
 	}
@@ -284,6 +313,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(only_the_tenant_that_the_broker_names_is_shown),
+		rig_test(key_on_an_operators_connection_cannot_file_a_record_under_another_tenant),
 		rig_test(page_spans_files_and_waits_for_a_record),
 		rig_test(chain_is_verified_across_files_up_to_the_brokers_last_record),
 		rig_test(tenant_has_only_so_many_readings_at_once),
