@@ -37,12 +37,22 @@ const char *asking_key(void)
 	return key && looks_like_key(key) ? key : NULL;
 }
 
+const char *asking_task(struct error *err)
+{
+	const char *task = task_option ?: getenv("KILN_TASK") ?: "";
+
+	if (!task[0] || task_is_sound(task))
+		return task;
+	fail(err, -EINVAL, "KILN_TASK must be " TASK_FORM);
+	return NULL;
+}
+
 const char *asking_headers(struct error *err)
 {
 	static char
 		lines[sizeof(KEY_HEADER TASK_HEADER LABEL_HEADER ": \r\n: \r\n: \r\n" BOTH_LABELS) +
 		      KEY_TEXT_SIZE + TASK_SIZE];
-	const char *key = getenv("KILN_API_KEY") ?: "", *task = task_option ?: getenv("KILN_TASK");
+	const char *key = getenv("KILN_API_KEY") ?: "", *task = asking_task(err);
 	struct api_key tunnels;
 	int len = 0;
 
@@ -55,13 +65,11 @@ const char *asking_headers(struct error *err)
 		     KEY_DIGITS);
 		return NULL;
 	}
-	if (task && task[0] && !task_is_sound(task)) {
-		fail(err, -EINVAL, "KILN_TASK must be " TASK_FORM);
+	if (!task)
 		return NULL;
-	}
 	if (asking_key())
 		len = snprintf(lines, sizeof(lines), KEY_HEADER ": %s\r\n", key);
-	if (task && task[0])
+	if (task[0])
 		len += snprintf(lines + len, sizeof(lines) - len, TASK_HEADER ": %s\r\n", task);
 	if (labels)
 		snprintf(lines + len, sizeof(lines) - len, LABEL_HEADER ": %s\r\n",

@@ -15,5 +15,7 @@ void asking_add_labels(const char *names);
 bool asking_has_labels(void);
 /* The minted key, or NULL. A tunnel's key there is not one. */
 const char *asking_key(void);
+/* Empty for none. NULL if KILN_TASK is at fault. */
+const char *asking_task(struct error *err);
 /* Whole lines, which last until the next call. NULL if one of the variables is at fault. */
 const char *asking_headers(struct error *err);

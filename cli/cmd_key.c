@@ -41,6 +41,8 @@ static int mint(int argc, char **argv, struct error *err)
 
 	for (int option; (option = option_next(argc, argv));) {
 		as_json |= option == 'j';
+		if (option == 'p' && file)
+			usage_error("give --policy once: the second would replace the first");
 		file = option == 'p' ? optarg : file;
 		r |= key_order_option(body, option);
 	}

@@ -5,10 +5,8 @@
 #include "cli/files.h"
 #include "cli/key_order.h"
 #include "cli/plan_file.h"
+#include "cli/policy_text.h"
 #include "cli/text.h"
-
-#define EXIT_ASKS 3
-#define EXIT_DENIED 4
 
 static int read_steps(const char *path, json_t *body, struct error *err)
 {
@@ -41,7 +39,6 @@ static void print_step(size_t number, json_t *step)
 static int report(const json_t *reply, bool mints, bool as_json, struct error *err)
 {
 	const json_t *steps = json_object_get(reply, "steps");
-	const char *verdict = json_text(reply, "verdict");
 
 	if (as_json)
 		show_json(reply, false);
@@ -49,9 +46,7 @@ static int report(const json_t *reply, bool mints, bool as_json, struct error *e
 		return as_json ? 0 : key_order_show(json_object_get(reply, "key"), err);
 	for (size_t i = 0; !as_json && i < json_array_size(steps); i++)
 		print_step(i + 1, json_array_get(steps, i));
-	if (strcmp(verdict, "allow") == 0)
-		return 0;
-	return strcmp(verdict, "ask") == 0 ? EXIT_ASKS : EXIT_DENIED;
+	return policy_verdict_status(json_text(reply, "verdict"));
 }
 
 static int plan(int argc, char **argv, struct error *err)
@@ -85,8 +80,8 @@ const struct command command_plan = {
 	.help = "FILE [OPTION]...\n\n"
 		"  --mint          print a key for the steps, after an approval if any needs one\n" KEY_ORDER_HELP
 		"  --json          print all that the node says\n\n"
-		"Nothing is run. Without --mint the status is 0 if all is allowed, 3 if a step needs\n"
-		"approval, and 4 if one is denied. FILE is YAML or JSON, or - for standard input:\n\n"
+		"Nothing is run. Without --mint the status is 0 if all is allowed, 3 if a step is\n"
+		"denied, and 4 if one needs approval. FILE is YAML or JSON, or - for standard input:\n\n"
 		"  steps:\n"
 		"    - {command: git push origin main, cwd: /project}\n"
 		"    - host: github.com\n"

@@ -6,9 +6,6 @@
 #include "cli/policy_text.h"
 #include "cli/text.h"
 
-#define EXIT_DENY 3
-#define EXIT_ASK 4
-
 /* Those whose letter is a capital go into the request under their own names. */
 static const struct option options[] = {
 	{ "script", required_argument, NULL, 'A' },
@@ -87,6 +84,8 @@ static int explain(int argc, char **argv, struct error *err)
 
 	for (int option; (option = option_next(argc, argv));) {
 		as_json |= option == 'j';
+		if (option == 'p' && path)
+			usage_error("give --policy once");
 		path = option == 'p' ? optarg : path;
 		subjects += option < 'M';
 		if (option <= 'N')
@@ -108,12 +107,7 @@ static int explain(int argc, char **argv, struct error *err)
 		show_json(api.reply.document, false);
 	else
 		print_explanation(api.reply.document);
-
-	const char *verdict = json_text(api.reply.document, "verdict");
-
-	return strcmp(verdict, "allow") == 0 ? 0 :
-	       strcmp(verdict, "ask") == 0   ? EXIT_ASK :
-					       EXIT_DENY;
+	return policy_verdict_status(json_text(api.reply.document, "verdict"));
 }
 
 const struct command command_policy_explain = {

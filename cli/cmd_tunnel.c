@@ -182,6 +182,9 @@ static int tunnel(int argc, char **argv, struct error *err)
 	bool key_given;
 
 	take_options(argc, argv);
+	rules.task = asking_task(err);
+	if (!rules.task)
+		return -EINVAL;
 	clients_open(&rules, &service.server, !service.command);
 
 	int r = find_key(&key_given, err) ?: endpoint_find(&node, NULL, err);

@@ -4,6 +4,9 @@
 #include "cli/text.h"
 #include "lib/policy/policy.h"
 
+#define EXIT_DENY 3
+#define EXIT_ASK 4
+
 int policy_text_read(const char *path, struct buf *text, struct error *err)
 {
 	cleanup_buf struct buf policy = BUF_INIT(POLICY_BYTES_MAX);
@@ -21,4 +24,11 @@ int policy_text_read(const char *path, struct buf *text, struct error *err)
 	if (r == 0 && policy.len == 0)
 		say("warning: %s is empty, and so restricts nothing", path);
 	return r;
+}
+
+int policy_verdict_status(const char *verdict)
+{
+	if (strcmp(verdict, "allow") == 0)
+		return 0;
+	return strcmp(verdict, "ask") == 0 ? EXIT_ASK : EXIT_DENY;
 }

@@ -10,3 +10,6 @@
  * counts them.
  */
 int policy_text_read(const char *path, struct buf *text, struct error *err);
+
+/* The exit status for a node's verdict: 0 for allow, 4 for ask, and 3 for any other. */
+int policy_verdict_status(const char *verdict);

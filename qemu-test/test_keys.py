@@ -74,7 +74,7 @@ def test_approved_plan_is_a_key_for_just_its_steps(node, tenant, client, tmp_pat
     plan.write_text("steps:\n- command: cat /tmp/a\n- command: echo pushed\n- write: /tmp/a\n")
     env = client_env(node, tenant.identity)
     checked = node.lab.cli("plan", plan, env=env)
-    assert checked.returncode == 3, checked
+    assert checked.returncode == 4, checked
     assert 'commands.ask "echo **"' in checked.stdout
 
     with tenant.client("approver") as approver, ThreadPoolExecutor() as pool:

@@ -75,6 +75,8 @@ static int put_vouched(struct buf *out, const struct message *request,
 	else if (r == 0 && verdict->caller != CALLER_HOLDER)
 		r = line_put(out, CALLER_HEADER ": %s",
 			     verdict->caller == CALLER_PREVIEW ? "preview" : "anonymous");
+	if (r == 0 && rules->task && rules->task[0] && !message_header(request, TASK_HEADER))
+		r = line_put(out, TASK_HEADER ": %s", rules->task);
 	if (r == 0 && verdict->sandbox[0])
 		r = line_put(out, "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: %u", verdict->sandbox,
 			     verdict->port);

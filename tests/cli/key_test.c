@@ -17,6 +17,7 @@ static void mint_prints_the_key_alone_and_checks_the_policy_first(void **state)
 	scratch_write("p", "cpus: 1\ncpu: 2\n", 0600);
 	assert_int_equal(RUN(command_key_mint, "--policy", "p"), 1);
 	assert_err("line 2");
+	assert_int_equal(RUN(command_key_mint, "--policy", "p", "--policy", "q"), 2);
 	assert_int_equal(RUN(command_key_revoke, KEY), 2);
 	assert_null(strstr(scratch_read("err"), KEY));
 	assert_false(mock_has_caller());
@@ -73,8 +74,8 @@ static void plan_as_people_save_it_is_sent_and_its_verdict_is_the_status(void **
 	} cases[] = {
 		{ PLAN, "allow", 0 },
 		{ "\357\273\277# mine\r\nsteps:\r\n\r\n- command: [sleep, '1']\r\n  cwd: /p\r\n- host: a.test",
-		  "ask", 3 },
-		{ "{\"steps\": " STEPS "}", "deny", 4 },
+		  "ask", 4 },
+		{ "{\"steps\": " STEPS "}", "deny", 3 },
 	};
 
 	(void)state;

@@ -98,6 +98,18 @@ static void a_minted_key_goes_on_as_the_caller_and_borrows_nothing(void **state)
 	expect(403, "GET /v1/keys?tenant=other", LOCAL KEYED);
 }
 
+static void the_tunnels_task_goes_with_a_request_that_names_none(void **state)
+{
+	(void)state;
+	expect(0, "POST /v2/sandboxes", LOCAL KEYED);
+	assert_null(strstr(sent, "Kiln-Task"));
+	rules.task = "ours";
+	expect(0, "POST /v2/sandboxes", LOCAL KEYED);
+	assert_contains(sent, "Kiln-Task: ours\r\n");
+	expect(0, "POST /v2/sandboxes", LOCAL KEYED "Kiln-Task: own\r\n");
+	assert_true(strstr(sent, "Kiln-Task: own\r\n") && !strstr(sent, "ours"));
+}
+
 static void the_control_plane_needs_the_key(void **state)
 {
 	static const char *const starts[] = {
@@ -370,6 +382,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(a_minted_key_goes_on_as_the_caller_and_borrows_nothing,
+				       reset_rules),
+		cmocka_unit_test_setup(the_tunnels_task_goes_with_a_request_that_names_none,
 				       reset_rules),
 		cmocka_unit_test_setup(the_control_plane_needs_the_key, reset_rules),
 		cmocka_unit_test_setup(a_volumes_token_is_carried_only_to_its_contents,
