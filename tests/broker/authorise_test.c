@@ -6,7 +6,7 @@
 #define X16 "xxxxxxxxxxxxxxxx"
 
 static const struct peer client = { "app", "acme", "client", "0a", UINT64_MAX, .issuer = "c1" };
-static const struct peer operator= { "me", "acme", "Operator", "0b", UINT64_MAX, "c1" };
+static const struct peer operator= { "me", "acme", "Operator", "0b", UINT64_MAX, .issuer = "c1" };
 static const struct operation run = { OPERATION_RUN, &client, "base", "true", .sandbox = "n1x" };
 static struct refusal refusal;
 static struct trust trust;

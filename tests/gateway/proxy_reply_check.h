@@ -13,7 +13,7 @@ enum asked {
 	ASKED_KINDS
 };
 
-struct outcome {
+struct parsed {
 	int result;
 	struct problem problem;
 	struct proxy_reply reply;
@@ -22,14 +22,14 @@ struct outcome {
 
 #define cleanup_outcome __attribute__((cleanup(outcome_done)))
 
-static inline void outcome_done(struct outcome *o)
+static inline void outcome_done(struct parsed *o)
 {
 	proxy_reply_done(&o->reply);
 	buf_done(&o->body);
 }
 
 /* The server says this, in pieces of "step" bytes, and closes. */
-static inline void hear_reply(struct outcome *o, enum asked asked, struct span said, size_t step)
+static inline void hear_reply(struct parsed *o, enum asked asked, struct span said, size_t step)
 {
 	static const char offer[] = "Connection\0upgrade\0Upgrade\0x";
 	struct http_request request = {
@@ -38,7 +38,7 @@ static inline void hear_reply(struct outcome *o, enum asked asked, struct span s
 	};
 	struct span piece;
 
-	*o = (struct outcome){ .body = BUF_INIT(said.len) };
+	*o = (struct parsed){ .body = BUF_INIT(said.len) };
 	proxy_reply_init(&o->reply, &request);
 	for (struct cursor rest = cursor_of(said); o->result == 0 && rest.left > 0;) {
 		cursor_take(&rest, MIN(step, rest.left), &piece);
@@ -75,7 +75,7 @@ static inline void check_passed_head(const struct http_reply *head)
 
 static inline void check_proxy_reply(enum asked asked, struct span said, size_t step)
 {
-	cleanup_outcome struct outcome whole = { 0 }, split = { 0 };
+	cleanup_outcome struct parsed whole = { 0 }, split = { 0 };
 	const struct http_reply *head = &whole.reply.head;
 
 	hear_reply(&whole, asked, said, SIZE_MAX);

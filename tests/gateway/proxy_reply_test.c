@@ -26,7 +26,7 @@ static void replies_are_read_at_every_split_and_no_part_passes_for_the_whole(voi
 		struct span said = span_text(valid[i].said);
 
 		for (size_t n = 1; n <= said.len; n++) {
-			cleanup_outcome struct outcome whole = { 0 }, part = { 0 };
+			cleanup_outcome struct parsed whole = { 0 }, part = { 0 };
 
 			hear_reply(&whole, ASKED_UPGRADE, said, n);
 			assert_int_equal(whole.result, 0);
@@ -61,7 +61,7 @@ static void doubtful_replies_are_refused_with_the_cause(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-		cleanup_outcome struct outcome o = { 0 };
+		cleanup_outcome struct parsed o = { 0 };
 
 		hear_reply(&o, ASKED_GET, span_text(cases[i].said), 7);
 		assert_int_equal(o.result, -EINVAL);
@@ -86,7 +86,7 @@ static void each_limit_is_exact(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < 2 * ARRAY_LEN(cases); i++) {
-		cleanup_outcome struct outcome o = { 0 };
+		cleanup_outcome struct parsed o = { 0 };
 		cleanup_buf struct buf said = TEST_BUF;
 
 		put_text(&said, cases[i / 2].start);
