@@ -215,8 +215,7 @@ static void apply(json_t *volume, const struct inventory_item *item)
 	json_t *value;
 	void *next;
 
-	json_object_foreach_safe(volume, next, path, value)
-	{
+	json_object_foreach_safe(volume, next, path, value) {
 		if (strncmp(path, item->path, len) == 0 &&
 		    (!path[len] || (path[len] == '/' && item->type != TREE_DIRECTORY)))
 			json_object_del(volume, path);
