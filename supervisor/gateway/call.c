@@ -8,6 +8,7 @@
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/limits.h"
+#include "supervisor/gateway/old_agent.h"
 #include "supervisor/gateway/slow_json.h"
 
 /* What one call may read before the others have their turn. */
@@ -147,7 +148,8 @@ static void hear_failure(struct call *c, const struct agent_msg *m)
 {
 	struct problem problem;
 
-	problem_set(&problem, problem_of_cause(m->problem.cause), "%s", m->problem.text);
+	if (!old_agent_is_cause(m, &problem))
+		problem_set(&problem, problem_of_cause(m->problem.cause), "%s", m->problem.text);
 	outcome_fail(&c->result, &problem);
 	(c->kind->faulted ?: call_fail)(c, &problem);
 }

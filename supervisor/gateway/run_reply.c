@@ -394,6 +394,8 @@ static enum problem_code code_of(const struct run_reply *r, enum agent_cause cau
 
 static int take_message(struct run_reply *r, const struct agent_msg *m, struct problem *problem)
 {
+	if (m->type == AGENT_FAILED && old_agent_is_cause(m, problem))
+		return -EINVAL;
 	if (m->type == AGENT_FAILED)
 		return problem_set(problem, code_of(r, m->problem.cause), "%s", m->problem.text);
 	if (!is_expected(r, m))

@@ -233,6 +233,25 @@ static void later_input_is_held_to_the_terms(void **state)
 	expect_input_refused(&approved, &second, "approved without any");
 }
 
+static void agent_that_knows_no_terms_is_explained(void **state)
+{
+	const struct agent_msg failed = { AGENT_FAILED,
+					  .problem.text = "the agent got a bad frame" };
+	cleanup_buf struct buf frames = BUF_INIT(AGENT_FRAME_MAX);
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+
+	(void)state;
+	rig_start();
+	start_streamed(&c, &(struct terms){ .pinned = true }, &s);
+	assert_int_equal(agent_put(&frames, &failed), 0);
+	sandbox_say(&s, &frames);
+
+	json_t *refusal = client_expect(&c, 501, "{'code':'not_supported'}");
+
+	assert_contains(json_string_value(json_object_get(refusal, "message")), "an older kiln");
+}
+
 static struct review_request expect_review(uint64_t *id)
 {
 	const struct broker_msg *m = broker_expect(BROKER_ASK_REVIEW);
@@ -303,6 +322,7 @@ int main(void)
 		rig_test(home_of_a_named_user_is_not_the_plans),
 		cmocka_unit_test(plan_makes_no_link_that_leads_away),
 		rig_test(later_input_is_held_to_the_terms),
+		rig_test(agent_that_knows_no_terms_is_explained),
 		rig_test(input_stops_when_a_review_says_so),
 		rig_test(open_port_is_reviewed_even_by_the_next_broker),
 	};
