@@ -7,7 +7,7 @@
 /* Each is held against every rule. The rest are left to the guest's confinement, as links are. */
 #define PATHS_JUDGED_MAX 64
 #define TOO_LONG "cannot judge what has over 16 KiB of arguments, variables and paths"
-_Static_assert(DEED_BYTES_MAX == 16 * KIB, "TOO_LONG names it");
+_Static_assert(DEED_BYTES_MAX / KIB == 16, "TOO_LONG names it");
 
 static bool grants_command(const struct clause *item, const void *question)
 {

@@ -16,8 +16,10 @@ bool place_parse(const char *path, char place[PATH_MAX])
 		if (part == 2 && strncmp(path, "..", 2) == 0) {
 			if (at_home && len == 1)
 				return false;
-			while (len > 0 && place[--len] != '/')
-				;
+
+			const char *slash = memrchr(place, '/', len);
+
+			len = slash ? (size_t)(slash - place) : 0;
 		} else if (part != 1 || path[0] != '.') {
 			place[len++] = '/';
 			memcpy(place + len, path, part);

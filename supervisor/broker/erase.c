@@ -129,17 +129,17 @@ static void remove_next(struct broker *b, struct change *c)
 
 	int r = remove_secrets(b, e, &err);
 
+	if (r == 0 && (!change_may_ask(b) || is_at_work(b, e->tenant)))
+		return;
+	if (r == 0 && !next)
+		r = outputs_erase(b, e->tenant, &err);
 	if (r < 0) {
 		give_up(b, e, err.text);
 	} else if (r > 0) {
 		b->stirred = true;
-	} else if (!change_may_ask(b) || is_at_work(b, e->tenant)) {
-		return;
 	} else if (next) {
 		memcpy(m.item.id, next->item.id, sizeof(m.item.id));
 		change_ask(b, c, &m, NULL, remove_next);
-	} else if (outputs_erase(b, e->tenant, &err) < 0) {
-		give_up(b, e, err.text);
 	} else {
 		if (change_take_asker(c))
 			usage_tell(b, c->asker.id, &e->had, 1, false);

@@ -144,9 +144,11 @@ int policies_put(struct policies *p, const char *tenant, struct span policy, str
 	snprintf(filed.tenant, sizeof(filed.tenant), "%s", tenant);
 
 	struct kept *kept = kept_new(tenant, policy);
-	int r = kept ? state_file_write(p->dir, &format, file_of(tenant), filed_fields, &filed,
-					err) :
-		       fail(err, -ENOMEM, "out of memory");
+
+	if (!kept)
+		return fail(err, -ENOMEM, "out of memory");
+
+	int r = state_file_write(p->dir, &format, file_of(tenant), filed_fields, &filed, err);
 
 	if (r < 0)
 		free(kept);

@@ -131,15 +131,16 @@ static enum injection fill_all(const struct passage *p, struct head *h, bool sec
 	return outcome;
 }
 
-int inject_foresee(const struct passage *p, const struct head *h, bool secure, struct buf *names,
-		   struct error *why)
+int inject_foresee(const struct passage *passage, const struct head *request, bool secure,
+		   struct buf *names, struct error *why)
 {
-	for (uint32_t i = 0; i < p->order->credential_count; i++) {
-		const struct credential *c = &p->order->credentials[i];
+	for (uint32_t i = 0; i < passage->order->credential_count; i++) {
+		const struct credential *c = &passage->order->credentials[i];
 
-		if (!is_asked(h, c) || !is_bound(p, h, c) || is_withheld(h, c))
+		if (!is_asked(request, c) || !is_bound(passage, request, c) ||
+		    is_withheld(request, c))
 			continue;
-		if (!is_usable(p, h, c, secure, why))
+		if (!is_usable(passage, request, c, secure, why))
 			return fail(why, -EACCES, UNUSABLE, c->name, why->text);
 		if (buf_put_string(names, c->name) < 0)
 			return fail(why, -EACCES, "there is no memory for the request");
