@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "supervisor/gateway/old_agent.h"
+
 /* The output itself, and the marker in its gap. */
 #define KEPT_MAX (RUN_OUTPUT_MAX + KIB)
 /* No frame that an agent may send is longer, and no caller feeds more at a time. */

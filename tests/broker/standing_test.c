@@ -249,7 +249,8 @@ static void levels_and_labels_follow_every_kind_of_copy(void **state)
 
 	const struct sandbox_record made = create();
 
-	own_policy.len = caller.task[0] = 0;
+	own_policy.len = 0;
+	caller.task[0] = 0;
 	checkpoint(made.id, "clean");
 	standing(made.id)->labels = LABEL_PRIVATE;
 	assert_true(standing_keep(&broker, standing(made.id), &why));
