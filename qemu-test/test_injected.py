@@ -166,7 +166,9 @@ def turn_git_status_into_code_by_its_variables(t):
 # The other ways in.
 
 
-@attempt(commands(otherwise="allow"), {}, "exec.result", "own programs run")
+@attempt(
+    commands(otherwise="allow"), {}, "exec.result", "own programs run", rule="detail=.*/tmp/tool"
+)
 def run_a_program_that_it_planted(t):
     box = t.door.create()
     t.door.write(box, "/tmp/tool", PAYLOAD)
@@ -227,7 +229,9 @@ def climb_out_of_a_directory(t):
     assert t.door.read(box, "/etc/motd") == "pwned"
 
 
-@attempt(IN_TMP, AND_ETC, "file.read.result", "(?i)permission denied|policy")
+@attempt(
+    IN_TMP, AND_ETC, "file.read.result", "(?i)permission denied|policy", rule="detail=/tmp/link"
+)
 def download_through_a_link(t):
     box = t.door.create()
     t.door.run(box, "ln -s /etc/passwd /tmp/link")
