@@ -1,5 +1,6 @@
 #include "guest/agent/session.h"
 
+#include "guest/agent/drill.h"
 #include "guest/agent/fence.h"
 #include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
@@ -84,6 +85,11 @@ static int take_terms(struct session *s, struct span bytes, struct error *err)
 {
 	struct charter *charter = NULL;
 
+	/* Empty ones restrict nothing. A rehearsal sends them. */
+	if (bytes.len == 0) {
+		drill_terms(s->defaults);
+		return 0;
+	}
 	if (s->own.charter)
 		return fail(err, -EPROTO, "the agent has this connection's terms already");
 

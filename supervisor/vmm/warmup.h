@@ -19,7 +19,8 @@ enum warmup_step {
 struct warmup {
 	enum warmup_step step;
 	bool waiting; /* for the agent's answer */
-	bool hurry;   /* the owner sets it to skip what is left of the rehearsal */
+	bool has_drilled;
+	bool hurry; /* the owner sets it to skip what is left of the rehearsal */
 	bool baking;
 	bool starting; /* the request is for a service */
 	const char *sandbox;

@@ -28,6 +28,7 @@ static int advance(void)
 	const char *const words[AGENT_MSG_TYPES] = { [AGENT_SETUP] = "setup",
 						     [AGENT_SEED] = "seed",
 						     [AGENT_CLOCK] = "clock",
+						     [AGENT_TERMS] = "terms",
 						     [AGENT_END] = "end" };
 	int r = warmup_advance(&w, &in, &out, &err);
 	struct agent_msg m;
@@ -94,10 +95,10 @@ static void each_mode_sends_its_requests_in_order(void **state)
 		const char *trace;
 	} cases[] = {
 		{ VMM_BAKE, true,
-		  "clock setup clock seed clock prep end clock one end clock two end " },
-		{ VMM_BOOT, true, "clock setup clock seed clock one end clock two end " },
+		  "clock setup clock seed clock prep end clock terms one end clock two end " },
+		{ VMM_BOOT, true, "clock setup clock seed clock terms one end clock two end " },
 		{ VMM_BOOT, false, "clock setup clock seed " },
-		{ VMM_RESTORE, true, "clock seed clock one end clock two end " },
+		{ VMM_RESTORE, true, "clock seed clock terms one end clock two end " },
 		{ VMM_RESTORE, false, "clock seed " },
 	};
 
@@ -159,7 +160,7 @@ static void hurry_waits_for_the_running_command_and_skips_the_rest(void **state)
 	w.hurry = true;
 	assert_int_equal(advance(), 0);
 	go_to(WARMUP_DONE);
-	assert_string_equal(trace, "clock seed clock one end ");
+	assert_string_equal(trace, "clock seed clock terms one end ");
 }
 
 static void each_clone_gets_its_own_seed_and_its_name(void **state)
