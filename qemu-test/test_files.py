@@ -18,6 +18,9 @@ from harness.sandbox import Sandbox, call
 NAMES = ["a b", "line\nend", 'say "hi"', "100%", "a%20b", "c++", "grüße-日本", "back\\slash", "~x"]
 FORM = {"Content-Type": "multipart/form-data; boundary=XyZ"}
 
+# The agent may close one between the listing and the look at it.
+AGENTS_FILES = "(ls -l /proc/1/fd 2>/dev/null || true)"
+
 
 @pytest.fixture(scope="module")
 def shared_box(node):
@@ -135,7 +138,7 @@ def test_stopped_reader_stalls_only_itself(node, box, top):
     with node.client() as reader:
         reader.send("GET", f"{box.path}/files?path={top}/big", {})
         response = reader.begin_response()
-        position = "cat /proc/1/fdinfo/$(ls -l /proc/1/fd | awk '/big$/ { print $9 }')"
+        position = f"cat /proc/1/fdinfo/$( {AGENTS_FILES} | awk '/big$/ {{ print $9 }}')"
         seen = [""]
 
         def stalled():
@@ -171,7 +174,7 @@ def test_full_disk_keeps_the_old_contents(box, top):
 
 def test_abandoned_upload_leaves_nothing(node, box, top):
     def uploads():
-        return box.output("ls -l /proc/1/fd").count("(deleted)")
+        return box.output(AGENTS_FILES).count("(deleted)")
 
     put(box, f"{top}/old", b"precious")
     with node.client() as leaver:
