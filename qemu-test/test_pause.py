@@ -145,8 +145,9 @@ def test_pause_in_the_middle_of_heavy_traffic(node, template):
             life.check(node, box)
             box.output(f"kill -CONT -{writer}")
         # Of the connections that the pauses cut, the agent holds none: its threads have gone.
+        # The fourth sends the copy of its log.
         threads = "ls /proc/1/task | wc -l"
-        wait_for(lambda: box.output(threads) == "3\n", "the agent's errands to end")
+        wait_for(lambda: box.output(threads) == "4\n", "the agent's errands to end")
 
 
 @pytest.mark.slow
