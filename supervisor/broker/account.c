@@ -1,6 +1,7 @@
 #include "supervisor/broker/account.h"
 
 #include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "supervisor/broker/keys.h"
 #include "supervisor/broker/operation.h"
 #include "supervisor/broker/standing.h"
@@ -67,13 +68,7 @@ static bool add_storage(json_t *record, const struct storage_request *q)
 
 static bool add_tags(json_t *record, struct span tags)
 {
-	json_t *list = tags.len > 0 ? json_array() : NULL;
-	bool whole = tags.len == 0 || json_object_set_new(record, "tags", list) == 0;
-	const char *tag;
-
-	for (struct cursor rest = cursor_of(tags); whole && cursor_string(&rest, &tag) == 0;)
-		whole = json_array_append_new(list, json_from_lossy(span_text(tag))) == 0;
-	return whole;
+	return tags.len == 0 || json_object_set_new(record, "tags", json_from_strings(tags)) == 0;
 }
 
 static bool add_size(json_t *record, const struct template_size *size)

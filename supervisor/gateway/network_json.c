@@ -1,5 +1,6 @@
 #include "supervisor/gateway/network_json.h"
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "supervisor/gateway/wish_draft.h"
 
@@ -21,12 +22,8 @@ static json_t *text_json(const char *text)
 /* last may be NULL. */
 static json_t *list_json(struct span strings, const char *last)
 {
-	cleanup_json json_t *list = json_array();
-	const char *text;
+	cleanup_json json_t *list = json_from_strings(strings);
 
-	for (struct cursor rest = cursor_of(strings); cursor_string(&rest, &text) == 0;)
-		if (json_array_append_new(list, text_json(text)) < 0)
-			return NULL;
 	return last && json_array_append_new(list, text_json(last)) < 0 ? NULL : json_incref(list);
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/plain_text.h"
 
@@ -162,17 +163,6 @@ static json_t *text_json(const char *text)
 	return json_from_lossy(span_text(text));
 }
 
-static json_t *words_json(struct cursor words)
-{
-	cleanup_json json_t *array = json_array();
-	const char *word;
-
-	while (cursor_string(&words, &word) == 0)
-		if (json_array_append_new(array, text_json(word)) < 0)
-			return NULL;
-	return json_incref(array);
-}
-
 static json_t *env_json(struct cursor variables)
 {
 	cleanup_json json_t *object = json_object();
@@ -198,11 +188,13 @@ json_t *process_info_json(const struct process_info *info, enum dialect dialect)
 
 	if (dialect == DIALECT_V1)
 		return json_pack("{s:i,s:o?,s:o,s:o,s:o,s:o,s:b,s:o}", "pid", info->pid, "tag", tag,
-				 "argv", words_json(argv), "env", env, "user",
-				 text_json(info->user), "cwd", text_json(info->cwd), "terminal",
-				 info->terminal, "started_at", json_time(info->started_ms));
+				 "argv", json_from_strings(span_of(argv.at, argv.left)), "env", env,
+				 "user", text_json(info->user), "cwd", text_json(info->cwd),
+				 "terminal", info->terminal, "started_at",
+				 json_time(info->started_ms));
 	cursor_string(&argv, &cmd);
 	return json_pack("{s:i,s:o*,s:{s:o,s:o,s:o,s:o}}", "pid", info->pid, "tag", tag, "config",
-			 "cmd", text_json(cmd), "args", words_json(argv), "envs", env, "cwd",
+			 "cmd", text_json(cmd), "args",
+			 json_from_strings(span_of(argv.at, argv.left)), "envs", env, "cwd",
 			 text_json(info->cwd));
 }
