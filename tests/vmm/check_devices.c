@@ -39,15 +39,24 @@ struct bench {
 	uint64_t now_ms;
 };
 
+/* Lets the request just posted run on over its neighbours, to a size that the driver has no room for. */
+static void stretch(struct bench *b, int queue, uint32_t bytes)
+{
+	struct driver_queue *q = &b->driver->queues[queue];
+
+	q->ring.desc[(q->posted * b->driver->split - 1) % VIRTQ_SIZE_MAX].len += bytes;
+}
+
 static void post_packet(struct bench *b)
 {
 	uint8_t packet[sizeof(struct virtio_vsock_hdr) + PAYLOAD_MAX] = { 0 };
 	struct virtio_vsock_hdr h = stream_header(draw(&b->moves, 1) % 9);
 	uint32_t odd = draw(&b->moves, 1), port = b->ends[odd / 16 % ENDS].port;
 	const struct stream *s = streams_find(&b->vsock.streams, port);
+	uint32_t size = draw(&b->moves, 2), len = size % PAYLOAD_MAX;
 
 	h.dst_port = port;
-	h.len = draw(&b->moves, 2) % PAYLOAD_MAX;
+	h.len = size & 0x8000 ? size % (16 * KIB) : len;
 	h.flags = odd & 3;
 	h.buf_alloc = draw(&b->moves, 2);
 	h.fwd_cnt = (odd & 4) || !s ? draw(&b->moves, 4) : s->credit.sent;
@@ -60,22 +69,56 @@ static void post_packet(struct bench *b)
 	memcpy(packet, &h, sizeof(h));
 	if (odd >= 0xf0)
 		packet[draw(&b->moves, 1) % sizeof(h)] ^= 1 << (odd & 7);
-	driver_post(b->driver, VSOCK_TX, span_of(packet, sizeof(h) + h.len), 0);
+	driver_post(b->driver, VSOCK_TX, span_of(packet, sizeof(h) + len), 0);
+	stretch(b, VSOCK_TX, h.len - len);
+}
+
+static void post_buffer(struct bench *b)
+{
+	uint32_t shape = draw(&b->moves, 1);
+
+	driver_post(b->driver, VSOCK_RX, span_of("", 0), 40 + shape);
+	stretch(b, VSOCK_RX, shape >= 0xe0 ? 4 * KIB : 0);
+}
+
+static void post_report(struct bench *b)
+{
+	driver_post(b->driver, BALLOON_REPORTS, span_of("", 0), 1);
+	stretch(b, BALLOON_REPORTS, draw(&b->moves, 1) * 64);
 }
 
 static void post_transfer(struct bench *b)
 {
-	struct virtio_blk_outhdr h = { .type = draw(&b->moves, 1) % 3 };
+	static const uint32_t types[] = { VIRTIO_BLK_T_IN, VIRTIO_BLK_T_OUT, VIRTIO_BLK_T_FLUSH,
+					  VIRTIO_BLK_T_DISCARD, VIRTIO_BLK_T_GET_ID };
+	struct virtio_blk_outhdr h = { .type = types[draw(&b->moves, 1) % ARRAY_LEN(types)] };
 	uint8_t request[sizeof(h) + PAYLOAD_MAX];
 	uint32_t shape = draw(&b->moves, 1);
 	uint32_t len = (shape & 1 ? PAYLOAD_MAX : PAYLOAD_MAX / 2) - (shape >= 0xf0);
-	bool writing = h.type == VIRTIO_BLK_T_OUT;
+	bool writing = h.type == VIRTIO_BLK_T_OUT || h.type == VIRTIO_BLK_T_DISCARD;
 
 	h.sector = shape & 2 ? draw(&b->moves, 8) : shape / 4 % 10;
-	memset(request, 0xdd, sizeof(request));
+	memset(request, (int)draw(&b->moves, 1), sizeof(request));
 	memcpy(request, &h, sizeof(h));
+	if (h.type == VIRTIO_BLK_T_DISCARD) {
+		struct virtio_blk_discard_write_zeroes range = {
+			.sector = h.sector,
+			.num_sectors = draw(&b->moves, shape & 1 ? 4 : 1),
+			.flags = shape == 0xef,
+		};
+
+		memcpy(request + sizeof(h), &range, sizeof(range));
+		len = sizeof(range) + (shape >= 0xf8) - (shape / 8 == 0x1e);
+	}
 	driver_post(b->driver, 0, span_of(request, sizeof(h) + (writing ? len : 0)),
 		    (writing ? 0 : len) + 1);
+}
+
+/* As the volume's thread, which the bench does not start. */
+static void end_sync(struct bench *b)
+{
+	b->block.syncer.failed |= b->block.syncer.busy && draw(&b->moves, 1) >= 0xf0;
+	b->block.syncer.busy = false;
 }
 
 static void touch_register(struct bench *b, bool writing)
@@ -114,7 +157,8 @@ static void scribble(struct bench *b)
 	size_t len = 1 + page / 32;
 	uint64_t value = draw(&b->moves, len);
 
-	memcpy(b->driver->mem.host + page % 6 * PAGE_BYTES + offset, &value, len);
+	memcpy(b->driver->mem.host + page % (DRIVER_RINGS_BYTES / PAGE_BYTES) * PAGE_BYTES + offset,
+	       &value, len);
 }
 
 static void open_stream(struct bench *b, struct end *e)
@@ -246,7 +290,10 @@ static int serve(struct bench *b)
 static int move(struct bench *b)
 {
 	bool vsock = b->dev == &b->vsock.dev;
+	void (*post)(struct bench *) = vsock ? post_packet : post_transfer;
 
+	if (b->dev == &b->balloon.dev)
+		post = post_report;
 	switch (draw(&b->moves, 1) % 16) {
 	case 0:
 		touch_register(b, true);
@@ -258,17 +305,16 @@ static int move(struct bench *b)
 		scribble(b);
 		return 0;
 	case 3 ... 5:
-		use_socket(b);
+		(vsock ? use_socket : post)(b);
 		return 0;
 	case 6 ... 7:
-		if (vsock)
-			driver_post(b->driver, VSOCK_RX, span_of("", 0), 40 + draw(&b->moves, 1));
+		(vsock ? post_buffer : post)(b);
 		return 0;
 	case 8 ... 11:
-		(vsock ? post_packet : post_transfer)(b);
+		post(b);
 		return 0;
 	case 12:
-		use_call(b);
+		(vsock ? use_call : end_sync)(b);
 		return 0;
 	case 13:
 		touch_serial(b);
@@ -290,6 +336,7 @@ void check_devices(struct span moves)
 	b.driver = driver_new(RAM_BYTES, DRIVER_SPLIT_MAX, choice);
 	block_init(&b.block, &b.driver->mem, disk, DISK_BYTES);
 	b.block.use = BLOCK_SCRATCH + (choice >> 4) % (BLOCK_USES - BLOCK_SCRATCH);
+	sem_init(&b.block.syncer.wanted, 0, 0);
 	balloon_init(&b.balloon, &b.driver->mem);
 	b.balloon.heeded = true;
 	pmem_init(&b.pmem, &b.driver->mem, HIGH_RAM_GPA, 2 * MIB);
@@ -298,10 +345,17 @@ void check_devices(struct span moves)
 	b.vsock.hatch = (struct hatch){ hatch[0], epoll_create1(0) };
 	b.hatch = hatch[1];
 	memset(b.calls, -1, sizeof(b.calls));
-	for (int i = 0; i < ENDS; i++)
-		open_stream(&b, &b.ends[i]);
-	b.vsock.streams.first.phase = choice & 4 ? STREAM_OPEN : STREAM_IDLE;
 	b.dev = devices[choice % ARRAY_LEN(devices)];
+	for (int i = 0; i < ENDS; i++) {
+		b.ends[i].fd = -1;
+		if (b.dev == &b.vsock.dev)
+			open_stream(&b, &b.ends[i]);
+	}
+	/* Half of all inputs start past the handshakes. */
+	for (int i = 0; (choice & 4) && i < ENDS && b.vsock.streams.places[i]; i++) {
+		b.vsock.streams.places[i]->phase = STREAM_OPEN;
+		b.vsock.streams.places[i]->credit.guest_window = STREAM_WINDOW_MAX;
+	}
 	driver_start(b.driver, b.dev, choice & 8 ? DRIVER_FEATURES : 1ULL << VIRTIO_F_VERSION_1);
 
 	for (int r = 0; r >= 0 && b.moves.left > 0;)
