@@ -24,6 +24,18 @@ struct pool {
 	struct slot slots[SLOTS_MAX];
 };
 
+#define for_each_slot(slot, pool)                              \
+	for (typeof(&(pool)->slots[0]) slot = (pool)->slots;   \
+	     slot < (pool)->slots + (pool)->slots_end; slot++) \
+		if (slot->roster)
+/* All but the busy ones that rest. */
+#define for_each_astir(slot, pool) list_for_each(struct slot, slot, &(pool)->roster.astir)
+
+static inline uint32_t template_index(const struct pool *pool, const struct slot *slot)
+{
+	return slot->template - pool->templates.at;
+}
+
 /* pool is zeroed. It does nothing until it has a plan. */
 int pool_init(struct pool *pool, int kvm, struct service *broker, struct error *err);
 /*
