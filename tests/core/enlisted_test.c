@@ -1,19 +1,17 @@
 /* Users' templates in the pool. No process is started: the tests play the vmms and kiln-store. */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "lib/file.h"
 #include "lib/sealed.h"
 #include "lib/store.h"
-#include "supervisor/core/cgroup.h"
 #include "supervisor/core/pool.h"
+#include "tests/core/stand_ins.h"
 #include "tests/support/faults.h"
 #include "tests/support/test.h"
 
 #define pool_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
 #define FIRST TEMPLATES_MAX
-#define NO_PID 0x7ff00000 /* past any that Linux gives */
 #define COST (81 * MIB + MIB / 2)
 #define VMMS 64
 
@@ -24,45 +22,6 @@ static struct service broker;
 static struct core_msg heard;
 static int far_end, vmm_ends[VMMS];
 static struct channel_fds lent[VMMS];
-static uint64_t now_ms;
-
-int clock_gettime(clockid_t clock_id, struct timespec *tp)
-{
-	(void)clock_id;
-	*tp = (struct timespec){ (time_t)(now_ms / 1000), (long)(now_ms % 1000 * 1000000) };
-	return 0;
-}
-
-int kill(pid_t pid, int sig)
-{
-	assert_true(pid == NO_PID && sig == SIGKILL);
-	return 0;
-}
-
-int cgroup_open(const char *path, struct error *err)
-{
-	(void)path;
-	(void)err;
-	return open("/dev/null", O_RDONLY | O_CLOEXEC);
-}
-
-int cgroup_limit(int cgroup, uint64_t memory_bytes, uint32_t tasks, struct error *err)
-{
-	(void)cgroup;
-	(void)memory_bytes;
-	(void)tasks;
-	return fail(err, -ENOSYS, "there are no cgroups here");
-}
-
-int cgroup_divide_memory(uint64_t node_bytes, uint64_t pool_bytes, struct error *err)
-{
-	return cgroup_limit(-1, node_bytes + pool_bytes, 0, err);
-}
-
-struct jail jail_for(const char *const *argv, uid_t user, int cgroup)
-{
-	return (struct jail){ .argv = argv, .user = user, .cgroup = cgroup, .shell = NO_SHELL };
-}
 
 int jail_start(struct jail *jail, struct error *err)
 {
@@ -72,14 +31,6 @@ int jail_start(struct jail *jail, struct error *err)
 		vmm_ends[jail->user - USER_FIRST_VMM] = dup(jail->fds[VMM_FD_CORE]);
 	}
 	return NO_PID;
-}
-
-static void exits(struct child *child)
-{
-	assert_int_equal(child->pid, NO_PID);
-	list_remove(&child->node);
-	child->pid = 0;
-	child->exited(child, 0);
 }
 
 /* Until nothing more is due. What was killed is reaped. */
