@@ -38,7 +38,9 @@ static int inflate_sparsely(z_stream *z, int to)
 
 static int throw_out_blank(int dir, const char *name, void *depot)
 {
-	return strncmp(name, PREFIX, strlen(PREFIX)) == 0 ? trash_put(depot, dir, name) : 0;
+	if (strncmp(name, PREFIX, strlen(PREFIX)) == 0)
+		trash_put(depot, dir, name);
+	return 0;
 }
 
 static int unpack(struct depot *d, struct span packed, const char *name)

@@ -267,24 +267,28 @@ int bakes_collect(const struct bakes *b)
 struct key_list {
 	char *const *keys;
 	int count;
+	int failure; /* one that cannot be removed does not keep the others */
 };
 
 static int sweep_key(int dir, const char *key, void *key_list)
 {
-	const struct key_list *kept = key_list;
+	struct key_list *kept = key_list;
 
 	for (int i = 0; i < kept->count; i++)
 		if (strcmp(kept->keys[i], key) == 0)
 			return 0;
-	return unlinkat(dir, key, 0) < 0 ? -errno : 0;
+	if (unlinkat(dir, key, 0) < 0)
+		kept->failure = -errno;
+	return 0;
 }
 
 int bakes_sweep(const struct bakes *b, char *const *keys, int key_count, struct error *err)
 {
+	struct key_list kept = { keys, key_count, 0 };
+
 	bakes_lock(b);
 
-	int r = each_name(b->keys_dir, sweep_key, &(struct key_list){ keys, key_count }) ?:
-			bakes_collect(b);
+	int r = each_name(b->keys_dir, sweep_key, &kept) ?: bakes_collect(b) ?: kept.failure;
 
 	bakes_unlock(b);
 	return r < 0 ? fail(err, r, "remove a bake: %s", strerror(-r)) : 0;

@@ -35,7 +35,7 @@ int bakes_seal(const struct bakes *b, const char *key, const int files[BAKE_FILE
  */
 int bakes_check(const struct bakes *b, int keys, const char *key, struct error *err);
 
-/* Keeps only these keys, and the bakes that they or the cache link to. */
+/* Keeps only these keys, and the bakes that they or the cache link to. It goes on after a failure. */
 int bakes_sweep(const struct bakes *b, char *const *keys, int key_count, struct error *err);
 
 /* For cache.c. The first two are as those above, for a directory of keys. */

@@ -239,6 +239,17 @@ static void failed_call_leaves_the_old_bake_or_the_new(void **state)
 	}
 }
 
+static void key_that_cannot_be_removed_keeps_no_other_and_no_bake(void **state)
+{
+	(void)state;
+	seal("a", "unwanted");
+	assert_int_equal(mkdir("keys/stuck", 0700), 0);
+	seal("z", "also unwanted");
+	assert_int_equal(bakes_sweep(&bakes, NULL, 0, &err), -EISDIR);
+	assert_int_equal(count_entries("keys"), 1);
+	assert_int_equal(count_entries("bakes"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -253,6 +264,7 @@ int main(void)
 		bakes_test(sweep_follows_no_link_out_of_the_store),
 		bakes_test(key_follows_the_description_and_not_the_core_that_asks),
 		bakes_test(failed_call_leaves_the_old_bake_or_the_new),
+		bakes_test(key_that_cannot_be_removed_keeps_no_other_and_no_bake),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
