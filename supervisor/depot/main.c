@@ -104,7 +104,7 @@ int main(void)
 	    depot_open(&depot, state, blank, &err) < 0 || (link = await_link(&err)) < 0)
 		die(&err);
 	depot.core = SERVICE_FD_CORE;
-	if (depot_serve(&depot, link, SERVICE_FD_CORE, &err) < 0)
+	if (depot_serve(&depot, link, &err) < 0)
 		die(&err);
 	_exit(0);
 }

@@ -24,7 +24,8 @@ const char *file_name(int file)
 	return file == VOLUME_IMAGE ? "image" : save_file_names[file];
 }
 
-int file_by_name(const char *name)
+/* Returns ITEM_FILES if no file has that name. */
+static int file_by_name(const char *name)
 {
 	int file = 0;
 

@@ -35,8 +35,6 @@ static inline bool manifest_is_live(const struct manifest *m)
 }
 
 const char *file_name(int file);
-/* Returns ITEM_FILES if no file has that name. */
-int file_by_name(const char *name);
 uint64_t file_bytes_max(int file);
 
 /* These two stream in whole, and have no holes. */

@@ -225,10 +225,10 @@ static int list_item(int dir, const char *name, void *depot)
 	return tell(&m, -1);
 }
 
-int depot_serve(struct depot *d, int link, int core, struct error *err)
+int depot_serve(struct depot *d, int link, struct error *err)
 {
 	struct pollfd polls[] = { { .fd = link, .events = POLLIN },
-				  { .fd = core, .events = POLLIN } };
+				  { .fd = d->core, .events = POLLIN } };
 	int r = start_thread(trash_empty_forever, d, err);
 
 	if (r < 0)

@@ -4,7 +4,7 @@
 #include "supervisor/depot/depot.h"
 
 /*
- * Lists the items, and serves until the link closes or core, which may be -1, stirs. Returns 0, or fails.
+ * Lists the items, and serves until the link closes or d->core stirs. Returns 0, or fails.
  * Either way its threads may still be at work, so the process must then exit.
  */
-int depot_serve(struct depot *d, int link, int core, struct error *err);
+int depot_serve(struct depot *d, int link, struct error *err);

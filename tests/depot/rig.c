@@ -98,7 +98,7 @@ static void start(void)
 		int r = depot_open(&shared->depot, open(".", O_RDONLY), open("blank.gz", O_RDONLY),
 				   &err);
 
-		exit(r < 0 || depot_serve(&shared->depot, 3, -1, &err) < 0);
+		exit(r < 0 || depot_serve(&shared->depot, 3, &err) < 0);
 	}
 	close(ends[1]);
 	link_fd = ends[0];
