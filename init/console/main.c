@@ -54,11 +54,6 @@ static const struct syscall_rule syscalls[] = {
 
 static struct log_writer writer;
 
-static uint64_t unix_ms(void)
-{
-	return clock_ns(CLOCK_REALTIME) / 1000000;
-}
-
 /* A line that memory has no room for has nowhere else to go. */
 static void keep(uint64_t time_ms, const char *line)
 {
@@ -68,7 +63,7 @@ static void keep(uint64_t time_ms, const char *line)
 
 static void take_line(const char *line)
 {
-	uint64_t time_ms = unix_ms();
+	uint64_t time_ms = realtime_ms();
 
 	keep(time_ms, line);
 	terminals_log(time_ms / 1000, line);
@@ -100,13 +95,13 @@ static void read_kernel(void)
 		ssize_t len = read(CONSOLE_FD_KERNEL, record, sizeof(record));
 
 		if (len < 0 && errno == EPIPE) {
-			keep(unix_ms(),
+			keep(realtime_ms(),
 			     "kiln-console: the kernel overwrote messages that were unread");
 		} else if (len <= 0) {
 			return;
 		} else if (kernel_line_parse(span_of(record, len), &line) == 0) {
 			uint64_t uptime_ms = monotonic_ms();
-			uint64_t time_ms = unix_ms() - uptime_ms +
+			uint64_t time_ms = realtime_ms() - uptime_ms +
 					   MIN(line.uptime_us / 1000, uptime_ms);
 
 			keep(time_ms, line.text);

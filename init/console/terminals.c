@@ -60,7 +60,7 @@ static const struct panel *describe(bool steady)
 /* Takes the text over if it differs from what is kept. */
 static bool replaces(struct buf *text, struct buf *kept)
 {
-	if (text->len == kept->len && memcmp(text->data, kept->data, text->len) == 0)
+	if (span_equal(buf_span(text), buf_span(kept)))
 		return false;
 	buf_done(kept);
 	*kept = *text;
@@ -114,7 +114,7 @@ static uint64_t tend_screen(uint64_t now_ms)
 	cleanup_buf struct buf frame = BUF_INIT(DRAW_BYTES_MAX);
 
 	if (!screen.present || !screen.stale)
-		return UINT64_MAX;
+		return NEVER;
 	if (now_ms < screen.next_ms)
 		return screen.next_ms;
 	/* A slow screen skips pictures, and needs no queue of them. */
@@ -126,7 +126,7 @@ static uint64_t tend_screen(uint64_t now_ms)
 		outlet_put(&screen.outlet, buf_span(&screen.shown));
 	screen.stale = false;
 	screen.next_ms = now_ms + FRAME_GAP_MS;
-	return UINT64_MAX;
+	return NEVER;
 }
 
 static uint64_t tend_serial(uint64_t now_ms)
@@ -134,7 +134,7 @@ static uint64_t tend_serial(uint64_t now_ms)
 	cleanup_buf struct buf text = BUF_INIT(DRAW_BYTES_MAX);
 
 	if (stopping || serial.gist.len == 0)
-		return UINT64_MAX;
+		return NEVER;
 	if (now_ms >= pace_due_ms(&serial.pace)) {
 		draw_plain(&text, describe(false));
 		put_serial(buf_span(&text));

@@ -90,7 +90,6 @@ int main(int argc, char **argv)
 		return serve_key(&config);
 	if (argc > 1 && strcmp(argv[1], "key") == 0)
 		return serve_key(NULL);
-	log_line(
-		"usage: kiln-disks survey [BOOT] | kiln-disks state|unlock <CONFIGURATION | kiln-disks key");
+	log_line("kiln-disks has no such command; lib/disks_msg.h and lib/slots_msg.h list them");
 	return EXIT_FAILURE;
 }

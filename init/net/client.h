@@ -3,8 +3,8 @@
 
 #include <poll.h>
 
-#include "lib/clock.h"
 #include "init/net/syscalls.h"
+#include "lib/clock.h"
 #include "lib/lease_msg.h"
 
 #define CLIENTS_MAX (2 * INTERFACES_MAX + 1)

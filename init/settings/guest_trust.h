@@ -1,3 +1,4 @@
+/* Has every template's guests trust the node's egress CA. */
 #pragma once
 
 #include "lib/plan.h"

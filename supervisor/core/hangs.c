@@ -86,9 +86,8 @@ static void feel_slot(struct slot *slot, uint64_t now_ms)
 /* KVM tries for ever to read a page that its guest waits for, and tells the vmm nothing. */
 static void suspect_bakes(void)
 {
-	for (const struct slot *slot = core.pool.slots;
-	     slot < core.pool.slots + core.pool.slots_end; slot++)
-		if (slot->roster && slot->mode == VMM_RESTORE)
+	for_each_slot(slot, &core.pool)
+		if (slot->mode == VMM_RESTORE)
 			inspections_ask(&slot->files);
 }
 

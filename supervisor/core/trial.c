@@ -181,7 +181,7 @@ static void await_bake(void)
 		fail_test(t ? t->problem : "its guest was not baked in time");
 		return;
 	}
-	list_for_each(struct slot, slot, &core.pool.roster.astir)
+	for_each_astir(slot, &core.pool)
 		if (trial.stage == BAKING && slot->template == t && slot->state == SLOT_WARM &&
 		    !slot->lent)
 			exercise(slot);

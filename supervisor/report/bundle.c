@@ -9,6 +9,7 @@
 #include "lib/log_files.h"
 #include "lib/plain_text.h"
 #include "lib/report.h"
+#include "lib/scan.h"
 #include "lib/version.h"
 #include "supervisor/report/digest.h"
 #include "supervisor/report/logs.h"
@@ -79,14 +80,11 @@ static void add_bounded(struct bundle *b, const char *name, struct span text, bo
 	char line[TEXT_LINE_SIZE];
 	int r = 0;
 
-	for (size_t at = 0; r == 0 && at < text.len;) {
-		const uint8_t *end = memchr(text.data + at, '\n', text.len - at);
-		size_t raw_len = end ? (size_t)(end - text.data) - at : text.len - at;
-		size_t len = plain_text(line, sizeof(line), span_of(text.data + at, raw_len));
+	for (struct cursor rest = cursor_of(text); r == 0 && rest.left > 0;) {
+		size_t len = plain_text(line, sizeof(line), cursor_until(&rest, '\n'));
 
 		line[len++] = '\n';
 		r = buf_put(&plain, line, len);
-		at += raw_len + 1;
 	}
 	b->room -= plain.len;
 	plain.max += strlen(CUT_NOTE);
