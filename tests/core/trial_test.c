@@ -1,9 +1,12 @@
-/* The trial of a new system on an encrypted node. */
+/* The trial of a new system. */
 #include "supervisor/core/trial.h"
+
+#include <stdio.h>
 
 #include "init/fuse.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/shutdown.h"
+#include "supervisor/core/system_slots.h"
 #include "tests/support/test.h"
 
 #define MINUTE_MS 60000ULL
@@ -20,6 +23,59 @@ void fuse_set(uint64_t deadline_ms)
 void shutdown_begin(bool reboot)
 {
 	reboots += reboot;
+}
+
+struct jail job_jail(const char *const *argv, uid_t user)
+{
+	return (struct jail){ .argv = argv, .user = user };
+}
+
+/* Every helper succeeds at once. */
+void job_start(struct job *job, struct jail *jail)
+{
+	struct buf output = BUF_INIT(0);
+
+	(void)jail;
+	job->done(job, &output, &(struct error){ "" });
+}
+
+static void set_address(const char *address)
+{
+	snprintf(core.network.addresses[0].address, sizeof(core.network.addresses[0].address), "%s",
+		 address);
+	core.network.address_count = 1;
+}
+
+static void link_local_address_alone_confirms_nothing(void **state)
+{
+	static const struct plan plan = { .selftest.name = SELFTEST_TEMPLATE };
+	static struct slot slot = { .state = SLOT_WARM, .stream_fd = -1, .door_fd = STDERR_FILENO };
+
+	(void)state;
+	setenv("kiln_trial", "60", 1);
+	setenv("kiln_slot", "b", 1);
+	system_slots.paths = (struct slots_paths){ .boot = "boot" };
+	core.pool.plan = &plan;
+	list_init(&core.pool.roster.astir);
+	core.ready = core.identity.trusts_ca = true;
+	core.keeper.serving = core.broker.serving = true;
+	core.gateways[0].serving = core.depot.serving = true;
+	set_address("fe80::1/64");
+	trial_begin();
+	trial_heard_broker(&(struct drain_progress){ .listed = true });
+	trial_tend(monotonic_ms());
+	slot.template = core.pool.templates.selftest;
+	list_append(&core.pool.roster.astir, &slot.node);
+	trial_tend(monotonic_ms());
+	assert_true(trial_is_open());
+
+	set_address("192.0.2.7/24");
+	trial_tend(monotonic_ms());
+	assert_false(trial_is_open());
+	assert_int_equal(system_slots.choice.last.outcome, UPDATE_CONFIRMED);
+	watch_stop(&slot.lease);
+	memset(&core, 0, sizeof(core));
+	unsetenv("kiln_slot");
 }
 
 static void it_waits_for_a_key_but_not_for_a_state_that_will_not_mount(void **state)
@@ -45,8 +101,9 @@ static void it_waits_for_a_key_but_not_for_a_state_that_will_not_mount(void **st
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(link_local_address_alone_confirms_nothing),
 		cmocka_unit_test(it_waits_for_a_key_but_not_for_a_state_that_will_not_mount),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return loop_init(&(struct error){ "" }) ?: cmocka_run_group_tests(tests, NULL, NULL);
 }
