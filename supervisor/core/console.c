@@ -123,12 +123,26 @@ static void open_terminals(void)
 	}
 }
 
+int console_pipe_log(struct error *err)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
+		return fail(err, -errno, "make the log's pipe: %m");
+
+	cleanup_close int reader = ends[0], writer = ends[1];
+
+	if (fcntl(writer, F_SETPIPE_SZ, LOG_BYTES) < 0 || dup2(writer, STDERR_FILENO) < 0)
+		return fail(err, -errno, "set up the log's pipe: %m");
+	return take_fd(&reader);
+}
+
 int console_init(struct error *err)
 {
 	/* Twice what lib/log_files.h keeps. */
 	const struct mount_point log = { "log", MEMORY_LOG_DIR, "tmpfs", MOUNT_INERT,
 					 "mode=755,size=4m" };
-	int ends[2], r = mount_all(&log, 1, err);
+	int r = mount_all(&log, 1, err);
 
 	if (r < 0)
 		return r;
@@ -139,14 +153,11 @@ int console_init(struct error *err)
 		return fail(err, -errno, "open /dev/kmsg: %m");
 	open_terminals();
 	terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	if (terminal < 0 || pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
-		return fail(err, -errno, "make the log's pipe: %m");
-
-	cleanup_close int writer = ends[1];
-
-	log_end = ends[0];
-	if (fcntl(writer, F_SETPIPE_SZ, LOG_BYTES) < 0 || dup2(writer, STDERR_FILENO) < 0)
-		return fail(err, -errno, "set up the log's pipe: %m");
+	if (terminal < 0)
+		return fail(err, -errno, "keep the console: %m");
+	if ((r = console_pipe_log(err)) < 0)
+		return r;
+	log_end = r;
 	console.wanted = true;
 	return 0;
 }

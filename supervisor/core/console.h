@@ -14,6 +14,8 @@ extern struct service console;
  * started.
  */
 int console_init(struct error *err);
+/* Part of that. Returns the end to read. */
+int console_pipe_log(struct error *err);
 void console_state_mounted(void);
 /* Whether STATE_LOG_DIR is there. */
 bool console_keeps_logs(void);

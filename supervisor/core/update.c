@@ -109,8 +109,11 @@ static void answer_fields(struct wire *w, void *release)
 static void on_checked(struct job *job, struct buf *output, const struct error *err)
 {
 	static const struct error bad = { "kiln-update gave a bad answer" };
+	static const struct error late = { "the update took over an hour to arrive" };
 
 	(void)job;
+	if (!output && monotonic_ms() >= update.deadline_ms)
+		err = &late;
 	if (!output || wire_decode(answer_fields, &update.coming, buf_span(output)) < 0) {
 		end_writing(ADMIN_INVALID, output ? &bad : err);
 		return;

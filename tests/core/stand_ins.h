@@ -56,15 +56,10 @@ struct jail jail_for(const char *const *argv, uid_t user, int cgroup)
 	return (struct jail){ .argv = argv, .user = user, .cgroup = cgroup, .shell = NO_SHELL };
 }
 
-static void ends_with(struct child *child, int status)
+static void exits(struct child *child)
 {
 	assert_int_equal(child->pid, NO_PID);
 	list_remove(&child->node);
 	child->pid = 0;
-	child->exited(child, status);
-}
-
-static void exits(struct child *child)
-{
-	ends_with(child, 0);
+	child->exited(child, 0);
 }
