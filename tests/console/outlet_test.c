@@ -75,11 +75,32 @@ static void terminal_that_pauses_loses_nothing(void **state)
 	assert_int_equal(read_lines(end, 0, OUTLET_QUEUE_BYTES / LINE_BYTES), 0);
 }
 
+static void queue_holds_its_limit_and_not_a_byte_more(void **state)
+{
+	static struct outlet outlet;
+	static char text[256 * KIB], line[2 * LINE_BYTES];
+	FILE *end = start(&outlet);
+
+	(void)state;
+	/* Once its first byte is out, the thread has all of this, and is stuck in it. */
+	assert_true(fcntl(outlet.fd, F_SETPIPE_SZ, 1) > 0);
+	outlet_put(&outlet, span_of(text, sizeof(text)));
+	assert_int_equal(fgetc(end), 0);
+	outlet_put(&outlet, span_of(text, sizeof(text)));
+	outlet_put(&outlet, span_text("\n"));
+	assert_int_equal(fread(text, sizeof(text) - 1, 1, end), 1);
+	assert_int_equal(fread(text, sizeof(text), 1, end), 1);
+	assert_null(memchr(text, '\n', sizeof(text)));
+	assert_non_null(fgets(line, sizeof(line), end));
+	assert_contains(line, "missed 1 lines");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stuck_terminal_loses_only_its_own_lines_and_says_how_many),
 		cmocka_unit_test(terminal_that_pauses_loses_nothing),
+		cmocka_unit_test(queue_holds_its_limit_and_not_a_byte_more),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -203,6 +203,33 @@ static void resolvers_are_the_configurations_or_else_the_leases(void **state)
 	assert_string_equal(ip_text(&status.resolvers[0]).text, "192.0.2.53");
 }
 
+static void status_has_sixteen_addresses_and_link_local_ones_give_way(void **state)
+{
+	const struct link *link = add_link("eth0", INTERFACE_CARD);
+	char text[32];
+
+	(void)state;
+	add_address(link, "fe80::1/64");
+	for (int i = 1; i <= 17; i++) {
+		snprintf(text, sizeof(text), "192.0.2.%d/24", i);
+		add_address(link, text);
+		lay_out("");
+		assert_int_equal(status.address_count, MIN(i + 1, 16));
+		assert_string_equal(status.addresses[status.address_count - 1].address,
+				    i < 16 ? "fe80::1/64" : "192.0.2.16/24");
+	}
+}
+
+static void only_so_many_cards_ask_by_default(void **state)
+{
+	(void)state;
+	for (int i = 1; i <= 33; i++) {
+		add_link("eth", INTERFACE_CARD);
+		lay_out("");
+		assert_int_equal(layout.count, MIN(i, 32));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,6 +242,8 @@ int main(void)
 		cmocka_unit_test_setup(spare_card_is_a_problem_only_while_none_works, no_links),
 		cmocka_unit_test_setup(address_in_use_elsewhere_is_a_problem_and_not_listed,
 				       no_links),
+		cmocka_unit_test_setup(status_has_sixteen_addresses_and_link_local_ones_give_way, no_links),
+		cmocka_unit_test_setup(only_so_many_cards_ask_by_default, no_links),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
