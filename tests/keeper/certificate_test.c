@@ -57,7 +57,6 @@ static void chain_from_any_ca_is_shown_at_once_and_after_a_restart(void **state)
 static void chain_that_would_not_serve_is_refused(void **state)
 {
 	struct pki_request server = { .use = PKI_SERVER };
-	static char many[CHAIN_MAX + PKI_PEM_SIZE];
 
 	(void)state;
 	rig_boot();
@@ -73,10 +72,6 @@ static void chain_that_would_not_serve_is_refused(void **state)
 	assert_refused(chain, "not soundly signed");
 	sign(server, &rig.ca, rig.ca.key);
 	assert_refused(chain, "private key");
-	for (size_t len = 0; len < CHAIN_MAX;)
-		len += snprintf(many + len, sizeof(many) - len, "%s", rig.ca.cert);
-	sign(server, &rig.ca, many);
-	assert_refused(chain, "over 16384 bytes");
 
 	sign(server, &rig.ca, rig.ca.cert);
 	disk.sync_fails = true;
@@ -87,11 +82,28 @@ static void chain_that_would_not_serve_is_refused(void **state)
 	assert_int_equal(put(chain), ADMIN_DONE);
 }
 
+static void chain_may_be_as_long_as_fits_its_limit(void **state)
+{
+	(void)state;
+	rig_boot();
+	sign((struct pki_request){ .use = PKI_SERVER }, &rig.ca, "");
+
+	size_t len = strlen(chain), step = strlen(rig.ca.cert);
+
+	while (len <= 16 * KIB)
+		len += snprintf(chain + len, sizeof(chain) - len, "%s", rig.ca.cert);
+	assert_refused(chain, "over 16384 bytes");
+	chain[len - step] = '\0';
+	assert_int_equal(put(chain), ADMIN_DONE);
+	assert_string_equal(rig.cert, chain);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(chain_from_any_ca_is_shown_at_once_and_after_a_restart),
 		rig_test(chain_that_would_not_serve_is_refused),
+		rig_test(chain_may_be_as_long_as_fits_its_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

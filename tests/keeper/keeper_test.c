@@ -155,6 +155,46 @@ static void keeper_gives_up_when_core_has_gone(void **state)
 	assert_true(rig.keeper.broken);
 }
 
+static void body_is_parsed_up_to_its_limit_of_values(void **state)
+{
+	char text[2 * 65 + 1];
+
+	(void)state;
+	rig_boot();
+	for (size_t depth = 64; depth <= 65; depth++) {
+		memset(text, '[', depth);
+		memset(text + depth, ']', depth);
+		assert_int_equal(rig_reply(rig_send(ADMIN_REBOOT, span_of(text, 2 * depth))),
+				 ADMIN_INVALID);
+		assert_contains(rig.reply, depth == 64 ? "must be a JSON object" : "over 64 values");
+	}
+}
+
+static void times_of_an_update_have_bounds(void **state)
+{
+	static const struct {
+		const char *name, *words;
+		int min_s;
+	} times[] = { { "drain_s", "from 1 to 86400", 1 }, { "trial_s", "from 10 to 86400", 10 } };
+
+	(void)state;
+	rig_boot();
+	for (size_t i = 0; i < ARRAY_LEN(times); i++) {
+		const int taken[] = { times[i].min_s, 86400 }, past[] = { taken[0] - 1, taken[1] + 1 };
+
+		for (size_t end = 0; end < 2; end++) {
+			rig.heard[CORE_UPDATE] = 0;
+			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name, past[end]),
+					 ADMIN_INVALID);
+			assert_contains(rig.reply, times[i].words);
+			/* Core would answer this one. */
+			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name, taken[end]),
+					 CLOSED);
+			assert_int_equal(rig.heard[CORE_UPDATE], 1);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -166,6 +206,8 @@ int main(void)
 		rig_test(node_ends_after_the_reply),
 		rig_test(each_selftest_gets_cores_own_answer),
 		rig_test(keeper_gives_up_when_core_has_gone),
+		rig_test(body_is_parsed_up_to_its_limit_of_values),
+		rig_test(times_of_an_update_have_bounds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -180,6 +180,39 @@ static void largest_bundle_fits_a_reply_and_says_what_is_cut(void **state)
 	assert_int_equal(json_put(&reply, bundle), 0);
 }
 
+static bool is_cut(const json_t *bundle, const char *name)
+{
+	return strstr(file_of(bundle, name), "the rest is cut");
+}
+
+static void files_may_fill_their_limits_each_and_together(void **state)
+{
+	static const char *const full[] = { "proc/cmdline", "proc/version", "proc/uptime",
+					    "proc/loadavg", "proc/meminfo", "proc/vmstat" };
+	cleanup_free char *text = calloc(1, 512 * KIB + 2);
+
+	(void)state;
+	for (size_t i = 0; i < 512 * KIB; i++)
+		text[i] = i % 1024 == 1023 ? '\n' : 'x';
+	for (size_t i = 0; i < ARRAY_LEN(full); i++)
+		write_file(full[i], text);
+	write_file("proc/mounts", "\n");
+
+	cleanup_json json_t *whole = make_bundle();
+
+	assert_string_equal(file_of(whole, "cmdline.txt"), text);
+	assert_string_equal(file_of(whole, "vmstat.txt"), text);
+	assert_true(is_cut(whole, "mounts.txt"));
+	assert_int_equal(remove_tree("proc"), 0);
+	write_file("proc/mounts", "\n");
+	text[512 * KIB] = '\n';
+	write_file("proc/cmdline", text);
+
+	cleanup_json json_t *over = make_bundle();
+
+	assert_true(is_cut(over, "cmdline.txt") && !is_cut(over, "mounts.txt"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -188,6 +221,7 @@ int main(void)
 		temp_dir_test(bundle_names_devices_and_drivers_but_no_serial_number),
 		temp_dir_test(large_machine_is_told_in_full),
 		temp_dir_test(largest_bundle_fits_a_reply_and_says_what_is_cut),
+		temp_dir_test(files_may_fill_their_limits_each_and_together),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
