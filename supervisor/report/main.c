@@ -40,5 +40,6 @@ int main(int argc, char **argv)
 		log_line("%s", err.text);
 		_exit(EXIT_FAILURE);
 	}
-	_exit(answer_request(argc > 1 && strcmp(argv[1], "support") == 0) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	_exit(answer_request(argc > 1 && strcmp(argv[1], "support") == 0) < 0 ? EXIT_FAILURE :
+										EXIT_SUCCESS);
 }

@@ -166,7 +166,8 @@ static void body_is_parsed_up_to_its_limit_of_values(void **state)
 		memset(text + depth, ']', depth);
 		assert_int_equal(rig_reply(rig_send(ADMIN_REBOOT, span_of(text, 2 * depth))),
 				 ADMIN_INVALID);
-		assert_contains(rig.reply, depth == 64 ? "must be a JSON object" : "over 64 values");
+		assert_contains(rig.reply,
+				depth == 64 ? "must be a JSON object" : "over 64 values");
 	}
 }
 
@@ -180,15 +181,18 @@ static void times_of_an_update_have_bounds(void **state)
 	(void)state;
 	rig_boot();
 	for (size_t i = 0; i < ARRAY_LEN(times); i++) {
-		const int taken[] = { times[i].min_s, 86400 }, past[] = { taken[0] - 1, taken[1] + 1 };
+		const int taken[] = { times[i].min_s, 86400 },
+			  past[] = { taken[0] - 1, taken[1] + 1 };
 
 		for (size_t end = 0; end < 2; end++) {
 			rig.heard[CORE_UPDATE] = 0;
-			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name, past[end]),
+			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name,
+						  past[end]),
 					 ADMIN_INVALID);
 			assert_contains(rig.reply, times[i].words);
 			/* Core would answer this one. */
-			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name, taken[end]),
+			assert_int_equal(rig_call(ADMIN_UPDATE_START, "{si}", times[i].name,
+						  taken[end]),
 					 CLOSED);
 			assert_int_equal(rig.heard[CORE_UPDATE], 1);
 		}

@@ -242,7 +242,8 @@ int main(void)
 		cmocka_unit_test_setup(spare_card_is_a_problem_only_while_none_works, no_links),
 		cmocka_unit_test_setup(address_in_use_elsewhere_is_a_problem_and_not_listed,
 				       no_links),
-		cmocka_unit_test_setup(status_has_sixteen_addresses_and_link_local_ones_give_way, no_links),
+		cmocka_unit_test_setup(status_has_sixteen_addresses_and_link_local_ones_give_way,
+				       no_links),
 		cmocka_unit_test_setup(only_so_many_cards_ask_by_default, no_links),
 	};
 
