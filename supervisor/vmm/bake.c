@@ -64,9 +64,10 @@ int bake_advance(struct vmm *v, struct error *err)
 		r = record(v);
 		return r < 0 ? fail(err, r, "record the working set: %s", strerror(-r)) : 1;
 	}
-	r = v->bake.stage == BAKE_PREPARING ? machine_start_log(&v->machine, err) :
-	    save(v, err)		    ?:
-					      start_trial(&v->machine, err);
+	if (v->bake.stage == BAKE_PREPARING)
+		r = machine_start_log(&v->machine, err);
+	else
+		r = save(v, err) ?: start_trial(&v->machine, err);
 	if (r < 0)
 		return r;
 	v->bake.stage++;

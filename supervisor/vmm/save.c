@@ -145,9 +145,10 @@ int save_resume(struct saver *saver, struct machine *m, uint64_t *clock_ns, int 
 	r = fit_cpus(saver, m, &s->machine, err);
 	if (r == 0 && saver->base >= 0)
 		r = memory_restore(&m->mem, saver->base, &s->machine.extents, err);
-	r = r							     ?:
-		    diff_apply(&m->mem, memory_fd, &s->changed, err) ?:
-		    snapshot_apply(m, &s->machine, err);
+	if (r == 0)
+		r = diff_apply(&m->mem, memory_fd, &s->changed, err);
+	if (r == 0)
+		r = snapshot_apply(m, &s->machine, err);
 	if (r == -EINVAL)
 		return fail(err, r, PROBLEM_OTHER_CPU ": %s", err->text);
 	saver->agent_version = s->agent_version;

@@ -17,15 +17,9 @@ void save_state_free(struct save_state **s)
 
 static void device_fields(struct wire *w, struct virtio_state *device)
 {
-	struct virtio_registers *regs = &device->registers;
 	uint32_t queues = VIRTIO_QUEUES_MAX;
 
-	wire_u32(w, &regs->status);
-	wire_u32(w, &regs->device_features_page);
-	wire_u32(w, &regs->driver_features_page);
-	wire_u64(w, &regs->driver_features);
-	wire_u32(w, &regs->queue);
-	wire_u32(w, &regs->interrupts);
+	virtio_registers_fields(w, &device->registers);
 	wire_count(w, &queues, VIRTIO_QUEUES_MAX);
 	for (uint32_t i = 0; i < queues; i++)
 		virtq_state_fields(w, &device->queues[i]);

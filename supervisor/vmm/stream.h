@@ -71,8 +71,8 @@ struct stream {
 
 	struct buf to_guest; /* goes ahead of what the socket brings */
 	struct buf from_guest;
-	struct holder
-		holder; /* its fd is owned; while that is -1, the buffers are the host's end */
+	/* Its fd is owned. While that is -1, the buffers are the host's end. */
+	struct holder holder;
 };
 
 void stream_init(struct stream *s, uint32_t port, uint32_t window);

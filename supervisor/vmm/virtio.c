@@ -167,7 +167,7 @@ static void write_register(struct virtio *dev, uint64_t offset, uint32_t value)
 		set_status(dev, value);
 		break;
 	default:
-		/* QueueNotify never comes here: it is an event for the main thread. */
+		/* QueueNotify is an event for the main thread. Only an empty bay's comes here. */
 		write_queue_register(dev, offset, value);
 		break;
 	}
@@ -243,16 +243,19 @@ int virtio_restore(struct virtio *dev, const struct virtio_state *state)
 	return 0;
 }
 
-void virtio_state_fields(struct wire *w, struct virtio_state *state)
+void virtio_registers_fields(struct wire *w, struct virtio_registers *regs)
 {
-	struct virtio_registers *regs = &state->registers;
-
 	wire_u32(w, &regs->status);
 	wire_u32(w, &regs->device_features_page);
 	wire_u32(w, &regs->driver_features_page);
 	wire_u64(w, &regs->driver_features);
 	wire_u32(w, &regs->queue);
 	wire_u32(w, &regs->interrupts);
+}
+
+void virtio_state_fields(struct wire *w, struct virtio_state *state)
+{
+	virtio_registers_fields(w, &state->registers);
 	for (int i = 0; i < VIRTIO_QUEUES_MAX; i++)
 		virtq_state_fields(w, &state->queues[i]);
 }

@@ -34,8 +34,8 @@ struct virtio_registers {
 struct virtio {
 	const struct virtio_kind *kind;
 	const struct memory *mem;
-	uint8_t config
-		[VIRTIO_CONFIG_MAX]; /* fixed once in use; the rest of the space reads as zero */
+	/* Fixed once in use. The rest of the space reads as zero. */
+	uint8_t config[VIRTIO_CONFIG_MAX];
 	pthread_mutex_t lock;
 	struct virtio_registers registers;
 	bool abandoned; /* atomic: the driver has reset it after it was in use */
@@ -61,4 +61,6 @@ int virtio_serve(struct virtio *dev);
 /* With the vCPUs stopped. Restoring returns 0 or -EBADMSG. */
 void virtio_save(const struct virtio *dev, struct virtio_state *state);
 int virtio_restore(struct virtio *dev, const struct virtio_state *state);
+/* Saved sandboxes hold this, so it never changes. */
+void virtio_registers_fields(struct wire *w, struct virtio_registers *regs);
 void virtio_state_fields(struct wire *w, struct virtio_state *state);

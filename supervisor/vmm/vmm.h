@@ -1,4 +1,4 @@
-/* All of one vmm's state, which main.c, start.c and orders.c share. */
+/* All of one vmm's state, which main.c, start.c, orders.c and bake.c share. */
 #pragma once
 
 #include "supervisor/vmm/bake.h"

@@ -40,8 +40,8 @@ int working_set_read(struct working_set *set, const struct memory *mem, int fd)
 	off_t start = (off_t)extents_bytes(&mem->base), len = lseek(fd, 0, SEEK_END) - start;
 	int r = len > 0 ? buf_reserve(&bytes, len) : -ENOENT;
 
-	if (r == 0 && pread(fd, bytes.data, len, start) != len)
-		r = -EIO;
+	if (r == 0)
+		r = pread_all(fd, bytes.data, len, start);
 	return r ?: wire_decode(working_set_fields, set, span_of(bytes.data, len));
 }
 
