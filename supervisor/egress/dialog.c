@@ -193,9 +193,9 @@ static int seek_consent(struct dialog *d, struct error *why)
 	cleanup_buf struct buf secrets = BUF_INIT(QUESTION_SECRETS_MAX);
 	int r = inject_foresee(d->passage, h, d->secure, &secrets, why);
 
-	return r     ?:
-		       d->passage->consent(d->passage, h->method, head_path(h), buf_span(&secrets),
-					   why);
+	if (r < 0)
+		return r;
+	return d->passage->consent(d->passage, h->method, head_path(h), buf_span(&secrets), why);
 }
 
 static int decide(struct dialog *d)

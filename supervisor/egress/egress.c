@@ -10,9 +10,10 @@
 #include "lib/core_msg.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
+#include "lib/secret.h"
 #include "lib/vmm_msg.h"
-#include "supervisor/egress/inward.h"
 #include "supervisor/egress/consent.h"
+#include "supervisor/egress/inward.h"
 #include "supervisor/egress/lookup.h"
 #include "supervisor/egress/relay.h"
 #include "supervisor/egress/roles.h"
@@ -49,7 +50,7 @@ static void note_changes(const struct egress_order *old, const struct egress_ord
 
 static int take_order(int fd)
 {
-	cleanup_buf struct buf bytes = BUF_INIT(ORDER_BYTES_MAX);
+	cleanup_wipe struct buf bytes = BUF_INIT(ORDER_BYTES_MAX);
 	struct egress_order *order = calloc(1, sizeof(*order));
 	int r = order ? sealed_read(fd, &bytes) : -ENOMEM;
 

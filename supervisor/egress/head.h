@@ -14,9 +14,9 @@
 struct head {
 	const char *method; /* static text */
 	struct buf target;  /* a string, as it was sent: still escaped, and with the query */
-	struct buf
-		headers; /* strings, as in lib/http_text.h; values have no blanks at their ends */
-	bool legacy;	 /* HTTP/1.0 */
+	/* Strings, as in lib/http_text.h. Values have no blanks at their ends. */
+	struct buf headers;
+	bool legacy; /* HTTP/1.0 */
 	bool chunked;
 	uint64_t length; /* of a body that is not chunked */
 };

@@ -1,6 +1,5 @@
 #include "supervisor/egress/inward.h"
 
-#include "lib/channel.h"
 #include "supervisor/egress/dns.h"
 #include "supervisor/egress/egress.h"
 #include "supervisor/egress/pump.h"
@@ -74,8 +73,7 @@ static void await_answer(struct inward *in)
 		turn_down(in, RELAY_FAILED, "the node's broker did not answer");
 	} else if (in == first_waiting() &&
 		   task_reached(&in->task, MAX(in->from_ms, ask_from_ms))) {
-		if (egress.link.fd >= 0)
-			channel_send(egress.link.fd, link_msg_fields, &call, NULL);
+		egress_tell(&call);
 		ask_from_ms = loop_now_ms() + ASK_AGAIN_MS;
 		task_wake_at(&in->task, ask_from_ms);
 	}

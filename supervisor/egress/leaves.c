@@ -51,8 +51,8 @@ static int make(struct leaf *leaf, const struct egress_order *order, const char 
 	cleanup_buf struct buf chain = BUF_INIT(2 * (size_t)PKI_PEM_SIZE);
 	int r = key[0] ? 0 : pki_key_new(key, err);
 
-	r = r	  ?:
-		    pki_sign(&request, span_text(key), order->issuer_cert, order->issuer_key,
+	if (r == 0)
+		r = pki_sign(&request, span_text(key), order->issuer_cert, order->issuer_key,
 			     &chain, err);
 	if (r < 0)
 		return r;

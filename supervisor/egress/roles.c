@@ -3,7 +3,7 @@
 #include "lib/channel.h"
 #include "lib/clock.h"
 #include "lib/list.h"
-#include "lib/sha256.h"
+#include "lib/span_digest.h"
 
 /* All times are monotonic. */
 struct role {
@@ -46,12 +46,9 @@ static struct role *find(const char *placeholder)
 
 static void version_of(const struct credential *c, char version[DIGEST_SIZE])
 {
-	struct sha256 sha;
+	const struct span parts[] = { span_text(c->role), c->value };
 
-	sha256_init(&sha);
-	sha256_add(&sha, c->role, strlen(c->role) + 1);
-	sha256_add(&sha, c->value.data, c->value.len);
-	sha256_finish(&sha, version);
+	span_digest(parts, ARRAY_LEN(parts), version);
 }
 
 static struct role *add(const struct credential *c)
