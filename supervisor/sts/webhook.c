@@ -116,7 +116,7 @@ static bool may_pass(int status)
 	       status == HTTP_STATUS_REQUEST_TIMEOUT || status == HTTP_STATUS_TOO_MANY_REQUESTS;
 }
 
-static void announce(struct round *r, json_t *news)
+void webhook_tell(struct round *r, json_t *news)
 {
 	struct error err;
 
@@ -148,7 +148,7 @@ _Noreturn void webhook_announce(struct round *r)
 			round_fail(r, &err);
 			round_rewind(r);
 		} else if (news) {
-			announce(r, news);
+			webhook_tell(r, news);
 		} else if (result == 0) {
 			poll(NULL, 0, HERALD_LOOK_MS);
 		}
