@@ -1,7 +1,6 @@
-#include <time.h>
-
 #include "lib/clock.h"
 #include "tests/egress/aws_check.h"
+#include "tests/egress/stopped_clock.h"
 #include "tests/support/test.h"
 
 #define aws_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -10,18 +9,11 @@
 
 static struct head h;
 static struct error why;
-static uint64_t now_ms = 1000;
-
-int clock_gettime(clockid_t clock_id, struct timespec *tp)
-{
-	(void)clock_id;
-	*tp = (struct timespec){ (time_t)(now_ms / 1000), (long)(now_ms % 1000 * 1000000) };
-	return 0;
-}
 
 static int start(void **state)
 {
 	(void)state;
+	stopped_ms = 1000;
 	role_start_with_keys();
 	return 0;
 }
@@ -137,15 +129,15 @@ static void what_cannot_be_signed_is_refused_by_name(void **state)
 static void keys_are_renewed_while_the_old_ones_serve(void **state)
 {
 	(void)state;
-	now_ms += 10 * MINUTE_MS - 1;
+	stopped_ms += 10 * MINUTE_MS - 1;
 	assert_string_equal(key_id(), "ID");
 	assert_int_equal(asks, 1);
-	now_ms++;
+	stopped_ms++;
 	assert_string_equal(key_id(), "ID");
 	assert_true(role_answer(&(struct role_answer){ .problem = "down" }));
 	assert_string_equal(key_id(), "ID");
 	assert_int_equal(asks, 2);
-	now_ms += 4 * MINUTE_MS;
+	stopped_ms += 4 * MINUTE_MS;
 	assert_string_equal(key_id(), "(waits)");
 	assert_true(role_answer(&(struct role_answer){ "", { "NEW", "hush", "token" }, 900 }));
 	assert_string_equal(key_id(), "NEW");
@@ -160,12 +152,15 @@ static void a_failure_stands_for_a_while_and_no_wait_is_endless(void **state)
 	assert_string_equal(key_id(), "(refused)");
 	assert_contains(why.text, "without an answer");
 	assert_int_equal(roles_due_ms(), NEVER);
-	now_ms += ROLE_RETRY_MS;
+	stopped_ms += ROLE_RETRY_MS - 1;
+	assert_string_equal(key_id(), "(refused)");
+	stopped_ms++;
 	assert_string_equal(key_id(), "(waits)");
 	roles_relink();
 	assert_int_equal(asks, 3);
+	stopped_ms += ROLE_WAIT_MS - 1;
 	assert_false(roles_tend());
-	now_ms = roles_due_ms();
+	assert_int_equal(roles_due_ms(), ++stopped_ms);
 	assert_true(roles_tend());
 	assert_string_equal(key_id(), "(refused)");
 	assert_contains(why.text, "in time");

@@ -136,9 +136,10 @@ static void connection_is_on_record_before_it_is_made(void **state)
 	rig_expect_open(guest, server);
 	expect_quiet(rig.link);
 
+	rig_stop_clock();
 	guest = rig_open(HERE, port);
 	asked(QUESTION_CONNECT, VERDICT_ALLOW);
-	rig_skip(CONSENT_WAIT_MS);
+	rig_expect_wait(guest, CONSENT_WAIT_MS);
 	rig_expect_why(guest, RELAY_FAILED, "did not say");
 	assert_false(rig_is_readable(listener));
 }

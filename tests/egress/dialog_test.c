@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "supervisor/egress/request.h"
 #include "supervisor/egress/turns.h"
 #include "tests/egress/bench.h"
 
@@ -210,6 +211,30 @@ static void a_head_has_a_limit(void **state)
 	}
 }
 
+static void trailers_have_a_limit(void **state)
+{
+	(void)state;
+	for (int over = 0; over < 2; over++) {
+		cleanup_buf struct buf in = BUF_INIT(MIB);
+		int room = (int)(HEAD_BYTES_MAX - strlen("0\r\nSum: \r\n\r\n"));
+		struct request q;
+		struct error why;
+
+		request_init(&q);
+		line_put(&in, WITH("PUT", "/ok", CHUNKED) "0\r\nSum: %0*d\r\n", room + over, 0);
+
+		int r = request_take_head(&q, &in, &why);
+
+		while (r == 0 && in.len > 0)
+			r = request_take_body(&q, &in, NULL, false, &why);
+		assert_int_equal(r, over ? -EMSGSIZE : 0);
+		assert_int_equal(q.complete, !over);
+		if (over)
+			assert_contains(why.text, "trailers are over 64 KiB");
+		request_done(&q);
+	}
+}
+
 static void only_a_101_to_an_offer_ends_the_judging(void **state)
 {
 	static const struct {
@@ -410,6 +435,7 @@ int main(void)
 		cmocka_unit_test(a_refused_expect_ends_the_connection),
 		cmocka_unit_test(chunks_are_framed_anew),
 		cmocka_unit_test(a_head_has_a_limit),
+		cmocka_unit_test(trailers_have_a_limit),
 		cmocka_unit_test(only_a_101_to_an_offer_ends_the_judging),
 		cmocka_unit_test(a_sloppy_reply_passes_and_requests_are_still_judged),
 		cmocka_unit_test(no_request_follows_an_offer_whose_answer_is_unclear),

@@ -320,13 +320,35 @@ static void a_held_body_stays_a_body_when_the_role_goes(void **state)
 
 static void a_held_body_has_a_limit(void **state)
 {
+	cleanup_bench struct bench *fits = bound(CREDENTIAL_AWS, "Authorization");
 	cleanup_bench struct bench *b = bound(CREDENTIAL_AWS, "Authorization");
 
 	(void)state;
 	assert_int_equal(INJECT_BODY_MAX, 25165824);
+	bench_say(fits, &fits->guest,
+		  spelt(SIGNED("Expect: 100-continue\r\nContent-Length: 25165824\r\n")).text);
+	assert_string_equal(bench_heard(fits, &fits->guest), "HTTP/1.1 100 Continue\r\n\r\n");
 	bench_say(b, &b->guest, spelt(SIGNED("Content-Length: 25165825\r\n")).text);
 	assert_contains(bench_heard(b, &b->guest), "HTTP/1.1 413 ");
 	assert_contains(b->why.text, "over 24 MiB");
+}
+
+static void headers_with_their_secrets_have_a_limit(void **state)
+{
+	static uint8_t value[HEAD_FILLED_MAX];
+	cleanup_bench struct bench *b = bound(CREDENTIAL_SET, "X-Key");
+	struct span *secret = &b->order.credentials[0].value;
+
+	(void)state;
+	memset(value, 'v', sizeof(value));
+	/* Each name and each value counts one byte more. */
+	*secret = span_of(value, HEAD_FILLED_MAX - sizeof("Host a.test X-Key "));
+	bench_say(b, &b->guest, GET(""));
+	assert_int_equal(bench_take(b, &b->server).len, strlen(GET("X-Key: \r\n")) + secret->len);
+	bench_say(b, &b->server, BENCH_OK);
+	assert_string_equal(bench_heard(b, &b->guest), BENCH_OK);
+	secret->len++;
+	is_refused(b, GET(""), "headers are over 128 KiB");
 }
 
 static void secret_goes_out_only_with_consent(void **state)
@@ -368,6 +390,7 @@ int main(void)
 		cmocka_unit_test(a_request_is_held_for_its_body_and_then_for_keys),
 		cmocka_unit_test(a_held_body_stays_a_body_when_the_role_goes),
 		cmocka_unit_test(a_held_body_has_a_limit),
+		cmocka_unit_test(headers_with_their_secrets_have_a_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

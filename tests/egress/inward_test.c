@@ -3,6 +3,7 @@
 
 #include "lib/channel.h"
 #include "supervisor/egress/inward.h"
+#include "supervisor/egress/relay.h"
 #include "tests/egress/rig.h"
 
 static void expect_call(void)
@@ -105,23 +106,30 @@ static void callers_take_turns_and_one_that_leaves_holds_up_nobody(void **state)
 	assert_int_equal(rig_read(give_stream(), rig.frame, 1), 0);
 }
 
-static void past_a_seconds_worth_a_call_is_delayed(void **state)
+static void look_up_times(int count)
 {
-	int gateway;
-
-	(void)state;
-	rig_order("", "");
-
-	uint64_t start_ms = loop_now_ms();
-
-	for (int i = 0; i < 300; i++) {
+	while (count-- > 0) {
 		int guest = rig_look_up(INWARD_HOST, ns_t_a);
 
 		rig_expect(guest, RELAY_FOUND);
 		rig_close(guest);
 	}
+}
+
+static void past_a_seconds_worth_a_call_is_delayed(void **state)
+{
+	int gateway;
+
+	(void)state;
+	rig_stop_clock();
+	rig_order("", "");
+	look_up_times(INWARD_OPENS_PER_S - 1);
 	call(&gateway);
-	assert_true(loop_now_ms() - start_ms >= 499);
+	rig_open(INWARD_HOST, INWARD_PORT);
+	rig_expect_wait(rig.link, 1000 / INWARD_OPENS_PER_S);
+	expect_call();
+	look_up_times(INWARD_OPENS_PER_S * RELAY_PACE_WAIT_MS / 1000);
+	rig_expect_why(rig_open(INWARD_HOST, INWARD_PORT), RELAY_DENIED, "200 connections");
 }
 
 static void a_call_outlasts_a_brokers_restart_but_not_its_silence(void **state)
@@ -136,9 +144,10 @@ static void a_call_outlasts_a_brokers_restart_but_not_its_silence(void **state)
 	give_stream();
 	rig_expect(guest, RELAY_CONNECTED);
 
+	rig_stop_clock();
 	guest = rig_open(INWARD_HOST, INWARD_PORT);
 	expect_call();
-	rig_skip(INWARD_WAIT_MS);
+	rig_expect_wait(guest, INWARD_WAIT_MS);
 	rig_expect_why(guest, RELAY_FAILED, "did not answer");
 }
 

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "supervisor/egress/ask.h"
 #include "supervisor/egress/lookup.h"
 #include "tests/egress/rig.h"
@@ -84,7 +86,10 @@ static void long_reply_comes_over_tcp_without_its_glue(void **state)
 	assert_int_equal(rig.tcp_queries, 1);
 	assert_true(rig.heard.data.len > 5000);
 	assert_null(memmem(rig.heard.data.data, rig.heard.data.len, "glue", 4));
-	rig.records[0].data.len = sizeof(text);
+	/* The rest of the reply is the question, the record's head and the glue. */
+	rig.records[0].data.len = DNS_REPLY_MAX - (24 + 18 + 25);
+	expect_answer("a.test", ns_t_txt, RELAY_FOUND);
+	rig.records[0].data.len++;
 	rig_expect_why(rig_look_up("a.test", ns_t_txt), RELAY_FAILED, "longer than 16 KiB");
 }
 
@@ -147,11 +152,12 @@ static void resolvers_failures_are_named(void **state)
 	rig_expect_why(rig_look_up("a.test", ns_t_a), RELAY_FAILED, "reports a failure");
 	rig.order.resolvers[0] = rig_ip("127.0.0.2");
 	rig_order(CEILING, "a.test");
+	rig_stop_clock();
 
 	int guest = rig_open("a.test", 80);
 
-	rig_skip(ASK_FIRST_WAIT_MS);
-	rig_skip(ASK_SECOND_WAIT_MS);
+	rig_expect_wait(guest, ASK_FIRST_WAIT_MS);
+	rig_expect_wait(guest, ASK_SECOND_WAIT_MS);
 	rig_expect_why(guest, RELAY_FAILED, "timed out");
 	rig.order.resolver_count = 0;
 	rig_order(CEILING, "a.test");
@@ -191,6 +197,60 @@ static void more_names_than_are_searched_or_kept_are_all_served(void **state)
 		rig_expect(guests[i], RELAY_FOUND);
 }
 
+static void search_past_the_limit_waits_for_another_to_end(void **state)
+{
+	char name[16];
+	int first = -1;
+
+	(void)state;
+	rig_stop_clock();
+	rig.ignored_type = ns_t_mx;
+	rig_order(CEILING, "*.test");
+	for (size_t i = 0; i <= LOOKUP_SEARCHES_MAX; i++) {
+		snprintf(name, sizeof(name), "n%zu.test", i);
+
+		int guest = rig_look_up(name, ns_t_mx);
+
+		first = i == 0 ? guest : first;
+		rig_until(rig.queries >= MIN(i + 1, LOOKUP_SEARCHES_MAX));
+	}
+	rig_settle();
+	assert_int_equal(rig.queries, LOOKUP_SEARCHES_MAX);
+	rig_close(first);
+	rig_until(rig.queries == LOOKUP_SEARCHES_MAX + 1);
+}
+
+static bool is_kept(const char *name)
+{
+	size_t queries = rig.queries;
+
+	expect_answer(name, ns_t_a, RELAY_FOUND);
+	return rig.queries == queries;
+}
+
+static void so_many_names_are_kept_for_so_long(void **state)
+{
+	static char names[LOOKUP_CACHE_NAMES + 1][16];
+
+	(void)state;
+	rig_stop_clock();
+	rig.ttl_s = 10 * LOOKUP_TTL_MAX_S;
+	rig_order(CEILING, "*.test");
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		snprintf(names[i], sizeof(names[i]), "n%zu.test", i);
+		rig_address(names[i], "127.0.0.1");
+		assert_true(i == 0 || is_kept(names[0]));
+		loop_skip(1);
+		assert_false(is_kept(names[i]));
+	}
+	assert_true(is_kept(names[1]));
+	assert_false(is_kept(names[0]));
+	loop_skip(LOOKUP_TTL_MAX_S * 1000ULL - 1);
+	assert_true(is_kept(names[0]));
+	loop_skip(1);
+	assert_false(is_kept(names[0]));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -205,6 +265,8 @@ int main(void)
 		RIG_TEST(resolvers_failures_are_named),
 		RIG_TEST(name_is_not_asked_again_once_it_is_forbidden),
 		RIG_TEST(more_names_than_are_searched_or_kept_are_all_served),
+		RIG_TEST(search_past_the_limit_waits_for_another_to_end),
+		RIG_TEST(so_many_names_are_kept_for_so_long),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

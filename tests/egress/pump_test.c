@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "supervisor/egress/address.h"
+#include "supervisor/egress/relay.h"
 #include "tests/egress/rig.h"
 
 #define HERE "127.0.0.1"
@@ -171,16 +172,29 @@ static void upload_that_ended_is_delivered_after_the_guest_has_gone(void **state
 	assert_int_equal(arrived, sent);
 }
 
+/* The clock is stopped, and runs afterwards. */
+static void expect_place_taken_for(uint64_t ms)
+{
+	rig_skip(ms - RELAY_GRACE_MS - 1);
+
+	int next = rig_open(HERE, port);
+
+	rig_skip(RELAY_GRACE_MS);
+	rig_expect_why(next, RELAY_DENIED, "1 connections at once");
+	rig_run_clock();
+}
+
 static void stalled_connection_whose_guest_has_gone_gives_up_its_place(void **state)
 {
 	int server, guest;
 
 	(void)state;
 	rig.order.limits.connections = 1;
+	rig_stop_clock();
 	guest = start(&server);
 	stall(guest, true);
 	rig_close(guest);
-	rig_expect(rig_open(HERE, port), RELAY_DENIED);
+	expect_place_taken_for(PUMP_STUCK_MS);
 	rig_skip(PUMP_STUCK_MS);
 	rig_connect(HERE, port, listener, &server);
 }
@@ -196,12 +210,12 @@ static void connection_counts_until_its_server_has_all_or_is_given_up(void **sta
 	rig.order.limits.connections = 1;
 	rig_order(HERE, HERE);
 	for (int reads = 0; reads < 2; reads++) {
+		rig_stop_clock();
 		guest = rig_connect(HERE, port, listener, &server);
 		rig_say(guest, RELAY_DATA, span_of(pattern, 8 * KIB));
 		rig_say(guest, RELAY_END, NOTHING);
 		rig_close(guest);
-		rig_skip(PUMP_ORPHAN_MS / 2);
-		rig_expect_why(rig_open(HERE, port), RELAY_DENIED, "1 connections at once");
+		expect_place_taken_for(PUMP_ORPHAN_MS);
 		if (reads)
 			assert_int_equal(rig_read(server, got, sizeof(got)), 8 * KIB);
 		else

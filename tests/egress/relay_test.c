@@ -29,10 +29,11 @@ static void nothing_is_judged_before_the_first_order(void **state)
 {
 	(void)state;
 	listen_here();
+	rig_stop_clock();
 
 	int early = rig_open(HERE, port);
 
-	rig_skip(RELAY_WAIT_MS);
+	rig_expect_wait(early, RELAY_WAIT_MS);
 	rig_expect_why(early, RELAY_FAILED, "has not said yet");
 
 	int guest = rig_open(HERE, port);
@@ -123,6 +124,7 @@ static void garbage_and_silence_end_only_their_stream(void **state)
 	uint8_t noise[600];
 
 	(void)state;
+	rig_stop_clock();
 	listen_here();
 	rig_order(HERE, HERE);
 
@@ -152,7 +154,7 @@ static void garbage_and_silence_end_only_their_stream(void **state)
 	close(ends[0]);
 	rig_expect(rig_keep(ends[1]), -1);
 
-	rig_skip(RELAY_WAIT_MS);
+	rig_expect_wait(silent, RELAY_WAIT_MS);
 	rig_expect(silent, -1);
 	rig_expect_open(honest, server);
 	assert_false(egress.ended);
@@ -189,8 +191,9 @@ static void closed_refusing_and_dead_addresses_give_way(void **state)
 	rig_expect_open(guest, server);
 	assert_false(rig_is_readable(closed));
 	rig_expect_why(rig_open("127.0.0.3", port), RELAY_FAILED, "refused");
+	rig_stop_clock();
 	guest = rig_open(THERE, port);
-	rig_skip(DIAL_WAIT_MS);
+	rig_expect_wait(guest, DIAL_WAIT_MS);
 	rig_expect_why(guest, RELAY_FAILED, "did not answer in 20 s");
 }
 
@@ -254,6 +257,28 @@ static void flood_of_refusals_is_slowed_and_little_of_it_reported(void **state)
 
 	assert_true(took_ms >= 990);
 	assert_in_range(reports, REPORTS_PER_S, REPORTS_PER_S * (1001 + took_ms) / 1000);
+}
+
+static void a_seconds_worth_of_refusals_comes_at_once(void **state)
+{
+	struct link_msg m;
+
+	(void)state;
+	rig_stop_clock();
+	rig_order(HERE, "");
+	for (int i = 0; i < WASTED_PER_S; i++) {
+		int guest = rig_look_up("no.test", ns_t_a);
+
+		rig_expect(guest, RELAY_DENIED);
+		rig_close(guest);
+		assert_int_equal(channel_receive(rig.link, link_msg_fields, &m, NULL),
+				 i < REPORTS_PER_S ? 0 : -EAGAIN);
+	}
+
+	int late = rig_look_up("no.test", ns_t_a);
+
+	rig_expect_wait(late, 1000 / WASTED_PER_S);
+	rig_expect(late, RELAY_DENIED);
 }
 
 static void bytes_out_are_counted_across_a_restart(void **state)
@@ -354,9 +379,10 @@ static void proxy_that_is_forbidden_or_fails_is_not_gone_around(void **state)
 
 	rig_reset(log_in_at(proxy));
 	rig_expect_why(guest, RELAY_FAILED, "the proxy");
+	rig_stop_clock();
 	guest = rig_open(HERE, port);
 	log_in_at(proxy);
-	rig_skip(DIAL_WAIT_MS);
+	rig_expect_wait(guest, DIAL_WAIT_MS);
 	rig_expect_why(guest, RELAY_FAILED, "the proxy did not connect");
 	assert_false(rig_is_readable(listener));
 }
@@ -374,6 +400,7 @@ int main(void)
 		RIG_TEST(connections_are_limited_until_one_closes),
 		RIG_TEST(opens_are_paced_and_then_refused),
 		RIG_TEST(flood_of_refusals_is_slowed_and_little_of_it_reported),
+		RIG_TEST(a_seconds_worth_of_refusals_comes_at_once),
 		RIG_TEST(bytes_out_are_counted_across_a_restart),
 		RIG_TEST(proxy_is_given_each_address_that_was_judged),
 		RIG_TEST(proxy_that_is_forbidden_or_fails_is_not_gone_around),

@@ -9,6 +9,7 @@
 #include "lib/core_msg.h"
 #include "lib/sealed.h"
 #include "lib/vmm_msg.h"
+#include "tests/egress/stopped_clock.h"
 
 struct rig rig;
 
@@ -116,6 +117,7 @@ int rig_teardown(void **state)
 	(void)state;
 	egress_done();
 	loop_done();
+	rig_run_clock();
 	for (int fd = 0; fd < RIG_FDS_MAX; fd++)
 		if (rig.is_ours[fd])
 			rig_close(fd);
@@ -139,6 +141,24 @@ void rig_skip(uint64_t ms)
 	rig_settle();
 	loop_skip(ms);
 	rig_settle();
+}
+
+void rig_stop_clock(void)
+{
+	stopped_ms = monotonic_ms();
+	rig_turn();
+}
+
+void rig_run_clock(void)
+{
+	stopped_ms = 0;
+}
+
+void rig_expect_wait(int fd, uint64_t ms)
+{
+	rig_skip(ms - 1);
+	assert_false(rig_is_readable(fd));
+	rig_skip(1);
 }
 
 static struct span rules_of(const char *text, struct buf *list)

@@ -13,9 +13,10 @@
 #define RIG_WAIT_MS 30000
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
 
-#define rig_until(condition)                                                             \
-	for (uint64_t until_ms = monotonic_ms() + RIG_WAIT_MS; !(condition); rig_turn()) \
-		if (monotonic_ms() > until_ms)                                           \
+#define rig_real_ms() (clock_ns(CLOCK_BOOTTIME) / NS_PER_MS)
+#define rig_until(condition)                                                            \
+	for (uint64_t until_ms = rig_real_ms() + RIG_WAIT_MS; !(condition); rig_turn()) \
+		if (rig_real_ms() > until_ms)                                           \
 	fail_msg("it never came about that %s", #condition)
 
 struct rig_record {
@@ -55,6 +56,11 @@ void rig_turn(void);
 void rig_settle(void);
 /* Moves egress's clock on. */
 void rig_skip(uint64_t ms);
+/* From now until the test ends or lets it run, nothing else moves that clock. */
+void rig_stop_clock(void);
+void rig_run_clock(void);
+/* With it stopped: skips ms, and fails if fd is readable a millisecond sooner. */
+void rig_expect_wait(int fd, uint64_t ms);
 
 /* Descriptors that the test holds; they are closed when it ends. */
 int rig_keep(int fd);

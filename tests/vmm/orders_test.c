@@ -388,6 +388,7 @@ static void guest_that_does_not_freeze_fails_the_save_and_goes_on(void **state)
 	wake();
 	for (size_t i = 0; i < ARRAY_LEN(messages); i++) {
 		freeze(true);
+		assert_int_equal(control_hear(&v.control, v.control.deadline_ms - 1, &err), 0);
 		if (i == 3)
 			stream_close(FIRST);
 		if (i == 1 || i == 2)
