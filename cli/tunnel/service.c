@@ -1,7 +1,7 @@
 #include "cli/tunnel/service.h"
 
+#include <signal.h>
 #include <spawn.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "cli/text.h"
@@ -14,9 +14,16 @@
 #define EXIT_NOT_FOUND 127
 #define EXIT_SIGNALLED 128
 
+/* What the handler writes to the pipe. uv_signal_t would not tell who sent it. */
+struct caught {
+	int number;
+	bool by_process;
+};
+
+static const int held[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE };
 static struct service *service;
-static sigset_t inherited_mask;
-static int signal_fd = -1, exit_status;
+static sigset_t held_mask, inherited_mask;
+static int signal_pipe[2], exit_status;
 static uv_poll_t signal_poll;
 static struct task reloader, stopper;
 static pid_t child;
@@ -24,20 +31,39 @@ static bool stopping;
 
 int service_hold_signals(struct error *err)
 {
-	static const int held[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-				    SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE };
-	sigset_t mask;
-
-	sigemptyset(&mask);
+	sigemptyset(&held_mask);
 	for (size_t i = 0; i < ARRAY_LEN(held); i++)
-		sigaddset(&mask, held[i]);
+		sigaddset(&held_mask, held[i]);
 	/* If that were ignored, the child's status would be lost. */
 	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &mask, &inherited_mask);
-	signal_fd = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (signal_fd < 0 || uv_poll_init(uv_default_loop(), &signal_poll, signal_fd) < 0)
-		return fail(err, -errno, "cannot watch for signals: %m");
-	return 0;
+	sigprocmask(SIG_BLOCK, &held_mask, &inherited_mask);
+
+	int r = uv_pipe(signal_pipe, UV_NONBLOCK_PIPE, UV_NONBLOCK_PIPE);
+
+	r = r ?: uv_poll_init(uv_default_loop(), &signal_poll, signal_pipe[0]);
+	return r < 0 ? fail(err, r, "cannot watch for signals: %s", uv_strerror(r)) : 0;
+}
+
+static void catch_signal(int number, siginfo_t *info, void *context)
+{
+	int code = info->si_code, saved = errno;
+	struct caught caught = { number, code <= 0 || code == SI_USER || code == SI_QUEUE };
+
+	(void)context;
+	if (write(signal_pipe[1], &caught, sizeof(caught)) < 0)
+		errno = saved;
+}
+
+static void catch_signals(void)
+{
+	struct sigaction action = { .sa_sigaction = catch_signal,
+				    .sa_mask = held_mask,
+				    .sa_flags = SA_SIGINFO | SA_RESTART };
+
+	for (size_t i = 0; i < ARRAY_LEN(held); i++)
+		sigaction(held[i], &action, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	sigprocmask(SIG_UNBLOCK, &held_mask, NULL);
 }
 
 static void reload(bool forced)
@@ -89,17 +115,17 @@ static void reap(void)
 	stop_now();
 }
 
-static void take_signal(const struct signalfd_siginfo *info)
+static void take_signal(struct caught caught)
 {
-	int number = (int)info->ssi_signo;
+	int number = caught.number;
 	/* Ctrl-C and Ctrl-\ have reached the child too. A second one would mean "at once" to many. */
-	bool typed = info->ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+	bool typed = !caught.by_process && (number == SIGINT || number == SIGQUIT);
 
 	if (number == SIGCHLD)
 		reap();
-	else if (child && number != SIGPIPE && !typed)
+	else if (child && !typed)
 		kill(child, number);
-	else if (service->stops_at_once && number != SIGPIPE)
+	else if (service->stops_at_once)
 		stop_now();
 	else if (!service->command && number == SIGHUP)
 		reload(true);
@@ -109,11 +135,11 @@ static void take_signal(const struct signalfd_siginfo *info)
 
 static void on_signal(uv_poll_t *poll, int status, int events)
 {
-	struct signalfd_siginfo info;
+	struct caught caught;
 
 	(void)poll, (void)status, (void)events;
-	while (read(signal_fd, &info, sizeof(info)) == sizeof(info))
-		take_signal(&info);
+	while (read(signal_pipe[0], &caught, sizeof(caught)) == sizeof(caught))
+		take_signal(caught);
 }
 
 /* Returns 0 or a positive errno. */
@@ -141,8 +167,9 @@ int service_run(struct service *new_service)
 		say("cannot run %s: %s", service->command[0], strerror(r));
 		return r == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE;
 	}
-	/* After the child has been given the limit that it was meant to have. */
+	/* Only now, so that the child has our parent's limit, and ignores what that meant it to. */
 	tunnel_limits_fit();
+	catch_signals();
 	task_init(&stopper, on_stop_due);
 	task_init(&reloader, on_reload_due);
 	task_due(&reloader, 0);

@@ -78,6 +78,17 @@ static void signals_go_to_the_command_which_is_still_served(void **state)
 	assert_int_equal(rig_wait(), 3);
 }
 
+/* As under nohup. */
+static void a_command_ignores_what_the_tunnel_was_to_ignore(void **state)
+{
+	(void)state;
+	for (int ignored = 1; ignored >= 0; ignored--) {
+		signal(SIGUSR2, ignored ? SIG_IGN : SIG_DFL);
+		assert_int_equal(RUN(command_tunnel, "sh", "-c", "kill -USR2 $$"),
+				 ignored ? 0 : 128 + SIGUSR2);
+	}
+}
+
 static void only_a_random_key_is_printed_and_each_is_new(void **state)
 {
 	char keys[2][64];
@@ -449,6 +460,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_command_gets_every_variable_and_gives_its_status),
 		RIG_TEST(signals_go_to_the_command_which_is_still_served),
+		RIG_TEST(a_command_ignores_what_the_tunnel_was_to_ignore),
 		RIG_TEST(only_a_random_key_is_printed_and_each_is_new),
 		RIG_TEST(mistakes_are_named_before_anything_runs),
 		RIG_TEST(previews_come_over_tls_and_follow_a_new_certificate),
