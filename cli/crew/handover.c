@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 #include <strings.h>
-#include <sys/random.h>
+#include <uv.h>
 
 #include "cli/crew/items.h"
 #include "cli/text.h"
@@ -41,14 +41,13 @@ static int mark_leaving(struct member *source, json_t *item, const char *heir, s
 {
 	unsigned long long ticket = 0;
 	char rest[128];
+	int r = uv_random(NULL, NULL, &ticket, sizeof(ticket), 0, NULL);
 
-	if (getrandom(&ticket, sizeof(ticket), 0) != sizeof(ticket))
-		return fail(err, -errno, "cannot make a ticket: %m");
+	if (r < 0)
+		return fail(err, r, "cannot make a ticket: %s", uv_strerror(r));
 	ticket = (ticket & TICKET_MASK) | 1;
 	snprintf(rest, sizeof(rest), "/transit?stage=leaving&to=%s&ticket=%llu", heir, ticket);
-
-	int r = ask(source, "POST", item, rest, err);
-
+	r = ask(source, "POST", item, rest, err);
 	if (r == 0 && json_object_set_new(item, "transit",
 					  json_pack("{s:s,s:s,s:I}", "stage", "leaving", "node",
 						    heir, "ticket", (json_int_t)ticket)) < 0)

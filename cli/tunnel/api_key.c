@@ -2,9 +2,10 @@
 
 #include <ctype.h>
 #include <mbedtls/constant_time.h>
-#include <sys/random.h>
+#include <uv.h>
 
 #include "lib/hex.h"
+#include "lib/scan.h"
 #include "lib/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -13,9 +14,10 @@
 int api_key_random(struct api_key *key, struct error *err)
 {
 	uint8_t bytes[API_KEY_DIGITS / 2];
+	int r = uv_random(NULL, NULL, bytes, sizeof(bytes), 0, NULL);
 
-	if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
-		return fail(err, -errno, "cannot make an API key: %m");
+	if (r < 0)
+		return fail(err, r, "cannot make an API key: %s", uv_strerror(r));
 	hex_encode(stpcpy(key->text, API_KEY_PREFIX), bytes, sizeof(bytes));
 	return 0;
 }
@@ -45,24 +47,21 @@ static struct span take_line(struct cursor *text)
 		else
 			line.len = text->at - line.data;
 	}
-	if (byte == '\r' && text->left > 0 && text->at[0] == '\n')
-		cursor_uint(text, 1, &byte);
+	if (byte == '\r')
+		cursor_skip(text, "\n");
 	return line;
 }
 
 int api_key_parse(struct span text, struct api_key *key, struct error *err)
 {
-	struct cursor rest = cursor_of(text), marked = rest;
+	struct cursor rest = cursor_of(text);
 	struct api_key found;
-	struct span mark;
 	size_t found_at = 0;
 
 	if (text.len > 0 && memchr(text.data, '\0', text.len))
 		return fail(err, -EINVAL,
 			    "it is not UTF-8 text (UTF-16, perhaps); save it as UTF-8");
-	if (cursor_take(&marked, strlen(BYTE_ORDER_MARK), &mark) == 0 &&
-	    span_equal(mark, span_text(BYTE_ORDER_MARK)))
-		rest = marked;
+	cursor_skip(&rest, BYTE_ORDER_MARK);
 	for (size_t number = 1; rest.left > 0; number++) {
 		struct span line = take_line(&rest);
 

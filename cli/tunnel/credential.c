@@ -76,11 +76,8 @@ int credential_load(struct tunnel_credential *c, struct error *err)
 	}
 	if (r == 0 && (r = take(c, texts, err)) < 0)
 		fail(err, r, "%s (%s): %s", c->name, c->paths[0], err->text);
-	for (size_t i = 0; i < CREDENTIAL_FILES; i++) {
-		if (texts[i].base)
-			explicit_bzero(texts[i].base, texts[i].capacity);
-		buf_done(&texts[i]);
-	}
+	for (size_t i = 0; i < CREDENTIAL_FILES; i++)
+		buf_wipe(&texts[i]);
 	c->generation += r == 0;
 	return r;
 }

@@ -15,6 +15,22 @@ static const char *inherited(const char *name, const char *other)
 	return value && value[0] ? value : NULL;
 }
 
+/* A new list of hosts, from one that may be NULL; or NULL. */
+static char *with_tunnel(const char *old, const struct environment *env)
+{
+	/* "*" means all hosts only where it stands alone. */
+	if (old && strcmp(old, "*") == 0)
+		return strdup(old);
+
+	size_t size = strlen(old ?: "") + strlen(env->host) + strlen(env->domain) + sizeof(",,.");
+	char *hosts = malloc(size);
+
+	if (hosts)
+		snprintf(hosts, size, "%s%s%s,.%s", old ?: "", old ? "," : "", env->host,
+			 env->domain);
+	return hosts;
+}
+
 /* A proxy would be sent the key and the tokens, and would look for the tunnel on its own machine. */
 static int bypass_proxy(const struct environment *env, put_fn *put)
 {
@@ -25,16 +41,8 @@ static int bypass_proxy(const struct environment *env, put_fn *put)
 	if (!inherited("HTTP_PROXY", "http_proxy") && !inherited("HTTPS_PROXY", "https_proxy") &&
 	    !inherited("ALL_PROXY", "all_proxy"))
 		return 0;
-	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-		const char *old = inherited(names[i], names[!i]);
-
-		/* "*" means all hosts only where it stands alone. */
-		if (old && strcmp(old, "*") == 0)
-			values[i] = strdup(old);
-		else if (asprintf(&values[i], "%s%s%s,.%s", old ?: "", old ? "," : "", env->host,
-				  env->domain) < 0)
-			values[i] = NULL;
-	}
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		values[i] = with_tunnel(inherited(names[i], names[!i]), env);
 	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
 		r = r ?: (values[i] ? put(names[i], values[i]) : -ENOMEM);
 		free(values[i]);
