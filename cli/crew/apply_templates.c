@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
+#include <uv.h>
 
 #include "cli/crew/apply.h"
 #include "cli/recipe_tag.h"
@@ -76,11 +77,16 @@ static json_t *words_for(const struct apply *a, const struct member *m, const js
 	return words;
 }
 
+/* Returns 0 or a positive errno. */
 static int spawn(const json_t *words, int output, pid_t *pid)
 {
 	cleanup_free char **argv = (char **)calloc(json_array_size(words) + 1, sizeof(*argv));
 	posix_spawn_file_actions_t actions;
+	char self[PATH_MAX];
+	int code = -uv_exepath(self, &(size_t){ sizeof(self) });
 
+	if (code)
+		return code;
 	for (size_t i = 0; argv && i < json_array_size(words); i++)
 		if (!(argv[i] = (char *)json_string_value(json_array_get(words, i))))
 			return ENOMEM;
@@ -88,14 +94,27 @@ static int spawn(const json_t *words, int output, pid_t *pid)
 		return ENOMEM;
 	/* If our parent left it ignored, no exit status would be kept. */
 	signal(SIGCHLD, SIG_DFL);
-
-	int code = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY,
-						    0);
-
+	code = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	code = code ?: posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	code = code ?: posix_spawn(pid, "/proc/self/exe", &actions, NULL, argv, environ);
+	code = code ?: posix_spawn(pid, self, &actions, NULL, argv, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	return code;
+}
+
+/* The variable is put back, as another template may have its password from there. */
+static int spawn_with_password(const char *password, const json_t *words, int output, pid_t *pid)
+{
+	const char *own = getenv(PASSWORD_VARIABLE);
+	cleanup_free char *kept = own ? strdup(own) : NULL;
+
+	if ((own && !kept) || setenv(PASSWORD_VARIABLE, password, 1) < 0)
+		return ENOMEM;
+
+	int code = spawn(words, output, pid);
+
+	return (kept ? setenv(PASSWORD_VARIABLE, kept, 1) : unsetenv(PASSWORD_VARIABLE)) < 0 ?
+		       ENOMEM :
+		       code;
 }
 
 /* Runs this program, which tells of its own failure. */
@@ -104,14 +123,11 @@ static int run(const json_t *wish, const json_t *words, struct buf *output, stru
 	const char *variable = json_text(wish, "password_env");
 	int ends[2], status = -1;
 	pid_t pid = 0;
+	int r = uv_pipe(ends, 0, 0);
 
-	if (variable[0] && setenv(PASSWORD_VARIABLE, getenv(variable) ?: "", 1) < 0)
-		return fail(err, -ENOMEM, "out of memory");
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return fail(err, -errno, "cannot make a pipe: %m");
-
-	int r = -spawn(words, ends[1], &pid);
-
+	if (r < 0)
+		return fail(err, r, "cannot make a pipe: %s", uv_strerror(r));
+	r = -spawn_with_password(getenv(variable) ?: "", words, ends[1], &pid);
 	close(ends[1]);
 	r = r ?: read_all(ends[0], output);
 	close(ends[0]);
@@ -247,7 +263,7 @@ static bool is_current(const json_t *version, const json_t *wish)
 	       !json_text(version, "problem")[0];
 }
 
-static int delete(struct member *m, const json_t *wish, const char *tag, struct error *err)
+static int remove_template(struct member *m, const json_t *wish, const char *tag, struct error *err)
 {
 	char rest[2 * TAG_SIZE];
 
@@ -269,7 +285,7 @@ static int drop_old_tags(struct member *m, const json_t *wish, struct error *err
 		const char *text = json_string_value(tag) ?: "";
 
 		if (r == 0 && is_recipe_tag(text) && strcmp(text, json_text(wish, "tag")) != 0)
-			r = delete (m, wish, text, err);
+			r = remove_template(m, wish, text, err);
 	}
 	return r;
 }
@@ -300,7 +316,7 @@ static void apply(struct apply *a, struct member *m, const json_t *wish)
 	if (r == 0 && m->node->retiring && !absent)
 		return;
 	if (r == 0 && !a->dry_run)
-		r = absent ? delete (m, wish, NULL, &err) : build(a, m, wish, &err);
+		r = absent ? remove_template(m, wish, NULL, &err) : build(a, m, wish, &err);
 	if (r < 0)
 		member_missed(m, "the template %s: %s", name, err.text);
 	else

@@ -4,6 +4,7 @@
 #include "cli/backup_dir.h"
 #include "cli/crew/apply.h"
 #include "cli/crew/items.h"
+#include "cli/registry.h"
 #include "lib/file.h"
 #include "tests/cli/apply_laws.h"
 #include "tests/support/temp_dir.h"
@@ -131,6 +132,31 @@ static void path_is_beside_the_file_and_never_an_option(void **state)
 	}
 }
 
+static void template_gets_its_own_password_and_no_other(void **state)
+{
+	cleanup_json json_t *wanted = parsed(
+		"templates:\n"
+		"  a: {image: a.test/a, username: me, password_env: OF_A}\n"
+		"  b: {image: b.test/b, username: me, password_env: " PASSWORD_VARIABLE "}\n");
+	cleanup_json json_t *prepared = json_object();
+	struct apply a = { .crew = { .at = &(struct member){ .name = "n" }, .is_operator = true },
+			   .file = "all.yaml",
+			   .templates = prepared };
+	struct error err;
+	json_t *wish;
+
+	(void)state;
+	setenv("KILN_FLEET", "fleet.yaml", 1);
+	setenv("OF_A", "a", 1);
+	setenv(PASSWORD_VARIABLE, "b", 1);
+	json_for_each(wish, json_object_get(wanted, "templates")) {
+		assert_int_equal(apply_templates.prepare(&a, wish, &err), 0);
+		assert_string_equal(json_text(json_object_get(wish, "request"), "password"),
+				    json_text(wish, "name"));
+	}
+	assert_int_equal(json_object_size(prepared), 2);
+}
+
 static void add_item(json_t *items, char letter, const char *kind, const char *tenant,
 		     const char *sandbox, const char *mounted)
 {
@@ -208,17 +234,21 @@ static void pruning_keeps_what_any_kept_list_names(void **state)
 	assert_false(backup_name_is_sound("../a.kiln"));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(file_is_read_however_it_was_saved),
 		cmocka_unit_test(mistake_names_its_line_and_no_value),
 		cmocka_unit_test(any_cut_or_altered_file_is_refused_or_sound),
 		cmocka_unit_test(path_is_beside_the_file_and_never_an_option),
+		cmocka_unit_test(template_gets_its_own_password_and_no_other),
 		cmocka_unit_test(sandbox_is_grouped_with_its_volumes_checkpoints_and_their_users),
 		cmocka_unit_test_setup_teardown(pruning_keeps_what_any_kept_list_names,
 						temp_dir_enter, temp_dir_leave),
 	};
 
+	/* This program stands in for `kiln template`. */
+	if (argc > 1 && strcmp(argv[1], "template") == 0)
+		return printf("{\"password\":\"%s\"}", getenv(PASSWORD_VARIABLE) ?: "") < 0;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
