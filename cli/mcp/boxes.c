@@ -14,6 +14,13 @@ struct box *box_named(struct session *s, const char *name)
 	return NULL;
 }
 
+static int remove_if_there(struct session *s, const char *path, struct error *err)
+{
+	int r = api_ask(&s->side, "DELETE", path, NULL, API_SANDBOX_MS, err);
+
+	return r == -EREMOTEIO && s->side.reply.parser.status_code == HTTP_STATUS_NOT_FOUND ? 0 : r;
+}
+
 int box_make(struct session *s, const char *name, const json_t *order, struct box **box,
 	     struct error *err)
 {
@@ -22,12 +29,17 @@ int box_make(struct session *s, const char *name, const json_t *order, struct bo
 	if (!place)
 		return fail(err, -ENOSPC, "there are %d sandboxes already; kill one first",
 			    SESSION_BOXES_MAX);
+	s->grace_ms = SESSION_GRACE_MS;
 
 	int r = session_ask(s, "POST", ROUTE_SANDBOXES, json_deep_copy(order), err);
 
+	s->grace_ms = 0;
 	r = r ?: route_take_id(s->api.reply.document, made.id, err);
 	if (r < 0)
 		return r;
+	if (session_is_given_up(s))
+		return remove_if_there(s, route_of(made.id, "").text, err) ?:
+			       fail(err, -ECANCELED, "the call was cancelled");
 	snprintf(made.name, sizeof(made.name), "%s", name);
 	made.has_interpreter = strcmp(json_text(s->api.reply.document, "template"),
 				      INTERPRETER_TEMPLATE) == 0;
@@ -49,13 +61,6 @@ int box_for(struct session *s, const json_t *arguments, struct box **box, struct
 	if (strcmp(name, MAIN_BOX) == 0)
 		return box_make(s, name, s->order, box, err);
 	return fail(err, -ENOENT, "there is no sandbox \"%s\"; spawn_sandbox makes one", name);
-}
-
-static int remove_if_there(struct session *s, const char *path, struct error *err)
-{
-	int r = api_ask(&s->side, "DELETE", path, NULL, API_SANDBOX_MS, err);
-
-	return r == -EREMOTEIO && s->side.reply.parser.status_code == HTTP_STATUS_NOT_FOUND ? 0 : r;
 }
 
 int box_end(struct session *s, struct box *box, struct error *err)

@@ -13,6 +13,11 @@ static bool must_stop(const struct session *s)
 	return interrupt_signal() || s->client.gone;
 }
 
+bool session_is_given_up(const struct session *s)
+{
+	return s->client.cancelled || must_stop(s);
+}
+
 /* Sees to the client and the leases. Returns when to call again. */
 static uint64_t tend(struct session *s, const struct pollfd watched[2])
 {
@@ -44,16 +49,21 @@ static void tell_progress(struct session *s, bool held)
 int session_await(struct session *s, uint64_t wait_ms, struct error *err)
 {
 	uint64_t end_ms = monotonic_ms() + wait_ms, progress_ms = monotonic_ms() + PROGRESS_MS;
+	uint64_t give_up_ms = NEVER;
 	bool was_held = false;
 
 	for (uint64_t due_ms = s->renew_ms; !s->api.reply.complete;) {
 		struct pollfd watched[] = { client_poll(&s->client), { s->signals, POLLIN, 0 } };
 
-		if (!s->insists && (s->client.cancelled || must_stop(s)))
+		/* While it waits for an approver, nothing has been made. */
+		if (session_is_given_up(s))
+			give_up_ms = MIN(give_up_ms, monotonic_ms() + (was_held ? 0 : s->grace_ms));
+		if (monotonic_ms() >= give_up_ms)
 			return fail(err, -ECANCELED, "the call was cancelled");
 
 		int r = api_step(&s->api, watched, ARRAY_LEN(watched),
-				 ms_until(MIN(end_ms, MIN(due_ms, progress_ms))), err);
+				 ms_until(MIN(MIN(end_ms, give_up_ms), MIN(due_ms, progress_ms))),
+				 err);
 		bool held = s->api.held_until_ms > 0;
 
 		/* The wait for an approver is not the command's. */

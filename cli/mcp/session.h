@@ -15,6 +15,8 @@
 #define SESSION_CHECKPOINTS_MAX 32 /* of each */
 #define SESSION_LEASE_MS SANDBOX_LIFE_DEFAULT_MS
 #define SESSION_RENEW_MS (SESSION_LEASE_MS / 5)
+/* A create or a command that takes longer to start is waiting, and ends if we hang up. */
+#define SESSION_GRACE_MS 5000
 
 struct box {
 	char name[BOX_NAME_MAX + 1]; /* empty if this place is free */
@@ -35,12 +37,15 @@ struct session {
 	uint64_t renew_ms;
 	struct box boxes[SESSION_BOXES_MAX];
 	struct box *used; /* by the current call, or NULL */
-	bool insists;	  /* on the reply that it waits for, even if the call is given up */
+	/* How long a call that is given up still waits to hear what it has made, so as to remove that. */
+	uint64_t grace_ms;
 };
 
 /* Serves until the client has gone, and then removes all that it made. */
 void session_serve(struct session *s);
 
+/* Whether nobody wants the current call's result any more. */
+bool session_is_given_up(const struct session *s);
 /* Waits for the reply to what s->api has sent, and hears the client meanwhile. -ECANCELED for that. */
 int session_await(struct session *s, uint64_t wait_ms, struct error *err);
 /* Sends a request whose reply is one document, and waits for that. It takes the body's reference. */
@@ -53,6 +58,7 @@ int session_ask(struct session *s, const char *method, const char *path, json_t 
 struct box *box_named(struct session *s, const char *name);
 /* The one that the arguments name. The main one is made if need be. */
 int box_for(struct session *s, const json_t *arguments, struct box **box, struct error *err);
+/* One whose call is given up meanwhile is removed again. */
 int box_make(struct session *s, const char *name, const json_t *order, struct box **box,
 	     struct error *err);
 /* Kills it, and removes its checkpoints. Its place is free whatever the result. */

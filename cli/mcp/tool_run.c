@@ -8,6 +8,7 @@
 
 /* A command's or a cell's events, as they come. */
 struct transcript {
+	struct session *session;
 	struct content *out;
 	struct excerpt output, errors;
 	json_t *result; /* a command's last event */
@@ -24,9 +25,10 @@ static void transcript_done(struct transcript *t)
 
 #define cleanup_transcript __attribute__((cleanup(transcript_done)))
 
-static struct transcript transcript_new(const struct session *s, struct content *out)
+static struct transcript transcript_new(struct session *s, struct content *out)
 {
-	return (struct transcript){ .out = out,
+	return (struct transcript){ .session = s,
+				    .out = out,
 				    .output = excerpt_new(s->output_bytes),
 				    .errors = excerpt_new(s->output_bytes) };
 }
@@ -58,6 +60,8 @@ static int hear_command(void *context, const json_t *event, struct error *err)
 	if (strcmp(type, "error") == 0)
 		return fail(err, -EIO, "%s: %s", json_text(event, "code"),
 			    json_text(event, "message"));
+	/* The first event is its start, by which it can be killed. */
+	t->session->grace_ms = 0;
 	if (strcmp(type, "start") == 0)
 		t->pid = json_count(event, "pid");
 	else if (strcmp(type, "stdout") == 0)
@@ -172,8 +176,10 @@ static int run(struct session *s, const struct box *box, const json_t *arguments
 	int r = api_begin_lines(&s->api, route_of(box->id, "/exec").text, request, hear_command, &t,
 				err);
 
+	s->grace_ms = SESSION_GRACE_MS;
 	r = r ?: session_await(s, timeout_s * 1000 + API_SANDBOX_MS, err);
-	if (r == -ECANCELED && t.pid)
+	s->grace_ms = 0;
+	if (session_is_given_up(s) && t.pid && !t.result)
 		kill_command(s, box, t.pid);
 	quote(&t);
 	if (r < 0)

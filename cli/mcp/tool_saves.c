@@ -18,10 +18,10 @@ int tool_checkpoint(struct session *s, const json_t *arguments, struct content *
 	if (!earlier[0] && json_object_size(box->checkpoints) == SESSION_CHECKPOINTS_MAX)
 		return fail(err, -ENOSPC, "it has %d checkpoints already; use one's name again",
 			    SESSION_CHECKPOINTS_MAX);
-	/* This is not given up if the call is, or nobody would know to remove what it made. */
-	s->insists = true;
+	/* No lease would end one that we had not heard of. */
+	s->grace_ms = API_STORAGE_MS;
 	r = session_ask(s, "POST", route_of(box->id, "/checkpoints").text, json_object(), err);
-	s->insists = false;
+	s->grace_ms = 0;
 	r = r ?: route_take_id(s->api.reply.document, id, err);
 	if (r < 0)
 		return r;

@@ -69,6 +69,25 @@ static void arguments_are_refused_by_name(void **state)
 			"each key of policy must be one of: commands, files");
 }
 
+static void names_and_lists_are_taken_up_to_their_limits(void **state)
+{
+	char text[512];
+
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		char *end = stpcpy(text, "{\"name\":\"a\",\"allow\":[\"a\"");
+
+		for (int i = 1; i < 64 + past; i++)
+			end = stpcpy(end, ",\"a\"");
+		stpcpy(end, "]}");
+		assert_string_equal(refusal("spawn_sandbox", text),
+				    past ? "allow must be a list of at most 64 strings" : "");
+		snprintf(text, sizeof(text), "{\"name\":\"%0*d\"}", 64 + past, 0);
+		assert_int_equal(strstr(refusal("checkpoint", text), "1 to 64 letters") != NULL,
+				 past);
+	}
+}
+
 static void excerpt_keeps_both_ends_however_it_comes(void **state)
 {
 	(void)state;
@@ -126,6 +145,7 @@ int main(void)
 		cmocka_unit_test(lines_are_told_apart),
 		cmocka_unit_test(cut_and_mangled_lines_keep_the_laws),
 		cmocka_unit_test(arguments_are_refused_by_name),
+		cmocka_unit_test(names_and_lists_are_taken_up_to_their_limits),
 		cmocka_unit_test(excerpt_keeps_both_ends_however_it_comes),
 		cmocka_unit_test(cut_falls_between_characters),
 		cmocka_unit_test(images_are_bounded_in_size_and_number),
