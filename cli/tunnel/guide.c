@@ -103,9 +103,9 @@ void guide_free(struct guide *g)
 void guide_read(struct guide *g, struct span bytes, bool last)
 {
 	const uint8_t *end = g->by_lines && bytes.len ? memchr(bytes.data, '\n', bytes.len) : NULL;
-	bool fits = g->text.len + bytes.len <= JOURNEY_BODY_MAX &&
-		    buf_put(&g->text, bytes.data, end ? (size_t)(end - bytes.data) : bytes.len) ==
-			    0;
+	size_t len = end ? (size_t)(end - bytes.data) : bytes.len;
+	bool fits = len <= JOURNEY_BODY_MAX - g->text.len &&
+		    buf_put(&g->text, bytes.data, len) == 0;
 
 	/* Chunks take more room than their bytes, so the exchange may be the first to have none. */
 	if (fits && !last && !end && !g->journey.bulky)
@@ -150,8 +150,12 @@ int guide_amend_head(const struct guide *g, struct buf *head)
 		pool_scout(NULL, NULL);
 	*head = BUF_INIT(old.max);
 	buf_drop(&old, line_end + 1 - old.data);
-	return line_put(head, "%s %s HTTP/1.1%s", j->method, j->new_target ?: j->target, j->hasty ? "\r\nPrefer: " NO_QUEUE_PREFERENCE : "") ?:
-		       buf_put(head, old.data, old.len);
+
+	int r = line_put(head, "%s %s HTTP/1.1", j->method, j->new_target ?: j->target);
+
+	if (r == 0 && j->hasty)
+		r = line_put(head, "Prefer: " NO_QUEUE_PREFERENCE);
+	return r ?: buf_put(head, old.data, old.len);
 }
 
 /* The SDKs show no header, so the log says it too. */

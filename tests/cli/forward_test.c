@@ -5,15 +5,6 @@
 
 #define SWITCHED "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"
 
-static void answer(struct end *node, int status, const char *body)
-{
-	char reply[256];
-
-	snprintf(reply, sizeof(reply), "HTTP/1.1 %d X\r\nContent-Length: %zu\r\n\r\n%s", status,
-		 strlen(body), body);
-	end_send(node, reply);
-}
-
 static void launch(int status, const char *body)
 {
 	unlink("out");
@@ -22,7 +13,7 @@ static void launch(int status, const char *body)
 	struct end *node = rig_bare_node();
 
 	assert_has(end_head(node), "GET /v1/sandboxes/box HTTP/1.1\r\n");
-	answer(node, status, body);
+	end_answer(node, status, body);
 }
 
 static void start(void)
@@ -100,13 +91,13 @@ static void a_closed_port_is_told_and_a_gone_sandbox_ends_it(void **state)
 
 	end_send(client, "held");
 	end_head(node);
-	answer(node, 502, "{\"code\":\"port_closed\",\"message\":\"not open\"}");
+	end_answer(node, 502, "{\"code\":\"port_closed\",\"message\":\"not open\"}");
 	assert_int_equal(end_ending(client), -ECONNRESET);
 	rig_await("err", "port 5432 of box: not open");
 
 	rig_client();
 	end_expect(node, "GET /v1/sandboxes/box/forward/5432 ");
-	answer(node, 404, "{\"code\":\"sandbox_not_found\",\"message\":\"box was not found\"}");
+	end_answer(node, 404, "{\"code\":\"sandbox_not_found\",\"message\":\"box was not found\"}");
 	assert_int_equal(rig_wait(), 1);
 	assert_err("box was not found");
 }
@@ -130,6 +121,50 @@ static void mistakes_are_named_before_it_listens(void **state)
 	assert_string_equal(scratch_read("out"), "");
 }
 
+static void only_so_many_connections_are_carried(void **state)
+{
+	(void)state;
+	tunnel_limits.clients = 1;
+	start();
+
+	struct end *client = rig_client(), *node = join(rig_node());
+
+	assert_int_equal(end_ending(rig_client()), 0);
+	rig_await("err", "refused a connection: 1 are open already");
+	end_send(node, "hi");
+	end_expect(client, "hi");
+	stop();
+}
+
+/* With as many ports as its one word says. */
+static int forward_many(int argc, char **argv, struct error *err)
+{
+	int count = 2 + (int)strtol(argv[argc - 1], NULL, 10);
+	char *words[80] = { argv[0], "box" };
+
+	for (int i = 2; i < count; i++)
+		words[i] = i + 1 < count ? "0:80" : "0:81";
+	return command_forward.run(count, words, err);
+}
+
+static void only_so_many_ports_are_forwarded(void **state)
+{
+	struct command many = command_forward;
+
+	(void)state;
+	many.run = forward_many;
+	assert_int_equal(RUN(many, "65"), 2);
+	assert_err("at most 64 ports");
+	rig_child = START(many, "64");
+
+	struct end *node = rig_bare_node();
+
+	end_head(node);
+	end_answer(node, 200, "{}");
+	rig_await("out", " -> box:81\n");
+	stop();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +172,8 @@ int main(void)
 		RIG_TEST(a_cut_on_one_side_is_a_reset_on_the_other),
 		RIG_TEST(a_closed_port_is_told_and_a_gone_sandbox_ends_it),
 		RIG_TEST(mistakes_are_named_before_it_listens),
+		RIG_TEST(only_so_many_connections_are_carried),
+		RIG_TEST(only_so_many_ports_are_forwarded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -173,17 +173,17 @@ struct end *rig_bare_node(void)
 	return secure(new_end(accept4(listener, NULL, NULL, SOCK_CLOEXEC)), "node/node", NULL);
 }
 
+struct end *rig_greet(struct end *node)
+{
+	assert_non_null(node);
+	assert_has(end_head(node), "\r\nKiln-Caller: anonymous\r\n");
+	end_answer(node, 401, REFUSAL);
+	return node;
+}
+
 struct end *rig_node(void)
 {
-	struct end *e = rig_bare_node();
-	char reply[128];
-
-	assert_non_null(e);
-	assert_has(end_head(e), "\r\nKiln-Caller: anonymous\r\n");
-	snprintf(reply, sizeof(reply), "HTTP/1.1 401 No\r\nContent-Length: %zu\r\n\r\n" REFUSAL,
-		 strlen(REFUSAL));
-	end_send(e, reply);
-	return e;
+	return rig_greet(rig_bare_node());
 }
 
 bool rig_node_is_called(void)
@@ -204,6 +204,15 @@ static void send_bytes(struct end *e, struct span bytes)
 void end_send(struct end *e, const char *text)
 {
 	send_bytes(e, span_text(text));
+}
+
+void end_answer(struct end *node, int status, const char *body)
+{
+	char reply[256];
+
+	snprintf(reply, sizeof(reply), "HTTP/1.1 %d X\r\nContent-Length: %zu\r\n\r\n%s", status,
+		 strlen(body), body);
+	end_send(node, reply);
 }
 
 void end_send_filler(struct end *e, size_t len)

@@ -48,11 +48,14 @@ struct end *rig_secure_client(const char *host);
 /* Takes a connection of the child's; the second also answers its greeting, as a node does. */
 struct end *rig_bare_node(void);
 struct end *rig_node(void);
+/* Makes the second from the first. */
+struct end *rig_greet(struct end *node);
 bool rig_node_is_called(void);
 void rig_node_stops_listening(void);
 void rig_node_listens(void);
 
 void end_send(struct end *e, const char *text);
+void end_answer(struct end *node, int status, const char *body);
 /* Sends filler until the peer takes no more for a while, and returns how much it sent. */
 size_t end_fill(struct end *e);
 void end_send_filler(struct end *e, size_t len);
