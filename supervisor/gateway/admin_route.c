@@ -8,6 +8,7 @@
 #include "supervisor/gateway/admin_text.h"
 #include "supervisor/gateway/broker_link.h"
 #include "supervisor/gateway/disk_key_text.h"
+#include "supervisor/gateway/hoard.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/watch.h"
@@ -15,8 +16,6 @@
 
 /* What one request may read, send or parse before the others have their turn. */
 #define TURN_BYTES (128 * KIB)
-/* One that holds no more than this is served however short memory is. */
-#define SMALL_BYTES (64 * KIB)
 /* The outcome and the body's length. */
 #define REPLY_HEAD_BYTES 8
 
@@ -107,11 +106,9 @@ static void account(struct errand *e)
 	struct problem problem;
 
 	memory_hold(&e->memory, e->request.capacity + e->answer.capacity);
-	if (e->memory <= MAX(before, SMALL_BYTES) || memory_held() <= limit)
+	if (e->memory <= MAX(before, HOARD_SMALL_BYTES) || memory_held() <= limit)
 		return;
-	problem_set(&problem, PROBLEM_OVERLOADED,
-		    "the requests and results that the gateway holds are over %zu bytes together",
-		    limit);
+	hoard_problem(&problem, PROBLEM_OVERLOADED, limit);
 	end_with(e, &problem);
 }
 

@@ -7,6 +7,7 @@
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/text_json.h"
 
 #define BODY_MAX (16 * KIB)
 
@@ -15,11 +16,6 @@ struct approval_call {
 	struct approval_request request;
 	struct buf body;
 };
-
-static json_t *text_or_null(const char *text)
-{
-	return text[0] ? json_from_lossy(span_text(text)) : json_null();
-}
 
 static json_t *party_json(const struct party *party)
 {

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/scan.h"
+
 #define BEARER "Bearer "
 #define LOWER_HEX "0123456789abcdef"
 /* E2B's own keys and a tunnel's, which mean nothing to a node. */
@@ -14,16 +16,24 @@ static bool starts_with(const char *text, const char *start)
 	return strncasecmp(text, start, strlen(start)) == 0;
 }
 
+const char *asker_bearer(const struct http_request *request)
+{
+	const char *credential = http_header(request, "Authorization") ?: "";
+
+	return starts_with(credential, BEARER) ? credential + strlen(BEARER) : "";
+}
+
 /* To the holder of a key, that key is each volume's token. The SDKs send it alone. */
 static const char *key_as_volume_token(const struct http_request *request)
 {
-	const char *credential = http_header(request, "Authorization") ?: "";
-	size_t len = strlen(VOLUME_CONTENT_PATH);
+	struct cursor path = cursor_of(request->path);
 
-	if (request->path.len <= len || memcmp(request->path.data, VOLUME_CONTENT_PATH, len) != 0 ||
-	    !starts_with(credential, BEARER))
+	if (!cursor_skip(&path, VOLUME_CONTENT_PATH) || path.left == 0)
 		return NULL;
-	return looks_like_key(credential + strlen(BEARER)) ? credential + strlen(BEARER) : NULL;
+
+	const char *token = asker_bearer(request);
+
+	return looks_like_key(token) ? token : NULL;
 }
 
 /* The first that is a minted key, or was surely meant as one. */

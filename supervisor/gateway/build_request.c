@@ -1,8 +1,8 @@
 #include "supervisor/gateway/build_request.h"
 
 #include "lib/build/recipe.h"
-#include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
+#include "supervisor/gateway/json_digest.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/recipe_e2b.h"
 
@@ -65,24 +65,11 @@ static int put_text(struct buf *text, const json_t *document, struct problem *pr
 	return 0;
 }
 
-static int add_to_digest(const char *text, size_t len, void *sha)
-{
-	sha256_add(sha, text, len);
-	return 0;
-}
-
 /* Takes the password out first: the digest outlives the build, and would let anyone test a guess. */
 static int put_digest(char digest[DIGEST_SIZE], json_t *document, struct problem *problem)
 {
-	struct sha256 sha;
-
 	json_object_del(json_object_get(document, "from"), "password");
-	sha256_init(&sha);
-
-	int r = json_dump_callback(document, add_to_digest, &sha, DUMP_FLAGS);
-
-	sha256_finish(&sha, digest);
-	return field_check_room(r, problem);
+	return field_check_room(json_digest(document, digest), problem);
 }
 
 static int read_body(struct build_form *form, struct template_form *target, enum dialect dialect,

@@ -19,6 +19,7 @@
 
 #define CALL_JSON_DEFAULT_MAX (2 * MIB)
 #define CALL_REPLY_MAX (32 * MIB)
+#define CALL_NEXT_HEADER "X-Next-Token: "
 /* With this much waiting for the agent, the client is not read. */
 #define CALL_BACKLOG_BYTES (256 * KIB)
 
@@ -109,6 +110,10 @@ void call_send(struct call *c, const struct http_reply *head, struct span bytes,
 /* A whole reply; the head needs no type. It takes the reference, and NULL counts as lack of memory. */
 void call_reply(struct call *c, int status, json_t *value);
 void call_reply_with(struct call *c, struct http_reply head, json_t *value);
+/* The same for JSON that is text already. */
+void call_reply_text(struct call *c, struct http_reply head, struct span text);
+/* A page of one of E2B's lists, as call_reply(). next is the token of the page after it, or NULL. */
+void call_reply_page(struct call *c, json_t *items, const char *next);
 /* Status 204. */
 void call_reply_empty(struct call *c);
 /* One event of a streamed reply: a Connect frame or a line, as the dialect is. It takes the reference. */
@@ -123,6 +128,8 @@ void call_refuse(struct call *c, enum problem_code code, const char *format, ...
 void call_no_memory(struct call *c);
 /* The agent has broken the protocol. */
 void call_broken(struct call *c);
+/* The broker's answer cannot be decoded. */
+void call_misanswered(struct call *c);
 
 /* Replaces the last one. */
 void call_set_timer(struct call *c, uint64_t ms);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/http_text.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/connect.h"
 #include "supervisor/gateway/query.h"
@@ -43,6 +44,11 @@ void call_no_memory(struct call *c)
 void call_broken(struct call *c)
 {
 	call_refuse(c, PROBLEM_SANDBOX_FAILED, "the sandbox's agent broke the protocol");
+}
+
+void call_misanswered(struct call *c)
+{
+	call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
 }
 
 /* Returns whether r tells of success. */
@@ -124,30 +130,45 @@ void call_send(struct call *c, const struct http_reply *head, struct span bytes,
 	c->ended = last;
 }
 
-void call_reply_with(struct call *c, struct http_reply head, json_t *value)
+void call_reply_text(struct call *c, struct http_reply head, struct span text)
 {
-	cleanup_buf struct buf text = BUF_INIT(CALL_REPLY_MAX);
-	int r = value ? json_put(&text, value) ?: buf_put(&text, "\n", 1) : -ENOMEM;
 	struct span piece;
 
-	json_decref(value);
-	if (r == -EMSGSIZE)
-		call_refuse(c, PROBLEM_TOO_LARGE, "the reply would be over %llu bytes",
-			    CALL_REPLY_MAX);
-	if (!check_put(c, r))
-		return;
 	head.type = HTTP_JSON;
 	head.has_length = true;
 	head.length = text.len;
-	for (struct cursor rest = cursor_of(buf_span(&text)); rest.left > 0;) {
+	for (struct cursor rest = cursor_of(text); rest.left > 0;) {
 		cursor_take(&rest, MIN(rest.left, PIECE_BYTES), &piece);
 		call_send(c, &head, piece, rest.left == 0);
 	}
 }
 
+void call_reply_with(struct call *c, struct http_reply head, json_t *value)
+{
+	cleanup_buf struct buf text = BUF_INIT(CALL_REPLY_MAX);
+	int r = value ? json_put(&text, value) ?: buf_put(&text, "\n", 1) : -ENOMEM;
+
+	json_decref(value);
+	if (r == -EMSGSIZE)
+		call_refuse(c, PROBLEM_TOO_LARGE, "the reply would be over %llu bytes",
+			    CALL_REPLY_MAX);
+	if (check_put(c, r))
+		call_reply_text(c, head, buf_span(&text));
+}
+
 void call_reply(struct call *c, int status, json_t *value)
 {
 	call_reply_with(c, (struct http_reply){ .status = status }, value);
+}
+
+void call_reply_page(struct call *c, json_t *items, const char *next)
+{
+	cleanup_buf struct buf header = BUF_INIT(HTTP_HEAD_MAX);
+
+	if (next)
+		check_put(c, line_put(&header, CALL_NEXT_HEADER "%s", next));
+	call_reply_with(c, (struct http_reply){ .status = 200, .headers = buf_span(&header) },
+			items);
 }
 
 void call_reply_empty(struct call *c)

@@ -2,6 +2,7 @@
 
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/own_policy.h"
 
 #define SUBJECTS \
 	"argv, script, code, terminal, stdin, port, read, write, host, template, secret, read_volume or write_volume"
@@ -160,8 +161,6 @@ static int read_subject(struct explain_form *f, json_t *body, struct problem *pr
 int explain_form_read(struct explain_form *f, json_t *body, struct problem *problem)
 {
 	struct policy_request *q = &f->request;
-	const json_t *policy = field_of(body, "policy");
-	struct error why;
 
 	f->policy = BUF_INIT(POLICY_BYTES_MAX);
 	f->words = BUF_INIT(AGENT_STRINGS_MAX);
@@ -172,9 +171,7 @@ int explain_form_read(struct explain_form *f, json_t *body, struct problem *prob
 
 	r = r ?: field_name(body, "tenant", q->source.tenant, sizeof(q->source.tenant), problem);
 	r = r ?: field_name(body, "sandbox", q->sandbox, sizeof(q->sandbox), problem);
-	if (r == 0 && policy && (r = policy_compile_json(policy, &f->policy, &why)) < 0)
-		return r == -ENOMEM ? problem_no_memory(problem) :
-				      problem_invalid(problem, "policy: %s", why.text);
+	r = r ?: own_policy_compile(field_of(body, "policy"), "policy", &f->policy, problem);
 	q->source.policy = buf_span(&f->policy);
 	deed_fit(&q->deed);
 	return r;

@@ -3,6 +3,9 @@
 
 #include "supervisor/gateway/problem.h"
 
+/* The members or parameters that are allowed, for json_check_members() and query_check(). */
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 /* NULL if the member is absent or null. */
 json_t *field_of(const json_t *object, const char *name);
 /* NULL unless the value is a string that C can hold. */

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "lib/json_time.h"
+#include "supervisor/gateway/text_json.h"
 
 static const struct {
 	const char *v1, *e2b;
@@ -14,16 +15,11 @@ static const struct {
 	[EVENT_CHMOD] = { "chmod", "EVENT_TYPE_CHMOD" },
 };
 
-static struct span name_of(struct span path)
+struct span path_name(struct span path)
 {
 	const uint8_t *slash = path.len > 1 ? memrchr(path.data, '/', path.len) : NULL;
 
 	return slash ? span_of(slash + 1, path.data + path.len - slash - 1) : path;
-}
-
-static json_t *text_json(const char *text)
-{
-	return json_from_lossy(span_text(text));
 }
 
 /* Takes both references. */
@@ -64,7 +60,7 @@ static json_t *v1_entry(const struct file_entry *e)
 			   S_ISLNK(e->mode) ? "symlink" :
 					      "other";
 	json_t *entry = json_pack("{s:o,s:o,s:s,s:I,s:i,s:o,s:o,s:o}", "name",
-				  json_from_lossy(name_of(e->path)), "path",
+				  json_from_lossy(path_name(e->path)), "path",
 				  json_from_lossy(e->path), "type", type, "size", e->size, "mode",
 				  e->mode & 07777, "owner", text_json(e->owner), "group",
 				  text_json(e->group), "modified_at", json_time(e->modified_ms));
@@ -72,7 +68,7 @@ static json_t *v1_entry(const struct file_entry *e)
 	if (S_ISLNK(e->mode))
 		entry = with_raw(with(entry, "target", json_from_lossy(e->target)), "raw_target",
 				 e->target);
-	return with_raw(entry, "raw_name", name_of(e->path));
+	return with_raw(entry, "raw_name", path_name(e->path));
 }
 
 static json_t *permissions_json(uint32_t mode)
@@ -95,7 +91,7 @@ static json_t *rpc_entry(const struct file_entry *e)
 			   S_ISLNK(e->mode) ? "FILE_TYPE_SYMLINK" :
 					      "FILE_TYPE_UNSPECIFIED";
 	json_t *entry = json_pack("{s:o,s:s,s:o,s:o,s:i,s:o,s:o,s:o,s:o}", "name",
-				  json_from_lossy(name_of(e->path)), "type", type, "path",
+				  json_from_lossy(path_name(e->path)), "type", type, "path",
 				  json_from_lossy(e->path), "size",
 				  json_sprintf("%llu", (unsigned long long)e->size), "mode",
 				  mode & 0777, "permissions", permissions_json(e->mode), "owner",
@@ -110,7 +106,7 @@ static json_t *rpc_entry(const struct file_entry *e)
 
 static json_t *upload_entry(const struct file_entry *e)
 {
-	return json_pack("{s:o,s:o,s:s}", "name", json_from_lossy(name_of(e->path)), "path",
+	return json_pack("{s:o,s:o,s:s}", "name", json_from_lossy(path_name(e->path)), "path",
 			 json_from_lossy(e->path), "type", "file");
 }
 

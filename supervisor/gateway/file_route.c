@@ -9,7 +9,6 @@
 #define RPC "/filesystem.Filesystem/"
 #define BODY_MAX (64 * KIB)
 #define WATCHER_ID_SIZE 128
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct operation {
 	struct file_call file;

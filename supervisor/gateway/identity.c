@@ -1,13 +1,7 @@
 #include "supervisor/gateway/identity.h"
 
 #include "lib/sealed.h"
-
-static void wipe_done(struct buf *b)
-{
-	if (b->len > 0)
-		explicit_bzero(b->data, b->len);
-	buf_done(b);
-}
+#include "lib/secret.h"
 
 /* All the room is made first, because a buffer that grows leaves copies behind. */
 static int read_sealed(int fd, struct buf *bytes, wire_fn *fields, void *message)
@@ -19,7 +13,7 @@ static int read_sealed(int fd, struct buf *bytes, wire_fn *fields, void *message
 
 int identity_load(int trust_fd, int credentials_fd, struct tls_config **config, struct error *err)
 {
-	__attribute__((cleanup(wipe_done))) struct buf secret = BUF_INIT(TRUST_ENCODED_MAX);
+	cleanup_wipe struct buf secret = BUF_INIT(TRUST_ENCODED_MAX);
 	cleanup_buf struct buf public = BUF_INIT(TRUST_ENCODED_MAX);
 	static struct trust trust;
 	struct credentials own;

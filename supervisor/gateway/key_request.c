@@ -3,6 +3,7 @@
 #include "lib/json_time.h"
 #include "lib/policy/policy.h"
 #include "supervisor/gateway/field.h"
+#include "supervisor/gateway/text_json.h"
 
 #define LIFE_MIN_MS 1000
 
@@ -19,11 +20,6 @@ int key_order_read(const json_t *body, struct key_order *order, char text[KEY_TE
 		return problem_set(problem, PROBLEM_NOT_READY, "make a key: %s", strerror(-r));
 	key_digest(text, order->digest);
 	return 0;
-}
-
-static json_t *text_or_null(const char *text)
-{
-	return text[0] ? json_from_lossy(span_text(text)) : json_null();
 }
 
 json_t *key_json(const struct key_facts *f, const char *text, bool with_policy)

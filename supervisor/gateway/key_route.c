@@ -1,10 +1,10 @@
 /* Minted keys. A key's text is made here and told once; the broker has only its digest. */
 #include "lib/hex.h"
-#include "lib/policy/policy.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/key_request.h"
+#include "supervisor/gateway/own_policy.h"
 #include "supervisor/gateway/query.h"
 
 /* A policy's text, with each byte escaped. */
@@ -20,18 +20,11 @@ static int read_mint(struct key_call *k, json_t *body, struct key_request *q, st
 		     struct problem *problem)
 {
 	static const char *const members[] = { "policy", "ttl_ms", "name", NULL };
-	const json_t *document = field_of(body, "policy");
-	struct error err;
 
 	if (query_check(k->call.visit.request->query, (const char *[]){ NULL }, problem) < 0 ||
-	    json_check_members(body, members, "the request", problem) < 0)
+	    json_check_members(body, members, "the request", problem) < 0 ||
+	    own_policy_compile(field_of(body, "policy"), "policy", policy, problem) < 0)
 		return -EINVAL;
-
-	int r = document ? policy_compile_json(document, policy, &err) : 0;
-
-	if (r < 0)
-		return r == -ENOMEM ? problem_no_memory(problem) :
-				      problem_invalid(problem, "policy: %s", err.text);
 	q->policy = buf_span(policy);
 	return key_order_read(body, &q->order, k->text, problem);
 }
@@ -151,7 +144,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 		call_reply(c, 200, revoked_json(answer->body));
 	else if (wire_decode(key_page_fields, &page, answer->body) < 0 ||
 		 (is_of_one && wire_decode(key_facts_fields, &facts, page.facts) < 0))
-		call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
+		call_misanswered(c);
 	else if (action == KEY_MINT)
 		call_reply(c, 201, key_json(&facts, ((struct key_call *)c)->text, true));
 	else if (is_of_one)

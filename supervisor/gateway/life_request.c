@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "lib/agent_msg.h"
-#include "lib/sha256.h"
 #include "supervisor/gateway/field.h"
-#include "supervisor/gateway/http.h"
+#include "supervisor/gateway/json_digest.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/mounts_json.h"
 #include "supervisor/gateway/own_policy.h"
+#include "supervisor/gateway/proxy_head.h"
 #include "supervisor/gateway/save_request.h"
 #include "supervisor/gateway/template_request.h"
 #include "supervisor/gateway/wish_request.h"
@@ -17,7 +17,6 @@
 #define LIFE_DEFAULT_S (SANDBOX_LIFE_DEFAULT_MS / 1000)
 /* What E2B's older routes take when they are given no time. */
 #define OLD_LIFE_DEFAULT_S 15
-#define PORT_MARK "${PORT}"
 
 /* A field of which kiln can honour one value only. No other type is let through as that. */
 struct fixed_field {
@@ -243,18 +242,10 @@ static int read_e2b(struct create_request *request, uint64_t life_s, json_t *bod
 	return read_env(body, "envVars", &request->env, problem);
 }
 
-static int add_to_digest(const char *text, size_t len, void *sha)
-{
-	sha256_add(sha, text, len);
-	return 0;
-}
-
 /* Secret values are left out: whether a repeat conflicts would tell if a guess at one was right. */
 static int read_key(struct idempotency *idempotency, const char *key, json_t *body,
 		    struct problem *problem)
 {
-	struct sha256 sha;
-
 	if (!key)
 		return 0;
 	if (field_copy(key, "Idempotency-Key", idempotency->key, sizeof(idempotency->key),
@@ -263,12 +254,7 @@ static int read_key(struct idempotency *idempotency, const char *key, json_t *bo
 
 	cleanup_json json_t *plain = wish_without_values(body);
 
-	sha256_init(&sha);
-	if (!plain ||
-	    json_dump_callback(plain, add_to_digest, &sha, JSON_COMPACT | JSON_SORT_KEYS) < 0)
-		return problem_no_memory(problem);
-	sha256_finish(&sha, idempotency->digest);
-	return 0;
+	return field_check_room(json_digest(plain, idempotency->digest), problem);
 }
 
 int create_request_read(struct create_request *request, enum create_api api, json_t *body,

@@ -5,9 +5,6 @@
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/list_query.h"
 
-#define NEXT_HEADER "X-Next-Token: %s\r\n"
-#define PIECE_BYTES (1 * MIB)
-
 struct listing {
 	struct call call;
 	struct sandbox_filter filter; /* of what is still to come */
@@ -76,10 +73,9 @@ static int take_record(struct listing *l, struct wire *page)
 
 static void reply(struct listing *l, bool more)
 {
-	struct http_reply head = { .status = 200, .type = HTTP_JSON, .has_length = true };
-	char next[PLACE_TEXT_SIZE], header[sizeof(NEXT_HEADER) + PLACE_TEXT_SIZE];
+	struct http_reply head = { .status = 200 };
+	char next[PLACE_TEXT_SIZE], header[sizeof(CALL_NEXT_HEADER "\r\n") + PLACE_TEXT_SIZE];
 	char end[PLACE_TEXT_SIZE + 16] = "]\n";
-	struct span piece;
 
 	place_text(&l->filter.after, next);
 	if (l->call.visit.variant == LIST_V1 && more)
@@ -87,14 +83,10 @@ static void reply(struct listing *l, bool more)
 	else if (l->call.visit.variant == LIST_V1)
 		snprintf(end, sizeof(end), "],\"next\":null}\n");
 	else if (more)
-		head.headers = span_of(header, snprintf(header, sizeof(header), NEXT_HEADER, next));
-	if (!check_put(l, put_text(l, end)))
-		return;
-	head.length = l->text.len;
-	for (struct cursor rest = cursor_of(buf_span(&l->text)); rest.left > 0;) {
-		cursor_take(&rest, MIN(rest.left, PIECE_BYTES), &piece);
-		call_send(&l->call, &head, piece, rest.left == 0);
-	}
+		head.headers = span_of(header, snprintf(header, sizeof(header),
+							CALL_NEXT_HEADER "%s\r\n", next));
+	if (check_put(l, put_text(l, end)))
+		call_reply_text(&l->call, head, buf_span(&l->text));
 }
 
 static void granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)

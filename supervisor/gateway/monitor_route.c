@@ -69,7 +69,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 	if (r == -ENOMEM)
 		call_no_memory(c);
 	else if (r < 0)
-		call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
+		call_misanswered(c);
 }
 
 static void route_monitor(const struct visit *v)

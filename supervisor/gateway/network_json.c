@@ -2,6 +2,7 @@
 
 #include "lib/json_strings.h"
 #include "lib/json_time.h"
+#include "supervisor/gateway/text_json.h"
 #include "supervisor/gateway/wish_draft.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"
@@ -12,11 +13,6 @@ static struct egress_view shown;
 static bool set(json_t *object, const char *name, json_t *value)
 {
 	return json_object_set_new(object, name, value) == 0;
-}
-
-static json_t *text_json(const char *text)
-{
-	return json_from_lossy(span_text(text));
 }
 
 /* last may be NULL. */

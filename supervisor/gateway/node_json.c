@@ -3,16 +3,12 @@
 #include <time.h>
 
 #include "lib/version.h"
+#include "supervisor/gateway/text_json.h"
 
 #define DAY_S (24ULL * 60 * 60)
 /* The last second of the year 9999, which is as far as a certificate goes. */
 #define LAST_TIME_S 253402300799ULL
 #define TIME_SIZE sizeof("9999-12-31T23:59:59Z")
-
-static json_t *text_json(const char *text)
-{
-	return json_from_lossy(span_text(text));
-}
 
 /* For a member that is left out when it is empty. */
 static json_t *optional_json(const char *text)

@@ -20,11 +20,21 @@ static int check_keys(json_t *metadata, struct problem *problem)
 	return 0;
 }
 
+int own_policy_compile(const json_t *value, const char *label, struct buf *out,
+		       struct problem *problem)
+{
+	struct error err;
+	int r = value ? policy_compile_json(value, out, &err) : 0;
+
+	if (r == -ENOMEM)
+		return problem_no_memory(problem);
+	return r < 0 ? problem_invalid(problem, "%s: %s", label, err.text) : 0;
+}
+
 int own_policy_read(const json_t *body, struct buf *out, struct problem *problem)
 {
 	json_t *metadata = field_of(body, "metadata"), *member = field_of(body, "policy");
 	const json_t *value = field_of(metadata, POLICY_METADATA_KEY);
-	struct error err;
 
 	*out = BUF_INIT(POLICY_BYTES_MAX);
 	if (check_keys(metadata, problem) < 0)
@@ -33,12 +43,6 @@ int own_policy_read(const json_t *body, struct buf *out, struct problem *problem
 		return problem_invalid(problem,
 				       "give either policy or the metadata key " POLICY_METADATA_KEY
 				       ", not both");
-
-	int r = member || value ? policy_compile_json(member ?: value, out, &err) : 0;
-
-	if (r == -ENOMEM)
-		return problem_no_memory(problem);
-	return r < 0 ? problem_invalid(problem, "%s: %s", member ? "policy" : POLICY_METADATA_KEY,
-				       err.text) :
-		       0;
+	return own_policy_compile(member ?: value, member ? "policy" : POLICY_METADATA_KEY, out,
+				  problem);
 }

@@ -1,4 +1,4 @@
-/* The policy that a request gives a sandbox as its own. No I/O. */
+/* The policy that a request gives a sandbox or a key as its own. No I/O. */
 #pragma once
 
 #include "lib/policy/policy.h"
@@ -12,3 +12,6 @@
  * *out, which stays empty if there is neither. Returns 0, or a negative errno with the problem.
  */
 int own_policy_read(const json_t *body, struct buf *out, struct problem *problem);
+/* Compiles one value, which may be NULL, into out. Returns likewise. */
+int own_policy_compile(const json_t *value, const char *label, struct buf *out,
+		       struct problem *problem);

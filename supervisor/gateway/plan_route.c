@@ -6,6 +6,7 @@
 #include "supervisor/gateway/key_request.h"
 #include "supervisor/gateway/plan_request.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/ruling_json.h"
 
 #define BODY_MAX (256 * KIB)
 
@@ -53,12 +54,6 @@ static void begin(struct call *c, json_t *body)
 	call_ask(c);
 }
 
-static json_t *ruling_json(const struct ruling *ruling)
-{
-	return json_pack("{s:s,s:o}", "verdict", verdict_name(ruling->verdict), "rule",
-			 ruling->rule[0] ? json_from_lossy(span_text(ruling->rule)) : json_null());
-}
-
 static json_t *reply_json(const struct plan_call *p, const struct plan_reply *reply)
 {
 	cleanup_json json_t *steps = json_array();
@@ -87,7 +82,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 
 	(void)fds;
 	if (wire_decode(plan_reply_fields, &reply, answer->body) < 0)
-		call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
+		call_misanswered(c);
 	else
 		call_reply(c, reply.key.id[0] ? 201 : 200,
 			   reply_json((struct plan_call *)c, &reply));

@@ -4,6 +4,7 @@
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/explain_request.h"
 #include "supervisor/gateway/query.h"
+#include "supervisor/gateway/ruling_json.h"
 
 #define EXPLAIN_BODY_MAX (256 * KIB)
 
@@ -85,11 +86,6 @@ static void take_text(struct call *c, struct span bytes, bool last)
 		ask(p);
 }
 
-static json_t *text_or_null(struct span text)
-{
-	return text.len > 0 ? json_from_lossy(text) : json_null();
-}
-
 static void reply_level(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)
 {
 	struct policy_source s;
@@ -106,10 +102,11 @@ static void reply_level(struct call *c, const struct broker_msg *answer, struct 
 		call_reply_empty(c);
 	else
 		call_reply(c, 200,
-			   json_pack("{s:o,s:o,s:o,s:b}", "tenant",
-				     text_or_null(span_text(s.tenant)), "policy",
+			   json_pack("{s:o,s:o,s:o,s:b}", "tenant", text_or_null(s.tenant),
+				     "policy",
 				     s.exists && !damaged ? policy_json(s.policy) : json_null(),
-				     "text", text_or_null(s.text), "damaged", damaged));
+				     "text", s.text.len > 0 ? json_from_lossy(s.text) : json_null(),
+				     "damaged", damaged));
 }
 
 static void begin_explain(struct call *c, json_t *body)
@@ -125,12 +122,6 @@ static void begin_explain(struct call *c, json_t *body)
 		ask(p);
 }
 
-static json_t *ruling_json(const struct ruling *ruling)
-{
-	return json_pack("{s:s,s:o}", "verdict", verdict_name(ruling->verdict), "rule",
-			 text_or_null(span_text(ruling->rule)));
-}
-
 static json_t *levels_json(const struct explanation *e)
 {
 	cleanup_json json_t *levels = json_array();
@@ -138,7 +129,7 @@ static json_t *levels_json(const struct explanation *e)
 	for (uint32_t i = 0; i < e->count; i++) {
 		const struct level *level = &e->levels[i].level;
 		json_t *one = json_pack("{s:s,s:o}", "level", level_kind_name(level->kind), "name",
-					text_or_null(span_text(level->name)));
+					text_or_null(level->name));
 
 		if (json_array_append_new(levels, one) < 0 ||
 		    json_object_update_new(one, ruling_json(&e->levels[i].ruling)) < 0)

@@ -6,6 +6,7 @@
 #include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/plain_text.h"
+#include "supervisor/gateway/text_json.h"
 
 #define STATUS_SIZE 64
 
@@ -156,11 +157,6 @@ int process_event(struct process_events *e, const struct agent_msg *m, json_t *e
 		return -EPROTO;
 	e->phase = EVENTS_DONE;
 	return 0;
-}
-
-static json_t *text_json(const char *text)
-{
-	return json_from_lossy(span_text(text));
 }
 
 static json_t *env_json(struct cursor variables)

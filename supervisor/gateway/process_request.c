@@ -7,8 +7,6 @@
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/run_request.h"
 
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 typedef int parse_fn(struct process_request *r, json_t *body, struct buf *frames,
 		     struct problem *problem);
 

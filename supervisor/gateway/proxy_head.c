@@ -7,7 +7,6 @@
 #include "lib/http_text.h"
 #include "supervisor/gateway/asker.h"
 
-#define PORT_MARK "${PORT}"
 #define NUMBER_SIZE 21
 #define PUT(out, ...) put_all(out, (const char *const[]){ __VA_ARGS__, NULL })
 

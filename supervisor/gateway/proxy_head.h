@@ -6,6 +6,8 @@
 /* In a request or a reply. Each header is compared with all these bytes of Connection. */
 #define PROXY_HEADERS_MAX 256
 #define PROXY_CONNECTION_MAX 512
+/* Stands for the port in a sandbox's mask for Host. */
+#define PORT_MARK "${PORT}"
 
 /*
  * Appends, as whole lines, the headers that are neither about one connection or its framing, nor

@@ -2,19 +2,9 @@
 
 #include <ctype.h>
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "supervisor/gateway/life_json.h"
-
-static json_t *hosts_json(struct span hosts)
-{
-	cleanup_json json_t *list = json_array();
-	const char *rule;
-
-	for (struct cursor rest = cursor_of(hosts); cursor_string(&rest, &rule) == 0;)
-		if (json_array_append_new(list, json_string(rule)) < 0)
-			return NULL;
-	return json_incref(list);
-}
 
 json_t *secret_json(const struct secret *s)
 {
@@ -22,7 +12,7 @@ json_t *secret_json(const struct secret *s)
 		return json_pack("{s:s,s:b}", "name", s->name, "damaged", true);
 	return json_pack("{s:s,s:s,s:I,s:o,s:s?,s:s?,s:o,s:o,s:o,s:o,s:b,s:b}", "name", s->name,
 			 "id", s->id, "version", (json_int_t)s->version, "hosts",
-			 hosts_json(s->hosts), "header", s->header[0] ? s->header : NULL,
+			 json_from_strings(s->hosts), "header", s->header[0] ? s->header : NULL,
 			 "aws_role", s->role[0] ? s->role : NULL, "created_at",
 			 json_time(s->created_ms), "updated_at", json_time(s->updated_ms),
 			 "expires_at", s->expires_ms ? json_time(s->expires_ms) : json_null(),

@@ -6,7 +6,6 @@
 
 /* The largest of everything, with each byte of the value and the metadata escaped. */
 #define BODY_MAX (192 * KIB)
-#define NEXT_HEADER "X-Next-Token: %s\r\n"
 
 struct secret_call {
 	struct call call;
@@ -84,17 +83,11 @@ static bool take_page(struct secret_call *s, struct span records)
 
 static void reply_list(struct secret_call *s, const char *next)
 {
-	char header[sizeof(NEXT_HEADER) + SECRET_NAME_SIZE];
-	struct http_reply head = { .status = 200 };
-
-	if (s->call.visit.dialect == DIALECT_V1) {
+	if (s->call.visit.dialect == DIALECT_V1)
 		call_reply(&s->call, 200,
 			   json_pack("{s:O,s:s?}", "secrets", s->found, "next", next));
-		return;
-	}
-	if (next)
-		head.headers = span_of(header, snprintf(header, sizeof(header), NEXT_HEADER, next));
-	call_reply_with(&s->call, head, json_incref(s->found));
+	else
+		call_reply_page(&s->call, json_incref(s->found), next);
 }
 
 static void granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)

@@ -15,7 +15,7 @@ bool stored_take(struct call *c, const struct broker_msg *answer, struct stored 
 {
 	if (wire_decode(stored_fields, stored, answer->page.records) == 0)
 		return true;
-	call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
+	call_misanswered(c);
 	return false;
 }
 

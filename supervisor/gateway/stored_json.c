@@ -2,11 +2,7 @@
 
 #include "lib/json_time.h"
 #include "lib/policy/labels.h"
-
-static json_t *text_or_null(const char *text)
-{
-	return text[0] ? json_from_lossy(span_text(text)) : json_null();
-}
+#include "supervisor/gateway/text_json.h"
 
 static json_t *own_fields(const struct stored *s)
 {

@@ -1,12 +1,10 @@
 /* Listing what a tenant has stored, of one kind. One reply may take several of the broker's pages. */
-#include <stdio.h>
 
 #include "supervisor/gateway/list_query.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/stored_call.h"
 #include "supervisor/gateway/stored_json.h"
 
-#define NEXT_HEADER "X-Next-Token: %s\r\n"
 /* About what jansson takes for one. */
 #define ITEM_JSON_BYTES (2 * KIB)
 
@@ -74,20 +72,15 @@ static bool take_page(struct stored_list *l, struct span records)
 
 static void reply(struct stored_list *l, const char *next)
 {
-	char header[sizeof(NEXT_HEADER) + sizeof(l->stored.request.after)];
-	struct http_reply head = { .status = 200 };
 	struct call *c = &l->stored.call;
 
-	if (c->visit.dialect == DIALECT_V1) {
+	if (c->visit.dialect == DIALECT_V1)
 		call_reply(c, 200,
 			   json_pack("{s:O,s:s?}",
 				     c->visit.variant == ITEM_VOLUME ? "volumes" : "checkpoints",
 				     l->found, "next", next));
-		return;
-	}
-	if (next)
-		head.headers = span_of(header, snprintf(header, sizeof(header), NEXT_HEADER, next));
-	call_reply_with(c, head, json_incref(l->found));
+	else
+		call_reply_page(c, json_incref(l->found), next);
 }
 
 static void granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)

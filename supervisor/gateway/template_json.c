@@ -1,28 +1,14 @@
 #include "supervisor/gateway/template_json.h"
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "supervisor/gateway/json_join.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/template_request.h"
+#include "supervisor/gateway/text_json.h"
 
 /* The SDKs need a UUID even for a template of the configuration, which has no version. */
 #define NIL_UUID "00000000-0000-0000-0000-000000000000"
-
-static json_t *text_or_null(const char *text)
-{
-	return text[0] ? json_from_lossy(span_text(text)) : json_null();
-}
-
-json_t *tags_json(struct span tags)
-{
-	cleanup_json json_t *list = json_array();
-	const char *tag;
-
-	for (struct cursor rest = cursor_of(tags); cursor_string(&rest, &tag) == 0;)
-		if (json_array_append_new(list, json_from_lossy(span_text(tag))) < 0)
-			return NULL;
-	return json_incref(list);
-}
 
 json_t *version_json(const struct template_version *v)
 {
@@ -34,7 +20,7 @@ json_t *version_json(const struct template_version *v)
 
 	return json_pack("{s:s,s:o,s:s,s:o,s:i,s:I,s:I,s:i,s:o,s:I,s:o}", "name", v->name,
 			 "version", text_or_null(v->version), "owner", owners[v->owner], "tags",
-			 tags_json(v->tags), "cpus", v->size.cpus, "memory_bytes",
+			 json_from_strings(v->tags), "cpus", v->size.cpus, "memory_bytes",
 			 v->size.memory_bytes, "disk_bytes", v->size.disk_bytes, "warm",
 			 v->size.warm, "created_at",
 			 v->created_ms ? json_time(v->created_ms) : json_null(), "root_bytes",
@@ -51,7 +37,7 @@ json_t *build_json(const struct build_status *b)
 	};
 
 	return json_pack("{s:s,s:s,s:o,s:s,s:o,s:o,s:o}", "id", b->id, "name", b->name, "tags",
-			 tags_json(b->tags), "state", states[b->state], "version",
+			 json_from_strings(b->tags), "state", states[b->state], "version",
 			 text_or_null(b->version), "problem", text_or_null(b->problem), "step",
 			 b->state == BUILD_FAILED ? json_integer(b->step) : json_null());
 }
@@ -130,7 +116,8 @@ json_t *e2b_family_detail_json(const struct template_family *f)
 
 json_t *e2b_version_json(const struct template_version *v)
 {
-	return json_joined(e2b_untagged_json(v), json_pack("{s:o}", "tags", tags_json(v->tags)));
+	return json_joined(e2b_untagged_json(v),
+			   json_pack("{s:o}", "tags", json_from_strings(v->tags)));
 }
 
 json_t *e2b_tag_json(const struct template_version *v, const char *tag)
@@ -143,7 +130,7 @@ json_t *e2b_new_build_json(const struct build_status *b)
 {
 	return json_pack("{s:s,s:s,s:b,s:[s],s:[s],s:o}", "templateID", b->name, "buildID", b->id,
 			 "public", false, "names", b->name, "aliases", b->name, "tags",
-			 tags_json(b->tags));
+			 json_from_strings(b->tags));
 }
 
 /* The SDKs keep a stack trace for the source, for each step, and last for the start command. */

@@ -4,7 +4,6 @@
 #include "lib/json_bytes.h"
 #include "lib/template_msg.h"
 
-json_t *tags_json(struct span tags);
 json_t *version_json(const struct template_version *version);
 json_t *build_json(const struct build_status *build);
 

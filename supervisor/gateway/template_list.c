@@ -2,14 +2,12 @@
  * Lists of templates, and all that E2B's API says of a name's versions together. One reply may take
  * several of the broker's pages.
  */
-#include <stdio.h>
 
 #include "supervisor/gateway/list_query.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/template_call.h"
 #include "supervisor/gateway/template_json.h"
 
-#define NEXT_HEADER "X-Next-Token: %s\r\n"
 /* About what jansson takes for one. */
 #define ITEM_JSON_BYTES (2 * KIB)
 #define STATUSES_SIZE 64
@@ -141,13 +139,9 @@ static bool take(struct template_list *l, const struct template_version *v)
 
 static void reply(struct template_list *l, const char *next)
 {
-	char header[sizeof(NEXT_HEADER) + sizeof(l->template.form.request.after)];
-	struct http_reply head = { .status = 200 };
 	struct call *c = &l->template.call;
 	enum list_kind kind = c->visit.variant;
 
-	if (next)
-		head.headers = span_of(header, snprintf(header, sizeof(header), NEXT_HEADER, next));
 	if (kind == VERSIONS) {
 		call_reply(c, 200, json_pack("{s:O,s:s?}", "templates", l->found, "next", next));
 	} else if (kind >= E2B_DETAIL && !l->any_seen) {
@@ -156,7 +150,7 @@ static void reply(struct template_list *l, const char *next)
 		call_reply(c, 200, e2b_family_detail_json(&l->family));
 	} else {
 		end_family(l);
-		call_reply_with(c, head, json_incref(l->found));
+		call_reply_page(c, json_incref(l->found), next);
 	}
 }
 
@@ -170,8 +164,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 	for (struct wire page = { .in = cursor_of(answer->page.records) }; page.in.left > 0;) {
 		template_version_fields(&page, &version);
 		if (page.error) {
-			call_refuse(c, PROBLEM_NODE_FAILED,
-				    "the broker's answer does not fit the request");
+			call_misanswered(c);
 			return;
 		}
 		l->any_seen = true;

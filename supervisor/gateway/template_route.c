@@ -1,4 +1,5 @@
 /* One template, its size and its tags, in both APIs: one question each. */
+#include "lib/json_strings.h"
 #include "supervisor/gateway/template_call.h"
 #include "supervisor/gateway/template_json.h"
 
@@ -28,13 +29,13 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 	else if (q->action == TEMPLATE_LIST && answer->page.records.len == 0)
 		template_refuse_unknown(t);
 	else if (wire_decode(template_version_fields, &version, answer->page.records) < 0)
-		call_refuse(c, PROBLEM_NODE_FAILED, "the broker's answer does not fit the request");
+		call_misanswered(c);
 	else if (c->visit.dialect == DIALECT_V1)
 		call_reply(c, 200, version_json(&version));
 	else if (q->action == TEMPLATE_TAG)
 		call_reply(c, 201,
 			   json_pack("{s:s,s:o}", "buildID", version.version, "tags",
-				     tags_json(q->tags)));
+				     json_from_strings(q->tags)));
 	else
 		call_reply(c, 200, e2b_alias_json(&version));
 }

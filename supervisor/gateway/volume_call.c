@@ -1,13 +1,11 @@
 #include "supervisor/gateway/volume_call.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #include "supervisor/gateway/asker.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/mounts_json.h"
 
-#define BEARER "Bearer "
 #define PIECE_BYTES (60 * KIB)
 #define OUT_MAX (PIECE_BYTES + 4 * AGENT_DATA_MAX)
 /* Each stands for thousands of files. */
@@ -16,7 +14,7 @@
 int volume_call_init(struct volume_call *v, struct problem *problem)
 {
 	const struct visit *visit = &v->stored.call.visit;
-	const char *credential = http_header(visit->request, "Authorization") ?: "";
+	const char *token = asker_bearer(visit->request);
 	struct storage_request *request = &v->stored.request;
 
 	v->lease = -1;
@@ -26,9 +24,8 @@ int volume_call_init(struct volume_call *v, struct problem *problem)
 	v->question.ask.path[0] = '/';
 	request->kind = ITEM_VOLUME;
 	/* One that is cut is still longer than any of ours. */
-	if (strncasecmp(credential, BEARER, strlen(BEARER)) == 0 &&
-	    !looks_like_key(credential + strlen(BEARER)))
-		snprintf(request->token, sizeof(request->token), "%s", credential + strlen(BEARER));
+	if (!looks_like_key(token))
+		snprintf(request->token, sizeof(request->token), "%s", token);
 	return stored_path_name(visit, request->name, sizeof(request->name), problem);
 }
 

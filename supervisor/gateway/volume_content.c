@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "lib/json_time.h"
+#include "supervisor/gateway/file_json.h"
 #include "supervisor/gateway/volume_call.h"
 #include "supervisor/gateway/volume_request.h"
 
@@ -42,19 +43,17 @@ static void take_body(struct call *c, struct span bytes, bool last)
 
 static json_t *found_json(const struct volume_found *f)
 {
-	const uint8_t *slash = f->path.len > 1 ? memrchr(f->path.data, '/', f->path.len) : NULL;
-	struct span name = slash ? span_of(slash + 1, f->path.data + f->path.len - slash - 1) :
-				   f->path;
 	const char *type = S_ISREG(f->mode) ? "file" :
 			   S_ISDIR(f->mode) ? "directory" :
 			   S_ISLNK(f->mode) ? "symlink" :
 					      "unknown";
 
 	return json_pack("{s:o,s:o,s:s,s:I,s:i,s:I,s:I,s:o,s:o,s:o,s:o*}", "name",
-			 json_from_lossy(name), "path", json_from_lossy(f->path), "type", type,
-			 "size", f->size, "mode", f->mode & 07777, "uid", (json_int_t)f->uid, "gid",
-			 (json_int_t)f->gid, "atime", json_time(f->accessed_ms), "mtime",
-			 json_time(f->modified_ms), "ctime", json_time(f->changed_ms), "target",
+			 json_from_lossy(path_name(f->path)), "path", json_from_lossy(f->path),
+			 "type", type, "size", f->size, "mode", f->mode & 07777, "uid",
+			 (json_int_t)f->uid, "gid", (json_int_t)f->gid, "atime",
+			 json_time(f->accessed_ms), "mtime", json_time(f->modified_ms), "ctime",
+			 json_time(f->changed_ms), "target",
 			 S_ISLNK(f->mode) ? json_from_lossy(f->target) : NULL);
 }
 

@@ -6,8 +6,6 @@
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/query.h"
 
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 bool path_tidy(char *path)
 {
 	bool plain = true;
