@@ -196,6 +196,7 @@ static const char *reason_of(int status)
 		{ 101, "Switching Protocols" },
 		{ 200, "OK" },
 		{ 201, "Created" },
+		{ 202, "Accepted" },
 		{ 204, "No Content" },
 		{ 206, "Partial Content" },
 		{ 400, "Bad Request" },
