@@ -11,6 +11,7 @@
 #include "lib/clock.h"
 #include "supervisor/gateway/audit_filter.h"
 #include "supervisor/gateway/call.h"
+#include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/query.h"
 
 #define TENANT_READS_MAX 16
@@ -19,7 +20,6 @@
 #define PAGE_DEFAULT 1000
 #define PAGE_MAX 10000
 #define PAGE_BYTES (768 * KIB)
-#define SEARCH_MS 10000
 #define WAIT_MAX_MS 50000
 #define POLL_MS 200
 #define ANCHOR_SIZE 100
@@ -162,7 +162,7 @@ static void on_timer(struct call *c)
 	if (r->file >= 0) {
 		take_turn(r);
 	} else {
-		r->search_until_ms = monotonic_ms() + SEARCH_MS;
+		r->search_until_ms = monotonic_ms() + limits.search_ms;
 		ask(r, 0);
 	}
 }
@@ -229,7 +229,7 @@ static int read_page_query(struct reading *r, struct span query, struct problem 
 	}
 	memcpy(r->question.tenant, r->filter.tenant, sizeof(r->question.tenant));
 	r->wait_until_ms = monotonic_ms() + wait_ms;
-	r->search_until_ms = monotonic_ms() + SEARCH_MS;
+	r->search_until_ms = monotonic_ms() + limits.search_ms;
 	put(r, span_text("{\"records\":["));
 	return 0;
 }

@@ -15,7 +15,7 @@
 /* What one call may read before the others have their turn. */
 #define AGENT_READ_BYTES (128 * KIB)
 #define AGENT_TURN_FRAMES 128
-#define TO_AGENT_MAX (CALL_REPLY_MAX + AGENT_FRAME_MAX)
+#define TO_AGENT_MAX (32 * MIB + AGENT_FRAME_MAX)
 
 static void on_agent(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);

@@ -18,7 +18,6 @@
 #include "supervisor/gateway/watch.h"
 
 #define CALL_JSON_DEFAULT_MAX (2 * MIB)
-#define CALL_REPLY_MAX (32 * MIB)
 #define CALL_NEXT_HEADER "X-Next-Token: "
 /* With this much waiting for the agent, the client is not read. */
 #define CALL_BACKLOG_BYTES (256 * KIB)

@@ -6,6 +6,7 @@
 #include "lib/http_text.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/query.h"
 
 #define PIECE_BYTES (1 * MIB)
@@ -145,13 +146,13 @@ void call_reply_text(struct call *c, struct http_reply head, struct span text)
 
 void call_reply_with(struct call *c, struct http_reply head, json_t *value)
 {
-	cleanup_buf struct buf text = BUF_INIT(CALL_REPLY_MAX);
+	cleanup_buf struct buf text = BUF_INIT(limits.reply_bytes);
 	int r = value ? json_put(&text, value) ?: buf_put(&text, "\n", 1) : -ENOMEM;
 
 	json_decref(value);
 	if (r == -EMSGSIZE)
-		call_refuse(c, PROBLEM_TOO_LARGE, "the reply would be over %llu bytes",
-			    CALL_REPLY_MAX);
+		call_refuse(c, PROBLEM_TOO_LARGE, "the reply would be over %zu bytes",
+			    limits.reply_bytes);
 	if (check_put(c, r))
 		call_reply_text(c, head, buf_span(&text));
 }

@@ -4,6 +4,7 @@
 
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/field.h"
+#include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/query.h"
 
 #define PIECE_BYTES (1 * MIB)
@@ -22,7 +23,7 @@ struct files_ask *file_call_init(struct file_call *f)
 	f->question.type = f->call.visit.variant;
 	f->question.ask.mode = MODE_UNSPECIFIED;
 	f->signed_text = BUF_INIT(SIGNED_TEXT_MAX);
-	f->items = BUF_INIT(CALL_REPLY_MAX);
+	f->items = BUF_INIT(limits.reply_bytes);
 	return &f->question.ask;
 }
 
@@ -152,8 +153,8 @@ void file_call_add_item(struct file_call *f, json_t *item)
 	json_decref(item);
 	f->call.kind_bytes += f->items.capacity - before;
 	if (r == -EMSGSIZE)
-		call_refuse(&f->call, PROBLEM_TOO_LARGE, "the reply would be over %llu bytes",
-			    CALL_REPLY_MAX);
+		call_refuse(&f->call, PROBLEM_TOO_LARGE, "the reply would be over %zu bytes",
+			    limits.reply_bytes);
 	else if (r < 0)
 		call_no_memory(&f->call);
 }

@@ -10,10 +10,10 @@
 #include "supervisor/gateway/file_headers.h"
 #include "supervisor/gateway/file_json.h"
 #include "supervisor/gateway/gzip.h"
+#include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/multipart.h"
 #include "supervisor/gateway/query.h"
 
-#define FILES_MAX 16384
 /* For the parts of a form that are not files. They are passed over, so no agent sets their pace. */
 #define FIELDS_MAX 64
 #define FIELD_BYTES_MAX (1 * MIB)
@@ -68,10 +68,10 @@ static int begin_part(struct upload *u, struct problem *problem)
 	const struct multipart *part = &u->form;
 	bool is_file = strcmp(part->name, "file") == 0;
 
-	if (is_file ? u->files == FILES_MAX : u->fields++ == FIELDS_MAX)
+	if (is_file ? u->files == limits.form_files : u->fields++ == FIELDS_MAX)
 		return problem_set(problem, PROBLEM_TOO_LARGE,
-				   "the form has over %d files, or over %d other parts", FILES_MAX,
-				   FIELDS_MAX);
+				   "the form has over %u files, or over %d other parts",
+				   limits.form_files, FIELDS_MAX);
 	if (!is_file) {
 		u->stage = IN_FIELD;
 		return part->filename[0] ?

@@ -6,8 +6,8 @@
 #define ADMIT_BYTES_MIN (160 * MIB)
 
 /*
- * The gateway's cgroup has 1 GiB. What memory_bytes leaves of it is for the connections' own TLS
- * state, and for the one body that is being parsed at any moment.
+ * Core's budget replaces the last three. What it leaves of the gateway's memory is for the
+ * connections' own TLS state, and for the one body that is being parsed at any moment.
  */
 struct limits limits = {
 	.connections = 4096,
@@ -33,6 +33,9 @@ struct limits limits = {
 	.admin_ms = 120 * 1000,
 	.fate_ms = 3000,
 	.agent_ms = 120 * 1000,
+	.search_ms = 10 * 1000,
+	.form_files = 16384,
+	.reply_bytes = 32 * MIB,
 	.admit_bytes = 320 * MIB,
 	.memory_bytes = 512 * MIB,
 	.guest_bytes = 192 * MIB,

@@ -8,8 +8,8 @@ struct conn;
 struct limits {
 	uint32_t connections; /* of clients and guests */
 	uint32_t strangers;   /* connections that have yet to show a certificate */
-	uint32_t
-		streams; /* to long-lived sandboxes; fewer, so that they never shut everybody out */
+	/* To long-lived sandboxes; fewer, so that they never shut everybody out. */
+	uint32_t streams;
 	/* Of the connections, those of guests: one's, one tenant's, and all. */
 	uint32_t sandbox_connections, tenant_connections, guest_connections;
 	uint32_t handshake_ms;
@@ -29,6 +29,9 @@ struct limits {
 	uint32_t admin_ms;    /* for the node to take an operator's request, and answer it */
 	uint32_t fate_ms;     /* for the broker to say why a stream has closed */
 	uint32_t agent_ms;    /* for an operation in a sandbox to make any progress */
+	uint32_t search_ms;   /* for one page of the audit log */
+	uint32_t form_files;  /* in one upload */
+	size_t reply_bytes;   /* of a list, or any JSON that is made whole before it is sent */
 	/* Past the first, new work is refused, which leaves room for what runs to finish. */
 	size_t admit_bytes;
 	size_t memory_bytes;

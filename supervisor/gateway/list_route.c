@@ -3,6 +3,7 @@
 
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/life_json.h"
+#include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/list_query.h"
 
 struct listing {
@@ -25,8 +26,8 @@ static bool check_put(struct listing *l, int r)
 	l->call.kind_bytes = l->metadata.capacity + l->text.capacity;
 	if (r == -EMSGSIZE)
 		call_refuse(&l->call, PROBLEM_TOO_LARGE,
-			    "the list is over %llu bytes; ask for it in smaller pages",
-			    CALL_REPLY_MAX);
+			    "the list is over %zu bytes; ask for it in smaller pages",
+			    limits.reply_bytes);
 	else if (r < 0)
 		call_refuse(&l->call, PROBLEM_OVERLOADED, "the list cannot be made: %s",
 			    strerror(-r));
@@ -40,7 +41,7 @@ static void begin(struct call *c, json_t *body)
 
 	(void)body;
 	l->metadata = BUF_INIT(SANDBOX_METADATA_MAX);
-	l->text = BUF_INIT(CALL_REPLY_MAX);
+	l->text = BUF_INIT(limits.reply_bytes);
 	if (list_query_read(c->visit.variant, c->visit.request->query, &l->filter, &l->metadata,
 			    &problem) < 0) {
 		call_fail(c, &problem);

@@ -14,7 +14,6 @@
 #define HELD_NOTICE_MS 2000
 /* About what jansson needs for a short string, and for an object's member. */
 #define VALUE_BYTES 128
-#define LIST_HELD_MAX (2 * CALL_REPLY_MAX)
 
 struct process_call {
 	struct call call;
@@ -207,12 +206,12 @@ static size_t weight_of(struct span strings)
 static void add_item(struct process_call *p, const struct process_info *info)
 {
 	struct call *c = &p->call;
+	size_t held_max = 2 * limits.reply_bytes;
 
 	c->kind_bytes += sizeof(*info) + weight_of(span_text(info->cwd)) + weight_of(info->argv) +
 			 weight_of(info->env);
-	if (c->kind_bytes > LIST_HELD_MAX)
-		call_refuse(c, PROBLEM_TOO_LARGE, "the list would take over %llu bytes",
-			    LIST_HELD_MAX);
+	if (c->kind_bytes > held_max)
+		call_refuse(c, PROBLEM_TOO_LARGE, "the list would take over %zu bytes", held_max);
 	else if (json_array_append_new(p->items, process_info_json(info, c->visit.dialect)) < 0)
 		call_no_memory(c);
 }
