@@ -309,6 +309,53 @@ static void damaged_record_never_passes_for_another_tenants(void **state)
 	}
 }
 
+static void page_ends_with_the_record_that_fills_it(void **state)
+{
+	cleanup_client struct client c = { 0 };
+	char members[400];
+
+	(void)state;
+	begin(&c, 1000, "");
+	snprintf(members, sizeof(members), "'x':'%0380d'", 0);
+	add_record(members);
+
+	size_t each = text.len, most = ALIGN_UP(768 * KIB - strlen("{\"records\":"), each) / each;
+
+	for (size_t i = 1; i <= most; i++)
+		add_record(members);
+	get(&c, "/v1/audit?limit=10000");
+	lend(true);
+	assert_int_equal(json_array_size(json_object_get(client_expect(&c, 200, "{'more':true}"),
+							 "records")),
+			 most);
+}
+
+static void search_that_runs_out_of_time_says_how_far_it_came(void **state)
+{
+	(void)state;
+	assert_int_equal(limits.search_ms, 10000);
+	for (int late = 0; late < 2; late++) {
+		cleanup_client struct client c = { 0 };
+
+		if (late) {
+			assert_int_equal(rig_stop(NULL), 0);
+			limits.search_ms = 0;
+		}
+		begin(&c, 0, "");
+		for (int i = 0; i < 1000; i++)
+			add_record("'action':'exec'");
+		get(&c, "/v1/audit?action=kill");
+		lend(true);
+
+		const json_t *page = client_expect(&c, 200,
+						   late ? "{'more':true,'records':[]}" :
+							  "{'more':false,'records':[]}");
+
+		assert_in_range(json_integer_value(json_object_get(page, "next")), late ? 1 : 1000,
+				late ? 999 : 1000);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -321,6 +368,8 @@ int main(void)
 		rig_test(refusal_by_the_guest_is_told_without_its_words),
 		cmocka_unit_test(transcript_keeps_the_last_whole_characters_and_reads_back),
 		cmocka_unit_test(damaged_record_never_passes_for_another_tenants),
+		rig_test(page_ends_with_the_record_that_fills_it),
+		rig_test(search_that_runs_out_of_time_says_how_far_it_came),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

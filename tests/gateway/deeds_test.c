@@ -73,21 +73,12 @@ static bool share_contents(const char *first, const char *second)
 static void contents_tell_files_and_input_apart(void **state)
 {
 	static const char file[] = "{'argv':['a'],'files':{'a':'x'}}";
-	cleanup_buf struct buf large = BUF_INIT(MIB);
-	char first[DIGEST_SIZE];
 
 	(void)state;
 	assert_true(share_contents(file, file));
 	assert_false(share_contents(file, "{'argv':['a'],'files':{'a':'y'}}"));
 	assert_false(share_contents(file, "{'argv':['a'],'files':{'a':{'text':'x','mode':493}}}"));
 	assert_false(share_contents("{'argv':['a'],'stdin':'x'}", "{'argv':['a'],'stdin':'y'}"));
-	put_text(&large, "{\"argv\":[\"a\"],\"stdin\":\"");
-	put_repeated(&large, "x", DEED_HASHED_MAX);
-	buf_put_string(&large, "\"}");
-	strcpy(first, json_string_value(
-			      json_object_get(deed_of(RUN_ONCE, (char *)large.data), "contents")));
-	assert_string_not_equal(first, json_string_value(json_object_get(
-					       deed_of(RUN_ONCE, (char *)large.data), "contents")));
 }
 
 static void cell_is_shown_whole_before_any_of_it_is_passed_on(void **state)
@@ -312,6 +303,36 @@ static void open_port_is_reviewed_even_by_the_next_broker(void **state)
 	port_expect_closed(&s);
 }
 
+static void request_can_be_repeated_only_up_to_the_limit(void **state)
+{
+	static const uint8_t input[256 * KIB];
+	const struct agent_msg exec = { AGENT_EXEC, .exec.argv = span_of("a", 2) };
+
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		cleanup_buf struct buf frames = TEST_BUF, first = TEST_BUF, second = TEST_BUF;
+		struct problem problem;
+
+		assert_int_equal(agent_put(&frames, &exec), 0);
+
+		size_t exec_len = frames.len;
+
+		/* Once to learn what the frames add to the input. */
+		assert_int_equal(agent_put_data(&frames, AGENT_DATA, span_of(input, sizeof(input))),
+				 0);
+
+		size_t room = sizeof(input) - (frames.len - sizeof(input));
+
+		frames.len = exec_len;
+		assert_int_equal(agent_put_data(&frames, AGENT_DATA, span_of(input, room + past)),
+				 0);
+		assert_int_equal(frames.len, 256 * KIB + past);
+		assert_int_equal(deed_of_start(buf_span(&frames), NULL, &first, &problem), 0);
+		assert_int_equal(deed_of_start(buf_span(&frames), NULL, &second, &problem), 0);
+		assert_int_equal(span_equal(buf_span(&first), buf_span(&second)), !past);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -325,6 +346,7 @@ int main(void)
 		rig_test(agent_that_knows_no_terms_is_explained),
 		rig_test(input_stops_when_a_review_says_so),
 		rig_test(open_port_is_reviewed_even_by_the_next_broker),
+		cmocka_unit_test(request_can_be_repeated_only_up_to_the_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

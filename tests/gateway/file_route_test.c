@@ -244,6 +244,36 @@ static void a_watch_is_kept_alive_until_its_deadline(void **state)
 		assert_non_null(memmem(c.body.data, c.body.len, words[i], strlen(words[i])));
 }
 
+static void a_form_has_only_so_many_files(void **state)
+{
+	(void)state;
+	assert_int_equal(limits.form_files, 16384);
+	limits.form_files = 3;
+	rig_start();
+	for (int extra = 0; extra < 2; extra++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_buf struct buf body = TEST_BUF;
+
+		client_open(&c, NULL);
+		put_repeated(&body, PART("f") "1\r\n", 3 + extra);
+		put_text(&body, "--B--");
+		request(&c, "POST /files" ENVD FORM, buf_span(&body));
+		for (int i = 0; i < 3; i++) {
+			cleanup_sandbox struct sandbox s = { 0 };
+
+			broker_allow(&s);
+			assert_int_equal(take_file(&s), 1);
+			store(&s);
+		}
+		if (extra)
+			client_expect(
+				&c, 413,
+				"{'message':'the form has over 3 files, or over 64 other parts'}");
+		else
+			assert_int_equal(json_array_size(client_expect(&c, 200, "{}")), 3);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -254,6 +284,7 @@ int main(void)
 		rig_test(bad_requests_are_refused_before_the_broker_is_asked),
 		rig_test(a_form_has_only_so_many_other_parts),
 		rig_test(a_watch_is_kept_alive_until_its_deadline),
+		rig_test(a_form_has_only_so_many_files),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

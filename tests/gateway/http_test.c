@@ -75,14 +75,19 @@ static void head_and_trailers_are_bounded(void **state)
 {
 	const char *start = "GET / HTTP/1.1\r\nA: ", *end = "\r\n\r\n";
 	size_t room = HTTP_HEAD_MAX - strlen(start) - strlen(end);
+	size_t trailer_room = HTTP_HEAD_MAX - strlen("0\r\nA: ") - strlen(end);
 
 	(void)state;
 	assert_int_equal(padded(start, room, end), NO_PROBLEM);
 	assert_int_equal(padded(start, room + 1, end), PROBLEM_HEADERS_TOO_LARGE);
 	assert_int_equal(padded("GET /", HTTP_HEAD_MAX, ""), PROBLEM_HEADERS_TOO_LARGE);
-	assert_int_equal(padded(CHUNKED "0\r\nA: ", 100, end), NO_PROBLEM);
-	assert_int_equal(padded(CHUNKED "0\r\nA: ", HTTP_HEAD_MAX, end), PROBLEM_HEADERS_TOO_LARGE);
-	assert_int_equal(padded(CHUNKED "1;", HTTP_HEAD_MAX, ""), PROBLEM_HEADERS_TOO_LARGE);
+	assert_int_equal(padded(CHUNKED "0\r\nA: ", trailer_room, end), NO_PROBLEM);
+	assert_int_equal(padded(CHUNKED "0\r\nA: ", trailer_room + 1, end),
+			 PROBLEM_HEADERS_TOO_LARGE);
+	/* With the chunk's first byte. */
+	room = HTTP_HEAD_MAX - strlen("1;\r\nx");
+	assert_int_equal(padded(CHUNKED "1;", room, "\r\nx"), NO_PROBLEM);
+	assert_int_equal(padded(CHUNKED "1;", room + 1, "\r\nx"), PROBLEM_HEADERS_TOO_LARGE);
 }
 
 static void an_empty_piece_does_not_end_a_chunked_reply(void **state)
@@ -94,6 +99,16 @@ static void an_empty_piece_does_not_end_a_chunked_reply(void **state)
 	http_put_body(&out, HTTP_BY_CHUNKS, span_text("0123456789"), true);
 	buf_put_string(&out, "");
 	assert_string_equal((char *)out.data, "a\r\n0123456789\r\n0\r\n\r\n");
+}
+
+static void a_build_that_was_taken_has_its_reason_phrase(void **state)
+{
+	cleanup_buf struct buf out = TEST_BUF;
+
+	(void)state;
+	http_put_head(&out, &(struct http_reply){ .status = 202 }, HTTP_BY_LENGTH, 0, true);
+	buf_put_string(&out, "");
+	assert_string_equal((char *)out.data, "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n");
 }
 
 static void damaged_requests_parse_alike_at_any_split(void **state)
@@ -116,6 +131,7 @@ int main(void)
 		cmocka_unit_test(doubtful_framing_is_refused),
 		cmocka_unit_test(head_and_trailers_are_bounded),
 		cmocka_unit_test(an_empty_piece_does_not_end_a_chunked_reply),
+		cmocka_unit_test(a_build_that_was_taken_has_its_reason_phrase),
 		cmocka_unit_test(damaged_requests_parse_alike_at_any_split),
 	};
 

@@ -1,7 +1,10 @@
 /* Changes of the CAs, the certificate and the revocations, under the real gateway. */
+#include <mbedtls/asn1write.h>
+#include <mbedtls/oid.h>
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/pki_parse.h"
 #include "tests/gateway/rig.h"
 
 #define SHORT_MS 200
@@ -257,6 +260,71 @@ static void an_operator_whose_own_change_shuts_it_out_still_gets_the_reply(void 
 	assert_false(broker_has_news(0));
 }
 
+/* mbedtls makes no name this long from text, so it is put in a draft that the CA then signs anew. */
+static struct pki_pair with_long_name(const struct pki_pair *ca, const char *oid, size_t len)
+{
+	const struct pki_request request = { PKI_CLIENT, .not_before = time(NULL) - 3600,
+					     .not_after = time(NULL) + 3600 };
+	cleanup_key mbedtls_pk_context key = {};
+	cleanup_buf struct buf name = TEST_BUF, cert = TEST_BUF;
+	struct pki_pair pair = { .cert = "" };
+	mbedtls_x509write_cert draft;
+	struct error err;
+
+	put_repeated(&name, "a", len);
+	assert_int_equal(pki_key_new(pair.key, &err), 0);
+	assert_int_equal(pki_parse_private_key(span_text(pair.key), &key, &err), 0);
+	mbedtls_x509write_crt_init(&draft);
+	mbedtls_x509write_crt_set_md_alg(&draft, MBEDTLS_MD_SHA256);
+	mbedtls_x509write_crt_set_subject_key(&draft, &key);
+	mbedtls_x509write_crt_set_issuer_key(&draft, &key);
+	mbedtls_x509write_crt_set_issuer_name(&draft, "CN=draft");
+	mbedtls_x509write_crt_set_serial_raw(&draft, (uint8_t[]){ 1 }, 1);
+	mbedtls_x509write_crt_set_validity(&draft, "20200101000000", "20200102000000");
+	mbedtls_asn1_store_named_data(&draft.MBEDTLS_PRIVATE(subject), oid, strlen(oid), name.data,
+				      len)
+		->val.tag = MBEDTLS_ASN1_UTF8_STRING;
+	assert_int_equal(mbedtls_x509write_crt_pem(&draft, (uint8_t *)pair.cert, sizeof(pair.cert),
+						   pki_random, NULL),
+			 0);
+	mbedtls_x509write_crt_free(&draft);
+	assert_int_equal(pki_sign(&request, span_text(pair.cert), span_text(ca->cert),
+				  span_text(ca->key), &cert, &err),
+			 0);
+	snprintf(pair.cert, sizeof(pair.cert), "%.*s", (int)cert.len, cert.data);
+	return pair;
+}
+
+static void each_name_in_a_subject_is_bounded(void **state)
+{
+	static const char *const attributes[][2] = {
+		{ "CN", MBEDTLS_OID_AT_CN },
+		{ "O", MBEDTLS_OID_AT_ORGANIZATION },
+		{ "OU", MBEDTLS_OID_AT_ORG_UNIT },
+	};
+	struct pki_pair ca = rig_issue_by(NULL, PKI_AUTHORITY, "CN=other");
+	char words[128];
+
+	(void)state;
+	rig_start_untrusting();
+	rig_trust.ca = span_text(ca.cert);
+	rig_send_trust();
+	for (size_t i = 0; i < ARRAY_LEN(attributes); i++) {
+		struct pki_pair at = with_long_name(&ca, attributes[i][1], 256);
+		struct pki_pair past = with_long_name(&ca, attributes[i][1], 257);
+		cleanup_client struct client c = { 0 };
+
+		assert_let_in(&at);
+		client_open(&c, &past);
+		client_send(&c, "GET /v1/node HTTP/1.1\r\n\r\n");
+		snprintf(words, sizeof(words), "%s is over 256 bytes", attributes[i][0]);
+
+		const json_t *problem = client_expect(&c, 403, "{'code':'forbidden'}");
+
+		assert_contains(json_string_value(json_object_get(problem, "message")), words);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -269,6 +337,7 @@ int main(void)
 		rig_test(a_handshake_is_judged_by_the_trust_at_its_end),
 		rig_test(a_revoked_client_that_reads_slowly_keeps_nothing),
 		rig_test(an_operator_whose_own_change_shuts_it_out_still_gets_the_reply),
+		rig_test(each_name_in_a_subject_is_bounded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

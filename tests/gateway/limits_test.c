@@ -1,4 +1,6 @@
 /* The figures of docs/limits.md, written out, as a client meets them. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -12,14 +14,18 @@
 #include "tests/gateway/stored_play.h"
 
 #define SHORT_MS 200
+#define SHORT_REPLY_BYTES (64 * KIB)
 #define RUN "POST /v1/run HTTP/1.1"
 #define BOX "/v1/sandboxes/dev1"
 #define EXEC "POST " BOX "/exec HTTP/1.1"
 #define MINT "POST /v1/keys HTTP/1.1"
+#define PLAN "POST /v1/plans HTTP/1.1"
+#define E2B_CREATE "POST /v2/sandboxes HTTP/1.1"
 #define STORE "PUT /v1/secrets/a HTTP/1.1"
 #define UPLOAD "POST /files?path=f HTTP/1.1\r\nE2b-Sandbox-Id: dev1\r\n"
 #define FORM UPLOAD "Content-Type: multipart/form-data; boundary=B"
-#define FILE_PART "\r\n--B\r\nContent-Disposition: form-data; name=file\r\n\r\n\r\n--B--"
+#define DISPOSITION "Content-Disposition: form-data; name="
+#define FILE_PART "\r\n--B\r\n" DISPOSITION "file\r\n\r\n\r\n--B--"
 #define LABEL_58 "abcdefghijklmnopqrstuvwxyzabcdefghijklmnopqrstuvwxyzabcdef"
 
 /*
@@ -76,7 +82,8 @@ static void request(struct client *c, const char *head, const char *body, bool p
 	expand_into(&rest, body, past);
 	sprintf(length, "\r\nContent-Length: %zu\r\n\r\n", rest.len);
 	put_text(&top, length);
-	client_open(c, NULL);
+	/* A guest meets the same limits, and needs no handshake or cipher. */
+	client_open_guest(c, "dev", "dev0");
 	client_send_bytes(c, buf_span(&top));
 	client_send_bytes(c, buf_span(&rest));
 }
@@ -160,6 +167,8 @@ static void commands(void **state)
 		"1048576 bytes together" },
 	      { "GET " BOX "/processes HTTP/1.1\r\nConnect-Timeout-Ms: <9999999999^>", "", 400,
 		"9999999999" },
+	      { "GET " BOX "/processes HTTP/1.1\r\nKeepalive-Ping-Interval: <86400^>", "", 400,
+		"86400" },
 	      { "POST " BOX "/processes/7/input HTTP/1.1", "{'stdin':'a'}<16777216=>", 413,
 		"16777216" });
 }
@@ -171,7 +180,12 @@ static void files(void **state)
 	EDGES(BROKER_ASK_USE, { "GET " BOX "/files/stat?path=<4095+a> HTTP/1.1", "", 400, "4095" },
 	      { UPLOAD "X-Metadata-<246+k>: v", "a", 400, "246" },
 	      { FORM, "--B\r\n\r\n<1048576+a>" FILE_PART, 413, "1048576" },
-	      { FORM, "--B\r\nA: <32759+a>\r\n\r\n" FILE_PART, 400, "32768" });
+	      { FORM, "--B\r\nA: <32759+a>\r\n\r\n" FILE_PART, 400, "32768" },
+	      { FORM "<69+B>", "--<70+B>\r\n" DISPOSITION "file\r\n\r\n\r\n--<70+B>--", 400,
+		"70 bytes" },
+	      { FORM, "--B\r\n" DISPOSITION "<255+n>\r\n\r\n" FILE_PART, 400, "255" },
+	      { FORM, "--B\r\n" DISPOSITION "file; filename=<4095+f>\r\n\r\n\r\n--B--", 400,
+		"4095" });
 }
 
 static void templates(void **state)
@@ -191,6 +205,7 @@ static void keys(void **state)
 	EDGES(BROKER_ASK_KEY, { MINT, "{'ttl_ms':<1000v>}", 400, "1000" },
 	      { MINT, "{'ttl_ms':<2592000000^>}", 400, "2592000000" },
 	      { MINT, "{'name':'<128+a>'}", 400, "128" });
+	EDGES(BROKER_ASK_PLAN, { PLAN, "{'steps':[{'template':'<255+a>'}]}", 400, "255" });
 }
 
 static void secrets(void **state)
@@ -284,41 +299,36 @@ static void cell_that_can_be_shown(void **state)
 	}
 }
 
-/* Returns the length of a short one. Of a long one, only the head is read. */
-static size_t expect_list(struct client *c, size_t count, int status)
+/* Returns its length. */
+static size_t expect_list(struct client *c, int status)
 {
-	if (status != 200 || count <= 2) {
-		expect_reply(c, status, status == 200 ? "[" : "33554432");
-		return c->body.len;
-	}
-	while (c->body.len == 0)
-		client_receive(c);
-	assert_int_equal(c->parser.status_code, 200);
-	return 0;
+	expect_reply(c, status, status == 200 ? "[" : "over 65536 bytes");
+	return c->body.len;
 }
 
-/* Each of these commands takes a little over half a MiB as JSON. */
-static void list_of_commands(void **state)
+static void start_with_short_replies(void)
 {
-	static uint8_t word[512 * KIB];
-	const struct process_msg info = { PROCESS_INFO, .info.argv = span_of(word, sizeof(word)) };
-
-	(void)state;
-	memset(word, 'a', sizeof(word) - 1);
+	assert_int_equal(limits.reply_bytes, 32 * MIB);
+	limits.reply_bytes = SHORT_REPLY_BYTES;
 	rig_start();
-	for (int past = 0; past < 2; past++) {
-		cleanup_client struct client c = { 0 };
-		cleanup_sandbox struct sandbox s = { 0 };
-		cleanup_buf struct buf frames = TEST_BUF;
+}
 
-		request(&c, "GET " BOX "/processes HTTP/1.1", "", false);
-		broker_allow(&s);
-		for (int i = 0; i < 63 + past; i++)
-			assert_int_equal(process_msg_put(&frames, &info), 0);
-		say(&frames, AGENT_DONE, NULL);
-		sandbox_say(&s, &frames);
-		expect_list(&c, 63 + past, past ? 413 : 200);
-	}
+static size_t list_commands(size_t count, int status)
+{
+	static uint8_t word[16 * KIB];
+	const struct process_msg info = { PROCESS_INFO, .info.argv = span_of(word, sizeof(word)) };
+	cleanup_client struct client c = { 0 };
+	cleanup_sandbox struct sandbox s = { 0 };
+	cleanup_buf struct buf frames = TEST_BUF;
+
+	memset(word, 'a', sizeof(word) - 1);
+	request(&c, "GET " BOX "/processes HTTP/1.1", "", false);
+	broker_allow(&s);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(process_msg_put(&frames, &info), 0);
+	say(&frames, AGENT_DONE, NULL);
+	sandbox_say(&s, &frames);
+	return expect_list(&c, status);
 }
 
 static void record_fields(struct wire *w, void *record)
@@ -342,7 +352,7 @@ static size_t list_sandboxes(size_t count, int status)
 		broker_send(&(struct broker_msg){ BROKER_PAGE, broker_expect(BROKER_ASK_LIST)->id,
 						  .page = { buf_span(&page), left > 0 } });
 	}
-	return expect_list(&c, count, status);
+	return expect_list(&c, status);
 }
 
 static size_t list_files(size_t count, int status)
@@ -362,18 +372,24 @@ static size_t list_files(size_t count, int status)
 		assert_int_equal(agent_put_family(&frames, AGENT_FILES, files_msg_fields, &m), 0);
 	say(&frames, AGENT_DONE, NULL);
 	sandbox_say(&s, &frames);
-	return expect_list(&c, count, status);
+	return expect_list(&c, status);
 }
 
 static void try_list(size_t (*list)(size_t count, int status))
 {
-	rig_start();
+	start_with_short_replies();
 
 	size_t first = list(1, 200), each = list(2, 200) - first;
-	size_t most = 1 + (32 * MIB - first) / each;
+	size_t most = 1 + (SHORT_REPLY_BYTES - first) / each;
 
 	list(most, 200);
 	list(most + 1, 413);
+}
+
+static void list_of_commands(void **state)
+{
+	(void)state;
+	try_list(list_commands);
 }
 
 static void list_of_sandboxes(void **state)
@@ -416,6 +432,80 @@ static void waits_for_an_agent_and_for_storage(void **state)
 	expect_reply(&saver, 503, "not_ready");
 }
 
+static void bodies(void **state)
+{
+	(void)state;
+	rig_start();
+	EDGES(BROKER_ASK_CREATE, { "POST /v1/sandboxes HTTP/1.1", "{}<2097152=>", 413, "2097152" });
+	EDGES(BROKER_ASK_KEY, { MINT, "{}<524288=>", 413, "524288" });
+	EDGES(BROKER_ASK_PLAN, { PLAN, "{'steps':[{'read':'/a'}]}<262144=>", 413, "262144" });
+	EDGES(BROKER_ASK_POLICY,
+	      { "POST /v1/policy/explain HTTP/1.1", "{'read':'/a'}<262144=>", 413, "262144" });
+	EDGES(BROKER_ASK_SECRET, { STORE, "{'value':'v'}<196608=>", 413, "196608" });
+	EDGES(BROKER_ASK_USE,
+	      { "POST " BOX "/files/mkdir HTTP/1.1", "{'path':'a'}<65536=>", 413, "65536" },
+	      { "POST " BOX "/timeout HTTP/1.1", "{'timeout_ms':1}<16384=>", 413, "16384" });
+	EDGES(BROKER_ASK_STORAGE,
+	      { "POST " BOX "/checkpoints HTTP/1.1", "{}<16384=>", 413, "16384" },
+	      { "POST /v1/volumes HTTP/1.1", "{'name':'a'}<16384=>", 413, "16384" });
+	EDGES(BROKER_ASK_TEMPLATE,
+	      { "PATCH /v1/templates/a HTTP/1.1", "{'cpus':1}<16384=>", 413, "16384" });
+	EDGES(BROKER_ASK_APPROVAL,
+	      { "POST /v1/approvals/n1a/deny HTTP/1.1", "{}<16384=>", 413, "16384" });
+}
+
+static void fields_that_only_e2b_has(void **state)
+{
+	(void)state;
+	rig_start();
+	EDGES(BROKER_ASK_CREATE,
+	      { E2B_CREATE, "{'network':{'dnsServers':['192.0.2.1'<9+,'192.0.2.1'>]}}", 400,
+		"10 items" },
+	      { E2B_CREATE, "{'network':{'rules':{'a':[]<1023+,'h@':[]>}}}", 400, "1024 hosts" },
+	      { E2B_CREATE, "{'network':{'maskRequestHost':'<255+a>'}}", 400, "255" });
+	EDGES(BROKER_ASK_USE,
+	      { "GET /v2/sandboxes/dev1/logs?limit=<1000^> HTTP/1.1", "", 400, "1000" },
+	      { "GET /v2/sandboxes/dev1/logs?search=<256+a> HTTP/1.1", "", 400, "256" });
+}
+
+static void forks_at_once(void **state)
+{
+	const char *head = "POST " BOX "/fork HTTP/1.1";
+	cleanup_client struct client first = { 0 }, extra = { 0 }, next = { 0 };
+
+	(void)state;
+	rig_start();
+	request(&first, head, "{}", false);
+
+	uint64_t first_id = broker_expect_storage(STORAGE_CHECKPOINT)->id;
+
+	/* A fork keeps its place after its client has left. */
+	for (int i = 1; i < 256; i++) {
+		cleanup_client struct client c = { 0 };
+
+		request(&c, head, "{}", false);
+		broker_expect_storage(STORAGE_CHECKPOINT);
+	}
+	request(&extra, head, "{}", false);
+	expect_reply(&extra, 503, "256 forks");
+	broker_refuse(first_id, REFUSED_FORBIDDEN);
+	expect_reply(&first, 403, "no");
+	request(&next, head, "{}", false);
+	broker_expect_storage(STORAGE_CHECKPOINT);
+}
+
+static void kernel_is_set_to_drop_a_silent_machine(void **state)
+{
+	(void)state;
+	rig_start();
+
+	int probing_s = rig_socket_option(IPPROTO_TCP, TCP_KEEPCNT) *
+			rig_socket_option(IPPROTO_TCP, TCP_KEEPINTVL);
+
+	assert_true(rig_socket_option(SOL_SOCKET, SO_KEEPALIVE));
+	assert_int_equal(rig_socket_option(IPPROTO_TCP, TCP_KEEPIDLE) + probing_s, 60);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -435,6 +525,10 @@ int main(void)
 		rig_test(list_of_sandboxes),
 		rig_test(list_of_files),
 		rig_test(waits_for_an_agent_and_for_storage),
+		rig_test(bodies),
+		rig_test(fields_that_only_e2b_has),
+		rig_test(forks_at_once),
+		rig_test(kernel_is_set_to_drop_a_silent_machine),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -110,24 +110,33 @@ static void no_event_ends_within_a_character(void **state)
 }
 
 /* Each byte that is not UTF-8 takes three in the gateway's memory. */
+
+/* A string weighs 128 bytes, and each of its bytes one more, or three if it is not ASCII. */
 static void list_is_weighed_as_it_is_held(void **state)
 {
-	static uint8_t word[AGENT_STRINGS_MAX];
 	cleanup_client struct client c = { 0 };
-	cleanup_sandbox struct sandbox s = { 0 };
+	size_t room = 128 * KIB - sizeof(struct process_info) - 3;
 
 	(void)state;
+	limits.reply_bytes = 64 * KIB;
 	rig_start();
 	client_open(&c, NULL);
-	client_send(&c, "GET /v1/sandboxes/dev1/processes HTTP/1.1\r\n\r\n");
-	broker_allow(&s);
-	memset(word, 0xff, sizeof(word) - 1);
-	for (int i = 0; i < 43; i++) {
-		tell((struct process_msg){ PROCESS_INFO,
-					   .info.argv = span_of(word, sizeof(word)) });
+	for (int past = 0; past < 2; past++) {
+		cleanup_sandbox struct sandbox s = { 0 };
+		cleanup_buf struct buf argv = TEST_BUF;
+
+		put_text(&argv, "\xff");
+		put_repeated(&argv, "a", room % 128 + past);
+		for (size_t i = 0; i < room / 128; i++)
+			buf_put_string(&argv, "");
+		client_send(&c, "GET /v1/sandboxes/dev1/processes HTTP/1.1\r\n\r\n");
+		broker_allow(&s);
+		tell((struct process_msg){ PROCESS_INFO, .info.argv = buf_span(&argv) });
+		say(&frames, AGENT_DONE, NULL);
 		sandbox_say(&s, &frames);
+		client_expect(&c, past ? 413 : 200,
+			      past ? "{'message':'the list would take over 131072 bytes'}" : "{}");
 	}
-	client_expect(&c, 413, "{'message':'the list would take over 67108864 bytes'}");
 }
 
 static void silent_agent_does_not_hold_a_request_past_its_timeout(void **state)

@@ -24,7 +24,7 @@ static struct {
 	struct pki_pair ca, node, user;
 	struct sockaddr_in address;
 	pid_t pid;
-	int core, broker;
+	int core, broker, listener;
 	struct limits defaults;
 	json_t *value;
 } rig;
@@ -162,6 +162,7 @@ void rig_start_untrusting(void)
 	if (rig.pid == 0)
 		be_the_gateway(ends[1], listener);
 	rig.core = ends[0];
+	rig.listener = take_fd(&listener);
 	rig.broker = -1;
 	await(rig.core, POLLIN);
 	assert_int_equal(channel_receive(rig.core, core_msg_fields, &m, NULL), 0);
@@ -183,6 +184,7 @@ int rig_stop(void **state)
 	close_fd(&rig.core);
 	waitpid(rig.pid, &status, 0);
 	close_fd(&rig.broker);
+	close_fd(&rig.listener);
 	limits = rig.defaults;
 	return status;
 }
@@ -210,6 +212,15 @@ void rig_freeze(bool frozen)
 	assert_int_equal(kill(rig.pid, frozen ? SIGSTOP : SIGCONT), 0);
 	if (frozen)
 		assert_int_equal(waitpid(rig.pid, NULL, WUNTRACED), rig.pid);
+}
+
+int rig_socket_option(int level, int name)
+{
+	int value = 0;
+
+	assert_int_equal(
+		getsockopt(rig.listener, level, name, &value, &(socklen_t){ sizeof(value) }), 0);
+	return value;
 }
 
 size_t rig_descriptors(void)

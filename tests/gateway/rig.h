@@ -24,6 +24,8 @@ int rig_stop(void **state);
 /* Gives the gateway a new channel to the broker. The old one is closed unless "keep_old". */
 void rig_relink(bool keep_old);
 size_t rig_descriptors(void);
+/* Of the listening socket, from which connections inherit it. */
+int rig_socket_option(int level, int name);
 /* Stops the gateway, or lets it go on. It then finds all that has come meanwhile, in that order. */
 void rig_freeze(bool frozen);
 struct pki_pair rig_issue(const char *subject, time_t not_after);

@@ -68,12 +68,36 @@ static void what_cannot_be_an_update_is_refused_at_once(void **state)
 	client_expect(&c, 400, "{'code':'invalid_request'}");
 }
 
+static void client_or_node_that_stalls_is_given_up(void **state)
+{
+	(void)state;
+	limits.reader_ms = 100;
+	limits.admin_ms = 150;
+	rig_start();
+	for (int whole = 0; whole < 2; whole++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_sandbox struct sandbox s = { 0 };
+
+		begin(&c, "", 4);
+		client_send(&c, whole ? "file" : "fi");
+		broker_admit(&s);
+
+		const json_t *problem = client_expect(&c, whole ? 503 : 408, "{}");
+
+		assert_contains(json_string_value(json_object_get(problem, "message")),
+				whole ? "no progress with the update for 150 ms" :
+					"paused for over 100 ms");
+		sandbox_expect_release(&s);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(file_follows_the_version_that_is_asked_for),
 		rig_test(refusal_need_not_wait_for_the_rest_and_a_client_that_leaves_frees_all),
 		rig_test(what_cannot_be_an_update_is_refused_at_once),
+		rig_test(client_or_node_that_stalls_is_given_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -190,6 +190,22 @@ static void metadata_are_lowered_and_bounded(void **state)
 	}
 }
 
+static void bytes_around_the_parts_are_bounded_together(void **state)
+{
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		cleanup_buf struct buf body = TEST_BUF, trace = TEST_BUF;
+
+		/* The line end before the first boundary counts, and so do the dashes after the last. */
+		put_repeated(&body, "x", 32 * KIB - 2);
+		put_text(&body, "\r\n--B\r\n\r\ndata\r\n--B--");
+		put_repeated(&body, "x", 32 * KIB - 2 + past);
+		assert_int_equal(trace_form(FORM_TYPE, buf_span(&body), KIB, &trace, &problem),
+				 past ? -EINVAL : 0);
+	}
+	assert_contains(problem.message, "over 65536 bytes of the body are in no part");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -199,6 +215,7 @@ int main(void)
 		cmocka_unit_test(gzip_members_are_joined_and_must_be_whole),
 		cmocka_unit_test(only_one_range_of_bytes_counts),
 		cmocka_unit_test(metadata_are_lowered_and_bounded),
+		cmocka_unit_test(bytes_around_the_parts_are_bounded_together),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
