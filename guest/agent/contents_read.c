@@ -4,6 +4,7 @@
 #include "guest/agent/contents.h"
 #include "guest/agent/contents_path.h"
 #include "guest/agent/file_entry.h"
+#include "guest/agent/names.h"
 
 #define BLOCK_BYTES (2 * AGENT_DATA_MAX)
 #define NS_PER_S 1000000000LL
@@ -141,11 +142,6 @@ static bool is_elsewhere(int code)
 	return code == -ENOENT || code == -ENOTDIR || code == -ELOOP || code == -EXDEV;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int walk_directory(struct walk *w, int fd, uint32_t level, struct error *err);
 
 static int walk_entry(struct walk *w, int dir, const char *name, uint32_t level, struct error *err)
@@ -162,50 +158,30 @@ static int walk_entry(struct walk *w, int dir, const char *name, uint32_t level,
 	return walk_directory(w, r, level + 1, err);
 }
 
-static int read_names(struct walk *w, DIR *dir, struct buf *names, struct error *err)
-{
-	const struct dirent *item;
-
-	while (errno = 0, (item = dir_next(dir))) {
-		if (++w->count > TREE_ENTRIES_MAX)
-			return fail(err, -E2BIG, "the tree has over %d entries", TREE_ENTRIES_MAX);
-		if (buf_put_string(names, item->d_name) < 0)
-			return path_fail(err, -ENOMEM, "list", w->path);
-	}
-	return errno ? path_fail(err, -errno, "list", w->path) : 0;
-}
-
 /* Takes fd. It goes by descriptors, so a directory that is swapped for a link leads nowhere. */
 static int walk_directory(struct walk *w, int fd, uint32_t level, struct error *err)
 {
-	cleanup_buf struct buf names = BUF_INIT((size_t)TREE_ENTRIES_MAX * (NAME_MAX + 1));
+	cleanup_names struct names names = { 0 };
 	cleanup_dir DIR *dir = fdopendir(fd);
-	size_t before = w->count, len = strlen(w->path);
+	int r = dir ? names_read(&names, dir, TREE_ENTRIES_MAX - w->count) : -errno;
+	size_t len = strlen(w->path);
 
 	if (!dir)
 		close_fd(&fd);
+	if (r == -E2BIG)
+		return fail(err, r, "the tree has over %d entries", TREE_ENTRIES_MAX);
+	if (r < 0)
+		return path_fail(err, r, "list", w->path);
+	w->count += names.count;
+	for (size_t i = 0; r == 0 && i < names.count; i++) {
+		const char *name = names.sorted[i];
 
-	int r = dir ? read_names(w, dir, &names, err) : path_fail(err, -errno, "list", w->path);
-	size_t count = w->count - before;
-
-	if (r < 0 || count == 0)
-		return r;
-
-	cleanup_free const char **sorted = calloc(count, sizeof(*sorted));
-	struct cursor rest = cursor_of(buf_span(&names));
-
-	if (!sorted)
-		return path_fail(err, -ENOMEM, "list", w->path);
-	for (size_t i = 0; i < count; i++)
-		cursor_string(&rest, &sorted[i]);
-	qsort(sorted, count, sizeof(*sorted), compare_names);
-	for (size_t i = 0; r == 0 && i < count; i++) {
-		if (level > TREE_NAMES_MAX || len + 1 + strlen(sorted[i]) >= sizeof(w->path))
+		if (level > TREE_NAMES_MAX || len + 1 + strlen(name) >= sizeof(w->path))
 			return fail(err, -ENAMETOOLONG,
 				    "a path has over %d names or %d bytes, under " PATH_FORMAT,
 				    TREE_NAMES_MAX, PATH_MAX - 1, w->path);
-		snprintf(w->path + len, sizeof(w->path) - len, "/%s", sorted[i]);
-		r = walk_entry(w, fd, sorted[i], level, err);
+		snprintf(w->path + len, sizeof(w->path) - len, "/%s", name);
+		r = walk_entry(w, fd, name, level, err);
 	}
 	return r;
 }

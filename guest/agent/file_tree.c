@@ -2,6 +2,7 @@
 #include "guest/agent/file_entry.h"
 #include "guest/agent/file_path.h"
 #include "guest/agent/files.h"
+#include "guest/agent/names.h"
 
 /* A long removal tells the host after each so many that it is still at work. */
 #define PROGRESS_ENTRIES 4096
@@ -21,30 +22,19 @@ static int refuse_depth(const char *path, struct error *err)
 		    TREE_DEPTH_MAX, path);
 }
 
-static int read_names(struct listing *l, uint32_t level, struct buf *names, struct error *err)
+static int read_names(struct listing *l, uint32_t level, struct names *names, struct error *err)
 {
 	cleanup_dir DIR *dir = dir_open(AT_FDCWD, l->path, level == 1);
-	const struct dirent *item;
+	int r = dir ? names_read(names, dir, LIST_ENTRIES_MAX - l->count) : -errno;
 
 	/* One that has gone since its parent was read has nothing in it. */
-	if (!dir && level > 1 && (errno == ENOENT || errno == ENOTDIR))
+	if (level > 1 && (r == -ENOENT || r == -ENOTDIR))
 		return 0;
-	if (!dir)
-		return path_fail(err, -errno, "list", l->path);
-	while ((item = dir_next(dir))) {
-		if (++l->count > LIST_ENTRIES_MAX)
-			return fail(err, -E2BIG,
-				    "the listing has over %d entries; ask for less depth",
-				    LIST_ENTRIES_MAX);
-		if (buf_put_string(names, item->d_name) < 0)
-			return path_fail(err, -ENOMEM, "list", l->path);
-	}
-	return 0;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
+	if (r == -E2BIG)
+		return fail(err, r, "the listing has over %d entries; ask for less depth",
+			    LIST_ENTRIES_MAX);
+	l->count += names->count;
+	return r < 0 ? path_fail(err, r, "list", l->path) : 0;
 }
 
 static int list_directory(struct listing *l, uint32_t level, struct error *err);
@@ -64,25 +54,12 @@ static int list_entry(struct listing *l, uint32_t level, struct error *err)
 
 static int list_directory(struct listing *l, uint32_t level, struct error *err)
 {
-	cleanup_buf struct buf names = BUF_INIT((size_t)LIST_ENTRIES_MAX * (NAME_MAX + 1));
-	size_t before = l->count;
+	cleanup_names struct names names = { 0 };
 	int r = level > TREE_DEPTH_MAX ? refuse_depth(l->path, err) :
 					 read_names(l, level, &names, err);
-	size_t count = l->count - before;
 
-	if (r < 0 || count == 0)
-		return r;
-
-	cleanup_free const char **sorted = calloc(count, sizeof(*sorted));
-	struct cursor rest = cursor_of(buf_span(&names));
-
-	if (!sorted)
-		return path_fail(err, -ENOMEM, "list", l->path);
-	for (size_t i = 0; i < count; i++)
-		cursor_string(&rest, &sorted[i]);
-	qsort(sorted, count, sizeof(*sorted), compare_names);
-	for (size_t i = 0; r == 0 && i < count; i++) {
-		if ((r = path_append(l->path, sorted[i])) < 0)
+	for (size_t i = 0; r == 0 && i < names.count; i++) {
+		if ((r = path_append(l->path, names.sorted[i])) < 0)
 			return path_fail(err, r, "list", l->path);
 		r = list_entry(l, level, err);
 		path_ascend(l->path);
