@@ -1,12 +1,11 @@
 #include "guest/agent/cgroup.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "guest/agent/file_path.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/sandbox.h"
@@ -93,9 +92,8 @@ static void for_each_top(void (*visit)(int dir, uint64_t argument), uint64_t arg
 	if (!listing)
 		return;
 	rewinddir(listing);
-	for (struct dirent *e; (e = readdir(listing));) {
-		if (e->d_type != DT_DIR || strcmp(e->d_name, ".") == 0 ||
-		    strcmp(e->d_name, "..") == 0)
+	for (const struct dirent *e; (e = dir_next(listing));) {
+		if (e->d_type != DT_DIR)
 			continue;
 
 		cleanup_close int dir = openat(top, e->d_name, O_PATH | O_CLOEXEC);

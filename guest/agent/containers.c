@@ -1,12 +1,11 @@
 #include "guest/agent/containers.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "guest/agent/cgroup.h"
+#include "guest/agent/file_path.h"
 #include "guest/agent/root.h"
 #include "lib/file.h"
 
@@ -27,15 +26,9 @@ static const char *const open_devices[] = { "/dev/fuse", "/dev/net/tun" };
 
 static bool is_empty_directory(const char *path)
 {
-	DIR *dir = opendir(path);
-	int entries = 0;
+	cleanup_dir DIR *dir = dir_open(AT_FDCWD, path, true);
 
-	if (!dir)
-		return false;
-	while (entries <= 2 && readdir(dir))
-		entries++;
-	closedir(dir);
-	return entries <= 2;
+	return dir && !dir_next(dir);
 }
 
 /*

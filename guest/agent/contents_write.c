@@ -1,20 +1,9 @@
 /* Changing one path of a volume. A file has no name until all of it has come and is on the disk. */
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "guest/agent/contents.h"
 #include "guest/agent/contents_path.h"
 #include "guest/agent/files.h"
-
-#define LINKS_MAX 40
-#define SELF_SIZE 32
-
-/* A descriptor of O_PATH or O_TMPFILE has no other name for chmod() and link(). */
-static const char *self_path(int fd, char path[SELF_SIZE])
-{
-	snprintf(path, SELF_SIZE, "/proc/self/fd/%d", fd);
-	return path;
-}
 
 /* What the request leaves out is taken from usual. */
 static int set_attributes(int fd, const struct volume_ask *ask, const struct stat *usual)
@@ -22,9 +11,11 @@ static int set_attributes(int fd, const struct volume_ask *ask, const struct sta
 	uid_t uid = ask->uid == OWNER_UNSPECIFIED ? usual->st_uid : ask->uid;
 	gid_t gid = ask->gid == OWNER_UNSPECIFIED ? usual->st_gid : ask->gid;
 	mode_t mode = ask->mode == MODE_UNSPECIFIED ? usual->st_mode & 07777 : ask->mode;
-	char self[SELF_SIZE];
+	char self[32];
 
-	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 || chmod(self_path(fd, self), mode) < 0)
+	/* A descriptor of O_PATH has no other name for chmod(). */
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
+	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 || chmod(self, mode) < 0)
 		return -errno;
 	return 0;
 }
@@ -91,27 +82,6 @@ static int find_place(int root, const struct volume_ask *ask, char path[PATH_MAX
 	return -ELOOP;
 }
 
-/* A link cannot replace a file, but a rename can. */
-static int give_name(int fd, int parent, const char *name, bool exclusive)
-{
-	char self[SELF_SIZE], passing[64];
-	uint64_t random = 0;
-
-	if (linkat(AT_FDCWD, self_path(fd, self), parent, name, AT_SYMLINK_FOLLOW) == 0)
-		return 0;
-	if (errno != EEXIST || exclusive || getrandom(&random, sizeof(random), 0) < 0)
-		return -errno;
-	snprintf(passing, sizeof(passing), UPLOAD_NAME_PREFIX "%llx", (unsigned long long)random);
-	if (linkat(AT_FDCWD, self, parent, passing, AT_SYMLINK_FOLLOW) < 0)
-		return -errno;
-
-	int r = renameat(parent, passing, parent, name) < 0 ? -errno : 0;
-
-	if (r < 0)
-		unlinkat(parent, passing, 0);
-	return r;
-}
-
 int contents_write(struct errand *e, int root, const struct volume_ask *ask, struct error *err)
 {
 	struct stat usual = fresh(e, 0644);
@@ -137,7 +107,8 @@ int contents_write(struct errand *e, int root, const struct volume_ask *ask, str
 
 	cleanup_close int parent = open_parent(e, root, ask, path);
 
-	if ((r = parent < 0 ? parent : give_name(fd, parent, last_name(path), ask->exclusive)) < 0)
+	r = parent < 0 ? parent : path_give_name(fd, parent, last_name(path), ask->exclusive);
+	if (r < 0)
 		return inside_fail(err, r, "write", ask->path);
 	return contents_tell_found(e, fd, "", ask->path, err);
 }

@@ -1,6 +1,7 @@
 #include "guest/agent/file_path.h"
 
 #include <stdio.h>
+#include <sys/random.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
@@ -89,6 +90,31 @@ int path_make_parents(const struct context *c, const char *path, struct error *e
 	snprintf(parent, sizeof(parent), "%s", path);
 	path_ascend(parent);
 	return context_make_dirs(c, parent, err);
+}
+
+/* A link cannot replace a file, but a rename can. */
+int path_give_name(int fd, int dir, const char *path, bool exclusive)
+{
+	const char *slash = strrchr(path, '/');
+	char self[32], passing[PATH_MAX];
+	unsigned long long random = 0;
+
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
+	if (linkat(AT_FDCWD, self, dir, path, AT_SYMLINK_FOLLOW) == 0)
+		return 0;
+	if (errno != EEXIST || exclusive || getrandom(&random, sizeof(random), 0) < 0)
+		return -errno;
+	if (snprintf(passing, sizeof(passing), "%.*s" UPLOAD_NAME_PREFIX "%llx",
+		     slash ? (int)(slash + 1 - path) : 0, path, random) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	if (linkat(AT_FDCWD, self, dir, passing, AT_SYMLINK_FOLLOW) < 0)
+		return -errno;
+
+	int r = renameat(dir, passing, dir, path) < 0 ? -errno : 0;
+
+	if (r < 0)
+		unlinkat(dir, passing, 0);
+	return r;
 }
 
 int path_fail(struct error *err, int code, const char *verb, const char *path)

@@ -10,6 +10,9 @@
 /* A path in a message, which must leave room for the reason. */
 #define PATH_FORMAT "%.300s"
 
+/* As many symbolic links as the kernel follows in one path. */
+#define LINKS_MAX 40
+
 /* For an instant, a file that replaces another has a name that starts with this. */
 #define UPLOAD_NAME_PREFIX ".kiln-upload-"
 
@@ -31,6 +34,12 @@ int path_append(char path[PATH_MAX], const char *name);
 void path_ascend(char *path);
 /* Those that are new belong to c's account. */
 int path_make_parents(const struct context *c, const char *path, struct error *err);
+
+/*
+ * Gives a file of O_TMPFILE that path under dir. Unless exclusive, it takes the place of one that is
+ * there, in one step. Returns 0 or a negative errno.
+ */
+int path_give_name(int fd, int dir, const char *path, bool exclusive);
 
 /* errno, negated, after a look-up. What would be below a file is simply missing. */
 static inline int path_lookup_error(void)

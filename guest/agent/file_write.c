@@ -4,7 +4,6 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
@@ -16,7 +15,6 @@
 #include "guest/agent/files.h"
 #include "lib/file.h"
 
-#define LINKS_MAX 40
 #define ATTRIBUTES_MAX (16 * KIB)
 #define OPEN_FLAGS (O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
@@ -153,32 +151,6 @@ static int copy_over(int from, const char *path, const struct files_ask *ask)
 	return clear_metadata(path) ?: set_metadata(fd, ask->metadata);
 }
 
-/* A link cannot replace a file, but a rename can. */
-static int give_name(int fd, const char *path)
-{
-	char self[32], name[64], temporary[PATH_MAX];
-	uint64_t random = 0;
-
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
-	if (linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
-		return 0;
-	if (errno != EEXIST || getrandom(&random, sizeof(random), 0) < 0)
-		return -errno;
-	snprintf(name, sizeof(name), UPLOAD_NAME_PREFIX "%llx", (unsigned long long)random);
-	memcpy(temporary, path, strlen(path) + 1);
-	path_ascend(temporary);
-
-	int r = path_append(temporary, name);
-
-	if (r == 0 && linkat(AT_FDCWD, self, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
-		return -errno;
-	if (r == 0 && rename(temporary, path) < 0) {
-		r = -errno;
-		unlink(temporary);
-	}
-	return r;
-}
-
 /* Whoever watches the directory expects a write, and then a close, under the file's own name. */
 static void announce(const char *path)
 {
@@ -202,7 +174,7 @@ static int install(int fd, const char *path, const struct files_ask *ask, const 
 		return r;
 	if (fchmod(fd, ask->mode == MODE_UNSPECIFIED ? old.st_mode & 07777 : ask->mode) < 0)
 		return -errno;
-	r = give_name(fd, path);
+	r = path_give_name(fd, AT_FDCWD, path, false);
 	if (r == -EBUSY) /* it is a mount point */
 		return copy_over(fd, path, ask);
 	if (r == 0)

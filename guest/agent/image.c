@@ -1,7 +1,5 @@
 #include "guest/agent/image.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -9,6 +7,7 @@
 
 #include <linux/blkpg.h>
 
+#include "guest/agent/file_path.h"
 #include "lib/clock.h"
 #include "lib/mounts.h"
 
@@ -82,27 +81,22 @@ int image_mount(struct image *image, struct error *err)
 /* NOLINTNEXTLINE(misc-no-recursion): COPY_DEPTH_MAX bounds it. */
 static void copy_below(int from, const char *name, int to, int depth, int *left)
 {
-	int fd = openat(from, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	cleanup_dir DIR *dir = dir_open(from, name, false);
+	const struct dirent *entry;
 	struct stat st;
 
-	if (!dir) {
-		close_fd(&fd);
+	if (!dir)
 		return;
-	}
-	if (depth > 0 && fstat(fd, &st) == 0 && mkdirat(to, name, 0700) == 0 &&
+	if (depth > 0 && fstat(dirfd(dir), &st) == 0 && mkdirat(to, name, 0700) == 0 &&
 	    fchownat(to, name, st.st_uid, st.st_gid, 0) == 0)
 		fchmodat(to, name, st.st_mode & 07777, 0);
 
 	cleanup_close int made = openat(to, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	for (struct dirent *entry; depth < COPY_DEPTH_MAX && *left > 0 && (entry = readdir(dir));) {
-		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-			continue;
+	while (depth < COPY_DEPTH_MAX && *left > 0 && (entry = dir_next(dir))) {
 		--*left;
-		copy_below(fd, entry->d_name, made, depth + 1, left);
+		copy_below(dirfd(dir), entry->d_name, made, depth + 1, left);
 	}
-	closedir(dir);
 }
 
 void image_copy_directories(int from, int to)

@@ -1,14 +1,12 @@
 #include "guest/agent/match.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/util.h"
+#include "guest/agent/file_path.h"
 
 struct search {
 	int dir;
@@ -83,9 +81,7 @@ static int list(struct search *s, const struct level *level)
 		return fail(s->err, -ELOOP, "directories nest more than %d deep", MATCH_DEPTH_MAX);
 
 	size_t len = strlen(s->path);
-	cleanup_close int fd = openat(s->dir, len ? s->path : ".",
-				      O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+	cleanup_dir DIR *stream = dir_open(s->dir, len ? s->path : ".", true);
 	const struct dirent *entry;
 	int r = 0;
 
@@ -93,11 +89,8 @@ static int list(struct search *s, const struct level *level)
 		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ?
 			       0 :
 			       fail(s->err, -errno, "%m");
-	take_fd(&fd);
 	s->depth++;
-	while (r == 0 && (entry = readdir(stream))) {
-		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-			continue;
+	while (r == 0 && (entry = dir_next(stream))) {
 		if (++s->entries > MATCH_ENTRIES_MAX)
 			r = fail(s->err, -E2BIG, "the search passed %d entries", MATCH_ENTRIES_MAX);
 		else if ((r = append(s, entry->d_name)) == 0)
@@ -105,7 +98,6 @@ static int list(struct search *s, const struct level *level)
 		s->path[len] = '\0';
 	}
 	s->depth--;
-	closedir(stream);
 	return r;
 }
 

@@ -8,7 +8,6 @@
 #include "guest/agent/file_path.h"
 
 #define UPPER "upper"
-#define LINKS_MAX 40
 
 static int disk_dir = -1;
 

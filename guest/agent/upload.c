@@ -5,17 +5,8 @@
 #include <sys/stat.h>
 
 #include "guest/agent/fence.h"
+#include "guest/agent/file_path.h"
 #include "lib/file.h"
-
-static int make_parent(const struct context *c, char *full, struct error *err)
-{
-	char *slash = strrchr(full, '/');
-
-	*slash = '\0';
-	int r = context_make_dirs(c, full, err);
-	*slash = '/';
-	return r;
-}
 
 struct opening {
 	struct upload *upload;
@@ -31,11 +22,11 @@ static int open_file(void *opening, struct error *err)
 	struct opening *o = opening;
 	const struct context *c = o->context;
 	struct upload *u = o->upload;
-	char *full = o->full;
+	const char *full = o->full;
 	/* A link through /proc/self would show the command another file than the one approved. */
 	bool is_approved = c->charter && c->charter->terms.approved;
 	struct stat st;
-	int r = make_parent(c, full, err);
+	int r = path_make_parents(c, full, err);
 
 	if (r < 0)
 		return fail(err, r, "files: %s: %s", u->name, err->text);
