@@ -37,9 +37,14 @@ struct session *session_new(int fd, struct context *defaults)
 	return s;
 }
 
+static struct context *context_of(struct session *s)
+{
+	return s->has_own ? &s->own : s->defaults;
+}
+
 static void end_request(struct session *s)
 {
-	upload_abandon(&s->upload);
+	upload_abandon(&s->upload, context_of(s));
 	/* The host may yet say how much of the output it has passed on. */
 	if (s->expected != FRAMES_CONTROL)
 		attachment_done(&s->attachment);
@@ -62,11 +67,6 @@ void session_free(struct session *s)
 	buf_done(&s->out);
 	close_fd(&s->fd);
 	free(s);
-}
-
-static struct context *context_of(struct session *s)
-{
-	return s->has_own ? &s->own : s->defaults;
 }
 
 static int queued(int r, struct error *err)

@@ -67,9 +67,19 @@ int upload_write(struct upload *u, struct span bytes, struct error *err)
 	return r < 0 ? fail(err, r, "files: %s: %s", u->name, strerror(-r)) : 0;
 }
 
-void upload_abandon(struct upload *u)
+static int remove_made(void *path, struct error *err)
 {
-	if (u->fd >= 0)
-		(void)!(u->made[0] ? unlink(u->made) : ftruncate(u->fd, 0));
+	(void)err;
+	return unlink(path);
+}
+
+void upload_abandon(struct upload *u, const struct context *c)
+{
+	if (u->fd < 0)
+		return;
+	(void)!ftruncate(u->fd, 0);
 	close_fd(&u->fd);
+	/* A command may have put a link in the path by now, so this too stays within the fence. */
+	if (u->made[0])
+		fence_call(c, remove_made, u->made, &(struct error){ "" });
 }

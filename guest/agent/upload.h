@@ -13,5 +13,8 @@ struct upload {
 int upload_open(struct upload *u, const char *path, mode_t mode, const struct context *c,
 		struct error *err);
 int upload_write(struct upload *u, struct span bytes, struct error *err);
-/* For one that has not been closed as whole: a new file is removed, and an old one left empty. */
-void upload_abandon(struct upload *u);
+/*
+ * For one that has not been closed as whole: a new file is removed, and an old one left empty. c is the
+ * context that it was opened in.
+ */
+void upload_abandon(struct upload *u, const struct context *c);

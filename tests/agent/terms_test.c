@@ -105,6 +105,23 @@ static void puts_and_collects_are_fenced_too(void **state)
 	assert_int_equal(access("elsewhere", F_OK), -1);
 }
 
+static void put_that_is_cut_removes_nothing_outside_the_fence(void **state)
+{
+	struct terms terms = confined();
+
+	(void)state;
+	for (int swapped = 0; swapped < 2; swapped++) {
+		tell_terms(&terms);
+		rig_send(&(struct agent_msg){ AGENT_PUT, .file = { "out/d/secret", 0644 } });
+		rig_until(rig.session->upload.fd >= 0);
+		if (swapped)
+			assert_int_equal(rename("out/d", "out/moved") ?: symlink("..", "out/d"), 0);
+		rig_reconnect();
+		assert_int_equal(access("out/d/secret", F_OK), swapped ? 0 : -1);
+	}
+	assert_string_equal(text_of("secret"), "s\n");
+}
+
 static void approved_file_is_not_put_through_a_link(void **state)
 {
 	(void)state;
@@ -289,6 +306,7 @@ int main(void)
 		rig_test(commands_reach_only_what_every_layer_names),
 		rig_test(confined_command_has_a_filter_and_no_new_privileges),
 		rig_test(puts_and_collects_are_fenced_too),
+		rig_test(put_that_is_cut_removes_nothing_outside_the_fence),
 		rig_test(approved_file_is_not_put_through_a_link),
 		cmocka_unit_test(files_make_nothing_where_pinning_lets_nothing_be_written),
 		rig_test(planted_link_does_not_carry_a_rule_elsewhere),
