@@ -278,6 +278,17 @@ def test_error_loses_its_middle_past_its_limit(python):
     assert "1 characters omitted" in cut and cut.count("x") == 262144
 
 
+def test_values_of_a_result_may_reach_their_limit(python):
+    """It is lowered for this kernel. The list counts as a value itself."""
+    lower = (
+        "from kiln_interpreter import limits as l; was, l.RESULT_VALUES = l.RESULT_VALUES, 9; was"
+    )
+    assert python.run(lower).result["text"] == "500000"
+    assert python.run("[0] * 8").result["json"] == [0] * 8
+    done = python.run("[0] * 9")
+    assert "json" not in done.result and "over 9 values" in done.stderr
+
+
 @pytest.mark.slow
 def test_results_are_limited_each_and_together(python):
     """A result's line has some bytes besides its text, and is measured after each read."""

@@ -11,7 +11,7 @@
 
 #include "guest/agent/spawn.h"
 
-#define FAKE_COMMANDS_MAX 32
+#define FAKE_COMMANDS_MAX (2 * PROCESSES_MAX)
 
 /* Each one's pid is its index plus 1. */
 static struct fake_command {
@@ -52,10 +52,15 @@ pid_t vfork(void)
 	return ++fake_command_count;
 }
 
-static void fake_command_end(struct fake_command *c, int status)
+static void fake_command_close(struct fake_command *c)
 {
 	for (int i = 0; i < STREAMS; i++)
 		close_fd(&c->ends[i]);
+}
+
+static void fake_command_end(struct fake_command *c, int status)
+{
+	fake_command_close(c);
 	if (!c->ended)
 		c->status = status;
 	c->ended = true;

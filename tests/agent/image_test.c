@@ -51,12 +51,34 @@ static void directories_are_copied_without_files_or_links(void **state)
 	assert_int_equal(count_entries("to") + count_entries("to/a/b"), 1);
 }
 
+static void directories_are_copied_only_so_deep_and_so_many(void **state)
+{
+	char path[32];
+
+	(void)state;
+	write_file("deep/1/2/3/4/5/f", "");
+	assert_int_equal(mkdir("wide", 0755) | mkdir("to", 0755) | mkdir("also", 0755), 0);
+	for (int i = 0; i <= 1024; i++) {
+		snprintf(path, sizeof(path), "wide/%d", i);
+		assert_int_equal(mkdir(path, 0755), 0);
+	}
+
+	cleanup_close int deep = open("deep", O_PATH), to = open("to", O_PATH);
+	cleanup_close int wide = open("wide", O_PATH), also = open("also", O_PATH);
+
+	image_copy_directories(deep, to);
+	assert_int_equal(count_entries("to/1/2/3/4"), 0);
+	image_copy_directories(wide, also);
+	assert_int_equal(count_entries("also"), 1024);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_need_no_account),
 		rig_test(script_puts_back_the_path_that_a_profile_replaced),
 		temp_dir_test(directories_are_copied_without_files_or_links),
+		temp_dir_test(directories_are_copied_only_so_deep_and_so_many),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -25,7 +25,7 @@
 	assert_true(monotonic_ms() < end_ms)
 
 static int egress[CALLS_MAX + 1], dialled;
-static int verdicts[CALLS_MAX + 1];
+static int verdicts[CONNECTIONS_MAX + 1];
 /* What had been noted by the time of the latest verdict or reply. */
 static struct denials noted;
 
@@ -199,6 +199,25 @@ static void calls_past_the_limit_wait_their_turn(void **state)
 	assert_true(noted.len == 1 && noted.failures == 1);
 }
 
+static int dial_in_vain(void)
+{
+	return -ECONNRESET;
+}
+
+static void so_many_connections_are_open_or_wait(void **state)
+{
+	(void)state;
+	for (int i = 0; i <= 2048; i++) {
+		hold(i, 1000 + i);
+		assert_int_equal(verdicts[i], i < 2048 ? NO_VERDICT : VERDICT_REFUSE);
+	}
+	assert_true(noted.len == 1 && noted.failures == 0);
+	assert_contains(noted.entries[0]->reason, "2048 connections");
+	call_dial = dial_in_vain;
+	calls_advance();
+	call_dial = dial;
+}
+
 static void socket_gets_only_a_connection_that_was_passed(void **state)
 {
 	size_t count;
@@ -354,6 +373,33 @@ static void one_stream_too_many_closes_the_oldest_even_while_it_asks(void **stat
 		close(clients[i]);
 }
 
+static void so_many_look_ups_wait(void **state)
+{
+	const struct span query = BYTES(QUERY_FOR("\1z\4test", "\1"));
+	union socket_address a = { .v4 = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
+	cleanup_close int server = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+	cleanup_close int client = socket(AF_INET, SOCK_DGRAM, 0);
+	socklen_t len = sizeof(a);
+	uint8_t reply[NS_PACKETSZ];
+
+	(void)state;
+	assert_int_equal(bind(server, &a.any, len), 0);
+	assert_int_equal(getsockname(server, &a.any, &len) ?: connect(client, &a.any, len), 0);
+	for (int i = 0; i <= 1024; i++) {
+		assert_int_equal(note_refusals(), 0);
+		assert_int_equal(send(client, query.data, query.len, 0), query.len);
+		until(has(server, POLLIN));
+		dns_serve_datagrams(&(struct watch){ .fd = server });
+	}
+	assert_int_equal(note_refusals(), 1);
+	assert_contains(noted.entries[0]->reason, "1024 look-ups");
+	assert_true(recv(client, reply, sizeof(reply), 0) > NS_HFIXEDSZ);
+	assert_int_equal(reply[3] & 0xf, ns_r_servfail);
+	question(0);
+	tell(0, (struct relay_msg){ .type = RELAY_FOUND });
+	until(has(client, POLLIN));
+}
+
 #define net_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -361,6 +407,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		net_test(repeated_syn_is_one_question_and_its_refusal_is_noted_first),
 		net_test(calls_past_the_limit_wait_their_turn),
+		net_test(so_many_connections_are_open_or_wait),
 		net_test(socket_gets_only_a_connection_that_was_passed),
 		net_test(bytes_before_a_cut_reach_a_slow_client),
 		net_test(cut_reaches_a_client_that_never_reads),
@@ -368,6 +415,7 @@ int main(void)
 		net_test(a_and_aaaa_are_one_question_and_one_refusal),
 		net_test(some_names_never_leave_the_guest),
 		net_test(one_stream_too_many_closes_the_oldest_even_while_it_asks),
+		net_test(so_many_look_ups_wait),
 	};
 	struct error err;
 

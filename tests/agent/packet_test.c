@@ -147,7 +147,7 @@ static void damaged_packets_are_refused_or_make_sense(void **state)
 
 static void stand_in_lasts_while_it_is_used(void **state)
 {
-	struct ip used, unused, again;
+	struct ip used, unused, oldest, again;
 	char name[32];
 
 	(void)state;
@@ -159,8 +159,11 @@ static void stand_in_lasts_while_it_is_used(void **state)
 		snprintf(name, sizeof(name), "n%d.test", i);
 		assert_int_equal(stand_in_for(name, &again), 0);
 		assert_in_range(again.bytes[3], 1, 254);
+		if (i == 0)
+			oldest = again;
 	}
 	assert_null(stand_in_name(&unused));
+	assert_string_equal(stand_in_name(&oldest), "n0.test");
 	assert_int_equal(stand_in_for("used.test", &again), 0);
 	assert_true(ip_equal(&again, &used));
 }

@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "guest/agent/listeners.h"
 #include "lib/agent_port_msg.h"
@@ -25,6 +27,14 @@ struct host {
 };
 
 #define cleanup_host __attribute__((cleanup(host_close)))
+
+static atomic_bool hurried;
+
+/* While hurried, a minute passes in a moment. */
+int poll(struct pollfd *fds, nfds_t nfds, int timeout)
+{
+	return (int)syscall(SYS_poll, fds, nfds, hurried && timeout == 60000 ? FULL_MS : timeout);
+}
 
 static bool comes(int fd, short events, int ms)
 {
@@ -291,6 +301,28 @@ static void connections_are_limited(void **state)
 		host_close(&hosts[i]);
 }
 
+static void a_server_has_a_minute_to_take_the_connection(void **state)
+{
+	cleanup_close int listener = listen_on("127.0.0.1");
+
+	(void)state;
+	/* Its queue then holds one. */
+	assert_int_equal(listen(listener, 0), 0);
+
+	cleanup_host struct host queued = host_open(PORT, false);
+
+	host_expect_news(&queued, PORT_CONNECTED);
+	assert_true(comes(listener, POLLIN, WAIT_MS));
+	hurried = true;
+
+	cleanup_host struct host late = host_open(PORT, false);
+	const struct agent_msg *m = host_expect(&late, AGENT_FAILED);
+
+	hurried = false;
+	assert_int_equal(m->problem.cause, CAUSE_BROKEN);
+	assert_contains(m->problem.text, "no connection for 60000 ms");
+}
+
 static int isolate(void **state)
 {
 	uid_t uid = getuid();
@@ -314,6 +346,7 @@ int main(void)
 		cmocka_unit_test(a_host_that_goes_ends_the_connection_after_its_last_words),
 		cmocka_unit_test(a_host_that_goes_is_noticed_behind_a_stalled_server),
 		cmocka_unit_test(connections_are_limited),
+		cmocka_unit_test(a_server_has_a_minute_to_take_the_connection),
 	};
 
 	return cmocka_run_group_tests(tests, isolate, NULL);

@@ -110,12 +110,27 @@ static void what_a_rest_left_out_is_made_up(void **state)
 	assert_true(made_up >= gaps);
 }
 
+static void only_the_latest_samples_are_kept(void **state)
+{
+	(void)state;
+	await(rests());
+
+	const uint64_t last_ms = samples[read_samples(samples) - 1].time_ms;
+
+	usleep(720 * GAP_MS * 1000);
+	usage_hold();
+	assert_int_equal(read_samples(samples), 720);
+	assert_true(samples[0].time_ms > last_ms);
+	usage_release();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_go_on_while_the_agent_works),
 		cmocka_unit_test(samples_go_on_while_there_is_a_process),
 		cmocka_unit_test(what_a_rest_left_out_is_made_up),
+		cmocka_unit_test(only_the_latest_samples_are_kept),
 	};
 
 	return cmocka_run_group_tests(tests, start, NULL);
