@@ -187,6 +187,21 @@ def test_layer_may_reach_each_limit_and_no_more(tmp_path, monkeypatch):
             apply(tmp_path, layer(most + 1))
 
 
+def test_archive_may_unpack_to_its_ratio_and_fill_its_room(monkeypatch):
+    def read(data, room):
+        with open_archive(io.BytesIO(data), 100, room) as archive:
+            assert [entry.size for entry in archive.entries()] == [MIB]
+            archive.digest()
+
+    monkeypatch.setattr("guest.builder.tar.FREE_BYTES", 2 * MIB)
+    most = tar(file("a", bytes(MIB))).ljust(2 * MIB + 200 * 100, b"\0")
+    read(most, room=MIB)
+    with pytest.raises(Failure, match="2 MiB plus 200 times as many"):
+        read(most + b"\0", room=MIB)
+    with pytest.raises(Failure, match="that the node's disk has room for"):
+        read(most, room=MIB - 1)
+
+
 def test_bomb_after_the_end_of_the_archive_fails(tmp_path, monkeypatch):
     monkeypatch.setattr("guest.builder.tar.FREE_BYTES", MIB)
     apply(tmp_path, gzip.compress(tar() + bytes(MIB)))
@@ -245,6 +260,40 @@ def test_image_is_chosen_from_an_archive_by_name_and_platform(tmp_path):
     ]:
         with pytest.raises(Failure, match=problem):
             chosen(tmp_path, data, reference)
+
+
+def test_archives_documents_may_reach_each_limit_and_no_more(tmp_path):
+    files = oci.layout({"1": Image([tar()], {"User": "one"})})
+    index = files["index.json"]
+
+    def padded(size):
+        return {"index.json": index.ljust(size)}
+
+    def nested(depth):
+        blobs, top = {}, index
+        for _ in range(depth):
+            blobs["blobs/" + oci.digest(top).replace(":", "/")] = top
+            top = json.dumps({"manifests": [{"digest": oci.digest(top)}]}).encode()
+        return blobs | {"index.json": top}
+
+    def repeated(count):
+        # Besides the index, the image's manifest and its configuration.
+        empty = [{"digest": "sha256:empty"}] * (count - 3)
+        top = json.dumps({"manifests": json.loads(index)["manifests"] + empty}).encode()
+        return {"blobs/sha256/empty": b"{}", "index.json": top}
+
+    def archive(changes):
+        changed = files | changes
+        return tar(*map(file, changed, changed.values()))
+
+    for most, change, problem in [
+        (8 * MIB, padded, "longer than 8 MiB"),
+        (4, nested, "nested more than 4 deep"),
+        (1024, repeated, "more than 1024 manifests"),
+    ]:
+        assert chosen(tmp_path, archive(change(most))) == "one"
+        with pytest.raises(Failure, match=problem):
+            chosen(tmp_path, archive(change(most + 1)))
 
 
 def test_any_json_in_an_archive_gives_a_message(tmp_path):

@@ -283,6 +283,40 @@ static void user_and_variables_end_at_their_limits(void **state)
 	settings_done(&s);
 }
 
+static void kept_variables_and_directory_may_fill_their_script(void **state)
+{
+	static char value[16 * KIB];
+	const struct recipe recipe = { .start.text = "", .ready.text = "" };
+	/* The frame's length and type, and the lengths of its three fields. */
+	size_t most = sizeof(value) - 5 * sizeof(uint32_t) - strlen("root/d") - sizeof("A=");
+	struct settings s;
+	struct error err;
+
+	(void)state;
+	assert_int_equal(settings_init(&s) ?: settings_set_cwd(&s, "/d", &err), 0);
+	for (int past = 0; past < 2; past++) {
+		cleanup_scripts struct scripts scripts = SCRIPTS_INIT;
+
+		memset(value, 'v', most + past);
+		assert_int_equal(settings_set(&s, s.env, span_text("A"), value, &err), 0);
+		assert_int_equal(scripts_make(&recipe, &s, &SCRIPTS_INIT, &scripts, &err),
+				 past ? -EMSGSIZE : 0);
+	}
+	assert_contains(err.text, "variables and directory take over 16 KiB");
+	settings_done(&s);
+}
+
+static void sandbox_gets_two_thirds_of_what_the_disk_can_spare(void **state)
+{
+	(void)state;
+	rig.free_bytes = 256 * MIB + 48 * MIB - 1;
+	rig_build(RECIPE("'scratch':true", ""));
+	assert_contains(rig.end.problem, "too full");
+	rig.free_bytes++;
+	assert_story(RECIPE("'scratch':true", ""), "sandbox nothing");
+	assert_int_equal(rig.room_bytes, 32 * MIB);
+}
+
 static void flood_of_output_leaves_room_for_the_failure(void **state)
 {
 	cleanup_close int fd = memfd_create("log", MFD_CLOEXEC);
@@ -334,6 +368,8 @@ int main(void)
 		build_test(failure_names_its_step_and_nothing_of_it_is_stored),
 		build_test(whatever_a_sandbox_says_the_build_ends_with_an_outcome),
 		build_test(user_and_variables_end_at_their_limits),
+		cmocka_unit_test(kept_variables_and_directory_may_fill_their_script),
+		build_test(sandbox_gets_two_thirds_of_what_the_disk_can_spare),
 		cmocka_unit_test(flood_of_output_leaves_room_for_the_failure),
 		cmocka_unit_test(every_file_of_the_builder_is_carried),
 	};

@@ -83,7 +83,13 @@ static void serve_sandbox(void)
 	for (int len; (len = agent_take(buf_span(&play.in), &m)) > 0; buf_drop(&play.in, len)) {
 		if (m.type == AGENT_DATA && play.started)
 			take_input(m.data);
-		play.started |= m.type == AGENT_EXEC;
+		if (m.type != AGENT_EXEC)
+			continue;
+		play.started = true;
+
+		const char *last_word = memrchr(m.exec.argv.data, '\0', m.exec.argv.len - 1);
+
+		rig.room_bytes = strtoull(last_word + 1, NULL, 10);
 	}
 }
 

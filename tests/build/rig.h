@@ -23,8 +23,9 @@ extern struct rig {
 	int layer_count;
 
 	/* Of the last build. */
-	char story[KIB];  /* a word for each sandbox, attachment and request */
-	json_t *requests; /* as the sandboxes got them */
+	char story[KIB];     /* a word for each sandbox, attachment and request */
+	json_t *requests;    /* as the sandboxes got them */
+	uint64_t room_bytes; /* that the last of them was given */
 	struct build_msg end;
 	struct scripts made;
 	struct buf log; /* its lines, and a NUL */
