@@ -1,18 +1,12 @@
 #include "supervisor/broker/queue.h"
 
-#include <stdio.h>
-
 #include "lib/clock.h"
-#include "supervisor/broker/isolation.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
-#include "supervisor/broker/children.h"
+#include "supervisor/broker/choice.h"
 #include "supervisor/broker/claims.h"
-#include "supervisor/broker/clone.h"
 #include "supervisor/broker/errand.h"
 #include "supervisor/broker/fairness.h"
-#include "supervisor/broker/labels.h"
-#include "supervisor/broker/library.h"
 #include "supervisor/broker/life.h"
 #include "supervisor/broker/meters.h"
 #include "supervisor/broker/network.h"
@@ -38,18 +32,6 @@ static bool add_request(struct requests *to, const struct request *request)
 	return true;
 }
 
-void request_done(struct broker *b, struct request *request)
-{
-	if (request->cargo)
-		request->cargo->drop(b, request->cargo);
-	sandbox_free(request->sandbox);
-	wish_drop(&request->wish);
-	buf_done(&request->leave.deed);
-	post_release(b, &request->post);
-	standing_withdraw(b, request->standing);
-	standing_drop(&request->standing);
-}
-
 static void remove_request(struct broker *b, struct requests *from, struct request *request)
 {
 	list_remove(&request->node);
@@ -67,23 +49,6 @@ void queue_tell_core(struct broker *b)
 		if (!request->aside && !request->over_share)
 			m.queue.templates[m.queue.count++] = request->template;
 	tell_core(b, &m, NULL);
-}
-
-struct operation request_operation(const struct request *request)
-{
-	return (struct operation){
-		.kind = request->sandbox ? OPERATION_CREATE : OPERATION_RUN,
-		.peer = &request->peer,
-		.template = request->reference,
-		.item = request->post && request->post->order.item[0] ? request->post->order.item :
-									NULL,
-		.command = request->sandbox ? NULL : request->command,
-		.life_ms = request->sandbox ? request->sandbox->life_ms : 0,
-		.wish = request->wish,
-		.mounts = &request->mounts,
-		.standing = request->standing,
-		.approval = request->leave.approval,
-	};
 }
 
 static struct operation operation_of(const struct request *request)
@@ -187,103 +152,6 @@ static bool grant(struct broker *b, struct request *request, struct warm_slot *s
 	return true;
 }
 
-static bool template_works(const struct node_status *node, const struct template_status *t,
-			   struct refusal *obstacle)
-{
-	if (t->state == TEMPLATE_FAILED)
-		return refuse(obstacle, REFUSED_NOT_READY, "the template %s failed: %s", t->name,
-			      t->problem);
-	return t->state == TEMPLATE_READY || node->ready || !node->problem[0] ||
-	       refuse(obstacle, REFUSED_NOT_READY, "the node cannot start: %s", node->problem);
-}
-
-static bool post_works(const struct request *request, struct refusal *obstacle)
-{
-	if (request->post->state == TEMPLATE_FAILED)
-		return refuse(obstacle, REFUSED_NOT_READY, "the template %s failed: %s",
-			      request->reference, request->post->problem);
-	return request->post->state != TEMPLATE_UNUSED ||
-	       refuse(obstacle, REFUSED_NOT_READY, "the template %s was replaced or removed",
-		      request->reference);
-}
-
-/* Its name, state and size. */
-static struct template_status template_of(const struct broker *b, const struct request *request)
-{
-	if (!request->post)
-		return b->node.templates[request->template];
-
-	const struct sandbox_spec *spec = &request->post->order.spec;
-	struct template_status t = { .state = request->post->state,
-				     .cpus = spec->cpus,
-				     .memory_bytes = spec->memory_bytes,
-				     .disk_bytes = spec->disk_bytes };
-
-	memcpy(t.name, request->template_name, sizeof(t.name));
-	return t;
-}
-
-/* A configured template has only the default tag. */
-static bool refers_to(const char *reference, const char *name)
-{
-	size_t len = strlen(name);
-
-	return strncmp(reference, name, len) == 0 &&
-	       (!reference[len] || strcmp(reference + len, ":" DEFAULT_TAG) == 0);
-}
-
-static bool find_template(const struct broker *b, const char *name, uint32_t *index,
-			  struct refusal *obstacle)
-{
-	char known[ERROR_SIZE] = "";
-
-	for (*index = 0; *index < b->node.template_count; ++*index) {
-		const struct template_status *t = &b->node.templates[*index];
-		size_t len = strlen(known);
-
-		if (t->state == TEMPLATE_UNUSED)
-			continue;
-		if (refers_to(name, t->name))
-			return template_works(&b->node, t, obstacle);
-		snprintf(known + len, sizeof(known) - len, "%s%s", len ? ", " : "", t->name);
-	}
-	if (!known[0])
-		return refuse(obstacle, REFUSED_NOT_READY, "the node has no templates: %s",
-			      b->node.problem[0] ? b->node.problem : "it is still starting");
-	return refuse(
-		obstacle, REFUSED_NO_TEMPLATE,
-		"template: there is no \"%s\"; this node has %s, and `kiln template ls` lists users' own",
-		name, known);
-}
-
-/* Among the configuration's. The self-test runs nothing of a tenant's. */
-static bool choose_template(struct broker *b, struct request *request, struct refusal *obstacle)
-{
-	const char *tenant = request->peer.tenant;
-
-	if (!find_template(b, request->reference, &request->template, obstacle))
-		return false;
-	if (!isolation_party(b, tenant) || strcmp(request->template_name, SELFTEST_TEMPLATE) == 0)
-		return true;
-	request->post = enlist_hold_apart(b, tenant, request->template_name, obstacle);
-	if (!request->post)
-		return false;
-	request->template = request->post->order.index;
-	return post_works(request, obstacle);
-}
-
-struct request request_of(const struct broker *b, const struct broker_msg *m, const char *template)
-{
-	struct request request = { .id = m->id, .peer = m->peer, .arrived_ms = monotonic_ms() };
-
-	request.review_ms = request.arrived_ms + b->node.queue_timeout_ms;
-	snprintf(request.reference, sizeof(request.reference), "%s",
-		 template[0] ? template : b->node.default_template);
-	memcpy(request.template_name, request.reference,
-	       MIN(strcspn(request.reference, ":"), sizeof(request.template_name) - 1));
-	return request;
-}
-
 static void refuse_full(struct broker *b, const struct request *request)
 {
 	struct refusal obstacle;
@@ -328,11 +196,11 @@ static bool will_wait(const struct broker *b, const struct request *request,
 	if (!request->hasty || request->over_share)
 		return true;
 
-	struct template_status t = template_of(b, request);
+	struct template_status t = choice_template(b, request);
 	uint64_t needed_bytes = node_busy_bytes(&b->node) + cost_of(&t);
 
 	list_for_each(struct request, ahead, &b->runs.list) {
-		t = template_of(b, ahead);
+		t = choice_template(b, ahead);
 		needed_bytes += ahead->aside || ahead->over_share ? 0 : cost_of(&t);
 	}
 	return needed_bytes <= b->node.pool_bytes || refuse_hasty(request, obstacle);
@@ -439,63 +307,16 @@ void queue_release(struct broker *b, struct request *held)
 {
 	struct refusal obstacle;
 
-	if (!(held->post ? post_works(held, &obstacle) : choose_template(b, held, &obstacle))) {
+	if (!choice_confirm(b, held, &obstacle)) {
 		queue_refuse(b, held, &obstacle);
 		return;
 	}
 	if (held->standing->kind == STANDING_HELPER)
-		held->standing->memory_bytes = template_of(b, held).memory_bytes;
+		held->standing->memory_bytes = choice_template(b, held).memory_bytes;
 	list_remove(&held->node);
 	b->held.count--;
 	grant_or_queue(b, held);
 	free(held);
-}
-
-/* A client may name a volume by its id, and a policy never does. */
-static bool name_volumes(const struct broker *b, struct standing *s,
-			 const struct volume_mounts *asked)
-{
-	struct volume_mounts mounts = *asked;
-
-	for (struct volume_mount *v = mounts.at; v < mounts.at + mounts.count; v++) {
-		const struct entry *e = catalog_find(b, s->maker.tenant, ITEM_VOLUME, v->name);
-
-		if (e) {
-			memcpy(v->name, e->name, sizeof(v->name));
-			memcpy(v->id, e->item.id, sizeof(v->id));
-		}
-	}
-	return standing_set_mounts(s, &mounts);
-}
-
-bool request_admit(struct broker *b, const struct broker_msg *m, struct request *request,
-		   const struct template_status *size, const struct standing *source,
-		   struct refusal *obstacle)
-{
-	struct standing *s = request->standing = standing_new(
-		b, &m->peer, request->sandbox ? STANDING_LASTING : STANDING_RUN, obstacle);
-
-	if (!s || (source && !standing_inherit(s, source, obstacle)) ||
-	    !standing_narrow(s, m->policy, obstacle) ||
-	    !admit_first(b, m, &request->wish, obstacle))
-		return false;
-	if (!(source ? standing_set_mounts(s, source->mounts) : name_volumes(b, s, &m->mounts)))
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
-	memcpy(s->template, source ? source->template : size->name, sizeof(s->template));
-	s->cpus = size->cpus;
-	s->memory_bytes = size->memory_bytes;
-	s->disk_bytes = size->disk_bytes;
-	standing_set_wish(s, request->wish);
-	/* Its family and its volumes get them once it has been let in: see claims.h. */
-	s->labels |= m->labels | labels_of_grant(b, s, s->wish) | labels_of_uploads(b, s, m);
-	if (request->sandbox) {
-		request->sandbox->standing = standing_hold(s);
-		child_narrow_ports(b, s, request->sandbox);
-	}
-	return admission_judge(b, s, obstacle) &&
-	       child_is_within(b, s, request->sandbox, obstacle) &&
-	       (!request->sandbox ||
-		admission_judge_first_life(b, s, request->sandbox->life_ms, obstacle));
 }
 
 /* One that has been admitted. */
@@ -517,62 +338,6 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	}
 }
 
-enum search {
-	SEARCH_FOUND,
-	SEARCH_REFUSED,
-	SEARCH_OVER /* the request has been seen to: it is asked again later, or names a checkpoint */
-};
-
-static bool hold_post(struct broker *b, const struct recruit *r, struct request *request,
-		      struct refusal *obstacle)
-{
-	request->post = enlist_hold(b, request->peer.tenant, r, obstacle);
-	if (!request->post)
-		return false;
-	request->template = request->post->order.index;
-	memcpy(request->template_name, r->name, sizeof(request->template_name));
-	return post_works(request, obstacle);
-}
-
-/* The configuration's templates come first, then the tenant's own and its checkpoints, then shared ones. */
-static enum search search(struct broker *b, const struct broker_msg *m, struct request *request,
-			  struct refusal *obstacle)
-{
-	bool is_bare = !strchr(request->reference, ':');
-	struct refusal why;
-	struct recruit r;
-
-	if (choose_template(b, request, obstacle))
-		return SEARCH_FOUND;
-	if (obstacle->reason != REFUSED_NO_TEMPLATE)
-		return SEARCH_REFUSED;
-	if (catalog_defers(b, m))
-		return SEARCH_OVER;
-	if (library_resolve(b, m->peer.tenant, request->reference, &r, &why)) {
-		if (is_bare && strcmp(r.tenant, m->peer.tenant) != 0 &&
-		    clone_request(b, m, request))
-			return SEARCH_OVER;
-		return hold_post(b, &r, request, obstacle) ? SEARCH_FOUND : SEARCH_REFUSED;
-	}
-	if (why.reason == REFUSED_NO_TEMPLATE && is_bare) {
-		if (clone_request(b, m, request))
-			return SEARCH_OVER;
-		/* Unless the name is known, and only lacks the default tag. */
-		if (!library_first(b, m->peer.tenant, request->reference) &&
-		    !library_first(b, SHARED_TENANT, request->reference))
-			return SEARCH_REFUSED;
-	}
-	*obstacle = why;
-	return SEARCH_REFUSED;
-}
-
-enum clearance request_clear(struct broker *b, const struct broker_msg *m, struct request *request,
-			     struct refusal *obstacle)
-{
-	return request->sandbox ? CLEARED :
-				  deeds_clear(b, m, request->standing, &request->leave, obstacle);
-}
-
 void queue_ask_run(struct broker *b, const struct broker_msg *m)
 {
 	struct request request = request_of(b, m, m->run.template);
@@ -584,10 +349,10 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 	memcpy(request.command, m->run.command, sizeof(request.command));
 	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
 	    ((m->mounts.count > 0 && catalog_defers(b, m)) ||
-	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
+	     (found = choice_search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
 	if (found == SEARCH_FOUND)
-		t = template_of(b, &request);
+		t = choice_template(b, &request);
 	if (found == SEARCH_FOUND && request_admit(b, m, &request, &t, NULL, &obstacle))
 		clearance = request_clear(b, m, &request, &obstacle);
 	if (clearance == CLEARED) {
@@ -612,10 +377,10 @@ void queue_ask_create(struct broker *b, const struct broker_msg *m)
 
 	if (peer_is_welcome(b->trust, &m->peer, &obstacle) &&
 	    ((m->mounts.count > 0 && catalog_defers(b, m)) || life_repeat(b, m) ||
-	     (found = search(b, m, &request, &obstacle)) == SEARCH_OVER))
+	     (found = choice_search(b, m, &request, &obstacle)) == SEARCH_OVER))
 		return;
 	if (found == SEARCH_FOUND) {
-		t = template_of(b, &request);
+		t = choice_template(b, &request);
 		request.sandbox = sandbox_new(m, &t, &obstacle);
 	}
 	if (request.sandbox && request_admit(b, m, &request, &t, NULL, &obstacle)) {
@@ -675,20 +440,6 @@ static bool may_wait_on(const struct request *request, const struct template_sta
 		      t->name, waited_ms);
 }
 
-/* Its template may have failed or gone since it was queued, and another have taken the index. */
-static bool still_stands(const struct broker *b, const struct request *request,
-			 struct refusal *obstacle)
-{
-	uint32_t index;
-
-	if (request->post)
-		return enlist_size_fits(b, &request->post->order.spec, obstacle);
-	return find_template(b, request->reference, &index, obstacle) &&
-	       (index == request->template ||
-		refuse(obstacle, REFUSED_NOT_READY, "the template %s was replaced",
-		       request->template_name));
-}
-
 /* Returns whether that has changed. All insist at the same time, so that clients have the rest of it. */
 static bool review_aside(struct request *request, bool has_room, uint64_t now_ms)
 {
@@ -707,10 +458,10 @@ void queue_review(struct broker *b)
 	bool changed = false;
 
 	list_for_each(struct request, request, &b->runs.list) {
-		const struct template_status t = template_of(b, request);
+		const struct template_status t = choice_template(b, request);
 		bool has_room = needed_bytes + cost_of(&t) <= b->node.pool_bytes;
 
-		if (!still_stands(b, request, &obstacle) ||
+		if (!choice_stands(b, request, &obstacle) ||
 		    (!request->over_share &&
 		     !may_wait_on(request, &t, has_room, now_ms, &obstacle))) {
 			refuse_run(b, request, &obstacle);
@@ -738,7 +489,7 @@ bool queue_has_room_for(const struct broker *b, const struct template_status *t)
 	uint64_t needed_bytes = node_busy_bytes(&b->node) + cost_of(t);
 
 	list_for_each(struct request, request, &b->runs.list) {
-		const struct template_status waits = template_of(b, request);
+		const struct template_status waits = choice_template(b, request);
 
 		if (!request->aside && !request->over_share)
 			needed_bytes += cost_of(&waits);
@@ -756,7 +507,7 @@ void queue_review_post(struct broker *b, const struct post *post)
 			continue;
 		if (has_its_bake(request))
 			errand_end(b, request->errand, NULL);
-		else if (!post_works(request, &obstacle))
+		else if (!choice_post_works(request, &obstacle))
 			refuse_run(b, request, &obstacle);
 		else
 			continue;
