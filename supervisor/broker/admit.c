@@ -181,7 +181,7 @@ static bool keep(const char *tenant, const struct egress_wish *w, struct wish **
 
 	if (r == -EMSGSIZE)
 		return refuse(obstacle, REFUSED_INVALID, WISH_TOO_LARGE, WISH_BYTES_MAX / KIB);
-	return r == 0 || refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	return r == 0 || refuse_no_memory(obstacle);
 }
 
 bool admit_first(struct broker *b, const struct broker_msg *m, struct wish **out,

@@ -115,7 +115,7 @@ enum allowance_verdict allowance_ask(struct broker *b, struct standing *s, const
 	struct allowance *a = allowance_of(b, s);
 
 	if (!a) {
-		refuse(refusal, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(refusal);
 		return ALLOWANCE_SPENT;
 	}
 

@@ -44,7 +44,7 @@ bool approval_record_ask(struct broker *b, const struct petition *p, const struc
 	cleanup_json json_t *extra =
 		json_pack("{so ss so sO*}", "expires", json_time(a->asked_ms + a->timeout_ms),
 			  "digest", a->digest, "deed", deed_for_log(b, a), "context", p->context);
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(a->tenant);
 	const struct operation op = { .kind = OPERATION_NAMED,
 				      .traits = p->peer ? &ask : &guest_ask,
 				      .peer = p->peer ?: &owner,
@@ -55,10 +55,9 @@ bool approval_record_ask(struct broker *b, const struct petition *p, const struc
 				      .held = true };
 
 	if (!extra)
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	if (json_dumpb(extra, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII) > EXTRA_BYTES_MAX)
 		json_object_del(extra, "context");
-	memcpy(owner.tenant, a->tenant, sizeof(a->tenant));
 	return authorise(b->audit, b->trust, &op, obstacle);
 }
 
@@ -77,10 +76,9 @@ void approval_record_about(const struct broker *b, const struct approval *a, str
 void approval_record_expiry(struct broker *b, const struct approval *a)
 {
 	struct operation op = { .traits = &expiry };
-	struct peer owner = { .not_after_s = 0 };
+	struct peer owner = peer_of_tenant(a->tenant);
 	struct refusal unused;
 
-	memcpy(owner.tenant, a->tenant, sizeof(a->tenant));
 	approval_record_about(b, a, &owner, &op);
 	authorise(b->audit, b->trust, &op, &unused);
 }

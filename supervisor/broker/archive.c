@@ -329,7 +329,7 @@ static bool may_stay(const struct broker *b, struct archive *a, struct refusal *
 	memcpy(s->standing->maker.name, peer->name, sizeof(s->standing->maker.name));
 	memcpy(s->standing->task, peer->task, sizeof(s->standing->task));
 	return sandbox_equip(s) ? admission_judge(b, s->standing, obstacle) :
-				  refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+				  refuse_no_memory(obstacle);
 }
 
 static bool read_record(const struct entry *e, struct record *record, struct refusal *obstacle)

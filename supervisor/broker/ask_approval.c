@@ -23,8 +23,6 @@ static bool is_seen_by(const struct approval *a, const struct peer *peer)
 
 static void reply(struct broker *b, uint64_t id, const struct buf *approvals, bool more, int r)
 {
-	static const struct refusal no_memory = { .reason = REFUSED_BUSY,
-						  .message = "the broker is out of memory" };
 	static struct broker_msg m = { .type = BROKER_REPLY };
 	cleanup_buf struct buf body = BUF_INIT(BODY_BYTES_MAX);
 	const struct approval_page page = { buf_span(approvals), more };
@@ -104,8 +102,7 @@ static void answer(struct broker *b, const struct broker_msg *m, const struct ap
 	struct refusal obstacle;
 
 	approval_record_about(b, a, &peer, &op);
-	if (extra ? !may_answer(a, &peer, &obstacle) :
-		    !refuse(&obstacle, REFUSED_BUSY, "the broker is out of memory"))
+	if (extra ? !may_answer(a, &peer, &obstacle) : !refuse_no_memory(&obstacle))
 		op.obstacle = &obstacle;
 	if (!permit(b, m->id, &op))
 		return;

@@ -47,11 +47,7 @@ static bool find_tenant(struct task *t)
 	if (!by_operator && strcmp(t->tenant, t->peer->tenant) != 0)
 		return refuse(&t->obstacle, REFUSED_FORBIDDEN,
 			      "only an operator may name another tenant");
-	return !named[0] || tenant_name_is_sound(named) ||
-	       refuse(&t->obstacle, REFUSED_INVALID,
-		      "a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and "
-		      "underscores",
-		      TENANT_NAME_MAX);
+	return !named[0] || tenant_name_passes(named, &t->obstacle);
 }
 
 static bool find_authority(const struct broker *b, struct task *t)

@@ -150,12 +150,8 @@ static bool can_be_done(const struct broker *b, struct errand *e)
 	if (q->tenant[0] && !e->by_operator)
 		return refuse(&e->obstacle, REFUSED_FORBIDDEN,
 			      "only an operator may name a tenant");
-	if (!tenant_name_is_sound(e->tenant))
-		return refuse(
-			&e->obstacle, REFUSED_INVALID,
-			"a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and "
-			"underscores",
-			TENANT_NAME_MAX);
+	if (!tenant_name_passes(e->tenant, &e->obstacle))
+		return false;
 	if (!secrets_are_kept(b, &why))
 		return refuse(&e->obstacle, REFUSED_NOT_READY, "%s", why.text);
 	if (q->action == SECRET_LIST)

@@ -24,6 +24,14 @@ bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *for
 	return false;
 }
 
+const struct refusal no_memory = { REFUSED_BUSY, "the broker is out of memory" };
+
+bool refuse_no_memory(struct refusal *refusal)
+{
+	*refusal = no_memory;
+	return false;
+}
+
 bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const char *rule,
 		    const char *format, ...)
 {
@@ -46,6 +54,14 @@ const char *refusal_rule(const struct refusal *refusal)
 	const char *mark = has_one ? strstr(refusal->message, RULE_MARK) : NULL;
 
 	return mark ? mark + strlen(RULE_MARK) : NULL;
+}
+
+struct peer peer_of_tenant(const char *tenant)
+{
+	struct peer peer = { .not_after_s = 0 };
+
+	memcpy(peer.tenant, tenant, strnlen(tenant, TENANT_NAME_MAX));
+	return peer;
 }
 
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,

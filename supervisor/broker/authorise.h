@@ -113,9 +113,15 @@ struct operation {
 bool authorise(struct audit *audit, const struct trust *trust, const struct operation *op,
 	       struct refusal *refusal);
 
-/* Whether the peer may do anything now: for not queueing one who will be refused. These are in rights.c. */
+/* These three are in rights.c. */
+/* Whether the peer may do anything now: for not queueing one who will be refused. */
 bool peer_is_welcome(const struct trust *trust, const struct peer *peer, struct refusal *refusal);
 bool peer_is_operator(const struct peer *peer);
+/* For a tenant that a request names. */
+bool tenant_name_passes(const char *name, struct refusal *refusal);
+
+/* The peer of what the node does unasked, which has only a tenant. */
+struct peer peer_of_tenant(const char *tenant);
 
 /* Fills in the refusal, and returns false. */
 bool refuse(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
@@ -125,3 +131,7 @@ bool refuse_by_rule(struct refusal *refusal, enum refusal_reason reason, const c
 		    const char *format, ...) __attribute__((format(printf, 4, 5)));
 /* That rule, or NULL. */
 const char *refusal_rule(const struct refusal *refusal);
+
+extern const struct refusal no_memory;
+/* Fills that in, and returns false. */
+bool refuse_no_memory(struct refusal *refusal);

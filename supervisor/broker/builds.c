@@ -181,7 +181,7 @@ static bool prepare(struct broker *b, const struct broker_msg *m, struct build *
 
 void builds_new(struct broker *b, const struct broker_msg *m)
 {
-	struct refusal obstacle = { REFUSED_BUSY, "the broker is out of memory" };
+	struct refusal obstacle = no_memory;
 	cleanup_free struct build *build = calloc(1, sizeof(*build));
 
 	if (!build || !prepare(b, m, build, &obstacle)) {

@@ -22,8 +22,7 @@ static bool record_of(const struct change *c, const struct sandbox *s, struct re
 {
 	if (s->entry ? !entry_read(s->entry, record, obstacle) :
 		       !(record->sandbox = sandbox_copy(s)))
-		return s->entry ? false :
-				  refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return s->entry ? false : refuse_no_memory(obstacle);
 
 	struct sandbox *copy = record->sandbox;
 

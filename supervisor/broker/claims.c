@@ -230,7 +230,6 @@ static void advance(struct broker *b, struct claim *c)
 static struct claim *hold(struct broker *b, struct request *model,
 			  const struct storage_request *storage)
 {
-	static const struct refusal no_memory = { REFUSED_BUSY, "the broker is out of memory" };
 	struct claim *c = malloc(sizeof(*c));
 
 	if (c) {

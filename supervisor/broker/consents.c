@@ -98,9 +98,7 @@ static bool describe(const struct link *link, const struct plea *m, json_t *extr
 static void conclude(struct broker *b, struct link *link, struct consent *c, const struct plea *m,
 		     const struct refusal *obstacle)
 {
-	static const struct refusal no_memory = { .reason = REFUSED_BUSY,
-						  .message = "the broker is out of memory" };
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(link->tenant);
 	json_t *extra = json_object();
 	const struct operation op = { .kind = OPERATION_NAMED,
 				      .traits = traits_of(c, m),
@@ -116,7 +114,6 @@ static void conclude(struct broker *b, struct link *link, struct consent *c, con
 										      &no_memory };
 	struct refusal refusal;
 
-	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
 	c->is_due = true;
 	c->answer.verdict = authorise(b->audit, b->trust, &op, &refusal) ? VERDICT_ALLOW :
 									   VERDICT_DENY;
@@ -146,7 +143,7 @@ static enum clearance petition(struct broker *b, const struct link *link, struct
 	enum clearance clearance = CLEARANCE_REFUSED;
 
 	if (put_words(m, &words) < 0 || (with_both && !context)) {
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 	} else {
 		const struct deed deed = { .kind = DEED_CONNECT,
 					   .words = buf_span(&words),

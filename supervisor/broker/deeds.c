@@ -133,12 +133,6 @@ static json_t *context_of_run(const struct broker_msg *m, const struct standing 
 		       NULL;
 }
 
-static enum clearance refuse_no_memory(struct refusal *obstacle)
-{
-	refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
-	return CLEARANCE_REFUSED;
-}
-
 static enum clearance ask_approver(struct broker *b, const struct broker_msg *m,
 				   struct petition *petition, struct leave *leave,
 				   struct refusal *obstacle)
@@ -146,9 +140,12 @@ static enum clearance ask_approver(struct broker *b, const struct broker_msg *m,
 	bool is_run = m->type == BROKER_ASK_RUN;
 	cleanup_json json_t *context = is_run ? context_of_run(m, petition->standing) : NULL;
 
+	if (is_run && !context) {
+		refuse_no_memory(obstacle);
+		return CLEARANCE_REFUSED;
+	}
 	petition->context = context;
-	return is_run && !context ? refuse_no_memory(obstacle) :
-				    approvals_clear(b, m, petition, leave->approval, obstacle);
+	return approvals_clear(b, m, petition, leave->approval, obstacle);
 }
 
 enum clearance deeds_clear(struct broker *b, const struct broker_msg *m, const struct standing *s,
@@ -158,8 +155,10 @@ enum clearance deeds_clear(struct broker *b, const struct broker_msg *m, const s
 
 	if (m->type == BROKER_ASK_RUN) {
 		leave->deed = BUF_INIT(m->deed.len);
-		if (buf_put(&leave->deed, m->deed.data, m->deed.len) < 0)
-			return refuse_no_memory(obstacle);
+		if (buf_put(&leave->deed, m->deed.data, m->deed.len) < 0) {
+			refuse_no_memory(obstacle);
+			return CLEARANCE_REFUSED;
+		}
 	}
 	standing_authority(b, s, &a);
 	if (a.count == 0 || !is_judged(m))

@@ -116,7 +116,7 @@ struct matter *docket_add(struct docket *d, const char *node_name, const struct 
 					matter_new(buf_span(&bytes));
 
 	if (!matter) {
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 		return NULL;
 	}
 	if (!has_room(d, matter, obstacle)) {

@@ -155,12 +155,11 @@ struct enlist_wait *enlist_bake(struct broker *b, const struct recruit *r, enlis
 				void *owner)
 {
 	const struct errand model = { .owner = owner, .baked = done };
-	struct peer peer = { .not_after_s = 0 };
+	const struct peer peer = peer_of_tenant(r->tenant);
 	struct refusal obstacle;
 	struct post *post = disk_has_room(b, &obstacle) ? enlist_hold(b, r->tenant, r, &obstacle) :
 							  NULL;
 
-	memcpy(peer.tenant, r->tenant, sizeof(r->tenant));
 	return (struct enlist_wait *)errand_new(b, &model, &peer, r->name, post, &obstacle);
 }
 

@@ -188,10 +188,7 @@ static bool may_erase(const struct broker_msg *m, const char *tenant, struct ref
 	if (strcmp(tenant, m->peer.tenant) != 0 && !peer_is_operator(&m->peer))
 		return refuse(obstacle, REFUSED_FORBIDDEN,
 			      "only an operator may erase another tenant");
-	return tenant_name_is_sound(tenant) ||
-	       refuse(obstacle, REFUSED_INVALID,
-		      "a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and underscores",
-		      TENANT_NAME_MAX);
+	return tenant_name_passes(tenant, obstacle);
 }
 
 void erase_ask(struct broker *b, const struct broker_msg *m)

@@ -199,7 +199,7 @@ static bool draw(struct broker *b, const char *tenant, const struct authority *a
 		if (most == NO_BOUND || (level->kind == LEVEL_SANDBOX && !level->name[0]))
 			continue;
 		if (!(*spent = rates[count] = rate_of(b, tenant, level, bound)))
-			return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+			return refuse_no_memory(obstacle);
 		full_ns[count] = MAX(rates[count]->full_ns, now_ns) + period_ns / MAX(most, 1);
 		if (most == 0 || full_ns[count++] > now_ns + period_ns)
 			return refuse_by_rule(obstacle, REFUSED_OVER_SHARE, denial.rule,

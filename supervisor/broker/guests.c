@@ -50,7 +50,7 @@ static int introduce(const struct broker *b, const struct standing *s, struct er
 /* An allowed one leaves no record of its own, as each request on it does. */
 static bool may_call(struct broker *b, struct link *link, struct standing *s, struct error *why)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(s->maker.tenant);
 	struct refusal obstacle, same;
 	const struct operation op = { .kind = OPERATION_EGRESS,
 				      .peer = &owner,
@@ -64,7 +64,6 @@ static bool may_call(struct broker *b, struct link *link, struct standing *s, st
 		return fail(why, false, "only a tenant's sandbox may have children");
 	if (children_are_allowed(b, s, &obstacle))
 		return true;
-	memcpy(owner.tenant, s->maker.tenant, sizeof(s->maker.tenant));
 	authorise(b->audit, b->trust, &op, &same);
 	return fail(why, false, "%.*s", ERROR_SIZE - 1, obstacle.message);
 }

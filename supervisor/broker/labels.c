@@ -19,7 +19,7 @@ static struct standing *eldest_of(struct standing *s)
 static void record(struct broker *b, struct standing *s, uint32_t gained, const char *source)
 {
 	static const struct operation_traits traits = { "label", .recovers = true };
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(s->maker.tenant);
 	json_t *extra = json_pack("{s:o,s:s}", "gained", labels_json(gained), "source", source);
 	const struct operation op = { .kind = OPERATION_NAMED,
 				      .traits = &traits,
@@ -29,7 +29,6 @@ static void record(struct broker *b, struct standing *s, uint32_t gained, const 
 				      .extra = extra };
 	struct refusal never;
 
-	memcpy(owner.tenant, s->maker.tenant, sizeof(s->maker.tenant));
 	authorise(b->audit, b->trust, &op, &never);
 	json_decref(extra);
 }

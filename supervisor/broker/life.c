@@ -48,7 +48,7 @@ void life_drop(struct broker *b, struct sandbox *s)
 
 void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(s->record.tenant);
 	const struct operation op = { .kind = why ? OPERATION_END : OPERATION_EXPIRE,
 				      .peer = &owner,
 				      .template = s->record.template,
@@ -57,7 +57,6 @@ void life_end_unasked(struct broker *b, struct sandbox *s, const char *why)
 				      .detail = why };
 	struct refusal never;
 
-	memcpy(owner.tenant, s->record.tenant, sizeof(s->record.tenant));
 	authorise(b->audit, b->trust, &op, &never);
 	if (why)
 		endings_tell(b, s->standing, why);

@@ -29,7 +29,7 @@ void links_init(struct broker *b)
 static void record_refusal(struct broker *b, struct link *link, const char *host, uint16_t port,
 			   const char *why)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(link->tenant);
 	struct refusal reason = { .reason = REFUSED_FORBIDDEN }, same;
 	char plain_host[HOST_NAME_SIZE];
 	struct operation op = { .kind = OPERATION_EGRESS,
@@ -41,7 +41,6 @@ static void record_refusal(struct broker *b, struct link *link, const char *host
 				.obstacle = &reason,
 				.ration = &link->refusals };
 
-	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
 	plain_text(plain_host, sizeof(plain_host), span_text(host));
 	plain_text(reason.message, ERROR_SIZE, span_text(why));
 	if ((op.rule = strstr(reason.message, BY_POLICY))) {

@@ -72,7 +72,7 @@ struct waiter *lobby_enter(struct broker *b, struct lobby *l, const struct broke
 
 	if (w)
 		return w;
-	refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	refuse_no_memory(obstacle);
 	if (buf_reserve(&bytes, bytes.max) < 0 || wire_encode(broker_msg_fields, m, &bytes) < 0 ||
 	    !has_room(l, m->peer.tenant, bytes.len, obstacle) ||
 	    !(w = malloc(sizeof(*w) + bytes.len)))

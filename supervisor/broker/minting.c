@@ -389,10 +389,9 @@ static bool revoke_each(struct broker *b, doom_fn *is_doomed, const void *arg, c
 		if (key->parent[0] || !is_doomed(key, arg))
 			continue;
 
-		struct peer owner = { .not_after_s = 0 };
+		const struct peer owner = peer_of_tenant(key->minter.tenant);
 		struct operation op = { OPERATION_NAMED, &owner, .traits = &own, .detail = why };
 
-		memcpy(owner.tenant, key->minter.tenant, sizeof(key->minter.tenant));
 		name_key(&op, key);
 		authorise(b->audit, b->trust, &op, &never);
 		r = keys_drop(b, key, &err) ?: r;

@@ -33,7 +33,7 @@ static bool try_level(const struct broker *b, const struct standing *s, struct s
 		      struct span policy, struct refusal *obstacle)
 {
 	if (!trial)
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	return descendants_have_room(b, s, obstacle) && standing_narrow(trial, policy, obstacle);
 }
 

@@ -93,7 +93,7 @@ void network_show(struct broker *b, uint64_t id, enum sandbox_action action,
 	struct refusal refusal;
 
 	if (encode_view(b, s, !is_info, &view) < 0) {
-		refuse(&refusal, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(&refusal);
 		tell_refusal(b, id, &refusal);
 		return;
 	}

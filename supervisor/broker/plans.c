@@ -173,7 +173,7 @@ static enum clearance clear(struct broker *b, const struct broker_msg *m,
 
 	if (context)
 		return approvals_clear(b, m, &petition, key->approval, obstacle);
-	refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	refuse_no_memory(obstacle);
 	return CLEARANCE_REFUSED;
 }
 
@@ -239,7 +239,7 @@ void plans_ask(struct broker *b, const struct broker_msg *m)
 		review_steps(b, &m->peer, q.steps, &review);
 		op.extra = described = describe(q.steps, &review);
 		if (!described)
-			refuse(&obstacle, REFUSED_BUSY, "the broker is out of memory");
+			refuse_no_memory(&obstacle);
 		else if (q.mints)
 			clearance = prepare(b, m, &q, &review, described, &key, &obstacle);
 		else

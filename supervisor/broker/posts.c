@@ -61,7 +61,7 @@ static struct post *add(struct broker *b, struct span bytes, uint64_t party,
 		       "%d different templates are warm or have requests waiting already",
 		       ENLISTED_MAX);
 	else if (!post)
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 	if (!post)
 		return NULL;
 	*post = (struct post){ .state = TEMPLATE_BAKING, .len = bytes.len };

@@ -64,7 +64,7 @@ static void named(struct broker *b, struct change *c)
 	if (revision_stops(b, &p->revision))
 		return;
 	if (!e) {
-		change_fail(b, c, &(struct refusal){ REFUSED_BUSY, "the broker is out of memory" });
+		change_fail(b, c, &no_memory);
 		return;
 	}
 	foreman_conclude(w->foreman, NULL);

@@ -209,7 +209,7 @@ void removal_kill_unreadable(struct broker *b, struct entry *e, const struct bro
 
 static void expire(struct broker *b, struct sandbox *s)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(s->record.tenant);
 	const struct operation op = { .kind = OPERATION_EXPIRE,
 				      .peer = &owner,
 				      .template = s->record.template,
@@ -218,7 +218,6 @@ static void expire(struct broker *b, struct sandbox *s)
 				      .detail = "it was paused for as long as it may be" };
 	struct refusal never;
 
-	memcpy(owner.tenant, s->record.tenant, sizeof(s->record.tenant));
 	authorise(b->audit, b->trust, &op, &never);
 	removal_kill(b, s, NULL);
 }

@@ -66,7 +66,7 @@ bool request_admit(struct broker *b, const struct broker_msg *m, struct request 
 	    !admit_first(b, m, &request->wish, obstacle))
 		return false;
 	if (!(source ? standing_set_mounts(s, source->mounts) : name_volumes(b, s, &m->mounts)))
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	memcpy(s->template, source ? source->template : size->name, sizeof(s->template));
 	s->cpus = size->cpus;
 	s->memory_bytes = size->memory_bytes;

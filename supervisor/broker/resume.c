@@ -117,8 +117,7 @@ static bool admit(struct broker *b, struct revival_change *r, const struct sandb
 							     standing_hold(saved) :
 							     stand_back(s->standing, saved);
 
-	return standing ? revival_admit(b, r, standing, obstacle) :
-			  refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+	return standing ? revival_admit(b, r, standing, obstacle) : refuse_no_memory(obstacle);
 }
 
 static struct resume *begin(struct broker *b, const struct broker_msg *m, const struct sandbox *s,
@@ -260,7 +259,7 @@ static bool take_present(struct record *record, const struct sandbox *present,
 	struct sandbox *s = sandbox_copy(present);
 
 	if (!s)
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	standing->labels |= s->standing->labels;
 	standing_drop(&s->standing);
 	s->standing = standing_hold(standing);

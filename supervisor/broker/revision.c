@@ -116,6 +116,6 @@ void revision_bake(struct broker *b, struct revision *r, const struct recruit *r
 	r->baking = enlist_bake(b, recruit, baked, r);
 	r->change.failed = !r->baking;
 	if (!r->baking)
-		refuse(&r->change.failure, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(&r->change.failure);
 	change_go(b, &r->change, await_bake);
 }

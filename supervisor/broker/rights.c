@@ -47,6 +47,15 @@ bool peer_is_operator(const struct peer *peer)
 	return peer_role(peer) == ROLE_OPERATOR;
 }
 
+bool tenant_name_passes(const char *name, struct refusal *refusal)
+{
+	return tenant_name_is_sound(name) ||
+	       refuse(refusal, REFUSED_INVALID,
+		      "a tenant's name is 1 to %d letters, digits, spaces, dots, dashes and "
+		      "underscores",
+		      TENANT_NAME_MAX);
+}
+
 static bool certificate_is_welcome(const struct trust *trust, const struct peer *peer,
 				   struct refusal *refusal)
 {

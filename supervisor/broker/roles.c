@@ -91,14 +91,13 @@ static int seal(const struct broker *b, const struct link *link, const struct cr
 static int record(struct broker *b, const struct link *link, const struct credential *c,
 		  struct error *why)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(link->tenant);
 	const struct operation op = { .kind = OPERATION_ASSUME,
 				      .peer = &owner,
 				      .sandbox = link->sandbox,
 				      .detail = c->role };
 	struct refusal refusal;
 
-	memcpy(owner.tenant, link->tenant, sizeof(link->tenant));
 	return authorise(b->audit, b->trust, &op, &refusal) ?
 		       0 :
 		       fail(why, -EIO, "%.400s", refusal.message);

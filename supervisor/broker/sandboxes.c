@@ -91,7 +91,7 @@ struct sandbox *sandbox_new(const struct broker_msg *create, const struct templa
 	struct sandbox *s = sandbox_copy(&model);
 
 	if (!s)
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 	return s;
 }
 

@@ -15,11 +15,6 @@ _Static_assert(LEVEL_KEY == 2 && LEVEL_SANDBOX == 3, "levels");
 
 static const struct volume_mounts no_mounts;
 
-static bool refuse_for_memory(struct refusal *obstacle)
-{
-	return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
-}
-
 struct standing *standing_plain(const char *tenant)
 {
 	struct standing *s = malloc(sizeof(*s));
@@ -148,7 +143,7 @@ static bool add_level(struct standing *s, const struct level *level, struct refu
 			      "most %llu KiB together",
 			      STANDING_LEVELS_BYTES_MAX / KIB);
 	s->level_count += r == 0;
-	return r == 0 || refuse_for_memory(obstacle);
+	return r == 0 || refuse_no_memory(obstacle);
 }
 
 bool standing_narrow(struct standing *s, struct span policy, struct refusal *obstacle)
@@ -262,7 +257,7 @@ struct standing *standing_new(const struct broker *b, const struct peer *peer,
 	cleanup_standing struct standing *s = standing_plain(peer->tenant);
 
 	if (!s) {
-		refuse_for_memory(obstacle);
+		refuse_no_memory(obstacle);
 		return NULL;
 	}
 	s->kind = kind;

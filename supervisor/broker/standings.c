@@ -114,7 +114,7 @@ static struct sandbox *sandbox_of(struct broker *b, const struct standing *stand
 
 static void record_end(struct broker *b, struct standing *s, const char *why)
 {
-	struct peer owner = { .not_after_s = 0 };
+	const struct peer owner = peer_of_tenant(s->maker.tenant);
 	const struct operation op = { .kind = OPERATION_END,
 				      .peer = &owner,
 				      .template = s->template,
@@ -123,7 +123,6 @@ static void record_end(struct broker *b, struct standing *s, const char *why)
 				      .detail = why };
 	struct refusal never;
 
-	memcpy(owner.tenant, s->maker.tenant, sizeof(s->maker.tenant));
 	authorise(b->audit, b->trust, &op, &never);
 	endings_tell(b, s, why);
 }

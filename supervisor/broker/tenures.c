@@ -131,7 +131,7 @@ struct tenure *tenure_begin(struct broker *b, enum tenure_kind kind, struct warm
 	int *lease = &slot->fds.fd[GRANT_FD_LEASE];
 
 	if (!t) {
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 		return NULL;
 	}
 	t->lease = take_fd(lease);

@@ -119,7 +119,7 @@ bool terms_make(const struct authority *a, const struct deed *deed, bool approve
 	buf_done(&d.paths);
 	*out = buf_span(&encoded);
 	if (r == -ENOMEM)
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	return r == 0 ||
 	       refuse(obstacle, REFUSED_BY_POLICY,
 		      "its policies have over %d different `files`, or their paths and variables "

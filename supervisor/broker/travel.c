@@ -31,7 +31,7 @@ static bool strip_wish(struct sandbox *s, struct refusal *obstacle)
 	}
 	w.credential_count = count;
 	if (wish_new(s->record.tenant, &w, &stripped) < 0)
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	wish_drop(&s->wish);
 	s->wish = stripped;
 	return true;
@@ -49,7 +49,7 @@ bool travel_strip(struct record *r, struct refusal *obstacle)
 	s->record.access_token[0] = s->record.traffic_token[0] = '\0';
 	s->idempotency = (struct idempotency){ .key = "" };
 	if (!standing_make_anonymous(s->standing))
-		return refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		return refuse_no_memory(obstacle);
 	return !s->wish || strip_wish(s, obstacle);
 }
 

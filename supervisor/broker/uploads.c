@@ -76,7 +76,7 @@ void uploads_find(struct broker *b, const struct broker_msg *m)
 	const struct operation op = template_operation(&m->peer, &m->library);
 	struct broker_msg *answer = status_message(m->id, false);
 	char *key = b->library.token_key;
-	struct refusal obstacle = { REFUSED_BUSY, "the broker is out of memory" };
+	struct refusal obstacle = no_memory;
 
 	if (!key_is_sound(m->library.upload, &obstacle) ||
 	    (!key[0] && !token_make(key, &obstacle)) ||

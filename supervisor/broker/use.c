@@ -317,7 +317,7 @@ void use_list(struct broker *b, const struct broker_msg *m)
 	if (needs_catalog && !catalog_is_ready(b, &obstacle)) {
 		op.obstacle = &obstacle;
 	} else if (r < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(&obstacle);
 		op.obstacle = &obstacle;
 	}
 	if (!permit(b, m->id, &op))

@@ -99,7 +99,7 @@ static void on_changed(struct broker *b, struct depot_ask *ask, const struct ite
 static void change(struct broker *b, const struct broker_msg *m, const struct entry *e,
 		   struct depot_msg *order, const struct channel_fds *fds)
 {
-	struct refusal obstacle = { REFUSED_BUSY, "the broker is out of memory" };
+	struct refusal obstacle = no_memory;
 	struct operation op = storage_operation(m, e);
 
 	op.item = order->item.id;

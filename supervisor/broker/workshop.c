@@ -42,7 +42,7 @@ static struct post *hold_builder(struct broker *b, const char *tenant,
 		return NULL;
 	}
 	if (put_rehearsal(&rehearsal) < 0) {
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 		return NULL;
 	}
 
@@ -78,7 +78,7 @@ struct errand *workshop_sandbox(struct broker *b, const struct peer *peer,
 	struct errand *e = post ? errand_new(b, &model, peer, BUILDER_TEMPLATE, post, NULL) : NULL;
 
 	if (post && !e)
-		refuse(obstacle, REFUSED_BUSY, "the broker is out of memory");
+		refuse_no_memory(obstacle);
 	return e;
 }
 
