@@ -23,17 +23,11 @@ static bool is_seen_by(const struct approval *a, const struct peer *peer)
 
 static void reply(struct broker *b, uint64_t id, const struct buf *approvals, bool more, int r)
 {
-	static struct broker_msg m = { .type = BROKER_REPLY };
-	cleanup_buf struct buf body = BUF_INIT(BODY_BYTES_MAX);
-	const struct approval_page page = { buf_span(approvals), more };
-
-	if (r < 0 || wire_encode(approval_page_fields, &page, &body) < 0) {
+	if (r < 0)
 		tell_refusal(b, id, &no_memory);
-		return;
-	}
-	m.id = id;
-	m.body = buf_span(&body);
-	tell_gateway(b, &m, NULL);
+	else
+		tell_encoded(b, id, approval_page_fields,
+			     &(struct approval_page){ buf_span(approvals), more }, NULL);
 }
 
 static void reply_with(struct broker *b, uint64_t id, const struct approval *a)

@@ -31,8 +31,6 @@ static int find_file(const struct audit *audit, const struct audit_question *q,
 
 static void lend_file(struct broker *b, const struct broker_msg *m, const struct audit_question *q)
 {
-	static struct broker_msg reply = { .type = BROKER_REPLY };
-	cleanup_buf struct buf body = BUF_INIT(AUDIT_MSG_MAX);
 	struct audit_file file = { .fd = -1 };
 	int r = find_file(b->audit, q, &file);
 	cleanup_fds struct channel_fds fds = { { file.fd }, r == 0 };
@@ -45,17 +43,13 @@ static void lend_file(struct broker *b, const struct broker_msg *m, const struct
 	memcpy(answer.tenant, peer_is_operator(&m->peer) ? q->tenant : m->peer.tenant,
 	       TENANT_NAME_MAX);
 	memcpy(answer.last_hash, b->audit->last_hash, sizeof(answer.last_hash));
-	if (r == 0 || r == -ENOENT)
-		r = wire_encode(audit_answer_fields, &answer, &body);
-	if (r < 0) {
+	if (r < 0 && r != -ENOENT) {
 		refuse(&refusal, REFUSED_UNRECORDED, "the audit log cannot be read: %s",
 		       strerror(-r));
 		tell_refusal(b, m->id, &refusal);
 		return;
 	}
-	reply.id = m->id;
-	reply.body = buf_span(&body);
-	tell_gateway(b, &reply, &fds);
+	tell_encoded(b, m->id, audit_answer_fields, &answer, &fds);
 }
 
 void ask_audit(struct broker *b, const struct broker_msg *m)

@@ -25,18 +25,6 @@ struct task {
 	struct refusal obstacle;
 };
 
-static void reply(struct broker *b, uint64_t id, wire_fn *fields, const void *message)
-{
-	static struct broker_msg m = { .type = BROKER_REPLY };
-	static uint8_t room[BODY_BYTES_MAX];
-	struct buf body = { room, 0, sizeof(room), room, sizeof(room) };
-
-	wire_encode(fields, message, &body);
-	m.id = id;
-	m.body = buf_span(&body);
-	tell_gateway(b, &m, NULL);
-}
-
 static bool find_tenant(struct task *t)
 {
 	const char *named = t->q.source.tenant;
@@ -119,7 +107,7 @@ static void explain(struct broker *b, uint64_t id, const struct task *t)
 		e.levels[i].level.policy = span_of(NULL, 0);
 		e.levels[i].ruling = judge(b, &alone, &t->q);
 	}
-	reply(b, id, explanation_fields, &e);
+	tell_encoded(b, id, explanation_fields, &e, NULL);
 }
 
 static void show(struct broker *b, uint64_t id, const char *tenant)
@@ -136,7 +124,7 @@ static void show(struct broker *b, uint64_t id, const char *tenant)
 	if (source.exists && policies_read_text(b->policies, tenant, &text) == 0 &&
 	    policy_text_fits(source.policy, buf_span(&text)))
 		source.text = buf_span(&text);
-	reply(b, id, policy_source_fields, &source);
+	tell_encoded(b, id, policy_source_fields, &source, NULL);
 }
 
 /* Which policy it is, and which text: that is the SHA-256 of the operator's file. */

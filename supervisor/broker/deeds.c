@@ -236,11 +236,7 @@ void deeds_review(struct broker *b, const char *tenant)
 	static struct broker_msg m = { .type = BROKER_REVIEW };
 
 	snprintf(m.peer.tenant, sizeof(m.peer.tenant), "%s", tenant ?: "");
-	for (uint32_t i = 0; i < b->gateways.count; i++) {
-		m.id = (uint64_t)b->gateways.at[i].number << ASK_COUNT_BITS;
-		if (b->gateways.at[i].fd >= 0)
-			tell_gateway(b, &m, NULL);
-	}
+	tell_gateways(b, &m);
 }
 
 static bool may_stay_open(const struct authority *a, const struct review_request *r,
@@ -267,7 +263,6 @@ void deeds_ask_review(struct broker *b, const struct broker_msg *m)
 	static const struct operation_traits traits = { "stream.keep",
 							ROLE_CLIENT | ROLE_KEY | ROLE_GUEST,
 							.plain = true };
-	static struct broker_msg reply = { .type = BROKER_REPLY };
 	struct operation op = { .kind = OPERATION_NAMED, .traits = &traits, .peer = &m->peer };
 	struct review_request r;
 	struct refusal obstacle;
@@ -280,7 +275,6 @@ void deeds_ask_review(struct broker *b, const struct broker_msg *m)
 		standing_authority(b, op.standing, &a);
 		op.obstacle = may_stay_open(&a, &r, &obstacle) ? NULL : &obstacle;
 	}
-	reply.id = m->id;
 	if (permit(b, m->id, &op))
-		tell_gateway(b, &reply, NULL);
+		tell_reply(b, m->id, span_of(NULL, 0), NULL);
 }

@@ -1,7 +1,6 @@
 #include "supervisor/broker/drain.h"
 
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "lib/json_bytes.h"
@@ -408,27 +407,25 @@ static void order(struct broker *b, bool ordered)
 	drain_review(b);
 }
 
+bool drain_serves(enum admin_action action)
+{
+	return action == ADMIN_DRAIN_GET || action == ADMIN_DRAIN || action == ADMIN_DRAIN_END;
+}
+
 void drain_serve(struct broker *b, const struct broker_msg *m, int stream)
 {
 	cleanup_buf struct buf text = BUF_INIT(REPLY_BYTES_MAX);
-	cleanup_buf struct buf bytes = BUF_INIT(REPLY_BYTES_MAX + KIB);
-	struct admin_reply reply = { ADMIN_INVALID,
-				     span_text("unknown field or parameter; this takes none") };
 
-	if (!m->admin.detail[0]) {
-		if (m->admin.action != ADMIN_DRAIN_GET)
-			order(b, m->admin.action == ADMIN_DRAIN);
-
-		cleanup_json json_t *value = drain_json(b);
-
-		if (!value || json_put(&text, value) < 0)
-			return;
-		reply = (struct admin_reply){ ADMIN_DONE, buf_span(&text) };
+	if (m->admin.detail[0]) {
+		admin_stream_reply(stream, ADMIN_INVALID,
+				   span_text("unknown field or parameter; this takes none"));
+		return;
 	}
-	/* A new stream has room for all of it. */
-	if (wire_encode(admin_reply_fields, &reply, &bytes) == 0)
-		sendmsg(stream,
-			&(struct msghdr){ .msg_iov = &(struct iovec){ bytes.data, bytes.len },
-					  .msg_iovlen = 1 },
-			MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (m->admin.action != ADMIN_DRAIN_GET)
+		order(b, m->admin.action == ADMIN_DRAIN);
+
+	cleanup_json json_t *value = drain_json(b);
+
+	if (value && json_put(&text, value) == 0)
+		admin_stream_reply(stream, ADMIN_DONE, buf_span(&text));
 }

@@ -42,5 +42,6 @@ void drain_adopt(struct broker *b, const struct sandbox *s, uint64_t life_ms);
 /* Its owner wants it paused, so it stays so. */
 void drain_forget(struct broker *b, const struct sandbox *s);
 
-/* Serves one of the ADMIN_DRAIN actions that has been permitted, and writes the reply to the stream. */
+bool drain_serves(enum admin_action action);
+/* For such an action, once it has been permitted. Writes the reply to the stream. */
 void drain_serve(struct broker *b, const struct broker_msg *m, int stream);

@@ -19,10 +19,7 @@ void endings_tell(struct broker *b, const struct standing *s, const char *why)
 
 	memcpy(m.ended.sandbox, s->sandbox, sizeof(m.ended.sandbox));
 	snprintf(m.ended.why, sizeof(m.ended.why), "%s", why);
-	for (uint32_t i = 0; i < b->gateways.count; i++) {
-		m.id = (uint64_t)b->gateways.at[i].number << ASK_COUNT_BITS;
-		tell_gateway(b, &m, NULL);
-	}
+	tell_gateways(b, &m);
 }
 
 void endings_remember(const struct standing *s, const char *why)

@@ -87,8 +87,6 @@ static bool may_ask(struct broker *b, uint64_t id, const struct peer *peer)
 
 void figures_answer(struct broker *b, uint64_t id, const struct peer *peer, bool all)
 {
-	static struct broker_msg reply = { .type = BROKER_REPLY };
-	cleanup_buf struct buf body = BUF_INIT(BODY_BYTES_MAX);
 	const struct figures_answer answer = health_of(b);
 	struct refusal refusal;
 
@@ -97,14 +95,11 @@ void figures_answer(struct broker *b, uint64_t id, const struct peer *peer, bool
 
 	int sealed = all ? seal_figures(b) : 0;
 	cleanup_fds struct channel_fds fds = { { sealed }, all && sealed >= 0 };
-	int r = sealed < 0 ? sealed : wire_encode(figures_answer_fields, &answer, &body);
 
-	if (r < 0) {
-		refuse(&refusal, REFUSED_BUSY, "gather the node's figures: %s", strerror(-r));
+	if (sealed < 0) {
+		refuse(&refusal, REFUSED_BUSY, "gather the node's figures: %s", strerror(-sealed));
 		tell_refusal(b, id, &refusal);
 		return;
 	}
-	reply.id = id;
-	reply.body = buf_span(&body);
-	tell_gateway(b, &reply, &fds);
+	tell_encoded(b, id, figures_answer_fields, &answer, &fds);
 }

@@ -164,29 +164,12 @@ static struct buf body_room(void)
 	return (struct buf){ room, 0, sizeof(room), room, sizeof(room) };
 }
 
-static void tell_body(struct broker *b, uint64_t id, const struct buf *body)
-{
-	static struct broker_msg m = { .type = BROKER_REPLY };
-
-	m.id = id;
-	m.body = buf_span(body);
-	tell_gateway(b, &m, NULL);
-}
-
-static void tell_page(struct broker *b, uint64_t id, const struct key_page *page)
-{
-	struct buf body = body_room();
-
-	wire_encode(key_page_fields, page, &body);
-	tell_body(b, id, &body);
-}
-
 static void tell_record(struct broker *b, uint64_t id, const struct key *key)
 {
 	struct buf body = body_room();
 
 	key_copy_write(key, &body);
-	tell_body(b, id, &body);
+	tell_reply(b, id, buf_span(&body), NULL);
 }
 
 static void tell_revoked(struct broker *b, uint64_t id, const char *tenant)
@@ -196,7 +179,7 @@ static void tell_revoked(struct broker *b, uint64_t id, const char *tenant)
 	struct error err;
 
 	if (struck_keys_list(b->state_dir, tenant, &body, &err) == 0) {
-		tell_body(b, id, &body);
+		tell_reply(b, id, buf_span(&body), NULL);
 		return;
 	}
 	refuse(&refusal, REFUSED_FAILED, "%s", err.text);
@@ -217,7 +200,7 @@ static void tell_key(struct broker *b, uint64_t id, const struct key *key)
 
 	facts.policy = key->policy;
 	wire_encode(key_facts_fields, &facts, &page);
-	tell_page(b, id, &(struct key_page){ .facts = buf_span(&page) });
+	tell_encoded(b, id, key_page_fields, &(struct key_page){ .facts = buf_span(&page) }, NULL);
 }
 
 /* A key sees itself, and those minted from it. */
@@ -243,7 +226,7 @@ static void list(struct broker *b, const struct broker_msg *m, const char *tenan
 
 		more = wire_encode(key_facts_fields, &facts, &page) < 0;
 	}
-	tell_page(b, m->id, &(struct key_page){ buf_span(&page), more });
+	tell_encoded(b, m->id, key_page_fields, &(struct key_page){ buf_span(&page), more }, NULL);
 }
 
 /* The key is NULL if the node does not have it. */
@@ -261,7 +244,7 @@ static void revoke_asked(struct broker *b, uint64_t id, const char *tenant, cons
 		standings_review(b, tenant);
 	}
 	if (r == 0) {
-		tell_page(b, id, &(struct key_page){ .more = false });
+		tell_encoded(b, id, key_page_fields, &(struct key_page){ .more = false }, NULL);
 		return;
 	}
 	refuse(&refusal, REFUSED_FAILED,

@@ -2,7 +2,6 @@
 
 #include <strings.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "lib/log.h"
@@ -175,13 +174,8 @@ static bool send_request(int stream)
 	static const struct report_msg follow = { .type = REPORT_FOLLOW_LOG };
 	cleanup_buf struct buf frame = BUF_INIT(KIB);
 
-	if (agent_put_family(&frame, AGENT_REPORT, report_msg_fields, &follow) < 0)
-		return false;
-
-	struct iovec iov = { frame.data, frame.len };
-
-	return sendmsg(stream, &(struct msghdr){ .msg_iov = &iov, .msg_iovlen = 1 },
-		       MSG_NOSIGNAL) == (ssize_t)frame.len;
+	return agent_put_family(&frame, AGENT_REPORT, report_msg_fields, &follow) == 0 &&
+	       tell_stream(stream, buf_span(&frame)) == 0;
 }
 
 void outputs_follow(struct broker *b, const struct sandbox *s)
@@ -373,7 +367,6 @@ static int seal_output(struct broker *b, const struct broker_msg *m, struct refu
 
 void outputs_ask(struct broker *b, const struct broker_msg *m)
 {
-	static struct broker_msg answer = { .type = BROKER_REPLY };
 	struct refusal obstacle;
 	cleanup_close int sealed = peer_is_welcome(b->trust, &m->peer, &obstacle) ?
 					   seal_output(b, m, &obstacle) :
@@ -383,8 +376,6 @@ void outputs_ask(struct broker *b, const struct broker_msg *m)
 				      .traits = &reading,
 				      .obstacle = sealed < 0 ? &obstacle : NULL };
 
-	if (!permit(b, m->id, &op))
-		return;
-	answer.id = m->id;
-	tell_gateway(b, &answer, &(struct channel_fds){ { sealed }, 1 });
+	if (permit(b, m->id, &op))
+		tell_reply(b, m->id, span_of(NULL, 0), &(struct channel_fds){ { sealed }, 1 });
 }

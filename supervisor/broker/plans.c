@@ -199,10 +199,8 @@ static enum clearance prepare(struct broker *b, const struct broker_msg *m,
 
 static void tell(struct broker *b, uint64_t id, struct review *review, const struct key *key)
 {
-	static uint8_t rooms[2][BODY_BYTES_MAX];
-	static struct broker_msg m = { .type = BROKER_REPLY };
-	struct buf rulings = { rooms[0], 0, BODY_BYTES_MAX, rooms[0], BODY_BYTES_MAX };
-	struct buf body = { rooms[1], 0, BODY_BYTES_MAX, rooms[1], BODY_BYTES_MAX };
+	static uint8_t room[BODY_BYTES_MAX];
+	struct buf rulings = { room, 0, sizeof(room), room, sizeof(room) };
 	struct plan_reply reply = { .key = key_facts_of(key) };
 	struct wire w = { .out = &rulings };
 
@@ -211,10 +209,7 @@ static void tell(struct broker *b, uint64_t id, struct review *review, const str
 		ruling_fields(&w, &review->rulings[i]);
 	reply.rulings = buf_span(&rulings);
 	memcpy(reply.approval, key->approval, sizeof(reply.approval));
-	wire_encode(plan_reply_fields, &reply, &body);
-	m.id = id;
-	m.body = buf_span(&body);
-	tell_gateway(b, &m, NULL);
+	tell_encoded(b, id, plan_reply_fields, &reply, NULL);
 }
 
 void plans_ask(struct broker *b, const struct broker_msg *m)

@@ -92,7 +92,7 @@ void questions_ask_admin(struct broker *b, const struct broker_msg *m)
 		return;
 	order.admin.action = m->admin.action;
 	order.admin.peer = m->peer;
-	if (m->admin.action >= ADMIN_DRAIN_GET && m->admin.action <= ADMIN_DRAIN_END)
+	if (drain_serves(m->admin.action))
 		drain_serve(b, m, server.fd[0]);
 	else
 		tell_core(b, &order, &server);

@@ -1,7 +1,6 @@
 #include "supervisor/broker/settle.h"
 
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "lib/agent_msg.h"
 #include "lib/clock.h"
@@ -11,6 +10,7 @@
 #include "supervisor/broker/endings.h"
 #include "supervisor/broker/find.h"
 #include "supervisor/broker/life.h"
+#include "supervisor/broker/tell.h"
 #include "supervisor/broker/use.h"
 
 static int send_trust(const struct broker *b, const struct sandbox *s, struct error *err)
@@ -27,11 +27,7 @@ static int send_trust(const struct broker *b, const struct sandbox *s, struct er
 	if (!use_open_stream(s->door, s->record.id, &stream, &obstacle))
 		return fail(err, -EIO, "%s", obstacle.message);
 	r = agent_put(&frame, &(struct agent_msg){ AGENT_TRUST, .data = span_text(ca.cert) });
-	if (r == 0 && sendmsg(stream.fd[0],
-			      &(struct msghdr){ .msg_iov = &(struct iovec){ frame.data, frame.len },
-						.msg_iovlen = 1 },
-			      MSG_NOSIGNAL) < 0)
-		r = -errno;
+	r = r ?: tell_stream(stream.fd[0], buf_span(&frame));
 	return r < 0 ? fail(err, r, "%s", strerror(-r)) : 0;
 }
 

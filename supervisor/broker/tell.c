@@ -1,5 +1,7 @@
 #include "supervisor/broker/tell.h"
 
+#include <sys/socket.h>
+
 #include "lib/log.h"
 #include "supervisor/broker/outcomes.h"
 
@@ -42,6 +44,46 @@ void tell_gateway(struct broker *b, const struct broker_msg *m, const struct cha
 		log_line("write to the gateway: %s", strerror(-r));
 		b->broken = true;
 	}
+}
+
+void tell_reply(struct broker *b, uint64_t id, struct span body, const struct channel_fds *fds)
+{
+	static struct broker_msg m = { .type = BROKER_REPLY };
+
+	m.id = id;
+	m.body = body;
+	tell_gateway(b, &m, fds);
+}
+
+void tell_encoded(struct broker *b, uint64_t id, wire_fn *fields, const void *body,
+		  const struct channel_fds *fds)
+{
+	static uint8_t room[BODY_BYTES_MAX];
+	struct buf bytes = { room, 0, sizeof(room), room, sizeof(room) };
+
+	wire_encode(fields, body, &bytes);
+	tell_reply(b, id, buf_span(&bytes), fds);
+}
+
+void tell_gateways(struct broker *b, struct broker_msg *m)
+{
+	for (uint32_t i = 0; i < b->gateways.count; i++) {
+		m->id = (uint64_t)b->gateways.at[i].number << ASK_COUNT_BITS;
+		if (b->gateways.at[i].fd >= 0)
+			tell_gateway(b, m, NULL);
+	}
+}
+
+/* The broker's filter has no sendto(), which send() would need. */
+int tell_stream(int stream, struct span bytes)
+{
+	struct iovec iov = { (void *)bytes.data, bytes.len };
+	ssize_t sent = sendmsg(stream, &(struct msghdr){ .msg_iov = &iov, .msg_iovlen = 1 },
+			       MSG_DONTWAIT | MSG_NOSIGNAL);
+
+	if (sent < 0)
+		return -errno;
+	return (size_t)sent == bytes.len ? 0 : -EMSGSIZE;
 }
 
 const struct broker_msg *refusal_message(uint64_t id, const struct refusal *refusal)
