@@ -1,7 +1,6 @@
 #include "supervisor/broker/archive.h"
 
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/admit.h"
@@ -17,13 +16,12 @@
 #include "supervisor/broker/save.h"
 #include "supervisor/broker/stored.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/transfer.h"
 #include "supervisor/broker/travel.h"
 #include "supervisor/broker/volumes.h"
 
 struct archive {
-	struct change change;
-	int stream;  /* the depot's end, by which it can be cut off */
-	int outcome; /* a channel to the gateway */
+	struct transfer transfer;
 	struct stored stored;
 	struct record record; /* an import's */
 	struct peer mover; /* who asks for a whole copy; the change's peer has the item's tenant */
@@ -31,33 +29,13 @@ struct archive {
 
 static void release(struct broker *b, struct change *c)
 {
-	struct archive *a = (struct archive *)c;
-
-	(void)b;
-	close_fd(&a->stream);
-	close_fd(&a->outcome);
-	record_done(&a->record);
-}
-
-static void interrupt(struct broker *b, struct change *c)
-{
-	(void)b;
-	shutdown(((struct archive *)c)->stream, SHUT_RDWR);
-}
-
-static void refused(struct broker *b, struct change *c, const struct refusal *why)
-{
-	c->refused = NULL;
-	change_refuse(b, c, why);
-	channel_send(((struct archive *)c)->outcome, broker_msg_fields,
-		     refusal_message(c->asker.id, why), NULL);
+	transfer_release(b, c);
+	record_done(&((struct archive *)c)->record);
 }
 
 static void succeed(struct broker *b, struct archive *a)
 {
-	channel_send(a->outcome, broker_msg_fields, stored_message(a->change.asker.id, &a->stored),
-		     NULL);
-	change_end(b, &a->change);
+	transfer_succeed(b, &a->transfer, stored_message(a->transfer.change.asker.id, &a->stored));
 }
 
 static bool has_room(const struct broker *b, const char *tenant, struct refusal *obstacle)
@@ -81,7 +59,7 @@ static bool is_whole(const struct storage_request *q)
 
 static void act_for(struct archive *a, const char *tenant)
 {
-	struct change *c = &a->change;
+	struct change *c = &a->transfer.change;
 
 	a->mover = c->peer;
 	c->op.peer = &a->mover;
@@ -103,40 +81,25 @@ static void begin(struct broker *b, const struct broker_msg *m, struct depot_msg
 					      &obstacle) :
 				   NULL;
 	struct archive *a = (struct archive *)c;
-	int ends[2];
 
 	if (!c) {
 		storage_refuse(b, m, NULL, &obstacle);
 		return;
 	}
-	a->stream = a->outcome = -1;
 	a->stored = *stored;
 	c->release = release;
-	c->interrupt = interrupt;
 	c->op.item = a->stored.id;
 	if (is_whole(&m->storage))
 		act_for(a, order->item.tenant);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0) {
-		a->stream = ends[0];
-		theirs.fd[theirs.count++] = ends[1];
-	}
-	if (a->stream < 0 || channel_pair(ends) < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "make a stream for the archive: %m");
-		change_fail(b, c, &obstacle);
+	if (!transfer_open(b, &a->transfer, "archive", &theirs))
 		return;
-	}
-	a->outcome = ends[0];
-	theirs.fd[theirs.count++] = ends[1];
-	if (!change_permit(b, c))
-		return;
-	if (!change_ask(b, c, order, &(struct channel_fds){ { a->stream }, 1 }, next)) {
+	if (!change_ask(b, c, order, &(struct channel_fds){ { a->transfer.stream }, 1 }, next)) {
 		change_fail(b, c, &c->failure);
 		return;
 	}
-	c->refused = refused;
-	change_take_asker(c);
-	tell_gateway(b, stored_message(m->id, order->type == DEPOT_EXPORT ? stored : NULL),
-		     &theirs);
+	transfer_hand_over(b, &a->transfer,
+			   stored_message(m->id, order->type == DEPOT_EXPORT ? stored : NULL),
+			   &theirs);
 }
 
 static void exported(struct broker *b, struct change *c)
@@ -263,7 +226,7 @@ static bool bind_volumes(struct broker *b, struct record *record, struct refusal
 static bool adopt_paused(struct broker *b, struct archive *a, struct refusal *obstacle)
 {
 	struct sandbox *s = a->record.sandbox;
-	struct change *c = &a->change;
+	struct change *c = &a->transfer.change;
 	const char *holder = find_holder_of_id(b, s->record.id);
 
 	if (c->storage.name[0])
@@ -286,7 +249,7 @@ static bool adopt_paused(struct broker *b, struct archive *a, struct refusal *ob
 
 static bool adopt_name(struct broker *b, struct archive *a, struct refusal *obstacle)
 {
-	struct change *c = &a->change;
+	struct change *c = &a->transfer.change;
 	const char *tenant = c->peer.tenant;
 	char *name = a->record.name;
 	bool is_volume = a->record.kind == ITEM_VOLUME;
@@ -321,7 +284,7 @@ static bool disk_is_allowed(const struct broker *b, const struct sandbox_record 
 /* Its importer answers for it from here on. */
 static bool may_stay(const struct broker *b, struct archive *a, struct refusal *obstacle)
 {
-	const struct peer *peer = &a->change.peer;
+	const struct peer *peer = &a->transfer.change.peer;
 	struct sandbox *s = a->record.sandbox;
 
 	if (!s)
@@ -355,7 +318,7 @@ static bool fits_quota(struct broker *b, const struct entry *e, struct refusal *
 static bool adopt_whole(struct broker *b, struct archive *a, const struct entry *e,
 			struct refusal *obstacle)
 {
-	struct change *c = &a->change;
+	struct change *c = &a->transfer.change;
 
 	if (!read_record(e, &a->record, obstacle) || !fits_quota(b, e, obstacle) ||
 	    !heirloom_adopt(b, e, &c->storage.transit, &a->record, obstacle))
@@ -419,7 +382,7 @@ static void imported(struct broker *b, struct change *c)
 	struct archive *a = (struct archive *)c;
 	const struct entry *e = catalog_get(b, a->stored.id);
 
-	close_fd(&a->stream);
+	close_fd(&a->transfer.stream);
 	if (!c->failed && !e)
 		refuse(&c->failure, REFUSED_NOT_READY,
 		       "the node's depot restarted; nothing was stored");

@@ -1,7 +1,6 @@
 #include "supervisor/broker/uploads.h"
 
 #include <mbedtls/md.h>
-#include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "lib/hex.h"
@@ -10,15 +9,14 @@
 #include "supervisor/broker/quota.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/templates.h"
+#include "supervisor/broker/transfer.h"
 
 #define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 #define UPLOAD_TOKEN_SIZE sizeof(((struct upload_status *)0)->token)
 
 struct upload {
-	struct change change;
+	struct transfer transfer;
 	struct item item;
-	int stream;  /* the depot's end, by which it can be cut off */
-	int outcome; /* a channel to the gateway */
 };
 
 /* The time when it expires, a dash, and an HMAC of that and of all that it is good for. */
@@ -96,27 +94,6 @@ void uploads_find(struct broker *b, const struct broker_msg *m)
 	tell_gateway(b, answer, NULL);
 }
 
-static void release(struct broker *b, struct change *c)
-{
-	(void)b;
-	close_fd(&((struct upload *)c)->stream);
-	close_fd(&((struct upload *)c)->outcome);
-}
-
-static void interrupt(struct broker *b, struct change *c)
-{
-	(void)b;
-	shutdown(((struct upload *)c)->stream, SHUT_RDWR);
-}
-
-static void refused(struct broker *b, struct change *c, const struct refusal *why)
-{
-	c->refused = NULL;
-	change_refuse(b, c, why);
-	channel_send(((struct upload *)c)->outcome, broker_msg_fields,
-		     refusal_message(c->asker.id, why), NULL);
-}
-
 static void stored(struct broker *b, struct change *c)
 {
 	struct upload *u = (struct upload *)c;
@@ -130,8 +107,7 @@ static void stored(struct broker *b, struct change *c)
 	}
 	e->stock->awaited_until_ms = monotonic_ms() + UPLOAD_AWAITED_MS;
 	cache_welcome(b, e->stock);
-	channel_send(u->outcome, broker_msg_fields, status_message(c->asker.id, true), NULL);
-	change_end(b, c);
+	transfer_succeed(b, &u->transfer, status_message(c->asker.id, true));
 }
 
 static bool are_fewer(const struct broker *b, const char *tenant, bool storing, uint32_t max,
@@ -140,7 +116,8 @@ static bool are_fewer(const struct broker *b, const char *tenant, bool storing, 
 	uint32_t all = 0, own = 0;
 
 	list_for_each(struct change, c, &b->changes.list) {
-		if (c->release == release && (c->asking || !storing)) {
+		if (c->op.library && c->library.action == TEMPLATE_UPLOAD &&
+		    (c->asking || !storing)) {
 			all++;
 			own += strcmp(c->peer.tenant, tenant) == 0;
 		}
@@ -162,7 +139,7 @@ static void store(struct broker *b, struct change *c)
 	memcpy(s.name, c->library.upload, sizeof(s.name));
 	stock_name_root(&s, &m.item);
 	if (stock_encode(&s, &m.item.record, &c->failure))
-		change_ask(b, c, &m, &(struct channel_fds){ { u->stream }, 1 }, stored);
+		change_ask(b, c, &m, &(struct channel_fds){ { u->transfer.stream }, 1 }, stored);
 	else
 		change_fail(b, c, &c->failure);
 }
@@ -190,7 +167,6 @@ void uploads_take(struct broker *b, const struct broker_msg *m)
 	struct refusal obstacle;
 	struct change *c;
 	struct item item;
-	int ends[2];
 
 	if (!is_acceptable(b, m, &obstacle) ||
 	    !item_begin(&item, ITEM_UPLOAD, m->peer.tenant, &obstacle) ||
@@ -202,24 +178,7 @@ void uploads_take(struct broker *b, const struct broker_msg *m)
 	struct upload *u = (struct upload *)c;
 
 	u->item = item;
-	u->stream = u->outcome = -1;
-	c->release = release;
-	c->interrupt = interrupt;
 	c->op.item = u->item.id;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0) {
-		u->stream = ends[0];
-		theirs.fd[theirs.count++] = ends[1];
-	}
-	if (u->stream < 0 || channel_pair(ends) < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "make a stream for the upload: %m");
-		change_fail(b, c, &obstacle);
-		return;
-	}
-	u->outcome = ends[0];
-	theirs.fd[theirs.count++] = ends[1];
-	if (!change_permit(b, c))
-		return;
-	c->refused = refused;
-	change_take_asker(c);
-	tell_gateway(b, status_message(m->id, false), &theirs);
+	if (transfer_open(b, &u->transfer, "upload", &theirs))
+		transfer_hand_over(b, &u->transfer, status_message(m->id, false), &theirs);
 }
