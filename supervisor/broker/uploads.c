@@ -110,19 +110,18 @@ static void stored(struct broker *b, struct change *c)
 	transfer_succeed(b, &u->transfer, status_message(c->asker.id, true));
 }
 
-static bool are_fewer(const struct broker *b, const char *tenant, bool storing, uint32_t max,
-		      uint32_t own_max)
+/* Each that waits asks this at every turn, so it walks the depot's requests, which are few. */
+static bool has_turn(const struct broker *b, const char *tenant)
 {
 	uint32_t all = 0, own = 0;
 
-	list_for_each(struct change, c, &b->changes.list) {
-		if (c->op.library && c->library.action == TEMPLATE_UPLOAD &&
-		    (c->asking || !storing)) {
+	list_for_each(struct depot_ask, ask, &b->depot.asks) {
+		if (ask->type == DEPOT_APPEND && ask->kind == ITEM_UPLOAD) {
 			all++;
-			own += strcmp(c->peer.tenant, tenant) == 0;
+			own += strcmp(ask->tenant, tenant) == 0;
 		}
 	}
-	return all < max && own < own_max;
+	return all < UPLOADS_STORING_MAX && own < TENANT_UPLOADS_STORING_MAX;
 }
 
 static void store(struct broker *b, struct change *c)
@@ -131,8 +130,7 @@ static void store(struct broker *b, struct change *c)
 	struct stock s = { ITEM_UPLOAD, .by_operator = peer_is_operator(&c->peer) };
 	struct depot_msg m = { DEPOT_APPEND, .item = u->item, .bytes_max = NO_QUOTA };
 
-	if (change_stops(b, c) || !change_may_ask(b) ||
-	    !are_fewer(b, c->peer.tenant, true, UPLOADS_STORING_MAX, TENANT_UPLOADS_STORING_MAX) ||
+	if (change_stops(b, c) || !change_may_ask(b) || !has_turn(b, c->peer.tenant) ||
 	    !cache_makes_room(b, c, c->peer.tenant, c->library.bytes))
 		return;
 	m.item.size_bytes = c->library.bytes;
@@ -142,6 +140,19 @@ static void store(struct broker *b, struct change *c)
 		change_ask(b, c, &m, &(struct channel_fds){ { u->transfer.stream }, 1 }, stored);
 	else
 		change_fail(b, c, &c->failure);
+}
+
+static bool has_room(const struct broker *b, const char *tenant)
+{
+	uint32_t all = 0, own = 0;
+
+	list_for_each(struct change, c, &b->changes.list) {
+		if (c->step == store || c->step == stored) {
+			all++;
+			own += strcmp(c->peer.tenant, tenant) == 0;
+		}
+	}
+	return all < UPLOADS_MAX && own < TENANT_UPLOADS_MAX;
 }
 
 static bool is_acceptable(const struct broker *b, const struct broker_msg *m,
@@ -154,7 +165,7 @@ static bool is_acceptable(const struct broker *b, const struct broker_msg *m,
 			obstacle, REFUSED_OVER_QUOTA,
 			"the upload has %llu MiB, which is more than the tenant's quota of %llu",
 			ALIGN_UP(m->library.bytes, MIB) / MIB, most / MIB);
-	if (!are_fewer(b, m->peer.tenant, false, UPLOADS_MAX, TENANT_UPLOADS_MAX))
+	if (!has_room(b, m->peer.tenant))
 		return refuse(obstacle, REFUSED_BUSY,
 			      "a tenant has at most %d uploads in progress, and a node %d",
 			      TENANT_UPLOADS_MAX, UPLOADS_MAX);
