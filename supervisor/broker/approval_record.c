@@ -4,7 +4,6 @@
 
 #include "lib/json_bytes.h"
 #include "lib/json_time.h"
-#include "supervisor/broker/use.h"
 
 /* What a record has room for beside its other fields. */
 #define EXTRA_BYTES_MAX (AUDIT_RECORD_MAX - 16 * KIB)
@@ -26,10 +25,8 @@ static json_t *deed_for_log(struct broker *b, const struct approval *a)
 
 	if (buf_put(&words, deed.words.data, deed.words.len) < 0)
 		return NULL;
-	for (size_t at = 0; s && at < words.len; at += strlen((char *)words.data + at) + 1) {
-		hide_token((char *)words.data + at, s->record.access_token);
-		hide_token((char *)words.data + at, s->record.traffic_token);
-	}
+	for (size_t at = 0; s && at < words.len; at += strlen((char *)words.data + at) + 1)
+		sandbox_hide_tokens(s, (char *)words.data + at);
 	for (struct cursor rest = cursor_of(deed.env); cursor_string(&rest, &text) == 0;)
 		if (buf_put(&names, text, strcspn(text, "=")) < 0 || buf_put(&names, "", 1) < 0)
 			return NULL;

@@ -10,7 +10,7 @@
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/vault.h"
 
-struct errand {
+struct secret_job {
 	const struct secret_request *request;
 	const char *tenant;
 	bool by_operator;
@@ -19,7 +19,7 @@ struct errand {
 	struct refusal obstacle;
 };
 
-static bool keeps_pace(struct errand *e)
+static bool keeps_pace(struct secret_job *e)
 {
 	static struct pace pace;
 
@@ -40,7 +40,7 @@ static bool make_random(char *text, struct refusal *obstacle)
 }
 
 /* What an operator takes over inherits nothing: the tenant must not choose where that value goes. */
-static bool start_from_old(struct errand *e)
+static bool start_from_old(struct secret_job *e)
 {
 	const struct secret_request *q = e->request;
 	struct secret *s = &e->fresh;
@@ -87,7 +87,7 @@ static void apply(struct secret *s, const struct secret_request *q)
 	s->updated_ms = realtime_ms();
 }
 
-static bool value_is_sound(struct errand *e)
+static bool value_is_sound(struct secret_job *e)
 {
 	const struct secret *s = &e->fresh;
 	struct aws_keys keys;
@@ -107,7 +107,7 @@ static bool value_is_sound(struct errand *e)
 	return r == 0 || refuse(&e->obstacle, REFUSED_INVALID, "value: %s", why.text);
 }
 
-static bool is_sound(struct errand *e)
+static bool is_sound(struct secret_job *e)
 {
 	const struct secret *s = &e->fresh;
 	struct error why;
@@ -126,7 +126,7 @@ static bool is_sound(struct errand *e)
 	return value_is_sound(e);
 }
 
-static bool may_store(const struct vault *vault, struct errand *e)
+static bool may_store(const struct vault *vault, struct secret_job *e)
 {
 	struct error why;
 
@@ -142,7 +142,7 @@ static bool may_store(const struct vault *vault, struct errand *e)
 	       keeps_pace(e);
 }
 
-static bool can_be_done(const struct broker *b, struct errand *e)
+static bool can_be_done(const struct broker *b, struct secret_job *e)
 {
 	const struct secret_request *q = e->request;
 	struct error why;
@@ -181,7 +181,7 @@ static const char *describe(const struct secret *s, char text[USE_DETAIL_SIZE])
 	return text[0] ? text : NULL;
 }
 
-static bool change(struct broker *b, struct errand *e)
+static bool change(struct broker *b, struct secret_job *e)
 {
 	struct error err;
 	int r = e->request->action == SECRET_DELETE ? vault_remove(b->vault, e->old, &err) :
@@ -192,7 +192,7 @@ static bool change(struct broker *b, struct errand *e)
 	return r == 0 || refuse(&e->obstacle, REFUSED_NOT_READY, "%s", err.text);
 }
 
-static void answer(struct broker *b, uint64_t id, const struct errand *e)
+static void answer(struct broker *b, uint64_t id, const struct secret_job *e)
 {
 	static struct broker_msg m = { .type = BROKER_SECRETS };
 	static uint8_t room[SECRET_PAGE_BYTES];
@@ -219,9 +219,9 @@ static void answer(struct broker *b, uint64_t id, const struct errand *e)
 void ask_secret(struct broker *b, const struct broker_msg *m)
 {
 	const struct secret_request *q = &m->secret;
-	struct errand e = { .request = q,
-			    .tenant = q->tenant[0] ? q->tenant : m->peer.tenant,
-			    .by_operator = peer_is_operator(&m->peer) };
+	struct secret_job e = { .request = q,
+				.tenant = q->tenant[0] ? q->tenant : m->peer.tenant,
+				.by_operator = peer_is_operator(&m->peer) };
 	struct operation op = { .kind = OPERATION_SECRET, .peer = &m->peer, .secret = q };
 	char name[SECRET_NAME_SIZE], detail[USE_DETAIL_SIZE];
 

@@ -7,6 +7,7 @@
 #include "lib/audit/scan.h"
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/json_time.h"
 #include "lib/key_msg.h"
 #include "lib/log.h"
 #include "lib/store.h"
@@ -206,17 +207,6 @@ void *audit_sync_forever(void *audit)
 	return NULL;
 }
 
-static json_t *time_now(void)
-{
-	uint64_t now_ms = clock_ns(CLOCK_REALTIME) / 1000000;
-	time_t seconds = (time_t)(now_ms / 1000);
-	struct tm t;
-
-	gmtime_r(&seconds, &t);
-	return json_sprintf("%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", t.tm_year + 1900, t.tm_mon + 1,
-			    t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (int)(now_ms % 1000));
-}
-
 /* A command or a path may have a minted key in it, and whoever reads the log could then use that. */
 static void hide_keys(char *line)
 {
@@ -235,7 +225,7 @@ static void hide_keys(char *line)
 static int format_line(const struct audit *a, json_t *fields, char *line, char hash[DIGEST_SIZE])
 {
 	json_t *record = json_pack("{si sI so}", "v", AUDIT_VERSION, "seq",
-				   (json_int_t)a->last_seq + 1, "time", time_now());
+				   (json_int_t)a->last_seq + 1, "time", json_time(realtime_ms()));
 	size_t room = AUDIT_RECORD_MAX - HASH_ROOM, len = 0;
 
 	/* ASCII only, so that reading the log cannot drive a terminal. */

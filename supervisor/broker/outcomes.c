@@ -9,7 +9,6 @@
 #include "supervisor/broker/outputs.h"
 #include "supervisor/broker/standing.h"
 #include "supervisor/broker/tell.h"
-#include "supervisor/broker/use.h"
 
 #define ACTION_SIZE 32
 
@@ -96,8 +95,7 @@ static const char *detail_of(struct broker *b, const char *tenant, struct outcom
 
 	if (!s)
 		return NULL;
-	hide_token(o->detail, s->record.access_token);
-	hide_token(o->detail, s->record.traffic_token);
+	sandbox_hide_tokens(s, o->detail);
 	return o->detail;
 }
 

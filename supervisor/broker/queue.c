@@ -196,14 +196,9 @@ static bool will_wait(const struct broker *b, const struct request *request,
 	if (!request->hasty || request->over_share)
 		return true;
 
-	struct template_status t = choice_template(b, request);
-	uint64_t needed_bytes = node_busy_bytes(&b->node) + cost_of(&t);
+	const struct template_status t = choice_template(b, request);
 
-	list_for_each(struct request, ahead, &b->runs.list) {
-		t = choice_template(b, ahead);
-		needed_bytes += ahead->aside || ahead->over_share ? 0 : cost_of(&t);
-	}
-	return needed_bytes <= b->node.pool_bytes || refuse_hasty(request, obstacle);
+	return queue_has_room_for(b, &t) || refuse_hasty(request, obstacle);
 }
 
 static void grant_or_queue(struct broker *b, struct request *request)

@@ -120,11 +120,8 @@ static void await_core(struct broker *b, struct change *c);
 /* Core counts all that wait as needed, and serves those that came later after this one. */
 static bool has_room(const struct broker *b, const struct revival_change *r)
 {
-	uint64_t needed_bytes = b->node.revived_bytes + b->node.enlisted_bytes, later_bytes = 0;
+	uint64_t needed_bytes = node_busy_bytes(&b->node), later_bytes = 0;
 
-	for (const struct template_status *t = b->node.templates;
-	     t < b->node.templates + b->node.template_count; t++)
-		needed_bytes += t->slots[SLOT_BUSY] * size_cost_bytes(t->memory_bytes, t->cpus);
 	list_for_each(struct change, c, &b->changes.list)
 		if (c->step == await_core && ((struct revival_change *)c)->token > r->token)
 			later_bytes += cost_of((struct revival_change *)c);

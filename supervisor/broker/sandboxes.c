@@ -9,6 +9,9 @@
 #include "lib/sealed.h"
 #include "supervisor/broker/catalog.h"
 
+/* Fewer of a token's digits may be there by chance, and give nothing away. */
+#define TOKEN_START_MIN 12
+
 _Static_assert(HEX_SIZE(TOKEN_BYTES) < TOKEN_SIZE, "a token that was cut to fit is none of ours");
 
 struct sandbox *sandbox_copy(const struct sandbox *model)
@@ -49,9 +52,35 @@ bool sandbox_make_tokens(struct sandbox_record *record, struct refusal *obstacle
 	       token_make(record->traffic_token, obstacle);
 }
 
+static void hide_token(char *text, const char *token)
+{
+	while ((text = memmem(text, strlen(text), token, TOKEN_START_MIN)))
+		for (const char *at = token; *at && *text == *at; at++)
+			*text++ = '*';
+}
+
+void sandbox_hide_tokens(const struct sandbox *s, char *text)
+{
+	hide_token(text, s->record.access_token);
+	hide_token(text, s->record.traffic_token);
+}
+
 bool sandbox_is_alive(const struct sandbox *s)
 {
 	return poll(&(struct pollfd){ .fd = s->door }, 1, 0) == 0;
+}
+
+static bool is_within(uint64_t bytes, uint64_t min, uint64_t max, uint64_t unit)
+{
+	return bytes >= min && bytes <= max && bytes % unit == 0;
+}
+
+bool sandbox_size_is_sound(uint32_t cpus, uint64_t memory_bytes, uint64_t disk_bytes)
+{
+	return is_within(cpus, 1, SANDBOX_CPUS_MAX, 1) &&
+	       is_within(memory_bytes, SANDBOX_MEMORY_MIN, SANDBOX_MEMORY_MAX,
+			 SANDBOX_MEMORY_UNIT) &&
+	       is_within(disk_bytes, SANDBOX_DISK_MIN, SANDBOX_DISK_MAX, SANDBOX_DISK_UNIT);
 }
 
 static bool size_fits(const struct sandbox_order *order, const struct template_status *t,

@@ -48,6 +48,10 @@ void sandbox_free(struct sandbox *s);
 /* Each makes new ones. */
 bool token_make(char token[TOKEN_SIZE], struct refusal *obstacle);
 bool sandbox_make_tokens(struct sandbox_record *record, struct refusal *obstacle);
+/* For the audit log: a command or a URL may well hold one, or its start if the text was cut to fit. */
+void sandbox_hide_tokens(const struct sandbox *s, char *text);
+/* Whether any node could have a sandbox of that size. */
+bool sandbox_size_is_sound(uint32_t cpus, uint64_t memory_bytes, uint64_t disk_bytes);
 /* A client whose stream has just ended asks next whether the sandbox has, maybe before core knows. */
 bool sandbox_is_alive(const struct sandbox *s);
 

@@ -2,6 +2,7 @@
 
 #include "lib/sha256.h"
 #include "supervisor/broker/catalog.h"
+#include "supervisor/broker/sandboxes.h"
 #include "supervisor/broker/tags.h"
 
 /* These are stored as numbers. */
@@ -60,19 +61,6 @@ bool stock_encode(const struct stock *s, struct span *bytes, struct refusal *obs
 				"the template's settings are over %llu KiB", ITEM_RECORD_MAX / KIB);
 }
 
-static bool is_within(uint64_t bytes, uint64_t min, uint64_t max, uint64_t unit)
-{
-	return bytes >= min && bytes <= max && bytes % unit == 0;
-}
-
-static bool size_is_sound(const struct sandbox_spec *spec)
-{
-	return is_within(spec->cpus, 1, SANDBOX_CPUS_MAX, 1) &&
-	       is_within(spec->memory_bytes, SANDBOX_MEMORY_MIN, SANDBOX_MEMORY_MAX,
-			 SANDBOX_MEMORY_UNIT) &&
-	       is_within(spec->disk_bytes, SANDBOX_DISK_MIN, SANDBOX_DISK_MAX, SANDBOX_DISK_UNIT);
-}
-
 static bool version_is_sound(const struct stock *s)
 {
 	struct tags aliases = { .count = 0 };
@@ -80,7 +68,7 @@ static bool version_is_sound(const struct stock *s)
 
 	return strlen(s->name) < TEMPLATE_NAME_SIZE && item_name_is_sound(s->name, &unused) &&
 	       tags_are_sound(s->tags, &unused) && tags_add_all(&aliases, s->aliases) &&
-	       size_is_sound(&s->spec);
+	       sandbox_size_is_sound(s->spec.cpus, s->spec.memory_bytes, s->spec.disk_bytes);
 }
 
 int stock_parse(struct span bytes, struct stock *s, struct error *err)

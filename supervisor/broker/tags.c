@@ -1,15 +1,11 @@
 #include "supervisor/broker/tags.h"
 
+#include "lib/policy/terms.h"
 #include "supervisor/broker/catalog.h"
 
 bool tags_have(struct span tags, const char *tag)
 {
-	const char *each;
-
-	for (struct cursor rest = cursor_of(tags); cursor_string(&rest, &each) == 0;)
-		if (strcmp(each, tag) == 0)
-			return true;
-	return false;
+	return strings_have(tags, span_text(tag));
 }
 
 bool tags_add(struct tags *t, const char *tag)

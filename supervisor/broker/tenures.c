@@ -5,6 +5,7 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "supervisor/broker/life.h"
 #include "supervisor/broker/mount_rules.h"
 #include "supervisor/broker/tell.h"
 
@@ -70,12 +71,9 @@ static void tenure_free(struct broker *b, struct tenure *t)
 static void end(struct broker *b, struct tenure *t)
 {
 	static struct broker_msg answer = { .type = BROKER_SANDBOX };
-	static struct core_msg order = { .type = CORE_END };
 
-	if (t->kind == TENURE_KEPT) {
-		order.slot.serial = t->serial;
-		tell_core(b, &order, NULL);
-	}
+	if (t->kind == TENURE_KEPT)
+		life_end_slot(b, t->serial);
 	if (t->kind == TENURE_KEPT && t->ask_id) {
 		answer.id = t->ask_id;
 		answer.sandbox = t->record;

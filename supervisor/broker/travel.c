@@ -88,11 +88,6 @@ static bool host_mask_is_sound(const char *mask)
 	return true;
 }
 
-static bool is_within(uint64_t bytes, uint64_t min, uint64_t max, uint64_t unit)
-{
-	return bytes >= min && bytes <= max && bytes % unit == 0;
-}
-
 static bool volumes_are_sound(const struct volume_mounts *mounts)
 {
 	struct refusal unused;
@@ -180,10 +175,7 @@ static const char *fault_of(const struct sandbox *s, enum item_kind kind)
 	if (!r->template[0] || !made_of(r->template, ALPHANUMERIC "._-") ||
 	    !made_of(s->standing->template, ALPHANUMERIC "._-"))
 		return "template";
-	if (!is_within(r->cpus, 1, SANDBOX_CPUS_MAX, 1) ||
-	    !is_within(r->memory_bytes, SANDBOX_MEMORY_MIN, SANDBOX_MEMORY_MAX,
-		       SANDBOX_MEMORY_UNIT) ||
-	    !is_within(r->disk_bytes, SANDBOX_DISK_MIN, SANDBOX_DISK_MAX, SANDBOX_DISK_UNIT))
+	if (!sandbox_size_is_sound(r->cpus, r->memory_bytes, r->disk_bytes))
 		return "size";
 	if (!host_mask_is_sound(r->host_mask))
 		return "host mask";

@@ -21,9 +21,6 @@
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/tenures.h"
 
-/* Fewer of a token's digits may be there by chance, and give nothing away. */
-#define TOKEN_START_MIN 12
-
 bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct refusal *obstacle)
 {
 	static const struct vmm_msg m = { .type = VMM_OPEN };
@@ -43,13 +40,6 @@ bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct 
 		return refuse(obstacle, REFUSED_SANDBOX_BUSY,
 			      "the sandbox has yet to take up the operations before this one");
 	return r == 0 || refuse(obstacle, REFUSED_BUSY, "open a stream: %s", strerror(-r));
-}
-
-void hide_token(char *text, const char *token)
-{
-	while ((text = memmem(text, strlen(text), token, TOKEN_START_MIN)))
-		for (const char *at = token; *at && *text == *at; at++)
-			*text++ = '*';
 }
 
 static void tell_briefly(struct broker *b, uint64_t id, struct sandbox_record record,
@@ -280,8 +270,7 @@ void use_sandbox(struct broker *b, const struct broker_msg *m)
 	/* Without its sandbox, there is no telling what in the detail is a token. */
 	if (s) {
 		memcpy(detail, use->detail, sizeof(detail));
-		hide_token(detail, s->record.access_token);
-		hide_token(detail, s->record.traffic_token);
+		sandbox_hide_tokens(s, detail);
 		op.sandbox = s->record.id;
 		op.standing = s->standing;
 		op.ration = admission == ADMITTED_UNPROVEN ? &s->visitors : NULL;

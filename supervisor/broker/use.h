@@ -9,5 +9,3 @@ void use_list(struct broker *b, const struct broker_msg *m);
 
 /* Nothing is done through the stream unless the gateway gets its end, which is put in ours. */
 bool use_open_stream(int door, const char *id, struct channel_fds *ours, struct refusal *obstacle);
-/* For the audit log: a command or a URL may well hold one, or its start if the text was cut to fit. */
-void hide_token(char *text, const char *token);

@@ -1,9 +1,6 @@
 #include "supervisor/broker/volumes.h"
 
-#include <sys/random.h>
-
 #include "lib/clock.h"
-#include "lib/hex.h"
 #include "supervisor/broker/admission.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/contents.h"
@@ -16,7 +13,7 @@
 #include "supervisor/broker/tenures.h"
 
 /* A question that the depot is carrying out. */
-struct change {
+struct volume_change {
 	struct depot_ask ask;
 	uint64_t id;
 	struct stored was; /* of one that is removed */
@@ -82,7 +79,7 @@ enum hold volumes_hold(const struct broker *b, const char *id, const char *name,
 static void on_changed(struct broker *b, struct depot_ask *ask, const struct item *item,
 		       struct channel_fds *fds, const struct refusal *obstacle)
 {
-	cleanup_free struct change *change = container_of(ask, struct change, ask);
+	cleanup_free struct volume_change *change = container_of(ask, struct volume_change, ask);
 	const struct entry *e = catalog_get(b, ask->item);
 
 	(void)fds;
@@ -106,7 +103,7 @@ static void change(struct broker *b, const struct broker_msg *m, const struct en
 	if (!permit(b, m->id, &op))
 		return;
 
-	struct change *c = calloc(1, sizeof(*c));
+	struct volume_change *c = calloc(1, sizeof(*c));
 
 	if (c) {
 		c->ask.done = on_changed;
@@ -131,13 +128,10 @@ static bool name_is_free(const struct broker *b, const char *tenant, const char 
 static bool give_record(struct item *item, const char *name, struct refusal *obstacle)
 {
 	struct record record = { .kind = ITEM_VOLUME };
-	uint8_t random[TOKEN_BYTES];
 
-	if (getrandom(random, sizeof(random), 0) != sizeof(random))
-		return refuse(obstacle, REFUSED_BUSY, "make the volume's token: %m");
-	hex_encode(record.token, random, sizeof(random));
 	memcpy(record.name, name, sizeof(record.name));
-	return record_encode(&record, &item->record, obstacle);
+	return token_make(record.token, obstacle) &&
+	       record_encode(&record, &item->record, obstacle);
 }
 
 static void make(struct broker *b, const struct broker_msg *m)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/json_bytes.h"
+#include "lib/policy/terms.h"
 #include "lib/sealed.h"
 #include "lib/secret_msg.h"
 
@@ -210,16 +211,6 @@ bool wish_describe(const struct wish *wish, json_t *record)
 	return whole;
 }
 
-static bool is_among(struct span names, const char *name)
-{
-	const char *each;
-
-	for (struct cursor rest = cursor_of(names); cursor_string(&rest, &each) == 0;)
-		if (strcmp(each, name) == 0)
-			return true;
-	return false;
-}
-
 bool wish_describe_use(const struct wish *wish, struct span names, const struct target *target,
 		       json_t *record)
 {
@@ -232,7 +223,7 @@ bool wish_describe_use(const struct wish *wish, struct span names, const struct 
 		const struct credential *c = &w.credentials[i];
 
 		/* A header is named for itself, so each host may have one of that name. */
-		if (is_among(names, c->name) &&
+		if (strings_have(names, span_text(c->name)) &&
 		    (c->kind != CREDENTIAL_SET || rules_match(c->hosts, target, NULL, NULL)))
 			whole = describe_credential(c, record);
 	}
