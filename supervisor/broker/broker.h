@@ -25,7 +25,7 @@ struct broker {
 	struct node_status node; /* as core last told it */
 	uint64_t asked; /* tokens: the last question to core, and the last that it answered */
 	uint64_t answered;
-	struct plan *plan;     /* likewise, or NULL */
+	struct plan *plan;     /* as core last told it, or NULL */
 	struct buf plan_bytes; /* which it borrows */
 	struct posts posts;
 	struct list errands_over; /* as in errand.h */
@@ -36,8 +36,8 @@ struct broker {
 	struct admin_streams streams;
 	struct list starting;	 /* sandboxes that have a slot, and are not kept yet */
 	struct list sandboxes;	 /* the kept ones, as in sandboxes.h */
-	uint64_t due_ms;	 /* no deadline of either comes sooner */
-	struct list paused;	 /* likewise; the catalog owns them */
+	uint64_t due_ms;	 /* no deadline in those two comes sooner */
+	struct list paused;	 /* as in sandboxes.h; the catalog owns them */
 	struct ration strangers; /* for the refusals of callers that are not holders */
 	struct egress_ceiling ceiling;
 	struct buf ceiling_bytes; /* which it borrows */

@@ -11,8 +11,8 @@ void checkpoint_ask(struct broker *b, const struct broker_msg *m);
 void checkpoint_show(struct broker *b, const struct broker_msg *m);
 
 /*
- * Whether a new checkpoint may have this name: it is sound, and is neither a template's of the node nor of the tenant. It may be another
- * checkpoint's.
+ * Whether a new checkpoint may have this name: it is sound, and is no template's of the node's or
+ * the tenant's. It may be another checkpoint's.
  */
 bool checkpoint_name_is_allowed(const struct broker *b, const char *tenant, const char *name,
 				struct refusal *obstacle);

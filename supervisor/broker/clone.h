@@ -6,7 +6,7 @@
 /* For STORAGE_FORK. */
 void clone_fork(struct broker *b, const struct broker_msg *m);
 /*
- * For a welcome peer's run or create whose template neither the node nor the tenant has. Returns false if the tenant has no
- * such checkpoint either. Otherwise it has been answered, or will be.
+ * For a welcome peer's run or create whose template neither the node nor the tenant has. Returns false if
+ * the tenant has no such checkpoint either. Otherwise it has been answered, or will be.
  */
 bool clone_request(struct broker *b, const struct broker_msg *m, struct request *request);

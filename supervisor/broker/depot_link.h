@@ -21,8 +21,8 @@ struct depot_ask {
 	struct list node;
 	uint64_t id;
 	uint32_t type;
-	uint32_t
-		cause; /* after a failure: an enum depot_cause, or DEPOT_CAUSES if the link broke */
+	/* After a failure: an enum depot_cause, or DEPOT_CAUSES if the link broke. */
+	uint32_t cause;
 	uint32_t kind;
 	char item[ITEM_ID_SIZE];
 	char tenant[TENANT_NAME_MAX + 1];
@@ -35,8 +35,8 @@ struct depot_ask {
 
 /*
  * Fills in m's id, and bytes_max from its tenant's quota: the most that this item may count for in
- * all; but the asker of a layer or an upload sets that itself. For an item in the catalog it also fills in the tenant and kind, unless there is a tenant.
- * If it returns true, done follows later.
+ * all; but the asker of a layer or an upload sets that itself. For an item in the catalog it also
+ * fills in the tenant and kind, unless there is a tenant. If it returns true, done follows later.
  */
 bool depot_ask(struct broker *b, struct depot_ask *ask, struct depot_msg *m,
 	       const struct channel_fds *fds, struct refusal *obstacle);

@@ -1,4 +1,7 @@
-/* Erasing a tenant: its requests, long-lived sandboxes, saves, volumes, templates, builds and secrets. */
+/*
+ * Erasing a tenant: its requests, approvals, keys, long-lived sandboxes, saves, volumes, templates,
+ * builds, secrets and kept output.
+ */
 #pragma once
 
 #include "supervisor/broker/broker.h"

@@ -3,7 +3,7 @@
 
 #include "supervisor/broker/authorise.h"
 
-/* Its own, or those of its kind and action; the latter have no roles, which authorise.c knows. */
+/* Its own, or those of its kind and action; the latter have no roles, which rights.c knows. */
 const struct operation_traits *operation_traits(const struct operation *op);
 /* Whether the node does it unasked. Its peer then has only a tenant. */
 bool operation_is_own(const struct operation *op);

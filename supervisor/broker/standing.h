@@ -54,8 +54,7 @@ struct standing {
 	struct buf levels;
 
 	/* What it was granted. */
-	char template
-		[TEMPLATE_NAME_SIZE]; /* for one from a checkpoint, that of the checkpoint's source */
+	char template[TEMPLATE_NAME_SIZE]; /* a checkpoint goes by that of its source */
 	uint32_t cpus;
 	uint64_t memory_bytes, disk_bytes;
 	struct wish *wish;		    /* held; or NULL */
