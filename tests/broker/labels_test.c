@@ -299,6 +299,8 @@ static void questions_that_wait_are_limited(void **state)
 	memset(path, '/', sizeof(path));
 	while (put_question(e, 1, q) == VERDICT_ASK)
 		assert_true(++count * sizeof(path) < CONSENTS_BYTES_MAX);
+	/* Each is kept with under 2 KiB beside its path. */
+	assert_true((count + 1) * (sizeof(path) + 2 * KIB) > CONSENTS_BYTES_MAX);
 	assert_contains(e->answers[1].why, "1024 KiB");
 	assert_int_equal(channel_send(e->fd, link_msg_fields,
 				      &(struct link_msg){ LINK_WITHDRAW, .id = 1 }, NULL),
