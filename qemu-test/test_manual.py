@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, its commands exist, and its first examples work."""
+"""The manual's links lead somewhere, its commands exist, and its examples work."""
 
 import os
 import re
@@ -14,11 +14,16 @@ from urllib.parse import unquote
 import pytest
 
 from harness.base import DEADLINE_S
+from harness.examples import FIRST_PAGES, FIRST_SETTING, SETTINGS, script_of
 from harness.manual import ROOT, Page, pages
 from harness.node import BUILD
 
 # Completion does not offer these, which every command takes.
 COMMON_OPTIONS = {"--task", "--fleet", "--node", "--profile"}
+# Any other language, such as bash, would escape the tests. A console block is a transcript.
+FENCE = re.compile(r"(sh|python)( not run: .+)?|console|dockerfile|ini|json|yaml|")
+TOKEN = "a-token-that-no-guest-sees"
+EXAMPLES_DEADLINE_S = 900
 
 
 def broken_links(page):
@@ -55,6 +60,12 @@ def unknown_words(page):
                 yield shlex.join([*name, option])
 
 
+def unaccounted_blocks(page, is_followed):
+    for info, text in page.fences():
+        if not FENCE.fullmatch(info) or (info in ("sh", "python") and not is_followed):
+            yield f"{info}: {text.splitlines()[0]}"
+
+
 def in_all_pages(find):
     return [f"{page.path.relative_to(ROOT)}: {found}" for page in pages() for found in find(page)]
 
@@ -73,6 +84,30 @@ def test_the_index_has_every_page():
     assert {*index.path.parent.rglob("*.md")} - listed == {index.path}
 
 
+def test_every_block_is_run_or_says_why_not():
+    followed = {ROOT / name for name in (*FIRST_PAGES, *SETTINGS)}
+    assert in_all_pages(lambda page: unaccounted_blocks(page, page.path in followed)) == []
+
+
+def test_each_setting_fits_its_page(tmp_path):
+    for name, setting in SETTINGS.items():
+        page = Page(ROOT / name)
+        assert page.examples("sh"), name
+        script = script_of([page], setting, tmp_path)
+        assert "kiln dev down" not in script, name
+        subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+
+
+def test_a_block_that_would_not_be_run_is_found(tmp_path):
+    path = tmp_path / "page.md"
+    blocks = {"sh": "a", "sh not run: why": "b", "sh not run": "c", "bash": "d", "yaml": "e"}
+    path.write_text("".join(f"```{info}\n{text}\n```\n" for info, text in blocks.items()))
+    page = Page(path)
+    assert (page.examples("sh"), page.blocks("sh")) == (["a\n"], ["a\n", "b\n", "c\n"])
+    assert [*unaccounted_blocks(page, True)] == ["sh not run: c", "bash: d"]
+    assert [*unaccounted_blocks(page, False)] == ["sh: a", "sh not run: c", "bash: d"]
+
+
 def test_mistakes_in_a_page_are_found(tmp_path):
     path = tmp_path / "page.md"
     path.write_text(
@@ -88,45 +123,6 @@ def test_mistakes_in_a_page_are_found(tmp_path):
     assert found == ["create --timout", "create --lost", "volume list", "lost"]
 
 
-TOKEN = "a-token-that-no-guest-sees"
-EXAMPLES_DEADLINE_S = 900
-# These would build, stop the shared node, or wait for Ctrl-C. Its egress.allow has that host.
-NOT_RUN = {
-    "make run",
-    "make test",
-    "kiln console",
-    "kiln dev down",
-    "kiln dev down && kiln dev up --allow api.github.com:443",
-}
-# The script goes on after a failure, so that one run shows them all.
-PRELUDE = """\
-set -Eo pipefail
-trap 'echo "status $? from: $BASH_COMMAND" >>"$FAULTS"' ERR
-expect() {
-    local said outcome=prints
-    said=$(trap - ERR; set +v; eval "$3" 2>&1) || outcome=fails
-    echo "$said"
-    [[ $outcome == "$1" && $said == *"$2"* ]] || echo "$3: $outcome: $said" >>"$FAULTS"
-}
-set -v
-"""
-
-
-def script_of(*pages):
-    lines, left_out = [], set()
-    for page in pages:
-        for line in "".join(page.blocks("sh")).splitlines():
-            command, _, comment = (part.strip() for part in line.partition(" # "))
-            if command in NOT_RUN:
-                left_out.add(command)
-            elif claim := re.fullmatch(r"(prints|fails):? (.*)", comment):
-                lines.append(shlex.join(["expect", *claim.groups(), command]))
-            else:
-                lines.append(line)
-    assert left_out == NOT_RUN
-    return PRELUDE + "\n".join(lines) + "\n"
-
-
 @pytest.fixture
 def tidied(lab, node):
     """The examples are the dev node's operator's, whose tenant other tests use too."""
@@ -138,53 +134,78 @@ def tidied(lab, node):
     kinds = {(): "kill", ("checkpoint",): "rm", ("template",): "rm", ("volume",): "rm"}
     before = {kind: {*kiln(*kind, "ls", "-q")} for kind in kinds}
     yield
-    lab.cli("secret", "rm", "TOKEN", env=variables)
     for kind, removal in kinds.items():
         for name in {*kiln(*kind, "ls", "-q")} - before[kind]:
             kiln(*kind, removal, name)
 
 
+@pytest.fixture
+def work(tmp_path):
+    """Where the examples run. It can be a project, so the log is not in it."""
+    (tmp_path / "work").mkdir(mode=0o700)
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def follow(lab, node, tidied, work, tmp_path):
+    def follow(names, setting, *path):
+        """Returns the output, once all has succeeded."""
+        script, log, faults = (tmp_path / name for name in ("script", "log", "faults"))
+        script.write_text(script_of([Page(ROOT / name) for name in names], setting, work))
+        faults.touch()
+        # So that the node's refusal is curl's failure.
+        (tmp_path / ".curlrc").write_text("fail\n")
+        env = lab.env | {
+            "PATH": ":".join(map(str, [*path, Path(sys.executable).parent, lab.env["PATH"]])),
+            "HOME": node.home,
+            "CURL_HOME": tmp_path,
+            "TMPDIR": tmp_path,
+            "GITHUB_TOKEN": TOKEN,
+            "FAULTS": faults,
+        }
+        with (
+            log.open("w") as output,
+            subprocess.Popen(
+                ["bash", script],
+                cwd=work,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            ) as shell,
+        ):
+            try:
+                shell.wait(EXAMPLES_DEADLINE_S)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(shell.pid, signal.SIGKILL)
+                print(said := log.read_text(errors="replace"))
+
+        assert (faults.read_text(), shell.returncode) == ("", 0)
+        assert TOKEN not in said
+        return said
+
+    return follow
+
+
 @pytest.mark.slow
-def test_the_readme_and_the_tour_run(lab, node, internet, tidied, tmp_path):
-    readme, tour = Page(ROOT / "README.md"), Page(ROOT / "docs/tour.md")
+def test_the_readme_and_the_tour_run(lab, internet, follow, work):
     github = internet.host("api.github.com").https()
-    (program,) = readme.blocks("python") + tour.blocks("python")
-    (tmp_path / "agent.py").write_text(program)
-    (tmp_path / "build").mkdir()
-    (tmp_path / "build/bin").symlink_to(lab.kiln.parent)
-    script, log, faults = (tmp_path / name for name in ("script", "log", "faults"))
-    script.write_text(script_of(readme, tour))
-    faults.touch()
-    env = lab.env | {
-        "PATH": f"{Path(sys.executable).parent}:{lab.env['PATH']}",
-        "HOME": node.home,
-        "TMPDIR": tmp_path,
-        "GITHUB_TOKEN": TOKEN,
-        "FAULTS": faults,
-    }
-
-    with (
-        log.open("w") as output,
-        subprocess.Popen(
-            ["bash", script],
-            cwd=tmp_path,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        ) as shell,
-    ):
-        try:
-            shell.wait(EXAMPLES_DEADLINE_S)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
-            print(said := log.read_text(errors="replace"))
-
-    assert (faults.read_text(), shell.returncode) == ("", 0)
+    (work / "build").mkdir()
+    (work / "build/bin").symlink_to(lab.kiln.parent)
+    said = follow(FIRST_PAGES, FIRST_SETTING)
     sent = [(request.target, request.headers["Authorization"]) for request in github.requests]
     assert sent == [("/zen", None), ("/user", f"Bearer {TOKEN}")]
-    assert TOKEN not in said
     assert re.search(r"^task t1\n(.*\n)*.*-- .* rollback", said, re.MULTILINE)
     assert re.search(r'"stdout": ?"2\\n"', said)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SETTINGS, ids=lambda name: Path(name).stem)
+def test_the_examples_of_a_page_run(lab, internet, follow, name):
+    setting = SETTINGS[name]
+    servers = {host: internet.host(host).https() for host in setting.hosts}
+    said = follow([name], setting, lab.kiln.parent)
+    assert {host: len(server.requests) for host, server in servers.items()} == setting.hosts
+    assert re.search(setting.says, said, re.MULTILINE)

@@ -44,8 +44,16 @@ class Page:
                 yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
                 seen[anchor] += 1
 
+    def fences(self) -> list[tuple[str, str]]:
+        """What follows each block's opening fence, and its text."""
+        return [(t.info.strip(), t.content) for t in self._tokens if t.type == "fence"]
+
     def blocks(self, language: str) -> list[str]:
-        return [t.content for t in self._tokens if t.type == "fence" and t.info == language]
+        return [text for info, text in self.fences() if info.partition(" ")[0] == language]
+
+    def examples(self, language: str) -> list[str]:
+        """The blocks that have no mark, such as `sh not run: REASON`."""
+        return [text for info, text in self.fences() if info == language]
 
     def kiln_commands(self) -> Iterator[list[str]]:
         """The words of each in its shell blocks, up to any `--`. Quoted text is one word."""
