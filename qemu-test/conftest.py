@@ -1,6 +1,7 @@
 """Most tests share one node. A file that needs another overrides the `node` fixture."""
 
 import os
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -8,6 +9,7 @@ from harness.base import require_isolation
 from harness.internet import Internet
 from harness.node import TINY_ONLY, Lab, Node
 from harness.stored import QUOTA_CONFIG
+from harness.tenant import Tenant
 
 # There is room for all that the tests run at once, so no warm slot ever has to give way.
 SHARED_CONFIG = """\
@@ -101,6 +103,25 @@ def client(node):
 def other(node):
     """A second connection, for when the first is busy with a run."""
     with node.client() as client:
+        yield client
+
+
+@pytest.fixture
+def connect(node):
+    """Makes further connections, which are closed after the test."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(node.client())
+
+
+@pytest.fixture
+def tenant(node, tmp_path):
+    with closing(Tenant(node, tmp_path)) as tenant:
+        yield tenant
+
+
+@pytest.fixture
+def approver(tenant):
+    with tenant.client("approver") as client:
         yield client
 
 

@@ -43,12 +43,6 @@ def tenant(node, tmp_path):
         change_policy(tenant, "DELETE")
 
 
-@pytest.fixture
-def approver(tenant):
-    with tenant.client("approver") as client:
-        yield client
-
-
 def submit(client, box, *argv):
     body = json.dumps({"argv": argv}).encode()
     client.send("POST", f"{box.path}/exec", {"Content-Length": str(len(body))}, body)

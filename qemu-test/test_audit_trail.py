@@ -8,14 +8,6 @@ import pytest
 from harness import audit
 from harness.base import DEADLINE_S, wait_for
 from harness.sandbox import Sandbox, call
-from harness.tenant import Tenant
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    tenant = Tenant(node, tmp_path)
-    yield tenant
-    tenant.close()
 
 
 @pytest.fixture(scope="module")

@@ -2,24 +2,16 @@
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from harness import approvals, audit
 from harness.process import Events, encoded, exec_stream, rpc
-from harness.tenant import Tenant
 
 BY_POLICY = (403, "policy_denied")
 BY_GUEST = (403, "denied")
 SCRIPT = "#!/bin/sh\necho planted\n"
 TERMINAL = {"cols": 80, "rows": 24}
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 def narrow(tenant, box, policy):

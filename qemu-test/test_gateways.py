@@ -30,12 +30,6 @@ def node(lab):
         yield node
 
 
-@pytest.fixture
-def connect(node):
-    with ExitStack() as stack:
-        yield lambda: stack.enter_context(node.client())
-
-
 def connections(probe):
     """How many each gateway has, by its process id."""
     rows = map(str.split, probe.sh("cat /proc/net/tcp6").splitlines())

@@ -4,7 +4,6 @@ import json
 import secrets
 import shlex
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import e2b
 import pytest
@@ -15,14 +14,7 @@ from harness.keys import mint, revoke, shown
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import call
 from harness.sdk import LIFE_S, pointed_at
-from harness.tenant import Tenant
 from harness.tunnel import client_env
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 def test_roles_and_keys_reach_only_their_own_routes(tenant):

@@ -10,23 +10,9 @@ from harness.base import DEADLINE_S, wait_for
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import call
 from harness.stored import export, import_archive
-from harness.tenant import Tenant
 
 PORT = 7
 BOTH = ["private", "untrusted"]
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    own = Tenant(node, tmp_path)
-    yield own
-    own.close()
-
-
-@pytest.fixture
-def approver(tenant):
-    with tenant.client("approver") as client:
-        yield client
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import subprocess
-from contextlib import closing
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -14,13 +13,6 @@ from harness import approvals
 from harness.base import DEADLINE_S, MIB, wait_for
 from harness.model import model, variables_of
 from harness.sandbox import call
-from harness.tenant import Tenant
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 def png():

@@ -3,7 +3,7 @@
 import re
 import ssl
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -13,15 +13,8 @@ from harness.certs import issue, new_authority
 from harness.metrics import EXAMPLES, page_of, prometheus, scrape
 from harness.node import BUILD, Node
 from harness.sandbox import Sandbox, call
-from harness.tenant import Tenant
 
 BUCKET = 'kiln_start_duration_seconds_bucket{start="warm",le="%s"}'
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 @pytest.fixture

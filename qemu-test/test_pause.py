@@ -41,10 +41,6 @@ def cycle(node, box, life, count):
         life.check(node, box)
 
 
-def messages(box):
-    return [entry["text"] for entry in box.call("GET", "/logs").ok()["entries"]]
-
-
 @pytest.mark.parametrize(
     ("template", "count"),
     [
@@ -61,7 +57,7 @@ def test_everything_goes_on_after_a_pause(node, template, count):
         after = box.output(IDENTITY).splitlines()
         assert name == " ".join([box.id] * 4)
         assert after[:3] == before[:3] and after[3] != seed
-        assert messages(box).count("the sandbox started") == 1
+        assert box.messages().count("the sandbox started") == 1
         assert box.call("GET", "/metrics").ok()
 
 
@@ -182,7 +178,7 @@ def test_boot_from_the_disk_keeps_files_and_defaults_and_no_process(node, disk_o
             box.resume(from_disk=not disk_only)
             assert box.output(f"{show}; cat /etc/machine-id") == before
             assert box.output("ls /dev/shm; ps | grep -c 'slee[p]' || true") == "0\n"
-            assert "the sandbox started" in messages(box)
+            assert "the sandbox started" in box.messages()
         assert before.startswith("kept /srv/work /usr/")
 
 

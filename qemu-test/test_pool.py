@@ -1,7 +1,6 @@
 """A pool with room for two sandboxes."""
 
 import select
-from contextlib import ExitStack
 
 import pytest
 
@@ -21,12 +20,6 @@ templates:
 def node(lab):
     with Node(lab, CONFIG, memory="1G") as node:
         yield node
-
-
-@pytest.fixture
-def connect(node):
-    with ExitStack() as stack:
-        yield lambda: stack.enter_context(node.client())
 
 
 @pytest.fixture

@@ -59,17 +59,13 @@ def wait_for_a_tick(box):
     box.output("cd /srv/app; : >ticks; until [ -s ticks ]; do usleep 50000; done")
 
 
-def messages(box):
-    return [entry["text"] for entry in box.call("GET", "/logs").ok()["entries"]]
-
-
 def test_a_snapshot_holds_one_service_and_each_clone_starts_the_other(node, client, served):
     with Sandbox(node, template=served) as box:
         ((early,), (late,)) = starts(box, "early"), starts(box, "late")
         assert early[0] != box.id and late[0] == box.id
         assert box.output("pwd", user="root") == "/srv/app\n"
         assert box.call("GET", "/processes").ok()["processes"] == []
-        wait_for(lambda: "tick\n" in messages(box), "its output to reach the log")
+        wait_for(lambda: "tick\n" in box.messages(), "its output to reach the log")
 
     seen = client.output("wget -qO- 127.0.0.1:8000/early; cat late", template=served).splitlines()
     assert seen[0].split() == early and seen[1].split()[2] != late[2]
@@ -99,7 +95,7 @@ def test_services_go_on_after_a_save_and_start_again_after_a_boot(node, served):
 
         box.output("kill -9 $(cat /srv/app/pid)")
         wait_for(lambda: len(starts(box, "late")) == 4, "the restart")
-        assert any("is started again" in text for text in messages(box))
+        assert any("is started again" in text for text in box.messages())
 
 
 @pytest.mark.slow

@@ -16,12 +16,6 @@ FILL = "head -c 4500000 /dev/urandom >/dev/shm/noise; md5sum /dev/shm/noise"
 PORT = 7000
 
 
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
-
-
 def mounted(mode):
     return [{"name": "data", "path": "/data", "mode": mode}]
 

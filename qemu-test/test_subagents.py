@@ -4,7 +4,6 @@ import importlib.metadata
 import io
 import re
 import tarfile
-from contextlib import closing
 
 import pytest
 
@@ -14,7 +13,6 @@ from harness.inside import call_inside, make_child
 from harness.node import BUILD
 from harness.sandbox import Sandbox
 from harness.subagents import RUN, TASK, TOKEN, Release
-from harness.tenant import Tenant
 
 TWO = {"children": {"max": 2}}
 SDK_SCRIPT = """\
@@ -27,12 +25,6 @@ print([s.sandbox_id for s in Sandbox.list().next_items()] == [child.sandbox_id])
 print(child.kill(), child.is_running())
 print(Sandbox.create("base").commands.run("echo hello").stdout, end="")
 """
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 def running(tenant):

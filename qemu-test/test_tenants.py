@@ -2,22 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from harness import audit
 from harness.base import wait_for
 from harness.sandbox import Sandbox, call
-from harness.tenant import Tenant
 
 RUN = {"template": "tiny", "argv": ["true"]}
-
-
-@pytest.fixture
-def tenant(node, tmp_path):
-    with closing(Tenant(node, tmp_path)) as tenant:
-        yield tenant
 
 
 @pytest.fixture

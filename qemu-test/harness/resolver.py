@@ -7,7 +7,7 @@ import threading
 from contextlib import ExitStack
 from typing import Any, Self
 
-A, MX, TXT, AAAA, SRV = 1, 15, 16, 28, 33
+A, MX, TXT, AAAA = 1, 15, 16, 28
 ANSWER, TRUNCATED, NO_SUCH_NAME = 0x8180, 0x0200, 3
 HEADER_BYTES, UDP_BYTES_MAX = 12, 512
 POINTER_TO_QUESTION = b"\xc0\x0c"

@@ -107,6 +107,10 @@ class Sandbox:
         result: Json = self.call("POST", "/exec", fields).ok()
         return result
 
+    def messages(self) -> list[str]:
+        """The text of each entry in its log."""
+        return [entry["text"] for entry in self.call("GET", "/logs").ok()["entries"]]
+
     def sh(self, script: str, **fields: Any) -> Json:
         return self.exec(argv=["sh", "-c", script], **fields)
 
