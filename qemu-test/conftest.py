@@ -38,10 +38,11 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """The shared node's tests come first, because starting another node stops it."""
+    """The tests that share a node come together, because starting another node stops it."""
     items.sort(
         key=lambda item: (
             "shared_node" not in item.fixturenames,
+            "plain_node" not in item.fixturenames,
             "first" not in item.keywords,
             "last" in item.keywords,
         ),
@@ -84,6 +85,13 @@ def shared_node(lab, whole_internet):
     small = os.environ.get("KILN_TEST_SMALL")
     config = (TINY_ONLY if small else SHARED_CONFIG) + QUOTA_CONFIG + whole_internet.config
     with Node(lab, config, memory="6G") as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def plain_node(lab):
+    """A small one for the tests that reboot it or kill its services."""
+    with Node(lab) as node:
         yield node
 
 

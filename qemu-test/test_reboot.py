@@ -7,7 +7,7 @@ import pytest
 from harness import audit
 from harness.base import DEADLINE_S, wait_for
 from harness.chores import MARKS, assert_marked, write
-from harness.node import TINY_ONLY, Node
+from harness.node import TINY_ONLY
 from harness.power_cuts import survive
 from harness.sandbox import Sandbox
 
@@ -17,10 +17,10 @@ FREEZE = "/sys/fs/cgroup/pool/cgroup.freeze"
 
 
 @pytest.fixture(scope="module")
-def node(lab):
-    with Node(lab) as node:
-        assert BAKING in node.console()
-        yield node
+def node(plain_node):
+    """This file is the first to use it."""
+    assert BAKING in plain_node.console()
+    return plain_node
 
 
 def run(node, word):

@@ -5,15 +5,13 @@ from itertools import pairwise
 import pytest
 
 from harness.base import wait_for
-from harness.node import Node
 from harness.sandbox import call
 from harness.vmm import shell_with_vmm
 
 
 @pytest.fixture(scope="module")
-def node(lab):
-    with Node(lab) as node:
-        yield node
+def node(plain_node):
+    return plain_node
 
 
 def kill_and_await(probe, name):
