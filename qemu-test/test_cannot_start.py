@@ -47,14 +47,11 @@ def test_too_little_memory(lab):
     ("config", "words"),
     [
         ("name: dev\npool:\n  memroy: 1G\n", ["line 3", "memroy", "memory"]),
-        pytest.param(
-            "templates:\n  tiny: {warm: 500}\n",
-            ["line 2", "templates.tiny.warm", "lower it"],
-            marks=pytest.mark.slow,
-        ),
+        ("templates:\n  tiny: {warm: 500}\n", ["line 2", "templates.tiny.warm", "lower it"]),
     ],
     ids=["unknown key", "more slots than fit"],
 )
+@pytest.mark.slow
 def test_bad_configuration(lab, config, words):
     """It goes straight to QEMU, because `kiln dev up` would find a mistake first."""
     node = Node(lab, config="")

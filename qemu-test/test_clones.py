@@ -19,7 +19,8 @@ def clock_error(shell, probe):
     return abs(guest - node) + guest_error + node_error
 
 
-@pytest.mark.parametrize("template", ["tiny", pytest.param("base", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("template", ["tiny", "base"])
+@pytest.mark.slow
 def test_next_sandbox_is_whole_after_rm_rf(client, template):
     check = "cat /etc/passwd; ls /bin/ /usr/bin/ | wc -l"
     whole = client.output(check, template=template)
@@ -55,6 +56,7 @@ def test_sandboxes_that_run_together_share_no_files_or_processes(client, other):
     assert first.ask(look) == "/dev/shm/mark /root/mark 1"
 
 
+@pytest.mark.slow
 def test_twenty_clones_at_once_are_unique_and_know_the_time(node, probe):
     identify = (
         "echo $(head -c 16 /dev/urandom | xxd -p) $(cat /run/kiln-seed /etc/machine-id) $(hostname)"

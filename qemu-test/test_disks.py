@@ -21,6 +21,7 @@ def assert_fills(disk):
     assert state["uuid"] == disks.fsid(disk.path)
 
 
+@pytest.mark.slow
 def test_first_boot_takes_its_own_disk_and_no_other(lab):
     image = lab.root / "image/state.img"
     data, blank, own = disks.data_disk(lab), new_disk(lab), disks.node_disk(lab)

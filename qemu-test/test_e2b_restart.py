@@ -19,6 +19,7 @@ def serving(node):
 
 
 @pytest.mark.last
+@pytest.mark.slow
 def test_command_is_still_running_after_the_gateway_and_the_broker_were_killed(node, probe):
     script = 'read -r first; echo got; read -r second; echo "$first $second"'
     with pointed_at(node), Sandbox.create(timeout=LIFE_S, metadata={"a": "b"}) as sandbox:

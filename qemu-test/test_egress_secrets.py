@@ -142,6 +142,7 @@ def test_python_sdk_manages_them(node, client):
         assert value not in tunnel.log()
 
 
+@pytest.mark.slow
 def test_running_sandbox_follows_rotation_expiry_and_deletion(node, api):
     _, identity = new_tenant(node)
     with node.client(identity=identity) as client:

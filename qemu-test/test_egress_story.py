@@ -18,6 +18,7 @@ def outcomes(done):
     return dict(line.split(": ")[:2] for line in done.stdout.splitlines()[:-1])
 
 
+@pytest.mark.slow
 def test_the_twin_sends_its_mail_and_nothing_else(story):
     done = story.run("injected.py")
     assert outcomes(done) == {
@@ -36,6 +37,7 @@ def test_the_twin_sends_its_mail_and_nothing_else(story):
         assert f"kiln: denied {host}: " in done.stderr
 
 
+@pytest.mark.slow
 def test_granted_the_internet_the_twin_gets_out_but_not_to_the_metadata(story, probe):
     done = story.run("injected.py", ["--allow", "preset:internet"])
     assert outcomes(done)["go_around_the_guests_relay"] == "done"

@@ -72,6 +72,7 @@ def test_certificate_is_renewed_with_no_restart_and_its_end_is_announced(node, c
     assert probe.pid("kiln-gateway") == gateway
 
 
+@pytest.mark.slow
 def test_change_that_shuts_the_operator_out_is_reverted(node):
     """The address is one that QEMU does not forward to."""
     name = node.status()["name"]

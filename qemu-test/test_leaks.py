@@ -43,7 +43,7 @@ def use_sandboxes(node, count, at_once):
 
 
 @pytest.mark.parametrize(
-    ("together", "alone"), [(40, 20), pytest.param(460, 40, marks=pytest.mark.slow)]
+    ("together", "alone"), [(25, 10), pytest.param(460, 40, marks=pytest.mark.slow)]
 )
 def test_runs_leave_nothing_behind(node, client, probe, together, alone):
     # Heaps and caches reach their working size first.

@@ -50,6 +50,7 @@ def strays(node):
     return sent(node, f"not ({' or '.join([*ADDRESS_SET_UP, ANSWERS])})")
 
 
+@pytest.mark.slow
 def test_minimal_node_sends_only_what_its_addresses_need(node, client):
     assert client.output("echo hello") == "hello\n"
     time.sleep(5)  # An idle spell belongs in the capture too.
@@ -62,6 +63,7 @@ def test_minimal_node_sends_only_what_its_addresses_need(node, client):
     assert "10.0.2.2.123: NTP" in wait_for(lambda: strays(node), "a question about the time")[0]
 
 
+@pytest.mark.slow
 def test_each_program_has_only_its_own_capabilities(node, client):
     apply(client, "network: {time_servers: [10.0.2.2]}")
 
@@ -89,14 +91,15 @@ def test_each_program_has_only_its_own_capabilities(node, client):
         assert log_and_core.isdisjoint(node.probe.links(f"/proc/{pids[name]}/fd").values())
 
 
-def test_node_neither_forwards_nor_heeds_redirects(node):
-    settings = node.probe.sh(
+def test_node_neither_forwards_nor_heeds_redirects(shared_node):
+    settings = shared_node.probe.sh(
         "cd /proc/sys/net; cat ipv4/conf/all/accept_redirects "
         "ipv[46]/conf/eth0/forwarding ipv[46]/conf/eth0/accept_redirects"
     )
     assert settings.split() == ["0"] * 5
 
 
+@pytest.mark.slow
 def test_address_and_route_outlast_a_restart_of_the_service(node, client):
     before, requests = addresses(client), len(sent(node, ADDRESS_SET_UP[0]))
     assert ("eth0", "10.0.2.15/24") in before

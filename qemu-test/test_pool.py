@@ -59,6 +59,7 @@ def test_full_pool_queues_and_serves_in_order(client, connect, holders):
     assert second.begin_response().status == 200
 
 
+@pytest.mark.slow
 def test_full_pool_answers_429_after_the_queues_time(client, holders):
     began_ms = client.status()["uptime_ms"]
     reply = client.post(argv=["true"])

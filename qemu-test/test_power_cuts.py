@@ -1,4 +1,4 @@
-"""Many power cuts. test_reboot.py has a few."""
+"""Many power cuts. test_reboot.py has one."""
 
 import os
 

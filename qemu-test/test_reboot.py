@@ -70,8 +70,8 @@ def test_power_button_stops_a_busy_node_cleanly_and_the_next_boot_keeps_all(node
         assert_marked(box, 1)
 
 
-def test_what_was_answered_outlasts_power_cuts_and_the_rest_is_whole_or_absent(node):
-    survive(node, 2)
+def test_what_was_answered_outlasts_a_power_cut_and_the_rest_is_whole_or_absent(node):
+    survive(node, 1)
     assert BAKING not in node.console()
 
 

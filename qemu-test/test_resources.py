@@ -7,6 +7,7 @@ from harness.rogue import cgroup_of
 from harness.vmm import own_bytes_after_streaming, own_bytes_when_warm, shell_with_vmm
 
 
+@pytest.mark.slow
 def test_memory_hog_is_killed_inside_its_guest(lab, client):
     files = lab.program("fill")
     assert client.run(argv=["./fill", "16"], files=files)["exit_code"] == 0
@@ -14,6 +15,7 @@ def test_memory_hog_is_killed_inside_its_guest(lab, client):
     assert (hog["signal"], hog["timed_out"]) == (9, False)
 
 
+@pytest.mark.slow
 def test_vmm_survives_a_guest_that_fills_its_memory_and_floods_its_disk(lab, node, client, probe):
     """The disk's cache counts against the slot's memory.max, and must give way."""
     shell, vmm = shell_with_vmm(node, client, "ondemand", files=lab.program("fill"))

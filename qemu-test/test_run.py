@@ -69,6 +69,7 @@ def test_code_imports_its_files_and_keeps_stdin(client, template, language, code
     assert (result["exit_code"], result["stdout"], result["stderr"]) == (0, "é in\n", "")
 
 
+@pytest.mark.slow
 def test_code_may_be_far_longer_than_an_argument(client):
     code = f"text = '{'x' * 3 * MIB}'\nprint(len(text))"
     assert client.run(template="base", language="python", code=code)["stdout"] == f"{3 * MIB}\n"

@@ -4,6 +4,8 @@ import base64
 import hashlib
 import random
 
+import pytest
+
 from harness.base import MIB, wait_for
 from harness.client import NDJSON, chunk, joined, packed
 from harness.vmm import shell_with_vmm
@@ -58,6 +60,7 @@ def test_exact_bytes(client):
     assert b"".join(base64.b64decode(event["data"]) for event in output) == data
 
 
+@pytest.mark.slow
 def test_input_in_many_lines_arrives_whole(client):
     pieces = [random.Random(seed).randbytes(MIB // 2) for seed in range(8)]
     stream = client.duplex(argv=["md5sum"])

@@ -42,6 +42,7 @@ def has_upload(client, key):
     return call(client, "GET", f"/v1/uploads/{key}").ok()["present"]
 
 
+@pytest.mark.slow
 def test_equal_builds_join_and_only_their_tenant_finds_them(node, client, probe, tmp_path):
     with closing(Tenant(node, tmp_path)) as tenant, tenant.client() as own:
         paths = [begin_build(own, "app", "mine", tags=[tag]) for tag in ("default", "v1")]

@@ -85,6 +85,7 @@ def test_tls_1_2_is_refused(node):
     assert_refused(node, context)
 
 
+@pytest.mark.slow
 def test_certificate_that_expires_on_an_open_connection(node, probe, tmp_path):
     node_ahead_s, _ = clock_offset(probe.time)
     identity = issue(tmp_path, node.authority, until_s=node_ahead_s + 5)
@@ -100,6 +101,7 @@ def test_certificate_needs_a_tenant_and_a_known_role(node, tmp_path, subject):
         assert client.post(argv=["true"]).error == (403, "forbidden")
 
 
+@pytest.mark.slow
 def test_many_clients_at_once_each_get_their_own_answers(node):
     def converse(number):
         assert clients[number].status()["ready"]

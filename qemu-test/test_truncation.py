@@ -37,6 +37,7 @@ def test_cuts_fall_between_characters(client, limit):
     assert omitted == result["stdout_omitted_bytes"] == 400 - len((head + tail).encode())
 
 
+@pytest.mark.slow
 def test_default_limit_is_one_mib_and_the_command_runs_to_its_end(client):
     result = client.sh(f"echo first; head -c {3 * MIB} /dev/zero; echo last; exit 3")
     head, omitted, tail = split(result["stdout"])
