@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from collections.abc import Callable
@@ -37,6 +38,11 @@ def clock_offset(read: Callable[[], float]) -> tuple[float, float]:
         samples.append(((after - before) / 2, theirs - (before + after) / 2))
     error, offset = min(samples)
     return offset, error
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        return int(unused.getsockname()[1])
 
 
 def ip(*commands: str) -> None:

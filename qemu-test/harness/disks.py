@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.base import GIB, KIB, MIB, Json
+from harness.base import GIB, KIB, MIB, SBIN, Json
 from harness.machine import QUICK, Disk, Machine, new_disk
 from harness.node import Lab
+from harness.probe import cpio_entry
 
 SECTOR = 512
 SUPERBLOCK_OFFSET = 64 * KIB
@@ -22,7 +23,7 @@ _LOG_DISCARD = 4
 
 
 def tool(*argv: str | Path, text: str = "") -> str:
-    env = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+    env = os.environ | SBIN
     done = subprocess.run(argv, input=text, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -104,11 +105,7 @@ def initrd(lab: Lab, files: dict[str, Path]) -> Path:
     entries |= {name: (0o100644, path.read_bytes()) for name, path in files.items()}
     with (directory / "initrd").open("wb") as archive:
         for name, (mode, data) in (entries | {"TRAILER!!!": (0, b"")}).items():
-            fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
-            head = "070701" + "".join(f"{field:08x}" for field in fields) + name + "\0"
-            for part in (head.encode(), data):
-                archive.write(part)
-                archive.write(bytes(-len(part) % 4))
+            archive.write(cpio_entry(name, mode, data))
     return directory / "initrd"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness import certs
-from harness.base import DEADLINE_S, SBIN, wait_for
+from harness.base import DEADLINE_S, SBIN, free_port, wait_for
 from harness.certs import Identity
 from harness.node import TINY_ONLY, Lab, Node
 
@@ -34,8 +34,7 @@ class Haproxy:
         self.dir = Path(tempfile.mkdtemp(prefix="haproxy-", dir=lab.root))
         self.file = self.dir / "fleet.yaml"
         self.process: subprocess.Popen[bytes] | None = None
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port: int = unused.getsockname()[1]
+        self.port = free_port()
         monitor = certs.issue(self.dir, authority, "/O=dev/OU=monitor/CN=haproxy")
         (self.dir / "monitor.pem").write_text(monitor.cert.read_text() + monitor.key.read_text())
         self.write_file(ports)

@@ -3,7 +3,6 @@
 import json
 import os
 import pwd
-import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -12,7 +11,7 @@ from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any, Self
 
-from harness.base import DEADLINE_S, Json, wait_for
+from harness.base import DEADLINE_S, Json, free_port, wait_for
 from harness.node import BUILD
 
 TEMPLATE = "code-interpreter-v1"
@@ -53,8 +52,7 @@ class Interpreter:
 
     def __init__(self, root: Path):
         self.home = root
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port: int = unused.getsockname()[1]
+        self.port = free_port()
         user = pwd.getpwuid(os.getuid()).pw_name
         self.env = {
             "HOME": str(root),

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from harness import certs, counters, probe
-from harness.base import DEADLINE_S, GIB, Json, wait_for
+from harness.base import DEADLINE_S, GIB, Json, free_port, wait_for
 from harness.client import Client, tls_context
 from harness.node import Lab
 
@@ -79,8 +79,7 @@ class Machine:
         self.smp = "1"
         self.fw_cfg: dict[str, str] = {}
         self.options: list[str] = []
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port: int = unused.getsockname()[1]
+        self.port = free_port()
         self.network = self.user_network()
         self.authority = certs.new_authority(self.dir, "/CN=test CA")
         self.identity = certs.issue(self.dir, self.authority)

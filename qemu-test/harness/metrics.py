@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import urllib.request
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from harness.base import DEADLINE_S, Json, wait_for
+from harness.base import DEADLINE_S, Json, free_port, wait_for
 from harness.certs import Identity
 from harness.client import Client
 from harness.node import BUILD, Node
@@ -66,8 +65,7 @@ def prometheus(node: Node, monitor: Identity, directory: Path) -> Iterator[Prome
     config = (EXAMPLES / "prometheus.yml").read_text().replace("15s", "3s")
     config = re.sub(r"192\.0\.2\.10:8443", f"127.0.0.1:{node.port}", config)
     (directory / "prometheus.yml").write_text(config)
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+    port = free_port()
     options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
     options += [f"--web.listen-address=127.0.0.1:{port}"]
     with subprocess.Popen(["prometheus", *options], cwd=directory) as process:

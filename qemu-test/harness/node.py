@@ -5,7 +5,6 @@ import select
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 from harness import counters, probe
-from harness.base import BOOT_DEADLINE_S, DEADLINE_S, Json, require_isolation
+from harness.base import BOOT_DEADLINE_S, DEADLINE_S, Json, free_port, require_isolation
 from harness.certs import Identity
 from harness.client import Client, packed, tls_context
 
@@ -121,8 +120,7 @@ class Node:
         self.authority = Identity(self.dir / "ca.pem", self.dir / "ca.key")
         self.up_messages = ""
         self._probe: probe.Probe | None = None
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port: int = unused.getsockname()[1]
+        self.port = free_port()
 
     def __enter__(self) -> Self:
         self.up()
