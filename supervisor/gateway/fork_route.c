@@ -3,12 +3,16 @@
  * before it answers, so an answer that crossed a cancellation would leak one. Hence nothing is ever
  * cancelled: the job outlasts a client that leaves, and then kills the copies.
  */
+#include "lib/list.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/query.h"
 #include "supervisor/gateway/save_request.h"
 #include "supervisor/gateway/stored_call.h"
 
-#define JOBS_MAX 256
+/* Past the first, the rest of the places are for tenants that have fewer than the last. */
+#define JOBS_OPEN_TO_ALL 256
+#define JOBS_MAX 512
+#define TENANT_JOBS_ASSURED 8
 
 struct job;
 
@@ -24,6 +28,7 @@ struct copy {
 };
 
 struct job {
+	struct list node;
 	struct call *call; /* NULL once that has ended */
 	struct peer peer;
 	enum dialect dialect;
@@ -41,7 +46,7 @@ struct fork_call {
 	struct job *job;
 };
 
-static uint32_t job_count;
+static struct list jobs = { &jobs, &jobs };
 
 /* Whether an answer or a refusal is to come. */
 static bool put_question(struct question *q, struct problem *problem)
@@ -58,8 +63,8 @@ static void job_free(struct job *job)
 	for (uint32_t i = 0; i < job->count; i++)
 		json_decref(job->copies[i].result);
 	json_decref(job->metadata);
+	list_remove(&job->node);
 	free(job);
-	job_count--;
 }
 
 static void advance(struct job *job);
@@ -202,7 +207,7 @@ static struct job *job_new(struct call *c, const struct storage_request *request
 
 	if (!job)
 		return NULL;
-	job_count++;
+	list_append(&jobs, &job->node);
 	c->kind_bytes = size;
 	job->call = c;
 	job->peer = *c->visit.peer;
@@ -225,6 +230,26 @@ static struct job *job_new(struct call *c, const struct storage_request *request
 	return job;
 }
 
+/* It counts jobs and not connections, as a job outlasts its client. */
+static int admit(const char *tenant, struct problem *problem)
+{
+	uint32_t all = 0, own = 0;
+
+	list_for_each(struct job, job, &jobs) {
+		all++;
+		own += strcmp(job->peer.tenant, tenant) == 0;
+	}
+	if (all >= JOBS_MAX)
+		return problem_set(problem, PROBLEM_OVERLOADED, "%d forks are in progress already",
+				   JOBS_MAX);
+	if (all >= JOBS_OPEN_TO_ALL && own >= TENANT_JOBS_ASSURED)
+		return problem_set(
+			problem, PROBLEM_OVERLOADED,
+			"%d forks are in progress already, and a tenant may then have %d",
+			JOBS_OPEN_TO_ALL, TENANT_JOBS_ASSURED);
+	return 0;
+}
+
 static void begin(struct call *c, json_t *body)
 {
 	struct fork_call *f = (struct fork_call *)c;
@@ -232,12 +257,9 @@ static void begin(struct call *c, json_t *body)
 	struct problem problem;
 
 	if (query_check(c->visit.request->query, (const char *[]){ NULL }, &problem) < 0 ||
-	    save_request_read(c->visit.variant, body, &request, &problem) < 0) {
+	    save_request_read(c->visit.variant, body, &request, &problem) < 0 ||
+	    admit(c->visit.peer->tenant, &problem) < 0) {
 		call_fail(c, &problem);
-		return;
-	}
-	if (job_count >= JOBS_MAX) {
-		call_refuse(c, PROBLEM_OVERLOADED, "%d forks are in progress already", JOBS_MAX);
 		return;
 	}
 	f->job = job_new(c, &request);

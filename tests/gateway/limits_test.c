@@ -494,6 +494,36 @@ static void forks_at_once(void **state)
 	broker_expect_storage(STORAGE_CHECKPOINT);
 }
 
+/* Its client leaves at once, unless it is to be refused with those words. */
+static void fork_as(int tenant, const char *refusal)
+{
+	cleanup_client struct client c = { 0 };
+	char name[16];
+
+	sprintf(name, "t%d", tenant);
+	client_open_guest(&c, name, name);
+	client_send(&c, "POST " BOX "/fork HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}");
+	if (refusal)
+		expect_reply(&c, 503, refusal);
+	else
+		broker_expect_storage(STORAGE_CHECKPOINT);
+}
+
+static void one_tenants_forks_leave_places_for_others(void **state)
+{
+	(void)state;
+	rig_start();
+	for (int i = 0; i < 256; i++)
+		fork_as(0, NULL);
+	fork_as(0, "256 forks");
+	for (int i = 0; i < 8; i++)
+		fork_as(1, NULL);
+	fork_as(1, "may then have 8");
+	for (int i = 256 + 8; i < 512; i++)
+		fork_as(i, NULL);
+	fork_as(2, "512 forks");
+}
+
 static void kernel_is_set_to_drop_a_silent_machine(void **state)
 {
 	(void)state;
@@ -528,6 +558,7 @@ int main(void)
 		rig_test(bodies),
 		rig_test(fields_that_only_e2b_has),
 		rig_test(forks_at_once),
+		rig_test(one_tenants_forks_leave_places_for_others),
 		rig_test(kernel_is_set_to_drop_a_silent_machine),
 	};
 
