@@ -12,7 +12,6 @@
 #include "lib/file.h"
 
 #define LIST_PATTERN "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T[0-9]*Z.json"
-#define LIST_BYTES_MAX (256 * MIB)
 #define ARCHIVE_END ".kiln"
 
 struct lists {
@@ -75,7 +74,7 @@ int backup_dir_open(const char *dir, struct error *err)
 
 static int read_list(const char *path, json_t **list, struct error *err)
 {
-	cleanup_buf struct buf text = BUF_INIT(LIST_BYTES_MAX);
+	cleanup_buf struct buf text = BUF_INIT(BACKUP_LIST_BYTES_MAX);
 	json_error_t where;
 	int r = files_read(path, &text, err);
 

@@ -9,6 +9,7 @@
 
 #define BACKUP_FORMAT 1
 #define BACKUP_ITEMS "items"
+#define BACKUP_LIST_BYTES_MAX (256 * MIB)
 
 /* Makes it if it is missing. Returns a descriptor of BACKUP_ITEMS, which locks it against other backups. */
 int backup_dir_open(const char *dir, struct error *err);

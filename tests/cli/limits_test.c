@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cli/backup_dir.h"
 #include "cli/collection.h"
 #include "cli/context.h"
 #include "cli/copy_out.h"
@@ -16,6 +17,16 @@
 #include "cli/trace.h"
 #include "lib/agent_msg.h"
 #include "tests/cli/lab.h"
+
+/* These two would take seconds to reach, so their files are compiled here with smaller ones. */
+_Static_assert(DIFF_ENTRIES_MAX == 100000, "as docs/limits.md says");
+_Static_assert(BACKUP_LIST_BYTES_MAX / MIB == 256, "likewise");
+#undef DIFF_ENTRIES_MAX
+#undef BACKUP_LIST_BYTES_MAX
+#define DIFF_ENTRIES_MAX 3
+#define BACKUP_LIST_BYTES_MAX KIB
+#include "cli/backup_dir.c" // NOLINT(bugprone-suspicious-include)
+#include "cli/diff.c"	    // NOLINT(bugprone-suspicious-include)
 
 #define FILES "GET /v1/sandboxes/a/files"
 #define EMPTY_LISTING "{\"entries\":[]}"
@@ -307,6 +318,7 @@ static void files_are_read_up_to_their_limits(void **state)
 		{ "f.pem", 2048, &command_pki_revoke, { "f.pem" } },
 		{ "f", 512, &command_template_import, { "t", "docker://r.test/i", "--ca", "f" } },
 		{ "config.json", 4096, &command_template_import, { "t", "docker://r.test/i" } },
+		{ "f", 65536, &command_enroll, { lab_address, "--console", "f" } },
 		{ "c/Dockerfile", 1024, &command_template_build, { "t", "c" } },
 		{ "c/.dockerignore", 1024, &command_template_build, { "t", "c" } },
 		{ ".config/kiln/profiles.json", 1024, &command_profile_ls, {} },
@@ -330,6 +342,64 @@ static void files_are_read_up_to_their_limits(void **state)
 	}
 }
 
+static void diff_has_so_many_changed_paths(void **state)
+{
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		pid_t child = START(command_diff, "a", "--ignored");
+		json_t *entries = json_array();
+
+		for (int i = 0; i < DIFF_ENTRIES_MAX + past; i++)
+			json_array_append_new(entries,
+					      json_pack("{s:s,s:o,s:i,s:s}", "type", "symlink",
+							"name", json_sprintf("%d", i), "mode", 0,
+							"target", "t"));
+		mock_answer("GET /v1/sandboxes/a", 200,
+			    "{\"volumes\":[{\"path\":\"/project\",\"mode\":\"layered\"}]}");
+		mock_answer_next(FILES "/list?path=" LAYERS_DIR "0/lower&user=root", 200,
+				 EMPTY_LISTING);
+		mock_next(FILES "/list?path=/project&user=root");
+		mock_json(json_pack("{s:o}", "entries", entries));
+		mock_answer_next(FILES "/list?path=" LAYERS_DIR "0/upper&user=root", 200,
+				 EMPTY_LISTING);
+		assert_int_equal(scratch_wait(child), past);
+		assert_int_equal(strstr(scratch_read("out"), "+++ b/2\n") == NULL, past);
+	}
+	assert_err("over 3 paths have changed");
+}
+
+static void password_is_read_up_to_its_limit(void **state)
+{
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		write_zeros("f", 16 * KIB + past);
+
+		cleanup_close int input = open("f", O_RDONLY | O_CLOEXEC);
+		pid_t child = scratch_start(&command_template_import, input, -1,
+					    WORDS("t", "docker://r.test/i", "--username", "u"));
+
+		assert_int_equal(scratch_wait(child), 1);
+		assert_err(past ? "is over 16 KiB" : "password is empty, or is not UTF-8");
+	}
+}
+
+static void backups_list_is_read_up_to_its_limit(void **state)
+{
+	char text[BACKUP_LIST_BYTES_MAX + 2];
+	struct path found;
+
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		cleanup_json json_t *read_back = NULL;
+
+		snprintf(text, sizeof(text), "%*s", (int)BACKUP_LIST_BYTES_MAX + past,
+			 "{\"kiln_backup\":1,\"items\":[]}");
+		scratch_write("f", text, 0600);
+		assert_int_equal(backup_read("f", &read_back, &found, &err), past ? -EMSGSIZE : 0);
+	}
+	assert_contains(err.text, "f is over 1 KiB");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -345,6 +415,9 @@ int main(void)
 		cmocka_unit_test(pattern_to_ignore_has_so_many_parts),
 		cmocka_unit_test(trace_has_so_many_records_and_levels),
 		LAB_TEST(files_are_read_up_to_their_limits),
+		LAB_TEST(diff_has_so_many_changed_paths),
+		LAB_TEST(password_is_read_up_to_its_limit),
+		SCRATCH_TEST(backups_list_is_read_up_to_its_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,9 @@
 /* `kiln volume push`, --volume and --project, against a node that the test plays. */
 #include "tests/support/test.h"
 
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
 #include "cli/mount_option.h"
 #include "cli/push_stream.h"
 #include "cli/survey.h"
@@ -17,6 +20,34 @@
 
 static struct error err;
 static char pushed[4096];
+/* A command inherits these. The clock runs while the second is 0, and else moves only in a pause. */
+static int reads_that_change;
+static uint64_t stopped_ms;
+
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+	if (reads_that_change > 0)
+		futimens(fd, (const struct timespec[2]){ [1].tv_sec = 5 + reads_that_change-- });
+	return syscall(SYS_pread64, fd, buf, nbytes, offset);
+}
+
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	if (!stopped_ms || clock_id != CLOCK_MONOTONIC)
+		return (int)syscall(SYS_clock_gettime, clock_id, tp);
+	*tp = (struct timespec){ (time_t)(stopped_ms / 1000), (long)(stopped_ms % 1000 * 1000000) };
+	return 0;
+}
+
+int poll(struct pollfd *fds, nfds_t nfds, int timeout)
+{
+	const struct timespec wait = { timeout / 1000, timeout % 1000 * 1000000L };
+
+	if (!stopped_ms || nfds > 0)
+		return ppoll(fds, nfds, timeout < 0 ? NULL : &wait, NULL);
+	stopped_ms += timeout;
+	return 0;
+}
 
 static int note_entry(void *context, const struct tree_reader *reader, struct span data,
 		      struct error *unused)
@@ -323,6 +354,51 @@ static void mistakes_reach_no_node(void **state)
 	assert_false(mock_has_caller());
 }
 
+static void file_that_keeps_changing_is_read_three_times(void **state)
+{
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		sh("mkdir -p p; echo a >p/f; touch -d @5 p/f");
+		reads_that_change = 2 + past;
+
+		pid_t child = START(command_volume_push, "v", "p");
+
+		reads_that_change = 0;
+		mock_answer(MANIFEST, 200, EMPTY_AT(1));
+		if (!past) {
+			mock_next("PATCH " TREE "?generation=1");
+			assert_string_equal(take_push(), "f f f ");
+			mock_document(200, "{}");
+		}
+		assert_int_equal(scratch_wait(child), past);
+	}
+	assert_err("f changed each of the 3 times");
+}
+
+static void other_pushes_are_awaited_for_ten_minutes(void **state)
+{
+	(void)state;
+	sh("mkdir p");
+	for (int past = 0; past < 2; past++) {
+		stopped_ms = 1;
+
+		pid_t child = START(command_volume_push, "v", "p");
+
+		stopped_ms = 0;
+		mock_request(MANIFEST);
+		for (int ms = 0, pause_ms = 100; ms < 600000; pause_ms = MIN(2 * pause_ms, 5000)) {
+			mock_document(409, REFUSAL("conflict"));
+			mock_answer_next("GET /v1/volumes/v", 200, "{\"writer\":null}");
+			mock_next(MANIFEST);
+			ms += pause_ms;
+		}
+		mock_document(past ? 409 : 200, past ? REFUSAL("conflict") : EMPTY_AT(1));
+		assert_null(mock_next_head());
+		assert_int_equal(scratch_wait(child), past);
+		assert_err("for up to 10 minutes");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -337,6 +413,8 @@ int main(void)
 		cmocka_unit_test(project_has_a_name_of_its_own),
 		LAB_TEST(project_is_made_pushed_and_mounted),
 		LAB_TEST(mistakes_reach_no_node),
+		LAB_TEST(file_that_keeps_changing_is_read_three_times),
+		LAB_TEST(other_pushes_are_awaited_for_ten_minutes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
