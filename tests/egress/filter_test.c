@@ -1,4 +1,6 @@
 /* Finding out what is spoken, and the checks of names. */
+#include <stdio.h>
+
 #include "supervisor/egress/greeting.h"
 #include "tests/egress/bench.h"
 
@@ -261,6 +263,22 @@ static void a_cut_answer_stays_cut(void **state)
 	}
 }
 
+static void sshs_first_line_has_a_limit(void **state)
+{
+	char line[257];
+
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		cleanup_bench struct bench *b = bench_new("a.test", "a.test", 443);
+
+		snprintf(line, sizeof(line), "SSH-2.0-%0*d\r\n", 245 + past, 0);
+		assert_int_equal(strlen(line), 255 + past);
+		bench_say(b, &b->guest, line);
+		assert_string_equal(bench_heard(b, &b->server), past ? "" : line);
+		assert_int_equal(b->result, past ? -EACCES : 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -277,6 +295,7 @@ int main(void)
 		cmocka_unit_test(a_server_with_another_certificate_gets_nothing),
 		cmocka_unit_test(leaving_a_failed_server_unasked_ends_the_connection),
 		cmocka_unit_test(a_cut_answer_stays_cut),
+		cmocka_unit_test(sshs_first_line_has_a_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

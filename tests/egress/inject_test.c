@@ -9,6 +9,7 @@
 #include "tests/egress/bench.h"
 
 #define TEXT_SIZE 1024
+#define WORD_32 "abcdefghijklmnopqrstuvwxyz012345"
 #define GET(lines) "GET /ok HTTP/1.1\r\nHost: a.test\r\n" lines "\r\n"
 
 struct text {
@@ -374,6 +375,16 @@ static void secret_goes_out_only_with_consent(void **state)
 	assert_contains(answer, "the node says no");
 }
 
+static void a_scheme_has_a_limit(void **state)
+{
+	cleanup_bench struct bench *b = bound(CREDENTIAL_SWAP, "Authorization");
+
+	(void)state;
+	becomes(b, GET("Authorization: " WORD_32 " $\r\n"),
+		GET("Authorization: " WORD_32 " !\r\n"));
+	is_refused(b, GET("Authorization: " WORD_32 "6 $\r\n"), "after a scheme");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -391,6 +402,7 @@ int main(void)
 		cmocka_unit_test(a_held_body_stays_a_body_when_the_role_goes),
 		cmocka_unit_test(a_held_body_has_a_limit),
 		cmocka_unit_test(headers_with_their_secrets_have_a_limit),
+		cmocka_unit_test(a_scheme_has_a_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

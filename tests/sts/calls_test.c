@@ -11,6 +11,9 @@
 #include "supervisor/sts/webhook.h"
 #include "tests/support/test.h"
 
+/* For deliver() alone: syslog_ship() never returns. */
+#include "supervisor/sts/syslog.c" // NOLINT(bugprone-suspicious-include)
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 #define SCRIPT(...) (served = 0, script = (const struct reply[]){ __VA_ARGS__, { 0 } })
 #define KEYS "{\"AccessKeyId\":\"ID\",\"SecretAccessKey\":\"s\",\"Token\":\"t\"}"
@@ -25,7 +28,7 @@ struct reply {
 static const struct reply *script;
 static size_t served;
 static int listener, peer = -1;
-static uint64_t now_ms = 1000;
+static uint64_t now_ms = 1000, peer_reads_ms;
 static struct role_request request;
 static struct error err;
 
@@ -60,6 +63,8 @@ int poll(struct pollfd *fds, nfds_t nfds, int timeout)
 
 	if (nfds == 0) {
 		now_ms += timeout;
+		if (peer_reads_ms && now_ms >= peer_reads_ms)
+			assert_int_equal(read(peer, &(char){ 0 }, 1), 1);
 		return 0;
 	}
 
@@ -87,6 +92,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	(void)state;
+	peer_reads_ms = 0;
 	close_fd(&peer);
 	close_fd(&listener);
 	return 0;
@@ -154,6 +160,44 @@ static void answer_has_a_limit(void **state)
 	assert_contains(err.text, "over 64 KiB");
 }
 
+static void token_and_roles_name_have_a_limit(void **state)
+{
+	struct aws_keys keys;
+	char word[1026];
+
+	(void)state;
+	for (int i = 0; i < 4; i++) {
+		int over = i % 2;
+
+		snprintf(word, sizeof(word), "%0*d", 1024 + over, 0);
+		SCRIPT({ .status = 200, .body = i < 2 ? word : "token" },
+		       { .status = 200, .body = i < 2 ? "role" : word },
+		       { .status = 200, .body = KEYS });
+		assert_int_equal(instance_keys(&request, now_ms + 1000, &keys, &err),
+				 over ? -EBADMSG : 0);
+	}
+	assert_contains(err.text, "up to 1024 characters");
+}
+
+static void collector_that_takes_nothing_is_given_up(void **state)
+{
+	struct tls *t;
+	int ends[2];
+
+	(void)state;
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends),
+			 0);
+	peer = ends[1];
+	assert_int_equal(tls_new_plain(ends[0], &t, &err), 0);
+	for (int over = 0; over < 2; over++) {
+		peer_reads_ms = now_ms + 30000 + over;
+		assert_int_equal(deliver(t, ends[0], span_text("x"), &err), over ? -ETIMEDOUT : 0);
+	}
+	assert_contains(err.text, "took nothing for 30 s");
+	tls_free(t);
+	close(ends[0]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -161,6 +205,8 @@ int main(void)
 		TEST(webhook_that_is_slow_is_asked_again),
 		TEST(calls_for_a_role_share_their_time),
 		TEST(answer_has_a_limit),
+		TEST(token_and_roles_name_have_a_limit),
+		TEST(collector_that_takes_nothing_is_given_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -246,6 +246,18 @@ static void discard_frees_what_it_names_and_no_more(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void discard_has_a_limit(void **state)
+{
+	(void)state;
+	assert_int_equal(ftruncate(image, 257 * MIB), 0);
+	fill(true);
+	assert_int_equal(store(0), VIRTIO_BLK_S_OK);
+	assert_int_equal(discard(0, 256 * MIB / SECTOR + 1), VIRTIO_BLK_S_IOERR);
+	assert_int_equal(stored(0), 0xf0);
+	assert_int_equal(discard(0, 256 * MIB / SECTOR), VIRTIO_BLK_S_OK);
+	assert_int_equal(stored(0), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -258,6 +270,7 @@ int main(void)
 		TEST(after_a_failed_write_no_flush_succeeds),
 		TEST(restored_bay_serves_what_its_guest_had_asked),
 		TEST(discard_frees_what_it_names_and_no_more),
+		TEST(discard_has_a_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
