@@ -426,9 +426,13 @@ static void hear(struct broker *b, struct foreman *f)
 		builds_fail(b, f->work,
 			    "the node's kiln-build ended early; `kiln logs` may say why", 0);
 	} else if (r < 0 || f->busy || !first_steps[m->type] ||
-		   fds.count != (m->type == BUILD_STORE && m->bytes > 0) ||
-		   f->requests++ == BUILD_REQUESTS_MAX) {
-		builds_fail(b, f->work, "the node's kiln-build sent a bad message, or too many", 0);
+		   fds.count != (m->type == BUILD_STORE && m->bytes > 0)) {
+		builds_fail(b, f->work, "the node's kiln-build sent a bad message", 0);
+	} else if (f->requests++ == BUILD_REQUESTS_MAX) {
+		snprintf(problem, sizeof(problem),
+			 "a build may ask at most %d times for layers, uploads and sandboxes",
+			 BUILD_REQUESTS_MAX);
+		builds_fail(b, f->work, problem, 0);
 	} else {
 		f->busy = true;
 		f->stream = fds.count ? take_fd(&fds.fd[0]) : -1;

@@ -557,6 +557,22 @@ static void layers_that_a_build_stores(void **state)
 	cancel_build(made.id);
 }
 
+static void requests_of_a_build(void **state)
+{
+	const struct build_status made = submit("app", NO_TAGS, "");
+	int hand = take_hand();
+	struct build_msg m;
+
+	(void)state;
+	for (int i = 0; i < 8192; i++) {
+		hand_says(hand, about(BUILD_FIND_LAYER, "key", ""));
+		assert_int_equal(hand_hears(hand, &m), 0);
+		assert_int_equal(m.type, BUILD_YES);
+	}
+	hand_says(hand, about(BUILD_FIND_LAYER, "key", ""));
+	assert_failed(made.id, "at most 8192 times");
+}
+
 static struct recruit recruit_of(int number)
 {
 	struct recruit r = { "app", "acme", .root_id = "root", .spec = small_version.spec };
@@ -806,6 +822,7 @@ int main(void)
 		yard_test(changes_to_a_tenants_templates),
 		yard_test(size_of_a_root),
 		yard_test(layers_that_a_build_stores),
+		yard_test(requests_of_a_build),
 		yard_test(templates_that_are_kept_warm),
 		yard_test(wait_of_a_build_for_the_pool),
 		scene_test(work_on_what_is_stored),
