@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/file.h"
+#include "lib/json_bytes.h"
 #include "tests/broker/scenery.h"
 #include "tests/broker/sleepers_laws.h"
 
@@ -46,7 +47,7 @@ static const char *operate(enum admin_action action)
 {
 	cleanup_buf struct buf bytes = BUF_INIT(MIB);
 	struct admin_reply reply;
-	static char text[4096];
+	static char text[32 * KIB];
 
 	expect(BROKER_ADMIN, ask_as_operator(action));
 	assert_int_equal(read_all(granted.fd[ADMIN_FD_STREAM], &bytes), 0);
@@ -189,6 +190,31 @@ static void laws_hold_for_random_records(void **state)
 	}
 }
 
+/* The rig has few slots, so all but the first are likenesses of it. */
+static void only_so_many_obstacles_are_named(void **state)
+{
+	static struct sandbox likenesses[50];
+	const struct sandbox_record made = create();
+	const struct sandbox *first = sandboxes_find(&broker.sandboxes, "acme", made.id);
+
+	(void)state;
+	broker.node.state.free_bytes = MIB;
+	for (size_t others = 49; others <= 50; others++) {
+		for (size_t i = 0; i < others; i++) {
+			likenesses[i] = *first;
+			list_append(&broker.sandboxes, &likenesses[i].node);
+		}
+
+		cleanup_json json_t *reply = json_loads(operate(ADMIN_DRAIN_GET), 0, NULL);
+
+		for (size_t i = 0; i < others; i++)
+			list_remove(&likenesses[i].node);
+		assert_int_equal(json_integer_value(json_object_get(reply, "unpausable")),
+				 1 + others);
+		assert_int_equal(json_array_size(json_object_get(reply, "obstacles")), 50);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -198,6 +224,7 @@ int main(void)
 		drain_test(nothing_stored_changes_during_a_trial),
 		drain_test(resume_that_keeps_failing_leaves_it_paused),
 		cmocka_unit_test(laws_hold_for_random_records),
+		drain_test(only_so_many_obstacles_are_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -110,18 +110,25 @@ static void add_entries(size_t count, size_t len)
 }
 
 /* Returns the agent's end, or -1 if the broker opens none. */
-static int follow(const char *id)
+static int follow_as(const char *id, uint64_t serial)
 {
+	struct sandbox s = *sandboxes_find(&broker.sandboxes, "acme", id);
 	cleanup_fds struct channel_fds fds = { .count = 0 };
 	struct vmm_msg m;
 	char request[64];
 
-	outputs_follow(&broker, sandboxes_find(&broker.sandboxes, "acme", id));
+	s.serial = serial;
+	outputs_follow(&broker, &s);
 	if (channel_receive(core.slots[slot_of(id)].fd[OFFER_FD_DOOR], vmm_msg_fields, &m, &fds) <
 	    0)
 		return -1;
 	assert_true(m.type == VMM_OPEN && read(fds.fd[0], request, sizeof(request)) > 0);
 	return take_fd(&fds.fd[0]);
+}
+
+static int follow(const char *id)
+{
+	return follow_as(id, slot_of(id));
 }
 
 static bool broker_hears(void)
@@ -302,6 +309,44 @@ static void children_cannot_push_out_their_tenants_other_output(void **state)
 	assert_true(stat_of("output/acme.new").st_size < (off_t)(ALLOWANCE_OUTPUT_BYTES + 4 * KIB));
 }
 
+static void file_holds_only_so_many_sandboxes(void **state)
+{
+	(void)state;
+	for (int i = 0; i < 8192; i++)
+		put("acme", i, 1);
+	assert_int_equal(count_entries("output"), 1);
+	put("acme", 8192, 1);
+	assert_true(stat_of("output/acme.old").st_size > stat_of("output/acme.new").st_size);
+	assert_true(get("acme", "n0") == 1 && get("acme", "n8192") == 1);
+}
+
+/* One sandbox is followed as if it were in many slots. Each copy comes in one read. */
+static void copies_past_their_total_are_cut_to_equal_shares(void **state)
+{
+	const struct sandbox_record made = create();
+	cleanup_buf struct buf one = BUF_INIT(MIB);
+	int agents[512];
+
+	(void)state;
+	add_entries(15, LOG_TEXT_MAX);
+	assert_int_equal(buf_put(&one, frames.data, frames.len), 0);
+
+	const size_t fit = 32 * MIB / one.capacity, share = 16 * MIB / (fit + 1);
+
+	assert_true(fit < ARRAY_LEN(agents) && share < frames.len);
+	for (size_t i = 0; i <= fit; i++) {
+		if (i == fit)
+			assert_true(has_output(made.id) && kept.len == frames.len);
+		agents[i] = follow_as(made.id, SERIALS + i);
+		assert_int_equal(agent_sends(agents[i], 0), frames.len);
+	}
+	assert_true(has_output(made.id));
+	assert_in_range(kept.len, share - frames.len / 15, share);
+	assert_memory_equal(kept.data, frames.data + frames.len - kept.len, kept.len);
+	for (size_t i = 0; i <= fit; i++)
+		close(agents[i]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -314,6 +359,8 @@ int main(void)
 		outputs_test(none_is_kept_under_a_light_level_or_on_a_full_disk),
 		outputs_test(run_that_outlasts_an_erasure_leaves_no_output),
 		outputs_test(children_cannot_push_out_their_tenants_other_output),
+		outputs_test(file_holds_only_so_many_sandboxes),
+		outputs_test(copies_past_their_total_are_cut_to_equal_shares),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
