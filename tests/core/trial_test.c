@@ -98,11 +98,30 @@ static void it_waits_for_a_key_but_not_for_a_state_that_will_not_mount(void **st
 	assert_int_equal(reboots, 1);
 }
 
+static void it_waits_an_hour_for_the_key(void **state)
+{
+	uint64_t start_ms = monotonic_ms();
+
+	(void)state;
+	memset(&core, 0, sizeof(core));
+	reboots = 0;
+	setenv("kiln_trial", "60", 1);
+	trial_begin();
+	trial_tend(start_ms);
+	core.state.locked = true;
+	trial_tend(start_ms);
+	assert_int_equal(trial_tend(start_ms + 60 * MINUTE_MS - 1), start_ms + 60 * MINUTE_MS);
+	assert_int_equal(reboots, 0);
+	trial_tend(start_ms + 60 * MINUTE_MS);
+	assert_int_equal(reboots, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(link_local_address_alone_confirms_nothing),
 		cmocka_unit_test(it_waits_for_a_key_but_not_for_a_state_that_will_not_mount),
+		cmocka_unit_test(it_waits_an_hour_for_the_key),
 	};
 
 	return loop_init(&(struct error){ "" }) ?: cmocka_run_group_tests(tests, NULL, NULL);

@@ -292,6 +292,18 @@ static void long_list_of_disks_is_cut_between_two(void **state)
 
 #define layout_test(name) cmocka_unit_test_setup(name, start)
 
+static void only_so_many_disks_may_hold_one_state(void **state)
+{
+	(void)state;
+	for (int i = 1; i < 8; i++)
+		add_state("OLD", OURS, 1, 1);
+	assert_int_equal(decide(NULL, NULL), 0);
+	assert_only_member(own);
+	add_state("OLD", OURS, 1, 1);
+	assert_int_equal(decide(NULL, NULL), -E2BIG);
+	assert_contains(err.text, "over 8 disks");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -309,6 +321,7 @@ int main(void)
 		layout_test(copy_of_a_state_disk_is_refused),
 		layout_test(node_without_a_disk_takes_the_only_state),
 		layout_test(long_list_of_disks_is_cut_between_two),
+		layout_test(only_so_many_disks_may_hold_one_state),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -199,6 +199,20 @@ static void answer_is_whole_only_with_its_last_byte_however_it_is_split(void **s
 	}
 }
 
+static void token_has_a_limit(void **state)
+{
+	char answer[2 * KIB];
+
+	(void)state;
+	for (int past = 0; past < 2; past++) {
+		snprintf(answer, sizeof(answer), OK("%0*d"), 1024 + past, 7);
+		assert_int_equal(fetch("aws", 0, ANSWERS(answer, OK("a"))), past ? -EBADMSG : 0);
+		if (!past)
+			assert_contains(mock.requests[1], "07\r\n");
+	}
+	assert_contains(err.text, "up to 1024 characters");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -210,6 +224,7 @@ int main(void)
 		cmocka_unit_test(body_and_headers_have_limits),
 		cmocka_unit_test(silent_server_is_given_up),
 		cmocka_unit_test(answer_is_whole_only_with_its_last_byte_however_it_is_split),
+		cmocka_unit_test(token_has_a_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

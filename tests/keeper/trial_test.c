@@ -106,11 +106,14 @@ static void change_that_core_never_finishes_gives_the_trust_back(void **state)
 	rig_boot();
 	assert_int_equal(apply(second()), ADMIN_DONE);
 	rig_pass(REPLY_LEAD_MS);
-	rig_pass(TRIAL_START_MS);
+	rig_pass(120000 - 1);
+	assert_string_equal(rig.trusted, rig.other_ca.cert);
+	rig_pass(1);
 	assert_string_equal(rig.trusted, rig.ca.cert);
 	rig_answer(CORE_CONFIG, "");
 	assert_first_is_back();
 	assert_int_equal(confirm(second()), ADMIN_CONFLICT);
+	assert_contains(rig.reply, "over 120 s to put into force");
 }
 
 static void trial_ends_with_the_keeper_even_if_the_record_was_saved_meanwhile(void **state)

@@ -89,12 +89,25 @@ static void damaged_message_is_never_read_past_its_end(void **state)
 	}
 }
 
+static void links_past_the_limit_are_left_out(void **state)
+{
+	struct request vlan = vlan_message(ARPHRD_ETHER);
+
+	(void)state;
+	kernel.link_count = 0;
+	for (int i = 1; i <= 257; i++) {
+		kernel_add_link(body_of(&vlan), &kernel);
+		assert_int_equal(kernel.link_count, MIN(i, 256));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(nested_attributes_are_found_past_padding),
 		cmocka_unit_test(only_our_routes_are_kept_and_no_more_than_fit),
 		cmocka_unit_test(damaged_message_is_never_read_past_its_end),
+		cmocka_unit_test(links_past_the_limit_are_left_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
