@@ -22,8 +22,8 @@ def exists(file, name):
 
 def fault_of(row):
     cells = [cell.strip() for cell in row.strip("|").split("|")]
-    if len(cells) != 4 or not re.fullmatch(rf"not tested|{TEST}( {TEST})*( †)?", cells[3]):
-        return "it names no test"
+    if len(cells) != 4 or not re.fullmatch(rf"{TEST}( {TEST})*", cells[3]):
+        return "its last cell is not a list of tests"
     missing = [test for test in re.findall(TEST, cells[3]) if not exists(*test)]
     return f"there is no {':'.join(missing[0])}" if missing else None
 
@@ -39,9 +39,10 @@ def test_each_row_names_tests_that_exist():
 @pytest.mark.parametrize(
     ("cell", "fault"),
     [
-        ("`gateway/limits:runs` `test_errors:limit_of_argv` †", None),
-        ("", "it names no test"),
-        ("soon", "it names no test"),
+        ("`gateway/limits:runs` `test_errors:limit_of_argv`", None),
+        ("`gateway/limits:runs` †", "its last cell is not a list of tests"),
+        ("", "its last cell is not a list of tests"),
+        ("not tested", "its last cell is not a list of tests"),
         ("`gateway/limits:runs` `gateway/limits:run`", "there is no gateway/limits:run"),
         ("`gateway/limits:expand_into`", "there is no gateway/limits:expand_into"),
         ("`gateway/none:runs`", "there is no gateway/none:runs"),
