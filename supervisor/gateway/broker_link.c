@@ -158,6 +158,7 @@ static void disconnect(void)
 		forget(ask);
 		ask->refused(ask, &problem);
 	}
+	fates_lose_broker();
 }
 
 static struct ask *find(uint64_t id)

@@ -68,6 +68,7 @@ static void granted(struct call *c, const struct broker_msg *answer, struct chan
 
 	if (fds->count > 0) {
 		create->unkept_id = answer->id;
+		c->fate.unkept = true;
 		tell_keep(create, answer);
 		return;
 	}

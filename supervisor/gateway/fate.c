@@ -22,7 +22,7 @@ void fate_forget(struct fate *f)
 		list_remove(&f->node);
 	if (f->timer)
 		uv_timer_stop(f->timer);
-	f->watched = f->told = false;
+	f->watched = f->told = f->unkept = f->orphaned = false;
 	f->why[0] = '\0';
 	f->timer = NULL;
 }
@@ -39,10 +39,23 @@ bool fate_await(struct fate *f, uv_timer_t *timer, uv_timer_cb then)
 
 void fate_problem(const struct fate *f, const char *otherwise, struct problem *problem)
 {
-	if (f->why[0])
+	if (f->orphaned)
+		problem_set(problem, PROBLEM_NOT_READY,
+			    "the node's broker restarted; no sandbox was made");
+	else if (f->why[0])
 		problem_set(problem, PROBLEM_SANDBOX_FAILED, "the sandbox ended: %s", f->why);
 	else
 		problem_set(problem, PROBLEM_SANDBOX_FAILED, "%s", otherwise);
+}
+
+static void tell(struct fate *f)
+{
+	f->told = true;
+	if (f->timer)
+		uv_timer_start(f->timer, f->then, 0, 0);
+	/* A vmm that is stuck in the kernel cannot close its end. What it has sent can still be read. */
+	else if (f->why[0] || f->orphaned)
+		shutdown(f->stream, SHUT_RD);
 }
 
 void fates_hear(const char *sandbox, const char *why)
@@ -50,12 +63,17 @@ void fates_hear(const char *sandbox, const char *why)
 	list_for_each(struct fate, f, &fates) {
 		if (f->told || strcmp(f->sandbox, sandbox) != 0)
 			continue;
-		f->told = true;
 		snprintf(f->why, sizeof(f->why), "%s", why);
-		if (f->timer)
-			uv_timer_start(f->timer, f->then, 0, 0);
-		/* A vmm that is stuck in the kernel cannot close its end. What it has sent can still be read. */
-		else if (why[0])
-			shutdown(f->stream, SHUT_RD);
+		tell(f);
+	}
+}
+
+void fates_lose_broker(void)
+{
+	list_for_each(struct fate, f, &fates) {
+		if (f->told || !f->unkept)
+			continue;
+		f->orphaned = true;
+		tell(f);
 	}
 }

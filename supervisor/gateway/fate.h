@@ -16,6 +16,8 @@ struct fate {
 	char sandbox[SANDBOX_ID_SIZE];
 	int stream;
 	bool watched, told;
+	bool unkept;   /* its owner's to set: the broker holds the sandbox's only lease */
+	bool orphaned; /* and that broker has gone */
 	char why[ERROR_SIZE];
 	uv_timer_t *timer; /* while it is awaited */
 	uv_timer_cb then;
@@ -39,3 +41,4 @@ void fate_problem(const struct fate *f, const char *otherwise, struct problem *p
 
 /* For BROKER_ENDED. */
 void fates_hear(const char *sandbox, const char *why);
+void fates_lose_broker(void);

@@ -148,6 +148,27 @@ static void create_that_fails_or_loses_its_client_is_retracted(void **state)
 	}
 }
 
+/* The broker holds its lease, so the sandbox ends too, and either may be seen first. */
+static void create_that_loses_its_broker_may_be_asked_again(void **state)
+{
+	(void)state;
+	rig_start();
+	for (int ends_first = 0; ends_first < 2; ends_first++) {
+		cleanup_client struct client c = { 0 };
+		cleanup_sandbox struct sandbox s = { 0 };
+
+		client_open(&c, NULL);
+		begin_create(&c, &s);
+		assert_true(comes_within(s.agent, POLLIN, RIG_WAIT_MS));
+		if (ends_first)
+			close_fd(&s.agent);
+		rig_relink(false);
+		client_expect(
+			&c, 503,
+			"{'message':'the node\\u0027s broker restarted; no sandbox was made'}");
+	}
+}
+
 static void fields_of_record(struct wire *w, void *message)
 {
 	sandbox_record_fields(w, message);
@@ -213,6 +234,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		rig_test(sandbox_is_kept_once_its_agent_has_answered),
 		rig_test(create_that_fails_or_loses_its_client_is_retracted),
+		rig_test(create_that_loses_its_broker_may_be_asked_again),
 		rig_test(own_policy_reaches_the_broker_compiled),
 		rig_test(policy_that_would_not_bind_or_not_fit_is_refused),
 		rig_test(list_is_filled_from_as_many_pages_as_it_takes),
