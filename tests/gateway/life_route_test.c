@@ -162,10 +162,11 @@ static void create_that_loses_its_broker_may_be_asked_again(void **state)
 		assert_true(comes_within(s.agent, POLLIN, RIG_WAIT_MS));
 		if (ends_first)
 			close_fd(&s.agent);
-		rig_relink(false);
+		rig_relink(true);
 		client_expect(
 			&c, 503,
 			"{'message':'the node\\u0027s broker restarted; no sandbox was made'}");
+		broker_expect(BROKER_CANCEL);
 	}
 }
 
