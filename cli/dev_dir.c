@@ -143,3 +143,13 @@ int dev_dir_write(const struct dev_dir *dir, const char *name, struct span conte
 		return fail(err, r, "cannot write %s/%s: %s", dir->path, name, strerror(-r));
 	return dev_dir_commit(dir, draft, name, err);
 }
+
+pid_t dev_dir_qemu(const struct dev_dir *dir)
+{
+	cleanup_close int fd = openat(dir->fd, DEV_PID, O_RDONLY | O_CLOEXEC);
+	struct flock whole = { .l_type = F_WRLCK };
+
+	if (fd < 0 || fcntl(fd, F_GETLK, &whole) < 0 || whole.l_type == F_UNLCK)
+		return -1;
+	return MAX(whole.l_pid, 0);
+}

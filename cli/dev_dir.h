@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "lib/cursor.h"
 #include "lib/error.h"
@@ -58,6 +59,9 @@ int dev_dir_check(const struct dev_dir *dir, struct error *err);
 int dev_dir_mark(const struct dev_dir *dir, struct error *err);
 
 bool dev_dir_has(const struct dev_dir *dir, const char *name);
+
+/* The process that locks DEV_PID: its id, 0 if it is in a namespace that we cannot see, or -1 for none. */
+pid_t dev_dir_qemu(const struct dev_dir *dir);
 /* Replaces a file so that, whatever interrupts it, there is the old one or the new one. */
 int dev_dir_write(const struct dev_dir *dir, const char *name, struct span contents,
 		  struct error *err);

@@ -6,7 +6,6 @@
 
 #include "cli/fleet.h"
 #include "cli/pki_dir.h"
-#include "cli/qemu.h"
 #include "lib/config/units.h"
 #include "lib/egress/link_msg.h"
 #include "lib/file.h"
@@ -118,7 +117,7 @@ static int find_default(struct endpoint *endpoint, struct error *err)
 
 	if (r < 0 && r != -ENOENT)
 		return r;
-	if (r < 0 || !qemu_running(&dir))
+	if (r < 0 || dev_dir_qemu(&dir) < 0)
 		return fail(err, -ENOENT,
 			    "no dev node is running; start one with `kiln dev up`, or name a "
 			    "node with KILN_URL");

@@ -252,20 +252,9 @@ int qemu_start(const struct dev_dir *dir, const struct qemu_machine *machine, st
 	return read(report, err, sizeof(*err)) > 0 ? -ECHILD : 0;
 }
 
-/* Returns its process id, 0 if it runs in a namespace that we cannot see, or -1 if it does not run. */
-static pid_t lock_holder(const struct dev_dir *dir)
-{
-	cleanup_close int fd = openat(dir->fd, DEV_PID, O_RDONLY | O_CLOEXEC);
-	struct flock whole = { .l_type = F_WRLCK };
-
-	if (fd < 0 || fcntl(fd, F_GETLK, &whole) < 0 || whole.l_type == F_UNLCK)
-		return -1;
-	return MAX(whole.l_pid, 0);
-}
-
 bool qemu_running(const struct dev_dir *dir)
 {
-	return lock_holder(dir) >= 0;
+	return dev_dir_qemu(dir) >= 0;
 }
 
 static bool listens_on(int fd, uint16_t port)
@@ -281,7 +270,7 @@ static bool listens_on(int fd, uint16_t port)
 
 void qemu_widen_backlog(const struct dev_dir *dir, uint16_t port)
 {
-	cleanup_close int qemu = (int)syscall(SYS_pidfd_open, lock_holder(dir), 0);
+	cleanup_close int qemu = (int)syscall(SYS_pidfd_open, dev_dir_qemu(dir), 0);
 
 	for (int theirs = 0; qemu >= 0 && theirs < LISTENER_FD_MAX; theirs++) {
 		cleanup_close int fd = (int)syscall(SYS_pidfd_getfd, qemu, theirs, 0);
@@ -348,7 +337,7 @@ int qemu_stop(const struct dev_dir *dir, unsigned int patience_s, struct error *
 			return 0;
 	}
 
-	pid_t pid = lock_holder(dir);
+	pid_t pid = dev_dir_qemu(dir);
 
 	if (pid < 0)
 		return 0;
