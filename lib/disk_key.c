@@ -1,7 +1,6 @@
 #include "lib/disk_key.h"
 
 #include <ctype.h>
-#include <sys/random.h>
 
 #include "lib/hex.h"
 #include "lib/sha256.h"
@@ -27,7 +26,7 @@ int disk_key_make(struct disk_key *key, struct error *err)
 {
 	uint8_t random[DISK_KEY_RANDOM_BYTES];
 
-	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+	if (getentropy(random, sizeof(random)) < 0)
 		return fail(err, -errno, "get random bytes for a key: %m");
 	memcpy(key->text, DISK_KEY_PREFIX, PREFIX_LEN);
 	hex_encode(key->text + PREFIX_LEN, random, sizeof(random));

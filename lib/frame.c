@@ -1,7 +1,8 @@
 #include "lib/frame.h"
 
-#include <endian.h>
 #include <errno.h>
+
+#include "lib/little_endian.h"
 
 #define LENGTH_BYTES sizeof(uint32_t)
 
@@ -17,7 +18,7 @@ int frame_put(struct buf *out, wire_fn *fields, const void *message)
 		out->len = start;
 		return r;
 	}
-	len = htole32(out->len - start - LENGTH_BYTES);
+	len = LITTLE_ENDIAN_OF(32, out->len - start - LENGTH_BYTES);
 	memcpy(out->data + start, &len, LENGTH_BYTES);
 	return 0;
 }

@@ -1,7 +1,6 @@
 #include "lib/json_bytes.h"
 
 #include <mbedtls/base64.h>
-#include <sys/random.h>
 #include <utf8proc.h>
 
 #include "lib/util.h"
@@ -32,7 +31,7 @@ int json_seed(struct error *err)
 {
 	uint32_t seed;
 
-	if (getrandom(&seed, sizeof(seed), 0) < 0)
+	if (getentropy(&seed, sizeof(seed)) < 0)
 		return fail(err, -errno, "get random bytes: %m");
 	json_object_seed(seed | 1); /* zero asks for the default */
 	return 0;

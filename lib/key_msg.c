@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <strings.h>
-#include <sys/random.h>
 
 #include "lib/hex.h"
 #include "lib/policy/policy.h"
@@ -29,7 +28,7 @@ int key_text_random(char text[KEY_TEXT_SIZE])
 {
 	uint8_t bytes[KEY_DIGITS / 2];
 
-	if (getrandom(bytes, sizeof(bytes), 0) < 0)
+	if (getentropy(bytes, sizeof(bytes)) < 0)
 		return -errno;
 	hex_encode(stpcpy(text, KEY_PREFIX), bytes, sizeof(bytes));
 	return 0;

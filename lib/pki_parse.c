@@ -1,8 +1,6 @@
 /* mbedtls's own PEM reader skips a damaged entry, and cannot say what is wrong with one. */
 #include "lib/pki_parse.h"
 
-#include <sys/random.h>
-
 #include <mbedtls/base64.h>
 #include <mbedtls/error.h>
 #include <mbedtls/pem.h>
@@ -13,13 +11,18 @@
 
 #define MARK_SIZE 64
 #define KEY_TEXT_MAX MIB
+/* In one call of getentropy(). */
+#define ENTROPY_BYTES_MAX 256
 /* An error of mbedtls is the sum of a high-level code, in these bits, and a low-level one. */
 #define HIGH_LEVEL_BITS 0xff80
 
 int pki_random(void *unused, unsigned char *out, size_t len)
 {
 	(void)unused;
-	return getrandom(out, len, 0) == (ssize_t)len ? 0 : MBEDTLS_ERR_ECP_RANDOM_FAILED;
+	for (size_t at = 0; at < len; at += ENTROPY_BYTES_MAX)
+		if (getentropy(out + at, MIN(len - at, ENTROPY_BYTES_MAX)) < 0)
+			return MBEDTLS_ERR_ECP_RANDOM_FAILED;
+	return 0;
 }
 
 int pki_fail(struct error *err, const char *what, int library_code)

@@ -1,7 +1,8 @@
 #include "lib/wire.h"
 
-#include <endian.h>
 #include <errno.h>
+
+#include "lib/little_endian.h"
 
 int wire_encode(wire_fn *fields, const void *message, struct buf *out)
 {
@@ -41,7 +42,7 @@ static bool number(struct wire *w, size_t size, uint64_t *value)
 	if (w->error)
 		return false;
 	if (w->out) {
-		uint64_t little = htole64(*value);
+		uint64_t little = LITTLE_ENDIAN_OF(64, *value);
 
 		w->error = buf_put(w->out, &little, size);
 		return false;

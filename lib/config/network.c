@@ -2,7 +2,6 @@
 #include "lib/config/network.h"
 
 #include <ctype.h>
-#include <linux/if_bonding.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -169,6 +168,15 @@ static int read_choice(struct reader *r, const struct config_value *value,
 	}
 	return config_fail(value, &r->err, "\"%.48s\" is not supported; use %s", text, words);
 }
+
+/* The kernel's numbers, from <linux/if_bonding.h>. `kiln config check` runs on other systems too. */
+enum {
+	BOND_MODE_ACTIVEBACKUP = 1,
+	BOND_MODE_8023AD = 4,
+	BOND_XMIT_POLICY_LAYER2 = 0,
+	BOND_XMIT_POLICY_LAYER34 = 1,
+	BOND_XMIT_POLICY_LAYER23 = 2,
+};
 
 static void read_bond_options(struct reader *r, const struct config_value *map,
 			      struct bond_options *bond)

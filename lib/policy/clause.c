@@ -1,8 +1,8 @@
 #include "lib/policy/clause.h"
 
-#include <endian.h>
 #include <stdio.h>
 
+#include "lib/little_endian.h"
 #include "lib/policy/judge.h"
 #include "lib/policy/pattern.h"
 
@@ -109,8 +109,8 @@ const char *clause_name(enum clause_key key)
 int clause_put(struct buf *out, const struct clause *clause)
 {
 	const uint8_t key = clause->key;
-	const uint16_t head[] = { htole16(MIN(clause->line, UINT16_MAX)),
-				  htole16(clause->value.len) };
+	const uint16_t head[] = { LITTLE_ENDIAN_OF(16, MIN(clause->line, UINT16_MAX)),
+				  LITTLE_ENDIAN_OF(16, clause->value.len) };
 
 	if (clause->value.len > POLICY_BYTES_MAX)
 		return -EMSGSIZE;
