@@ -1,7 +1,5 @@
 #include "cli/authority.h"
 
-#include <sys/random.h>
-
 #include "cli/config_file.h"
 #include "cli/text.h"
 #include "lib/hex.h"
@@ -112,7 +110,7 @@ int authority_make(uint32_t days, struct pki_pair *pair, struct error *err)
 	char digits[HEX_SIZE(sizeof(mark))], subject[64];
 	time_t now = time(NULL);
 
-	if (getrandom(mark, sizeof(mark), 0) != sizeof(mark))
+	if (getentropy(mark, sizeof(mark)) < 0)
 		return fail(err, -errno, "cannot get random bytes: %m");
 	hex_encode(digits, mark, sizeof(mark));
 	snprintf(subject, sizeof(subject), "CN=kiln CA %s", digits);

@@ -1,6 +1,5 @@
 #include "cli/below.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +19,7 @@ int below_refuse_special(int dir, const char *name, struct error *err)
 
 int below_open_parent(int top, const char *path, bool makes, const char **name, struct error *err)
 {
-	cleanup_close int dir = openat(top, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	cleanup_close int dir = openat(top, ".", O_SEARCH | O_DIRECTORY | O_CLOEXEC);
 	char part[PATH_MAX];
 
 	for (const char *slash; dir >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
@@ -30,7 +29,7 @@ int below_open_parent(int top, const char *path, bool makes, const char **name, 
 		if (below_refuse_special(dir, part, err) < 0)
 			return -ELOOP;
 
-		int inner = openat(dir, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		int inner = openat(dir, part, O_SEARCH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
 		close_fd(&dir);
 		dir = inner;

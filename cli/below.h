@@ -1,9 +1,15 @@
 /* Reaches a path below a directory one name at a time, so that no link is followed. */
 #pragma once
 
+#include <fcntl.h>
 #include <stdbool.h>
 
 #include "lib/error.h"
+
+/* POSIX's flag for a directory that need not be readable. glibc has it only under Linux's name. */
+#ifndef O_SEARCH
+#define O_SEARCH O_PATH
+#endif
 
 /*
  * The path is relative, with no empty, "." or ".." part. Returns the directory that holds it, for the

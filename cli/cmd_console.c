@@ -4,6 +4,8 @@
 
 #include "cli/asking.h"
 #include "cli/command.h"
+#include "cli/draft.h"
+#include "cli/temp_file.h"
 #include "cli/text.h"
 #include "cli/tunnel/client.h"
 #include "cli/tunnel/pool.h"
@@ -47,10 +49,11 @@ static void open_browser(const char *url, char path[PATH_MAX])
 	char page[2 * URL_SIZE];
 	pid_t child;
 
-	snprintf(path, PATH_MAX, "%s/kiln-console-XXXXXX.html", getenv("TMPDIR") ?: "/tmp");
+	snprintf(path, PATH_MAX, "%s/kiln-console-%s.html", temp_base("/tmp"),
+		 strchr(draft_name().text, '-') + 1);
 	snprintf(page, sizeof(page), "<meta http-equiv=refresh content=\"0;url=%s\">\n", url);
 
-	cleanup_close int fd = mkostemps(path, strlen(".html"), O_CLOEXEC);
+	cleanup_close int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0)
 		path[0] = '\0';

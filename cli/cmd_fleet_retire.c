@@ -120,10 +120,10 @@ static const char *cpu_of(const struct member *m)
 }
 
 /* The same CPU, on which saves surely resume, and then the most room. */
-static int compare_heirs(const void *x, const void *y, void *context)
+static int compare_heirs(const struct retirement *job, const struct member *a,
+			 const struct member *b)
 {
-	const struct member *heirs[] = { *(struct member *const *)x, *(struct member *const *)y };
-	const struct retirement *job = context;
+	const struct member *heirs[] = { a, b };
 	double room[2];
 	bool alike[2];
 
@@ -136,11 +136,23 @@ static int compare_heirs(const void *x, const void *y, void *context)
 	return (alike[1] - alike[0]) ?: (room[1] > room[0]) - (room[1] < room[0]);
 }
 
+static void sort_heirs(struct retirement *job)
+{
+	for (size_t i = 1; i < job->heir_count; i++) {
+		struct member *heir = job->heirs[i];
+		size_t at = i;
+
+		for (; at > 0 && compare_heirs(job, job->heirs[at - 1], heir) > 0; at--)
+			job->heirs[at] = job->heirs[at - 1];
+		job->heirs[at] = heir;
+	}
+}
+
 static void move_group(struct retirement *job, json_t *group)
 {
 	const json_t *item;
 
-	qsort_r((void *)job->heirs, job->heir_count, sizeof(*job->heirs), compare_heirs, job);
+	sort_heirs(job);
 
 	struct member *heir = job->dry_run ?
 				      job->heirs[0] :

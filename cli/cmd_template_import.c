@@ -7,11 +7,14 @@
 #include "cli/command.h"
 #include "cli/route.h"
 #include "cli/shipped.h"
+#include "cli/temp_file.h"
 #include "cli/upload.h"
 #include "lib/file.h"
 
 #define REGISTRY_PREFIX "docker://"
 #define SPOOL_STEP_BYTES (64 * KIB)
+/* /tmp may be in memory. */
+#define SPOOL_DIR "/var/tmp"
 
 static bool looks_like_path(const char *source)
 {
@@ -25,25 +28,19 @@ static bool looks_like_path(const char *source)
 /* Its key and length must be known before it is sent. Returns a file that has no name. */
 static int spool(int from, const char *label, struct error *err)
 {
-	const char *dir = getenv("TMPDIR");
-	char path[PATH_MAX], bytes[SPOOL_STEP_BYTES];
+	cleanup_close int fd = temp_file(SPOOL_DIR, err);
+	char bytes[SPOOL_STEP_BYTES];
 	uint64_t total = 0;
 	ssize_t n = 0;
-
-	/* /tmp may be in memory. */
-	dir = dir && dir[0] == '/' ? dir : "/var/tmp";
-	snprintf(path, sizeof(path), "%s/kiln-XXXXXX", dir);
-
-	cleanup_close int fd = mkostemp(path, O_CLOEXEC);
-	int r = fd < 0 || unlink(path) < 0 ? -errno : 0;
+	int r = MIN(fd, 0);
 
 	while (r == 0 && total <= UPLOAD_BYTES_MAX && (n = read(from, bytes, sizeof(bytes))) > 0) {
 		r = write_all(fd, bytes, n);
 		total += n;
 	}
 	if (r < 0)
-		return fail(err, r, "cannot keep %s in %s: %s; set TMPDIR", label, dir,
-			    strerror(-r));
+		return fail(err, r, "cannot keep %s in %s: %s; set TMPDIR", label,
+			    temp_base(SPOOL_DIR), strerror(-r));
 	return n < 0 ? fail(err, -errno, "cannot read %s: %m", label) : take_fd(&fd);
 }
 

@@ -82,7 +82,8 @@ static int look(struct walk *w, struct spot *at)
 {
 	if (++w->selection->looks > LOOKS_MAX)
 		return fail(w->err, -E2BIG, "one COPY may look at up to %d files", LOOKS_MAX);
-	if (fstatat(w->context->dir, at->path, &at->st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)
+	if (fstatat(w->context->dir, at->path[0] ? at->path : ".", &at->st, AT_SYMLINK_NOFOLLOW) ==
+	    0)
 		return 1;
 	return errno == ENOENT || errno == ENOTDIR ? 0 : cannot_read(w->context, at->path, w->err);
 }

@@ -6,6 +6,7 @@
 #include <libgen.h>
 
 #include "cli/copy_out.h"
+#include "cli/below.h"
 #include "cli/draft.h"
 
 /* For a directory and all above it together. */
@@ -168,7 +169,7 @@ static int fetch_directory(struct copy *copy, mode_t mode, int parent, const cha
 		return copy_fail(copy, -errno, "make", err);
 
 	cleanup_close int dir = openat(parent, name,
-				       (made ? O_RDONLY : O_PATH) | O_NOFOLLOW | DIRECTORY_FLAGS);
+				       (made ? O_RDONLY : O_SEARCH) | O_NOFOLLOW | DIRECTORY_FLAGS);
 
 	if (dir < 0)
 		return copy_fail(copy, -errno, "open", err);
@@ -222,7 +223,7 @@ static int fetch_entry(struct copy *copy, const struct guest_entry *entry, int d
 static int fetch_into(struct copy *copy, const struct guest_entry *entry, const char *path,
 		      const char *name, struct error *err)
 {
-	cleanup_close int dir = open(path, O_PATH | DIRECTORY_FLAGS);
+	cleanup_close int dir = open(path, O_SEARCH | DIRECTORY_FLAGS);
 
 	if (dir < 0)
 		return copy_fail(copy, -errno, "write", err);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cli/dev_dir.h"
+#include "cli/own_path.h"
 #include "lib/util.h"
 
 #define FILE_PATH_SIZE (PATH_MAX + NAME_MAX + 1)
@@ -17,9 +18,11 @@ static int find_directory(char image[PATH_MAX], struct error *err)
 	char self[PATH_MAX], path[FILE_PATH_SIZE];
 
 	if (!wanted || !wanted[0]) {
-		if (!realpath("/proc/self/exe", self))
-			return fail(err, -errno,
-				    "cannot find this program's path: %m; set KILN_IMAGE");
+		int r = own_path(self);
+
+		if (r < 0)
+			return fail(err, r, "cannot find this program's path: %s; set KILN_IMAGE",
+				    strerror(-r));
 		snprintf(path, sizeof(path), "%s/image", dirname(dirname(self)));
 		wanted = path;
 	}

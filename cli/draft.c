@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "cli/undo.h"
 #include "lib/util.h"
@@ -14,8 +13,7 @@ struct draft_name draft_name(void)
 	unsigned long long unique;
 	struct draft_name name;
 
-	/* So few bytes come whole, and uninterrupted. */
-	if (getrandom(&unique, sizeof(unique), 0) < 0)
+	if (getentropy(&unique, sizeof(unique)) < 0)
 		abort();
 	snprintf(name.text, sizeof(name.text), ".kiln-%016llx", unique);
 	return name;

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "cli/temp_file.h"
 #include "lib/file.h"
 
 #define WORDS_MAX 32
@@ -95,9 +95,12 @@ int git_start(struct git *git, const struct git_place *place, const char *const 
 	      struct error *err)
 {
 	struct timeval silence = { .tv_sec = SILENCE_S };
+	cleanup_close int errors = temp_file("/tmp", err);
 	int ends[2];
 	pid_t pid = 0;
 
+	if (errors < 0)
+		return errors;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail(err, -errno, "cannot run git: %m");
 
@@ -106,7 +109,9 @@ int git_start(struct git *git, const struct git_place *place, const char *const 
 	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &silence, sizeof(silence));
 	git->verb = words[0];
 	git->output = fdopen(ends[0], "r");
-	git->errors = fdopen(memfd_create("git", MFD_CLOEXEC), "r");
+	git->errors = fdopen(errors, "r");
+	if (git->errors)
+		take_fd(&errors);
 	if (!git->output || !git->errors)
 		return fail(err, -errno, "cannot run git: %m");
 	/* If our parent left it ignored, no exit status would be kept. */

@@ -27,7 +27,7 @@ static int add(struct inventory *inventory, struct inventory_item item, struct e
 			    TREE_ENTRIES_MAX, INVENTORY_TEXT_MAX / MIB);
 	if (inventory->count == inventory->capacity) {
 		size_t capacity = MAX(2 * inventory->capacity, 64);
-		void *items = reallocarray(inventory->items, capacity, sizeof(item));
+		void *items = realloc(inventory->items, capacity * sizeof(item));
 
 		if (!items)
 			return fail(err, -ENOMEM, "out of memory");

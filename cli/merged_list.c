@@ -48,6 +48,7 @@ struct placed {
 	json_t *item;
 	size_t node;
 	unsigned long long ms;
+	bool descending; /* the list is */
 	bool is_horizon; /* the last of a page that has more after it */
 	char place[LIST_CURSOR_SIZE];
 };
@@ -126,13 +127,13 @@ static void set_cursor(const struct list_form *form, const struct placed *last,
 	cursor[strspn(cursor, CURSOR_CHARACTERS)] = '\0';
 }
 
-static int compare(const void *a, const void *b, void *descending)
+static int compare(const void *a, const void *b)
 {
 	const struct placed *p = a, *q = b;
 	int order = strcmp(p->place, q->place);
 
 	if (order != 0)
-		return *(bool *)descending == (order < 0) ? 1 : -1;
+		return p->descending == (order < 0) ? 1 : -1;
 	if (p->ms != q->ms)
 		return p->ms > q->ms ? -1 : 1;
 	return p->node < q->node ? -1 : p->node > q->node;
@@ -218,7 +219,9 @@ json_t *list_merge(const struct list_form *form, const char *target, const struc
 	if (!all || !items)
 		return NULL;
 	place_all(form, fleet, pages, all);
-	qsort_r(all, count, sizeof(*all), compare, &descending);
+	for (i = 0; i < count; i++)
+		all[i].descending = descending;
+	qsort(all, count, sizeof(*all), compare);
 	for (i = 0; i < count; i++) {
 		/* Past the end of a node's page, what it has yet to give would be left out. */
 		if (i > 0 && (at_horizon || json_array_size(items) >= limit) &&

@@ -75,7 +75,7 @@ void project_volume_name(const char *machine, const char *root, char name[ITEM_N
 
 static int push_project(const char *directory, char name[ITEM_NAME_SIZE], struct error *err)
 {
-	char root[PATH_MAX], home[PATH_MAX], machine[HOST_NAME_MAX + 1] = "";
+	char root[PATH_MAX], home[PATH_MAX], machine[_POSIX_HOST_NAME_MAX + 1] = "";
 	struct push push = { .name = name, .root = root, .fits = true };
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);

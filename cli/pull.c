@@ -26,7 +26,7 @@ int pull_open(struct pull *pull, struct error *err)
 	if (copy_check_target(pull->target, &st, err) < 0)
 		return -EDESTADDRREQ;
 	if (mkdir(pull->target, 0777) == 0 || errno == EEXIST)
-		pull->top = open(pull->target, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		pull->top = open(pull->target, O_SEARCH | O_DIRECTORY | O_CLOEXEC);
 	return pull->top < 0 ? fail(err, -errno, "cannot write in %s: %m", pull->target) : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "cli/below.h"
 #include "cli/push_stream.h"
 #include "cli/survey.h"
 #include "cli/text.h"
@@ -56,7 +57,7 @@ static int add_number(struct route *route, const char *name, unsigned long long 
 static int send_changes(struct push *push, struct api *api, const struct inventory *changes,
 			struct error *err)
 {
-	cleanup_close int top = open(push->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	cleanup_close int top = open(push->root, O_SEARCH | O_DIRECTORY | O_CLOEXEC);
 	struct route route = volume_route(push->name, "/tree");
 
 	if (top < 0)

@@ -5,6 +5,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "cli/below.h"
 #include "lib/file.h"
 #include "lib/run_code.h"
 
@@ -72,7 +73,7 @@ int run_code_save(const json_t *results, const char *dir, struct error *err)
 	if (mkdir(dir, 0777) < 0 && errno != EEXIST)
 		return fail(err, -errno, "--results: cannot make %s: %m", dir);
 
-	cleanup_close int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	cleanup_close int fd = open(dir, O_SEARCH | O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0)
 		return fail(err, -errno, "--results: cannot open %s: %m", dir);

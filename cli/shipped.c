@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "cli/files.h"
+#include "cli/own_path.h"
 #include "cli/text.h"
 #include "lib/config/template_file.h"
 #include "lib/file.h"
@@ -63,9 +64,11 @@ int shipped_find(struct shipped *shipped, const char *name, struct error *err)
 {
 	char self[PATH_MAX], recipe[FILE_PATH_SIZE];
 	struct error names = {};
+	int r = own_path(self);
 
-	if (!realpath("/proc/self/exe", self))
-		return fail(err, -errno, "cannot find this program's path: %m; give --from");
+	if (r < 0)
+		return fail(err, r, "cannot find this program's path: %s; give --from",
+			    strerror(-r));
 
 	const char *build = dirname(dirname(self));
 

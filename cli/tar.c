@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "cli/temp_file.h"
 #include "lib/file.h"
 
 static int write_names(int fd, const struct inventory *entries)
@@ -42,19 +42,25 @@ static int spawn(pid_t *pid, const char *dir, const int streams[3])
 		return code;
 	for (int fd = 0; fd < 3; fd++)
 		code = code ?: posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-	code = code ?: posix_spawnp(pid, "tar", &actions, NULL, (char **)argv, (char *[]){ NULL });
+	/* Where the system's own tar is another, GNU's has the first name. */
+	code = code ?: posix_spawnp(pid, "gtar", &actions, NULL, (char **)argv, (char *[]){ NULL });
+	if (code == ENOENT)
+		code = posix_spawnp(pid, "tar", &actions, NULL, (char **)argv, (char *[]){ NULL });
 	posix_spawn_file_actions_destroy(&actions);
 	return code;
 }
 
 int tar_start(struct tar *tar, const char *dir, const struct inventory *entries, struct error *err)
 {
-	cleanup_close int names = memfd_create("names", MFD_CLOEXEC);
+	cleanup_close int names = temp_file("/tmp", err);
 	int ends[2];
 	pid_t pid = 0;
+	int errors = names < 0 ? names : temp_file("/tmp", err);
 
-	tar->errors = memfd_create("tar", MFD_CLOEXEC);
-	if (names < 0 || tar->errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
+	if (errors < 0)
+		return errors;
+	tar->errors = errors;
+	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail(err, -errno, "cannot run tar: %m");
 
 	cleanup_close int theirs = ends[1];

@@ -1,22 +1,17 @@
 #include "cli/temp_tree.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "cli/temp_file.h"
 #include "cli/undo.h"
 #include "lib/util.h"
 
 static const struct temp_tree *volatile current;
-
-/* The kernel's linux_dirent64. A signal's handler cannot use readdir(), which allocates. */
-struct listed {
-	uint64_t inode, next;
-	uint16_t size;
-	uint8_t type;
-	char name[];
-};
 
 // NOLINTNEXTLINE(misc-no-recursion): those who fill the tree bound its depth
 static void remove_all(int parent, const char *name)
@@ -24,32 +19,35 @@ static void remove_all(int parent, const char *name)
 	if (unlinkat(parent, name, 0) == 0)
 		return;
 
-	cleanup_close int dir = openat(parent, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	_Alignas(struct listed) char items[512];
+	int dir = openat(parent, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *listing = dir < 0 ? NULL : fdopendir(dir);
 
-	for (long len; (len = syscall(SYS_getdents64, dir, items, sizeof(items))) > 0;) {
-		for (long at = 0; at < len;) {
-			const struct listed *item = (const struct listed *)(items + at);
-
-			if (strcmp(item->name, ".") != 0 && strcmp(item->name, "..") != 0)
-				remove_all(dir, item->name);
-			at += item->size;
-		}
+	if (!listing) {
+		close_fd(&dir);
+		return;
 	}
+	for (const struct dirent *item; (item = readdir(listing));)
+		if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+			remove_all(dir, item->d_name);
+	closedir(listing);
 	unlinkat(parent, name, AT_REMOVEDIR);
 }
 
+/* For a signal's handler, which cannot list a directory: that allocates. A plain spawn does not. */
 static void remove_current(void)
 {
-	if (current)
-		remove_all(AT_FDCWD, current->path);
+	pid_t pid;
+
+	if (current &&
+	    posix_spawnp(&pid, "rm", NULL, NULL,
+			 (char *[]){ "rm", "-rf", (char *)current->path, NULL }, environ) == 0)
+		waitpid(pid, NULL, 0);
 }
 
 int temp_tree_make(struct temp_tree *tree, struct error *err)
 {
-	const char *base = getenv("TMPDIR");
+	const char *base = temp_base("/tmp");
 
-	base = base && base[0] == '/' ? base : "/tmp";
 	snprintf(tree->path, sizeof(tree->path), "%s/kiln-XXXXXX", base);
 	undo_on_signal(UNDO_TEMP_TREE, remove_current);
 	if (mkdtemp(tree->path)) {
@@ -66,6 +64,6 @@ void temp_tree_done(struct temp_tree *tree)
 	close_fd(&tree->fd);
 	if (current != tree)
 		return;
-	remove_current();
+	remove_all(AT_FDCWD, tree->path);
 	current = NULL;
 }

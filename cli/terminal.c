@@ -60,7 +60,12 @@ int terminal_enter(struct error *err)
 	if (tcgetattr(STDIN_FILENO, &usual) < 0)
 		return fail(err, -errno, "cannot use the terminal: %m");
 	raw = usual;
-	cfmakeraw(&raw);
+	raw.c_iflag &= ~(IGNBRK | BRKINT | PARMRK | ISTRIP | INLCR | IGNCR | ICRNL | IXON);
+	raw.c_oflag &= ~OPOST;
+	raw.c_lflag &= ~(ECHO | ECHONL | ICANON | ISIG | IEXTEN);
+	raw.c_cflag = (raw.c_cflag & ~(CSIZE | PARENB)) | CS8;
+	raw.c_cc[VMIN] = 1;
+	raw.c_cc[VTIME] = 0;
 	undo_on_signal(UNDO_TERMINAL, put_back);
 	sigaction(SIGTSTP, &stop, NULL);
 	entered = true;
