@@ -6,6 +6,7 @@
 #include "cli/holder.h"
 #include "cli/node_cert.h"
 #include "cli/text.h"
+#include "lib/secret_msg.h"
 
 #define TENANT_DEFAULT "default"
 #define ROLES "operator, client, approver, auditor, monitor or signer"
@@ -15,7 +16,7 @@
 
 static const char *tenant_option(void)
 {
-	if (!tenant_valid(optarg))
+	if (!tenant_name_is_sound(optarg))
 		usage_error("--tenant takes " TENANT_HELP ", not \"%s\"", optarg);
 	return optarg;
 }

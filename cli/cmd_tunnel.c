@@ -9,6 +9,7 @@
 #include "cli/tunnel/environment.h"
 #include "cli/tunnel/pool.h"
 #include "cli/tunnel/service.h"
+#include "lib/ascii.h"
 #include "lib/file.h"
 
 /* Apart from the statuses that a command is likely to give, as for `kiln run`. */
@@ -27,8 +28,7 @@ static uint16_t public_port;
 
 static void take_domain(const char *text)
 {
-	size_t len = strspn(text,
-			    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.");
+	size_t len = strspn(text, ALPHANUMERIC "-.");
 	const char *port = text + len + (text[len] == ':');
 	struct ip ip;
 

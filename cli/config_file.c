@@ -3,10 +3,9 @@
 #include <stdarg.h>
 
 #include "cli/text.h"
+#include "lib/byte_order_mark.h"
 #include "lib/config/check.h"
 #include "lib/json_bytes.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int config_file_report(const char *path, const struct config_mistakes *mistakes, struct error *err)
 {
@@ -125,8 +124,7 @@ static int find_place(struct span text, struct place *place, struct error *err)
 			place->to = line_start(text, end.line + (end.column > 0));
 		}
 	}
-	if (place->from == 0 && text.len >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)
-		place->from = 3;
+	place->from = place->from ?: byte_order_mark_len(text);
 	place->to = MAX(place->to, place->from);
 	return 0;
 }
@@ -189,10 +187,8 @@ int config_file_set_ca(const char *path, struct span pem, struct error *err)
 /* libyaml counts a column in characters. */
 static size_t offset_of(struct span text, yaml_mark_t mark)
 {
-	size_t at = line_start(text, mark.line);
+	size_t at = line_start(text, mark.line) ?: byte_order_mark_len(text);
 
-	if (at == 0 && text.len >= 3 && memcmp(text.data, BYTE_ORDER_MARK, 3) == 0)
-		at = 3;
 	for (size_t column = 0; column < mark.column && at < text.len; column++)
 		for (at++; at < text.len && (text.data[at] & 0xc0) == 0x80;)
 			at++;

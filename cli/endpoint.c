@@ -6,6 +6,7 @@
 
 #include "cli/fleet.h"
 #include "cli/pki_dir.h"
+#include "lib/ascii.h"
 #include "lib/config/units.h"
 #include "lib/egress/link_msg.h"
 #include "lib/file.h"
@@ -13,7 +14,7 @@
 
 #define SCHEME "https://"
 #define HTTPS_PORT 443
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define NAME_CHARACTERS ALPHANUMERIC ".-_"
 #define IPV6_CHARACTERS "0123456789abcdefABCDEF:."
 
 static int parse_authority(struct endpoint *endpoint, const char *authority, int default_port)

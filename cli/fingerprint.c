@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/json_bytes.h"
 
 #define PREFIX "SHA256:"
@@ -102,7 +103,7 @@ static int search_json(json_t *value, char found[FINGERPRINT_SIZE], struct error
 
 int fingerprint_from_console(struct span log, char fingerprint[FINGERPRINT_SIZE], struct error *err)
 {
-	size_t mark = log.len >= 3 && memcmp(log.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t mark = byte_order_mark_len(log);
 	cleanup_json json_t *json = log.len > 0 ?
 					    json_loadb((const char *)log.data + mark,
 						       log.len - mark,

@@ -5,11 +5,12 @@
 #include <strings.h>
 
 #include "cli/endpoint.h"
+#include "lib/ascii.h"
 #include "lib/config/value.h"
 #include "lib/ip.h"
 
 #define LABEL_MAX 63
-#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+#define LABEL_CHARACTERS ALPHANUMERIC "-"
 
 static bool is_named(const char *name, struct span text)
 {

@@ -1,10 +1,11 @@
 #include "cli/haproxy.h"
 
 #include "cli/text.h"
+#include "lib/ascii.h"
 #include "lib/ip.h"
 #include "lib/util.h"
 
-#define USER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define USER_CHARACTERS ALPHANUMERIC "._-"
 /* HAProxy's own bound on a line is 2048 bytes. */
 #define FILE_PATH_MAX 512
 

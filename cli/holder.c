@@ -6,19 +6,9 @@
 #include "cli/config_file.h"
 #include "cli/text.h"
 
-#define TENANT_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._- "
-#define TENANT_MAX 64
-
 struct subject {
 	char text[3 * sizeof(struct peer)];
 };
-
-bool tenant_valid(const char *tenant)
-{
-	size_t len = strlen(tenant);
-
-	return len > 0 && len <= TENANT_MAX && strspn(tenant, TENANT_CHARACTERS) == len;
-}
 
 static struct subject subject_of(const char *tenant, const char *role, const char *name)
 {

@@ -13,8 +13,6 @@ struct holder_request {
 	const char *csr; /* the path of the holder's own request; NULL to make a key here */
 };
 
-bool tenant_valid(const char *tenant);
-
 /*
  * Each says what it did. Where the directory has no key of the CA's, it writes NAME.csr for an
  * outside CA to sign. The caller holds the directory's lock.

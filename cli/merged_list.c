@@ -5,10 +5,11 @@
 #include "cli/reply.h"
 #include "cli/route.h"
 #include "cli/text.h"
+#include "lib/ascii.h"
 #include "lib/url.h"
 
 #define LIMIT_DEFAULT 100
-#define CURSOR_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789,._~-"
+#define CURSOR_CHARACTERS ALPHANUMERIC ",._~-"
 /* Comes after any id. */
 #define LAST_ID "~"
 

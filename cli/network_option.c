@@ -5,9 +5,10 @@
 
 #include "cli/argument.h"
 #include "cli/command.h"
+#include "lib/ascii.h"
 #include "lib/secret.h"
 
-#define VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define VARIABLE_CHARACTERS ALPHANUMERIC "_"
 
 static json_t *member(json_t *object, const char *name, json_t *(*make)(void))
 {

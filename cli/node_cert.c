@@ -7,10 +7,11 @@
 #include "cli/api.h"
 #include "cli/command.h"
 #include "cli/text.h"
+#include "lib/ascii.h"
 #include "lib/clock.h"
 
 #define ROUTE "/v1/node/certificate"
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define HOST_CHARACTERS ALPHANUMERIC ".-_"
 #define CHANGEOVER_WAIT_MS 15000
 
 static bool host_valid(const char *host)

@@ -9,8 +9,9 @@
 #include <sys/file.h>
 
 #include "cli/text.h"
+#include "lib/ascii.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@"
+#define NAME_CHARACTERS ALPHANUMERIC "._-@"
 #define PEM_SUFFIX ".pem"
 
 int pki_dir_find(struct pki_dir *dir, const char *given, struct error *err)

@@ -6,18 +6,18 @@
 
 #include "cli/files.h"
 #include "cli/undo.h"
+#include "lib/byte_order_mark.h"
 #include "lib/json_bytes.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BACKSPACE '\b'
 
 static struct termios usual;
 
 struct span secret_value_trim(struct span text)
 {
-	size_t mark = strlen(BYTE_ORDER_MARK);
+	size_t mark = byte_order_mark_len(text);
 
-	if (text.len >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
+	if (mark > 0)
 		text = span_of(text.data + mark, text.len - mark);
 	if (text.len > 0 && text.data[text.len - 1] == '\n')
 		text.len -= text.len > 1 && text.data[text.len - 2] == '\r' ? 2 : 1;

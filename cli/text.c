@@ -5,14 +5,15 @@
 #include <utf8proc.h>
 
 #include "cli/colour.h"
+#include "lib/ascii.h"
+#include "lib/byte_order_mark.h"
 #include "lib/json_bytes.h"
 #include "lib/pki.h"
 #include "lib/scan.h"
 #include "lib/util.h"
 
 #define MESSAGE_SIZE (16 * KIB)
-#define BYTE_ORDER_MARK 0xfeff
-#define SHELL_PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./:"
+#define SHELL_PLAIN ALPHANUMERIC "_-./:"
 
 static bool is_harmless(utf8proc_int32_t character)
 {
@@ -57,14 +58,14 @@ void text_put_lines(FILE *out, const char *prefix, struct span text)
 
 bool text_is_plain(struct span text)
 {
-	for (size_t at = 0; at < text.len;) {
+	for (size_t at = byte_order_mark_len(text); at < text.len;) {
 		utf8proc_int32_t c;
 		utf8proc_ssize_t len = utf8proc_iterate(text.data + at,
 							(utf8proc_ssize_t)(text.len - at), &c);
 		bool ends_line = c == '\n' ||
 				 (c == '\r' && at + 1 < text.len && text.data[at + 1] == '\n');
 
-		if (len <= 0 || !(is_harmless(c) || ends_line || (at == 0 && c == BYTE_ORDER_MARK)))
+		if (len <= 0 || !(is_harmless(c) || ends_line))
 			return false;
 		at += len;
 	}
@@ -75,7 +76,7 @@ int text_of_file(const char *name, struct span *text, struct error *err)
 {
 	struct cursor rest = cursor_of(*text);
 
-	cursor_skip(&rest, "\xef\xbb\xbf");
+	cursor_skip(&rest, BYTE_ORDER_MARK);
 
 	struct span all = span_of(rest.at, rest.left);
 

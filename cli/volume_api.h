@@ -3,9 +3,10 @@
 
 #include "cli/api.h"
 #include "cli/route.h"
+#include "lib/ascii.h"
 #include "lib/tree_stream.h"
 
-#define VOLUME_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+#define VOLUME_NAME_CHARACTERS ALPHANUMERIC "-_"
 
 /* Returns the word, which has the form of a volume's name. Exits if it has not. */
 const char *volume_name_argument(const char *word);

@@ -1,5 +1,7 @@
 #include "lib/approval_msg.h"
 
+#include "lib/ascii.h"
+
 const char *approval_state_name(enum approval_state state)
 {
 	static const char *const names[APPROVAL_STATES] = {
@@ -13,7 +15,7 @@ const char *approval_state_name(enum approval_state state)
 
 bool approval_id_is_sound(const char *id)
 {
-	size_t len = strspn(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789");
+	size_t len = strspn(id, ALPHANUMERIC);
 
 	return len > 0 && len < APPROVAL_ID_SIZE && !id[len];
 }

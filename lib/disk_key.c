@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/hex.h"
 #include "lib/sha256.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PREFIX_LEN (sizeof(DISK_KEY_PREFIX) - 1)
 #define BODY_LEN (PREFIX_LEN + 2UL * DISK_KEY_RANDOM_BYTES)
 
@@ -35,19 +35,6 @@ int disk_key_make(struct disk_key *key, struct error *err)
 	return 0;
 }
 
-static struct span next_line(struct cursor *rest)
-{
-	const uint8_t *end = memchr(rest->at, '\n', rest->left);
-	struct span line;
-
-	cursor_take(rest, end ? (size_t)(end - rest->at) + 1 : rest->left, &line);
-	while (line.len > 0 && isspace(line.data[line.len - 1]))
-		line.len--;
-	while (line.len > 0 && isspace(line.data[0]))
-		line = span_of(line.data + 1, line.len - 1);
-	return line;
-}
-
 /* Returns what is wrong with it, or NULL. */
 static const char *read_line(struct span line, struct disk_key *key)
 {
@@ -72,14 +59,11 @@ static const char *read_line(struct span line, struct disk_key *key)
 int disk_key_parse(struct span text, struct disk_key *key, struct error *err)
 {
 	cleanup_disk_key struct disk_key found = {};
-	size_t mark_len = strlen(BYTE_ORDER_MARK);
 	struct cursor rest = cursor_of(text);
-	struct span mark;
 
-	if (text.len >= mark_len && memcmp(text.data, BYTE_ORDER_MARK, mark_len) == 0)
-		cursor_take(&rest, mark_len, &mark);
+	cursor_skip(&rest, BYTE_ORDER_MARK);
 	for (size_t number = 1; rest.left > 0; number++) {
-		struct span line = next_line(&rest);
+		struct span line = span_trim(cursor_until(&rest, '\n'));
 
 		if (line.len == 0 || line.data[0] == '#')
 			continue;

@@ -2,9 +2,8 @@
 
 #include <strings.h>
 
+#include "lib/ascii.h"
 #include "lib/secret_msg.h"
-
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static bool made_of(const char *text, const char *characters, size_t size)
 {

@@ -1,6 +1,6 @@
 #include "lib/secret_msg.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#include "lib/ascii.h"
 
 void secret_fields(struct wire *w, void *message)
 {

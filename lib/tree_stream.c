@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/json_bytes.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NAMES(...) ((const char *const[]){ "type", __VA_ARGS__, NULL })
 
 static const struct {
@@ -161,8 +161,6 @@ static int take_line(struct tree_reader *r, struct cursor *in, struct error *err
 
 static int step(struct tree_reader *r, struct cursor *in, struct error *err)
 {
-	size_t mark = strlen(BYTE_ORDER_MARK);
-
 	if (r->line.len == 0 && (*in->at == '\n' || *in->at == '\r'))
 		return cursor_take(in, 1, &(struct span){ 0 });
 	if (r->ended)
@@ -172,8 +170,8 @@ static int step(struct tree_reader *r, struct cursor *in, struct error *err)
 
 	if (result <= 0)
 		return result;
-	if (r->entries == 0 && r->line.len > mark && !memcmp(r->line.data, BYTE_ORDER_MARK, mark))
-		buf_drop(&r->line, mark);
+	if (r->entries == 0)
+		buf_drop(&r->line, byte_order_mark_len(buf_span(&r->line)));
 	result = read_line(r, buf_span(&r->line), err);
 	buf_drop(&r->line, r->line.len);
 	return result;
