@@ -2,19 +2,10 @@
 
 #include "cli/text.h"
 #include "lib/config/node_config.h"
+#include "lib/scan.h"
 
 #define INDENT "  "
 #define KEY_LABEL "PRIVATE KEY-----"
-
-static const uint8_t *find(struct span text, const char *part)
-{
-	return text.len > 0 ? memmem(text.data, text.len, part, strlen(part)) : NULL;
-}
-
-static struct span from(struct span text, const uint8_t *start)
-{
-	return span_of(start, text.data + text.len - start);
-}
 
 void bundle_section(FILE *out, const char *title, struct span text)
 {
@@ -22,16 +13,16 @@ void bundle_section(FILE *out, const char *title, struct span text)
 	text_put_harmless(out, span_text(title));
 	fputc('\n', out);
 	/* The label is on a key's first line and its last. Without a last, the rest may all be key. */
-	for (const uint8_t *label; (label = find(text, KEY_LABEL));) {
+	for (const uint8_t *label; (label = span_find(text, KEY_LABEL));) {
 		const uint8_t *line = memrchr(text.data, '\n', label - text.data);
-		const uint8_t *last = find(from(text, label), "-----END ");
-		const uint8_t *end = last ? find(from(text, last), KEY_LABEL) : NULL;
+		const uint8_t *last = span_find(span_from(text, label), "-----END ");
+		const uint8_t *end = last ? span_find(span_from(text, last), KEY_LABEL) : NULL;
 
 		text_put_lines(out, INDENT, span_of(text.data, line ? line + 1 - text.data : 0));
 		fputs(INDENT "[a private key is left out]\n", out);
-		text = from(text, end ? end + strlen(KEY_LABEL) : text.data + text.len);
+		text = span_from(text, end ? end + strlen(KEY_LABEL) : text.data + text.len);
 		if (text.len > 0 && text.data[0] == '\n')
-			text = from(text, text.data + 1);
+			text = span_from(text, text.data + 1);
 	}
 	text_put_lines(out, INDENT, text);
 }
@@ -63,7 +54,7 @@ void bundle_config(FILE *out, struct span text)
 	    blot_out(&copy, webhook->secret) &&
 	    (!webhook->path[1] || blot_out(&copy, webhook->path + 1)))
 		text = buf_span(&copy);
-	else if (webhook->wanted || (mistakes.count > 0 && find(text, "secret")))
+	else if (webhook->wanted || (mistakes.count > 0 && span_find(text, "secret")))
 		text = span_text("[it is left out, as it may hold the webhook's secret]");
 	bundle_section(out, "configuration", text);
 }

@@ -41,11 +41,7 @@ static int config_show(int argc, char **argv, struct error *err)
 
 	say("source: %s%s", json_text(answer, "source"),
 	    json_flag(answer, "on_trial") ? "; it is on trial, and reverts unless confirmed" : "");
-	/* A file gets its very bytes back, unless they would do harm to whoever shows it. */
-	if (!isatty(STDOUT_FILENO) && text_is_plain(text))
-		fwrite(text.data, 1, text.len, stdout);
-	else
-		text_put_lines(stdout, "", text);
+	config_text_show(text);
 	return 0;
 }
 

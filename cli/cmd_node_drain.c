@@ -1,4 +1,5 @@
 #include "cli/api.h"
+#include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/drain_text.h"
 #include "cli/pki_dir.h"
@@ -97,7 +98,7 @@ const struct command command_node_drain = {
 					    WAIT_OPTION,
 					    { "end", no_argument, NULL, 'e' },
 					    { "check", no_argument, NULL, 'c' },
-					    { "json", no_argument, NULL, 'j' },
+					    JSON_OPTION,
 					    OPTIONS_END },
 	.run = node_drain,
 };

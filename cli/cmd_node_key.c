@@ -1,5 +1,6 @@
 /* `kiln node make-key`, `unlock` and `change-key`. */
 #include "cli/api.h"
+#include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/node_unlock.h"
 #include "cli/pki_dir.h"
@@ -7,7 +8,6 @@
 #include "lib/clock.h"
 
 #define KEY_FILE_OPTION { "key-file", required_argument, NULL, 'k' }
-#define JSON_FLAG { "json", no_argument, NULL, 'j' }
 
 struct wishes {
 	const char *dir, *key_file, *new_key_file;
@@ -127,7 +127,7 @@ const struct command command_node_make_key = {
 	.summary = "make a key file for a node's encrypted state",
 	.help = "FILE [--json]\n\nIt replaces no file, and asks no node.\n"
 		"\n  kiln node make-key node1.key\n",
-	.options = (const struct option[]){ JSON_FLAG, OPTIONS_END },
+	.options = (const struct option[]){ JSON_OPTION, OPTIONS_END },
 	.takes_operand = true,
 	.run = make_key,
 };
@@ -144,7 +144,7 @@ const struct command command_node_unlock = {
 	.options = (const struct option[]){ KEY_FILE_OPTION,
 					    { "first", no_argument, NULL, 'f' },
 					    WAIT_OPTION,
-					    JSON_FLAG,
+					    JSON_OPTION,
 					    PKI_DIR_OPTION,
 					    OPTIONS_END },
 	.run = unlock,
@@ -159,7 +159,7 @@ const struct command command_node_change_key = {
 		"\n  kiln node change-key --key-file node1.key --new-key-file next.key\n" ENDPOINT_HELP,
 	.options = (const struct option[]){ KEY_FILE_OPTION,
 					    { "new-key-file", required_argument, NULL, 'n' },
-					    JSON_FLAG,
+					    JSON_OPTION,
 					    PKI_DIR_OPTION,
 					    OPTIONS_END },
 	.run = change_key,

@@ -1,5 +1,6 @@
 /* `kiln node update` and `rollback`. */
 #include "cli/api.h"
+#include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/node_update.h"
 #include "cli/pki_dir.h"
@@ -11,7 +12,7 @@
 	PKI_DIR_OPTION, { "force", no_argument, NULL, 'f' },    \
 		{ "drain-time", required_argument, NULL, 'D' }, \
 		{ "trial-time", required_argument, NULL, 'T' }, \
-		{ "key-file", required_argument, NULL, 'k' }, { "json", no_argument, NULL, 'j' }
+		{ "key-file", required_argument, NULL, 'k' }, JSON_OPTION
 #define OPTIONS_HELP                                                                         \
 	"  --force             go on even if the reboot ends what cannot be paused\n"        \
 	"  --drain-time T      how long runs and builds may take to finish (default: 10m)\n" \

@@ -2,6 +2,7 @@
 #include "cli/api.h"
 #include "cli/argument.h"
 #include "cli/command.h"
+#include "cli/config_file.h"
 #include "cli/files.h"
 #include "cli/policy_text.h"
 #include "cli/route.h"
@@ -100,11 +101,8 @@ static int print_policy(const json_t *level, struct error *err)
 		say("%s%s has no policy", tenant[0] ? "the tenant " : "the node", tenant);
 	else if (text.len == 0)
 		show_json(policy, false);
-	/* A file gets its very bytes back, unless they would do harm to whoever shows it. */
-	else if (!isatty(STDOUT_FILENO) && text_is_plain(text))
-		fwrite(text.data, 1, text.len, stdout);
 	else
-		text_put_lines(stdout, "", text);
+		config_text_show(text);
 	return 0;
 }
 

@@ -1,4 +1,5 @@
 #include "cli/api.h"
+#include "cli/argument.h"
 #include "cli/authority.h"
 #include "cli/command.h"
 #include "cli/system_text.h"
@@ -199,8 +200,6 @@ const struct command command_status = {
 	.help = "[--json] [--dir D]\n\n"
 		"  --json              print the node's own answer to GET /v1/node\n" PKI_DIR_HELP
 		"\n  kiln status --json | jq .slots\n" ENDPOINT_HELP,
-	.options = (const struct option[]){ PKI_DIR_OPTION,
-					    { "json", no_argument, NULL, 'j' },
-					    OPTIONS_END },
+	.options = (const struct option[]){ PKI_DIR_OPTION, JSON_OPTION, OPTIONS_END },
 	.run = status,
 };

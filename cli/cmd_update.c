@@ -1,4 +1,5 @@
 /* `kiln update sign` and `show`. Neither asks a node. */
+#include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/files.h"
 #include "cli/pki_dir.h"
@@ -164,7 +165,7 @@ const struct command command_update_show = {
 	.help = "FILE [--json]\n\n"
 		"Only a node can tell whether it trusts that signer.\n"
 		"\n  kiln update show kiln.update\n",
-	.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, OPTIONS_END },
+	.options = (const struct option[]){ JSON_OPTION, OPTIONS_END },
 	.takes_operand = true,
 	.run = describe,
 };

@@ -267,3 +267,11 @@ int config_text_add(struct span text, const char *section, const char *member, s
 		r = splice_in(text, end, end, out, "%s%s\n", text.len > 0 ? "\n" : "", whole);
 	return r < 0 ? fail(err, r, "add %s.%s: %s", section, key, strerror(-r)) : 0;
 }
+
+void config_text_show(struct span text)
+{
+	if (!isatty(STDOUT_FILENO) && text_is_plain(text))
+		fwrite(text.data, 1, text.len, stdout);
+	else
+		text_put_lines(stdout, "", text);
+}

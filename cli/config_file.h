@@ -27,3 +27,6 @@ int config_file_set_ca(const char *path, struct span pem, struct error *err);
  */
 int config_text_add(struct span text, const char *section, const char *member, struct buf *out,
 		    struct error *err);
+
+/* Prints a node's configuration or policy. A file gets its very bytes, unless they could do harm. */
+void config_text_show(struct span text);

@@ -6,6 +6,7 @@
 
 #include "lib/byte_order_mark.h"
 #include "lib/json_bytes.h"
+#include "lib/scan.h"
 
 #define PREFIX "SHA256:"
 #define DIGITS 64
@@ -39,23 +40,18 @@ int fingerprint_parse(const char *text, char fingerprint[FINGERPRINT_SIZE], stru
 	return 0;
 }
 
-static const uint8_t *find(struct span text, const char *part)
-{
-	return text.len > 0 ? memmem(text.data, text.len, part, strlen(part)) : NULL;
-}
-
 /*
  * A time stamp or a terminal's codes may come before the words. Other words of the node's may not,
  * as those could be quoting the network.
  */
 static bool read_line(struct span line, char fingerprint[FINGERPRINT_SIZE])
 {
-	const uint8_t *phrase = find(line, PHRASE);
+	const uint8_t *phrase = span_find(line, PHRASE);
 	char digits[DIGITS + 1] = "";
 	struct error ignored;
 	struct span hex;
 
-	if (!phrase || find(line, "kiln") != phrase)
+	if (!phrase || span_find(line, "kiln") != phrase)
 		return false;
 
 	struct cursor rest = cursor_of(span_of(phrase, line.data + line.len - phrase));

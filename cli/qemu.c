@@ -15,6 +15,7 @@
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/node.h"
+#include "lib/scan.h"
 #include "lib/util.h"
 
 /* A kernel that panics stays so, where a reboot could loop for ever. */
@@ -33,11 +34,6 @@
 #define TSC_TRIES 16
 #define TSC_MEASURE_US 20000
 
-static bool has_word(struct span text, const char *word)
-{
-	return text.len > 0 && memmem(text.data, text.len, word, strlen(word));
-}
-
 /* /dev/kvm alone proves nothing: software hypervisors that cannot nest provide it too. */
 const char *qemu_why_not_kvm(void)
 {
@@ -46,9 +42,9 @@ const char *qemu_why_not_kvm(void)
 	char nested[8];
 
 	file_read(AT_FDCWD, "/proc/cpuinfo", &cpuinfo);
-	if (has_word(buf_span(&cpuinfo), " vmx "))
+	if (span_find(buf_span(&cpuinfo), " vmx "))
 		parameter = "/sys/module/kvm_intel/parameters/nested";
-	else if (has_word(buf_span(&cpuinfo), " svm "))
+	else if (span_find(buf_span(&cpuinfo), " svm "))
 		parameter = "/sys/module/kvm_amd/parameters/nested";
 	else
 		return "this CPU offers no hardware virtualisation";

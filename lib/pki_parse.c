@@ -8,6 +8,7 @@
 #include <psa/crypto.h>
 
 #include "lib/hex.h"
+#include "lib/scan.h"
 
 #define MARK_SIZE 64
 #define KEY_TEXT_MAX MIB
@@ -39,16 +40,6 @@ int pki_fail(struct error *err, const char *what, int library_code)
 	return fail(err, -EINVAL, "%s: %s", what, why);
 }
 
-static const uint8_t *find(struct span text, const char *part)
-{
-	return text.len > 0 ? memmem(text.data, text.len, part, strlen(part)) : NULL;
-}
-
-static struct span from(struct span text, const uint8_t *at)
-{
-	return span_of(at, text.len - (at - text.data));
-}
-
 int pki_next_block(struct span *rest, const char *label, struct buf *der, struct error *err)
 {
 	char first[MARK_SIZE], last[MARK_SIZE];
@@ -56,8 +47,8 @@ int pki_next_block(struct span *rest, const char *label, struct buf *der, struct
 	snprintf(first, sizeof(first), "-----BEGIN %s-----", label);
 	snprintf(last, sizeof(last), "-----END %s-----", label);
 
-	const uint8_t *begin = find(*rest, first);
-	const uint8_t *end = find(*rest, last);
+	const uint8_t *begin = span_find(*rest, first);
+	const uint8_t *end = span_find(*rest, last);
 
 	if (!begin && !end)
 		return 0;
@@ -68,7 +59,7 @@ int pki_next_block(struct span *rest, const char *label, struct buf *der, struct
 
 	struct span body = span_of(begin + strlen(first), end - begin - strlen(first));
 
-	if (!find(body, "\n"))
+	if (!span_find(body, "\n"))
 		return fail(err, -EINVAL,
 			    "its lines have been joined into one; keep the line ends");
 	buf_drop(der, der->len);
@@ -80,7 +71,7 @@ int pki_next_block(struct span *rest, const char *label, struct buf *der, struct
 			    "the text after %s is damaged or unevenly indented; copy it again",
 			    first);
 	}
-	*rest = from(*rest, end + strlen(last));
+	*rest = span_from(*rest, end + strlen(last));
 	return 1;
 }
 
@@ -124,7 +115,7 @@ int pki_parse_chain(struct span pem, mbedtls_x509_crt *chain, struct error *err)
 
 bool pki_has_private_key(struct span pem)
 {
-	return find(pem, "PRIVATE KEY-----") != NULL;
+	return span_find(pem, "PRIVATE KEY-----") != NULL;
 }
 
 int pki_parse_private_key(struct span pem, mbedtls_pk_context *key, struct error *err)

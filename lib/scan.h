@@ -47,3 +47,15 @@ static inline bool span_is_word(struct span text)
 			return false;
 	return true;
 }
+
+/* Where the part first stands in the text, or NULL. */
+static inline const uint8_t *span_find(struct span text, const char *part)
+{
+	return text.len > 0 ? memmem(text.data, text.len, part, strlen(part)) : NULL;
+}
+
+/* The rest of the text, from a place in it. */
+static inline struct span span_from(struct span text, const uint8_t *at)
+{
+	return span_of(at, text.len - (at - text.data));
+}

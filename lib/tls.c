@@ -8,6 +8,7 @@
 #include "lib/hex.h"
 #include "lib/json_bytes.h"
 #include "lib/pki.h"
+#include "lib/pki_parse.h"
 #include "lib/tls_vet.h"
 #include "lib/tls_web.h"
 #include "lib/util.h"
@@ -351,7 +352,7 @@ int tls_peer(const struct tls *t, struct peer *peer, struct error *err)
 
 void tls_peer_fingerprint(const struct tls *t, char fingerprint[FINGERPRINT_SIZE])
 {
-	tls_digest(&mbedtls_ssl_get_peer_cert(&t->ssl)->pk_raw, stpcpy(fingerprint, "SHA256:"));
+	pki_digest(&mbedtls_ssl_get_peer_cert(&t->ssl)->pk_raw, stpcpy(fingerprint, "SHA256:"));
 }
 
 int tls_peer_certificate(const struct tls *t, struct buf *pem)

@@ -1,15 +1,7 @@
 #include "lib/tls_path.h"
 
 #include "lib/hex.h"
-
-void tls_digest(const mbedtls_x509_buf *der, char text[DIGEST_SIZE])
-{
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, der->p, der->len);
-	sha256_finish(&sha, text);
-}
+#include "lib/pki_parse.h"
 
 int tls_authorities_index(struct tls_authorities *authorities)
 {
@@ -18,7 +10,7 @@ int tls_authorities_index(struct tls_authorities *authorities)
 
 	for (const mbedtls_x509_crt *ca = &authorities->ca; r == 0 && ca && ca->raw.len > 0;
 	     ca = ca->next) {
-		tls_digest(&ca->raw, digest);
+		pki_digest(&ca->raw, digest);
 		r = buf_put_string(&authorities->digests, digest);
 	}
 	return r;
@@ -30,7 +22,7 @@ bool tls_identify(const mbedtls_x509_crt *cert, struct revocation *id)
 	size_t pad = cert->serial.len > 1 && cert->serial.p[0] == 0;
 	bool fits = HEX_SIZE(cert->serial.len - pad) <= sizeof(id->serial);
 
-	tls_digest(&cert->issuer_raw, id->issuer);
+	pki_digest(&cert->issuer_raw, id->issuer);
 	hex_encode(id->serial, cert->serial.p + pad, fits ? cert->serial.len - pad : 0);
 	return fits;
 }
@@ -57,7 +49,7 @@ int tls_path_follow(void *context, mbedtls_x509_crt *cert, int depth, uint32_t *
 	bool top = !path->anchor[0];
 
 	if (top)
-		tls_digest(&cert->raw, path->anchor);
+		pki_digest(&cert->raw, path->anchor);
 	if (depth == 0 && path->any_date)
 		*flags &= ~(uint32_t)(MBEDTLS_X509_BADCERT_EXPIRED | MBEDTLS_X509_BADCERT_FUTURE);
 	/* Nobody revokes a root, and its serial may well equal one that it gave out. */

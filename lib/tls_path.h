@@ -21,7 +21,6 @@ struct tls_path {
 	struct revocation links[MBEDTLS_X509_MAX_VERIFY_CHAIN_SIZE];
 };
 
-void tls_digest(const mbedtls_x509_buf *der, char text[DIGEST_SIZE]);
 /* What a revocation would say. Returns false, with no serial, if that is too long. */
 bool tls_identify(const mbedtls_x509_crt *cert, struct revocation *id);
 
