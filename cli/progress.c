@@ -17,8 +17,7 @@
 void progress_init(struct progress *progress, bool wanted)
 {
 	*progress = (struct progress){
-		.wanted = wanted && isatty(STDERR_FILENO) &&
-			  strcmp(getenv("TERM") ?: "", "dumb") != 0,
+		.wanted = wanted && is_screen(stderr),
 		.began_ms = monotonic_ms(),
 	};
 }
