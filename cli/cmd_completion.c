@@ -1,5 +1,6 @@
 /* Shells' completion. Each script asks this program, so it never falls behind the commands. */
 #include "cli/api.h"
+#include "cli/common_option.h"
 #include "cli/help.h"
 #include "cli/profile.h"
 #include "cli/route.h"
@@ -91,6 +92,26 @@ static bool takes_sandbox(const struct command *command)
 	       !strstr(command->summary, "approv");
 }
 
+/* Applies those that say which node is meant. Returns whether the last word is the value of one. */
+static bool take_common_options(const struct command *command, int count, char **words)
+{
+	for (int i = 0; i < count - 1; i++) {
+		const struct common_option *option = common_option_find(command, words[i]);
+		const char *equals = strchr(words[i], '=');
+
+		if (!option)
+			continue;
+		/* bash makes three words of --NAME=VALUE. */
+		if (!equals)
+			i += i + 2 < count && strcmp(words[i + 1], "=") == 0 ? 2 : 1;
+		if (i == count - 1)
+			return true;
+		if (option->leads_to_node)
+			option->set(equals ? equals + 1 : words[i]);
+	}
+	return false;
+}
+
 /* The last word is the one being typed. */
 static void complete(int count, char **words)
 {
@@ -103,7 +124,8 @@ static void complete(int count, char **words)
 	for (int i = 0; i < count - 1; i++)
 		if (strcmp(words[i], "--") == 0)
 			return;
-	if (!command || takes_value(command, words[count - 2]))
+	if (!command || takes_value(command, words[count - 2]) ||
+	    take_common_options(command, count, words))
 		return;
 	for (const struct option *o = command->options; typed[0] == '-' && o->name; o++)
 		offer(typed, "--", o->name, strlen(o->name));

@@ -5,7 +5,7 @@
 
 #include "cli/api.h"
 #include "cli/asking.h"
-#include "cli/fleet.h"
+#include "cli/common_option.h"
 #include "cli/likeness.h"
 #include "cli/profile.h"
 #include "cli/text.h"
@@ -44,50 +44,27 @@ static void take_operand(const char *word)
 	operands[operand_count++] = word;
 }
 
-/* Every command takes these, unless it has a use of its own for the name. */
-static const struct {
-	const char *name;
-	void (*set)(const char *value);
-} common_options[] = {
-	{ "task", asking_set_task },
-	{ "fleet", fleet_set_path },
-	{ "node", fleet_set_node },
-	{ "profile", profile_pick },
-};
-
-static bool has_own_option(const char *name)
-{
-	for (const struct option *o = running->options; o->name; o++)
-		if (strcmp(o->name, name) == 0)
-			return true;
-	return false;
-}
-
 static bool take_common(int argc, char **argv)
 {
-	if (optind >= argc || strncmp(argv[optind], "--", 2) != 0)
+	const struct common_option *option = optind < argc ?
+						     common_option_find(running, argv[optind]) :
+						     NULL;
+
+	if (!option)
 		return false;
 
-	const char *word = argv[optind] + 2;
-	size_t len = strcspn(word, "=");
+	const char *equals = strchr(argv[optind], '=');
 
-	for (size_t i = 0; i < ARRAY_LEN(common_options); i++) {
-		const char *name = common_options[i].name;
+	if (!equals && ++optind == argc)
+		usage_error("--%s needs a value", option->name);
 
-		if (strlen(name) != len || strncmp(word, name, len) != 0 || has_own_option(name))
-			continue;
-		if (!word[len] && ++optind == argc)
-			usage_error("--%s needs a value", name);
+	const char *value = equals ? equals + 1 : argv[optind];
 
-		const char *value = word[len] ? word + len + 1 : argv[optind];
-
-		if (!value[0] && common_options[i].set != asking_set_task)
-			usage_error("--%s needs a value that is not empty", name);
-		common_options[i].set(value);
-		optind++;
-		return true;
-	}
-	return false;
+	if (!value[0] && option->leads_to_node)
+		usage_error("--%s needs a value that is not empty", option->name);
+	option->set(value);
+	optind++;
+	return true;
 }
 
 static _Noreturn void refuse_option(const char *word)
@@ -98,8 +75,8 @@ static _Noreturn void refuse_option(const char *word)
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word + 2, "="), word + 2);
 	for (const struct option *o = running->options; word[1] == '-' && o->name; o++)
 		likeness_try(&like, o->name);
-	for (size_t i = 0; word[1] == '-' && i < ARRAY_LEN(common_options); i++)
-		likeness_try(&like, common_options[i].name);
+	for (const struct common_option *o = common_options; word[1] == '-' && o->name; o++)
+		likeness_try(&like, o->name);
 	if (like.best && strcmp(like.best, name) != 0)
 		usage_error("unknown option %s (did you mean --%s?)", word, like.best);
 	usage_error("unknown option %s", word);

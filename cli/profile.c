@@ -95,5 +95,10 @@ int profile_apply(struct error *err)
 	if (!fleet_path())
 		unsetenv("KILN_NODE");
 	snprintf(in_use, sizeof(in_use), "%s", name);
+	/* A kiln that this one starts must follow those variables, and not another profile. */
+	if (any_variable_is_set())
+		unsetenv("KILN_PROFILE");
+	else
+		setenv("KILN_PROFILE", PROFILE_DEV, 1);
 	return 0;
 }

@@ -1,0 +1,34 @@
+#include "cli/common_option.h"
+
+#include "cli/asking.h"
+#include "cli/fleet.h"
+#include "cli/profile.h"
+
+const struct common_option common_options[] = {
+	{ "task", asking_set_task, false },
+	{ "fleet", fleet_set_path, true },
+	{ "node", fleet_set_node, true },
+	{ "profile", profile_pick, true },
+	{},
+};
+
+static bool has_own_option(const struct command *command, const char *name)
+{
+	for (const struct option *o = command->options; o->name; o++)
+		if (strcmp(o->name, name) == 0)
+			return true;
+	return false;
+}
+
+const struct common_option *common_option_find(const struct command *command, const char *word)
+{
+	if (strncmp(word, "--", 2) != 0)
+		return NULL;
+
+	struct span name = span_of(word + 2, strcspn(word + 2, "="));
+
+	for (const struct common_option *o = common_options; o->name; o++)
+		if (span_equal(name, span_text(o->name)))
+			return has_own_option(command, o->name) ? NULL : o;
+	return NULL;
+}
