@@ -25,6 +25,7 @@ include image/image.mk
 include image/release.mk
 include image/dist.mk
 include image/lint.mk
+include image/client.mk
 include qemu-test/rogue/rogue.mk
 include image/coverage.mk
 
@@ -80,12 +81,14 @@ make image       the bootable images, with the metal kernel, an SBOM and SHA256S
                  RELEASE=VERSION numbers the build; SECURE_BOOT=DIR signs it with those keys
                  one alone: image-raw, image-qcow2, image-aws, image-gcp, image-netboot, image-update
 make install     the command, the dev node's image and the manual, in PREFIX ($(PREFIX))
+make client      the command alone, from POSIX and its libraries, in build/client/; CC=... picks a compiler
 make dist        a .deb, a tarball, an OCI image of the tunnel and the images, in build/dist/
                  the first three alone: packages
 make test        build, then lint, unit, fuzz-brief and qemu-test
 make test-full   test, then image and the slow tests of the booted image (qemu-test-slow)
 
-make lint        clang-format, clang-tidy, shellcheck, ruff, mypy, eslint and tsc; FILES=... limits them
+make lint        clang-format, clang-tidy, shellcheck, ruff, mypy, eslint, tsc, and that the client keeps
+                 to POSIX; FILES=... limits them
 make format      rewrite C and Python in the project's layout; FILES=... limits it
 make unit        the C unit tests, under ASan and UBSan
 make fuzz        each fuzzer for FUZZ_SECONDS ($(FUZZ_SECONDS)), with its corpus in build/corpus/

@@ -3,8 +3,15 @@
 #include "lib/util.h"
 
 #define HERE "cli/web/"
+#ifndef XTERM
 #define XTERM "build/deps/xterm/"
+#endif
 #define SCRIPT "text/javascript"
+#ifdef __APPLE__
+#define READ_ONLY_SECTION "__TEXT,__const"
+#else
+#define READ_ONLY_SECTION ".rodata"
+#endif
 
 // clang-format off
 #define ASSETS(each) \
@@ -28,10 +35,12 @@
 	each(xterm_licence, "/xterm-licence.txt", XTERM "copyright", "text/plain")
 
 #define CARRY(name, path, file, type) \
-	__asm__(".pushsection .rodata\nasset_" #name ":\n.incbin \"" file "\"\n" \
+	__asm__(".pushsection " READ_ONLY_SECTION "\nasset_" #name ":\n.incbin \"" file "\"\n" \
 		"asset_" #name "_end:\n.popsection"); \
-	extern const char asset_##name[] __attribute__((visibility("hidden"))); \
-	extern const char asset_##name##_end[] __attribute__((visibility("hidden")));
+	extern const char asset_##name[] __asm__("asset_" #name) \
+		__attribute__((visibility("hidden"))); \
+	extern const char asset_##name##_end[] __asm__("asset_" #name "_end") \
+		__attribute__((visibility("hidden")));
 #define LIST(name, path, file, type) { path, type, asset_##name, asset_##name##_end },
 // clang-format on
 
