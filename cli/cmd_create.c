@@ -1,10 +1,8 @@
 #include "cli/api.h"
 #include "cli/argument.h"
 #include "cli/command.h"
-#include "cli/mount_option.h"
-#include "cli/network_option.h"
-#include "cli/policy_option.h"
 #include "cli/route.h"
+#include "cli/sandbox_option.h"
 #include "cli/text.h"
 #include "lib/config/units.h"
 #include "lib/sandbox.h"
@@ -42,21 +40,11 @@ static int create(int argc, char **argv, struct error *err)
 	int lost = !request; /* not 0 once jansson has run out of memory */
 
 	for (int option; (option = option_next(argc, argv));) {
-		if (mount_option(&mounts, option))
-			continue;
-		if (option == OPTION_OWN_POLICY) {
-			if (policy_option(request, err) < 0)
-				return -EINVAL;
-			continue;
-		}
-		if (option == 't')
-			lost |= json_object_set_new(request, "template", argument_text(optarg));
-		else if (option == 'e')
-			lost |= argument_pair("-e", optarg, json_object_get(request, "env"));
-		else if (option == 'm')
+		if (sandbox_option(request, &mounts, option, err) < 0)
+			return -EINVAL;
+		as_json |= option == 'j';
+		if (option == 'm')
 			lost |= argument_pair("-m", optarg, json_object_get(request, "metadata"));
-		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
-			lost |= network_option(request, option);
 		else if (option == OPTION_PRIVATE)
 			lost |= json_object_set_new(request, "private", json_true());
 		else if (option == OPTION_ON_TIMEOUT)
@@ -70,8 +58,6 @@ static int create(int argc, char **argv, struct error *err)
 			lost |= json_object_set_new(request, "retention_ms",
 						    time_of("--retention",
 							    SANDBOX_RETENTION_MAX_MS));
-		else
-			as_json = true;
 	}
 
 	int r = lost ? fail(err, -ENOMEM, "out of memory") : endpoint_find(&endpoint, NULL, err);

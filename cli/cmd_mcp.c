@@ -4,9 +4,7 @@
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/mcp/session.h"
-#include "cli/mount_option.h"
-#include "cli/network_option.h"
-#include "cli/policy_option.h"
+#include "cli/sandbox_option.h"
 #include "cli/text.h"
 
 #define OUTPUT_DEFAULT_BYTES 16384
@@ -41,24 +39,15 @@ static int mcp(int argc, char **argv, struct error *err)
 	size_t output_bytes = OUTPUT_DEFAULT_BYTES;
 	struct mount_options mounts = {};
 	struct endpoint endpoint;
-	int lost = !order; /* not 0 once jansson has run out of memory */
 
 	for (int option; (option = option_next(argc, argv));) {
-		if (mount_option(&mounts, option))
-			continue;
-		if (option == OPTION_OWN_POLICY && policy_option(order, err) < 0)
+		if (sandbox_option(order, &mounts, option, err) < 0)
 			return -EINVAL;
-		if (option == 't')
-			lost |= json_object_set_new(order, "template", argument_text(optarg));
-		else if (option == 'e')
-			lost |= argument_pair("-e", optarg, json_object_get(order, "env"));
-		else if (option == OPTION_ALLOW || option == OPTION_SECRET)
-			lost |= network_option(order, option);
-		else if (option == OPTION_MAX_OUTPUT)
+		if (option == OPTION_MAX_OUTPUT)
 			output_bytes = option_number("--max-output", 256, MIB);
 	}
 
-	int r = lost ? fail(err, -ENOMEM, "out of memory") : endpoint_find(&endpoint, NULL, err);
+	int r = order ? endpoint_find(&endpoint, NULL, err) : fail(err, -ENOMEM, "out of memory");
 
 	r = r ?: mount_options_apply(&mounts, order, err);
 	return r ?: serve(order, &endpoint, output_bytes, err);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "cli/text.h"
+#include "lib/ascii.h"
 #include "lib/aws/keys.h"
 #include "lib/config/sizing.h"
 #include "lib/config/value.h"
@@ -12,7 +13,7 @@
 #include "lib/time_text.h"
 
 #define ABSENT "absent"
-#define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+#define VARIABLE_CHARACTERS ALPHANUMERIC "_"
 
 typedef int check_fn(const char *text, struct error *err);
 

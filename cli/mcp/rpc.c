@@ -3,9 +3,8 @@
 #include <stdio.h>
 
 #include "cli/reply.h"
+#include "lib/byte_order_mark.h"
 #include "lib/scan.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static json_t *id_of(const json_t *message)
 {

@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#include "lib/ascii.h"
+
+#define NAME_CHARACTERS ALPHANUMERIC "._-"
 #define TIMEOUT_MAX_S 3600
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define PARAMETERS(...) ((const struct parameter *const[]){ __VA_ARGS__, NULL })

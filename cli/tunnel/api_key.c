@@ -4,11 +4,11 @@
 #include <mbedtls/constant_time.h>
 #include <uv.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/hex.h"
 #include "lib/scan.h"
 #include "lib/util.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAKE_ONE "make one with `echo e2b_$(openssl rand -hex 20)`"
 
 int api_key_random(struct api_key *key, struct error *err)

@@ -3,12 +3,13 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/ascii.h"
 #include "lib/ip.h"
 #include "lib/template_msg.h"
 #include "lib/url.h"
 
 #define DIGITS "0123456789"
-#define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
+#define ID_CHARACTERS ALPHANUMERIC
 #define PORT_DIGITS_MAX 5
 
 /* What the key opens: these, and what lies under them. A new route of the node stays closed. */
