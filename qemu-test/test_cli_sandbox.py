@@ -44,7 +44,7 @@ def start(lab, variables, tmp_path):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(
             [*before, lab.kiln, *words],
-            env=lab.env | variables,
+            env=lab.env | variables | {"TERM": "xterm"},
             cwd=tmp_path,
             bufsize=0,
             **pipes | options,
