@@ -1,8 +1,8 @@
 #include "lib/agent_msg.h"
 
-#include <signal.h>
-
 #include "lib/frame.h"
+
+#define GUEST_SIGNAL_MAX 64
 
 void agent_msg_fields(struct wire *w, void *message)
 {
@@ -61,7 +61,7 @@ void agent_msg_fields(struct wire *w, void *message)
 		break;
 	case AGENT_EXIT:
 		wire_count(w, &m->exit.code, 255);
-		wire_count(w, &m->exit.signal, NSIG - 1);
+		wire_count(w, &m->exit.signal, GUEST_SIGNAL_MAX);
 		break;
 	case AGENT_SKIPPED:
 		WIRE_TEXT(w, m->problem.path);
