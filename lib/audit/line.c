@@ -1,18 +1,12 @@
 #include "lib/audit/line.h"
 
+#include "lib/scan.h"
 #include "lib/sha256.h"
 
 #define HASH_START ",\"hash\":\""
 #define HASH_END "\"}"
 #define HASH_LEN (DIGEST_SIZE - 1)
 #define ENDING_LEN (sizeof(HASH_START HASH_END) - 1 + HASH_LEN)
-
-static bool take_literal(struct cursor *c, const char *text)
-{
-	struct span taken;
-
-	return cursor_take(c, strlen(text), &taken) == 0 && span_equal(taken, span_text(text));
-}
 
 /* With the comma after it. */
 static bool take_seq(struct cursor *c, uint64_t *seq)
@@ -36,9 +30,9 @@ bool audit_line_parse(struct span text, struct audit_line *line)
 		return false;
 	cursor_take(&ending, text.len - ENDING_LEN, &line->hashed);
 	start = cursor_of(line->hashed);
-	if (!take_literal(&start, AUDIT_LINE_START) || !take_seq(&start, &line->seq) ||
-	    !take_literal(&ending, HASH_START) || cursor_take(&ending, HASH_LEN, &hash) < 0 ||
-	    !take_literal(&ending, HASH_END))
+	if (!cursor_skip(&start, AUDIT_LINE_START) || !take_seq(&start, &line->seq) ||
+	    !cursor_skip(&ending, HASH_START) || cursor_take(&ending, HASH_LEN, &hash) < 0 ||
+	    !cursor_skip(&ending, HASH_END))
 		return false;
 	memcpy(line->hash, hash.data, HASH_LEN);
 	line->hash[HASH_LEN] = '\0';
