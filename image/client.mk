@@ -13,7 +13,7 @@ client_deps := $(deps)/libs-musl.key
 client_has_dev := yes
 else
 client_cc := $(CC)
-CLIENT_LIBS ?= -lmbedtls -lmbedx509 -lmbedcrypto -ljansson -lyaml -luv -lllhttp -lutf8proc -lz -lpthread
+CLIENT_LIBS ?= -lmbedtls -lmbedx509 -lmbedcrypto -ljansson -lyaml -luv -lllhttp -lutf8proc -lpthread
 client_has_dev := $(shell $(CC) -dumpmachine | grep '^x86_64-.*linux')
 endif
 CFLAGS ?= -O2
