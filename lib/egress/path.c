@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Takes a character, which may be "%2e", "%252e" and so on. */
-static int take_unescaped(const char **at)
+int path_take_unescaped(const char **at)
 {
 	int c = (unsigned char)*(*at)++;
 
@@ -19,7 +18,8 @@ static int take_unescaped(const char **at)
 /* After a "%" that no pass has taken: "%%32%65", "%2%65" and "%u002e" are all dots to somebody. */
 static bool hides_escape(const char *rest)
 {
-	int first = *rest ? take_unescaped(&rest) : 0, second = *rest ? take_unescaped(&rest) : 0;
+	int first = *rest ? path_take_unescaped(&rest) : 0,
+	    second = *rest ? path_take_unescaped(&rest) : 0;
 
 	return first == '%' || (isxdigit(first) && second == '%') ||
 	       ((isxdigit(first) || tolower(first) == 'u') && isxdigit(second));
@@ -31,7 +31,7 @@ bool path_may_climb(const char *path)
 	bool only_dots = true, has_dot = false;
 
 	while (path < end) {
-		int c = take_unescaped(&path);
+		int c = path_take_unescaped(&path);
 
 		/* Some servers end a segment at these, or trim them from it. */
 		if (only_dots && has_dot && (c <= ' ' || strchr("/\\;#?", c)))

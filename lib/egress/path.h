@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* Takes a character, which may be "%2e", "%252e" and so on. *at is not at the end. */
+int path_take_unescaped(const char **at);
+
 /*
  * Whether some server could find a "." or ".." in it: escaped any number of times, between
  * backslashes, or before a semicolon. The query does not count.

@@ -67,10 +67,7 @@ static int take_plain(const char **at)
 
 	if (!c || c == '?' || c == '#')
 		return 0;
-	for (++*at;
-	     c == '%' && isxdigit((unsigned char)(*at)[0]) && isxdigit((unsigned char)(*at)[1]);
-	     *at += 2)
-		c = (int)strtol((char[]){ (*at)[0], (*at)[1], '\0' }, NULL, 16);
+	c = path_take_unescaped(at);
 	return c == '\\' ? '/' : tolower(c);
 }
 
