@@ -118,23 +118,6 @@ static void read_limits(const struct config_value *map, struct egress_limits *li
 	limits->bytes_out = read_limit(map, "bytes_out", UNITS_BYTES, BYTES_MAX, 0);
 }
 
-static void read_ca(const struct config_value *ca, struct egress_config *egress)
-{
-	const char *text = "";
-	struct error err;
-
-	if (config_text(ca, &text, &err) < 0)
-		return;
-	if (strlen(text) >= sizeof(egress->ca)) {
-		config_fail(ca, &err,
-			    "it is over %llu KiB; leave out the public CAs, which kiln has",
-			    EGRESS_CA_MAX / KIB);
-		return;
-	}
-	memcpy(egress->ca, text, strlen(text) + 1);
-	egress->ca_line = ca->line;
-}
-
 static void read_url(const struct config_value *value, bool tls, const char *example,
 		     char url[EGRESS_URL_SIZE])
 {
@@ -195,7 +178,8 @@ void egress_config_read(const struct config_value *map, struct egress_config *eg
 	read_rules(&default_grant, sound ? &egress->allow : NULL, &egress->default_grant);
 	read_rules(&build, NULL, &egress->build);
 	read_limits(&limits, &egress->limits);
-	read_ca(&ca, egress);
+	egress->ca_line = config_ca(&ca, egress->ca, sizeof(egress->ca),
+				    "leave out the public CAs, which kiln has");
 	read_aws(&aws, egress);
 }
 

@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/ascii.h"
+
 #define SYSLOG_PORT "6514"
 #define SYSLOG_SCHEME "tls://"
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+#define BASE64_DIGITS ALPHANUMERIC "+/"
 #define ORIGIN_SIZE (HOST_NAME_SIZE + 32)
 
 /* Returns whether the section has that member, and it is a map with some of those keys. */
@@ -40,18 +42,9 @@ static const char *read_required(const struct config_value *map, const char *key
 static void read_ca(const struct config_value *map, struct herald_config *config)
 {
 	struct config_value ca = config_member(map, "ca");
-	const char *text = "";
-	struct error err;
 
-	if (config_text(&ca, &text, &err) < 0)
-		return;
-	if (strlen(text) >= sizeof(config->ca)) {
-		config_fail(&ca, &err, "it is over %llu KiB; keep only the CA of this server",
-			    HERALD_CA_MAX / KIB);
-		return;
-	}
-	memcpy(config->ca, text, strlen(text) + 1);
-	config->ca_line = ca.line;
+	config->ca_line = config_ca(&ca, config->ca, sizeof(config->ca),
+				    "keep only the CA of this server");
 }
 
 static bool parse_collector(const char *text, struct aws_endpoint *server)

@@ -91,21 +91,6 @@ static void read_templates(const struct config_value *map, struct node_config *c
 	}
 }
 
-static void read_ca(const struct config_value *ca, struct node_config *config, struct error *err)
-{
-	const char *text = "";
-
-	if (config_text(ca, &text, err) < 0)
-		return;
-	if (strlen(text) >= sizeof(config->ca)) {
-		config_fail(ca, err, "it is over %llu KiB; keep only the CAs that sign for kiln",
-			    CONFIG_CA_SIZE / KIB);
-		return;
-	}
-	memcpy(config->ca, text, strlen(text) + 1);
-	config->ca_line = ca->line;
-}
-
 static void read_node(const struct config_value *root, struct node_config *config,
 		      struct error *err)
 {
@@ -132,7 +117,8 @@ static void read_node(const struct config_value *root, struct node_config *confi
 	struct config_value templates = config_member(root, "templates");
 
 	config_name(&name, "", config->name, sizeof(config->name), err);
-	read_ca(&ca, config, err);
+	config->ca_line = config_ca(&ca, config->ca, sizeof(config->ca),
+				    "keep only the CAs that sign for kiln");
 	config_bool(&smt, &config->smt, err);
 	network_config_read(&network, &config->network);
 	egress_config_read(&egress, &config->egress);

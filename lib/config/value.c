@@ -212,6 +212,21 @@ int config_text(const struct config_value *value, const char **text, struct erro
 	return 0;
 }
 
+uint32_t config_ca(const struct config_value *value, char *pem, size_t size, const char *cure)
+{
+	const char *text = "";
+	struct error err;
+
+	if (config_text(value, &text, &err) < 0)
+		return 0;
+	if (strlen(text) >= size) {
+		config_fail(value, &err, "it is over %llu KiB; %s", size / KIB, cure);
+		return 0;
+	}
+	memcpy(pem, text, strlen(text) + 1);
+	return value->line;
+}
+
 int config_check_name(const struct config_value *where, const char *text, const char *extra,
 		      size_t size, struct error *err)
 {

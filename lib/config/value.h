@@ -59,6 +59,8 @@ struct config_value config_item(const struct config_value *list, size_t index);
 bool config_is_null(const struct config_value *value);
 /* Any scalar that is written out, as it is written. Borrowed from the document. */
 int config_text(const struct config_value *value, const char **text, struct error *err);
+/* Copies certificates as they are written, and returns their line; or 0, with any mistake noted. */
+uint32_t config_ca(const struct config_value *value, char *pem, size_t size, const char *cure);
 /* Letters, digits, and after the first character also those in extra. name has room for size. */
 int config_name(const struct config_value *value, const char *extra, char *name, size_t size,
 		struct error *err);
