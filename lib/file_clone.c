@@ -1,6 +1,8 @@
 /* Apart from lib/file.c, which keeps to POSIX for the `kiln` command. */
+#include <errno.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "lib/file.h"
 
