@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#include "lib/ascii.h"
 #include "lib/clock.h"
 #include "lib/list_sort.h"
 #include "lib/log.h"
@@ -12,8 +13,6 @@
 #include "supervisor/broker/record.h"
 #include "supervisor/broker/shares.h"
 #include "supervisor/broker/stock.h"
-
-#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *const nouns[ITEM_KINDS] = {
 	[ITEM_PAUSED] = "paused sandbox", [ITEM_CHECKPOINT] = "checkpoint",
@@ -162,7 +161,7 @@ bool item_begin(struct item *item, enum item_kind kind, const char *tenant,
 
 bool item_name_is_sound(const char *name, struct refusal *obstacle)
 {
-	return (isalnum((unsigned char)name[0]) && !name[strspn(name, LETTERS_AND_DIGITS "._-")]) ||
+	return (isalnum((unsigned char)name[0]) && !name[strspn(name, ALPHANUMERIC "._-")]) ||
 	       refuse(obstacle, REFUSED_INVALID,
 		      "a name is 1 to %d letters, digits, dots, dashes and underscores, and starts "
 		      "with a letter or a digit",

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "lib/ascii.h"
 #include "lib/sealed.h"
 #include "supervisor/broker/broker.h"
 #include "supervisor/broker/keys.h"
@@ -174,8 +175,7 @@ bool standing_inherit(struct standing *s, const struct standing *other, struct r
 
 static bool is_id(const char *text)
 {
-	return !text[strspn(text,
-			    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-")];
+	return !text[strspn(text, ALPHANUMERIC "_-")];
 }
 
 int standing_set_levels(struct standing *s, struct span levels)

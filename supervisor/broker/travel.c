@@ -2,13 +2,13 @@
 
 #include <strings.h>
 
+#include "lib/ascii.h"
 #include "lib/key_msg.h"
 #include "lib/secret.h"
 #include "supervisor/broker/admit.h"
 #include "supervisor/broker/catalog.h"
 #include "supervisor/broker/mount_rules.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define PORT_MARK "${PORT}"
 
 static bool strip_wish(struct sandbox *s, struct refusal *obstacle)

@@ -2,6 +2,7 @@
 
 #include <mbedtls/md.h>
 
+#include "lib/ascii.h"
 #include "lib/clock.h"
 #include "lib/hex.h"
 #include "supervisor/broker/cache.h"
@@ -11,7 +12,7 @@
 #include "supervisor/broker/templates.h"
 #include "supervisor/broker/transfer.h"
 
-#define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+#define KEY_CHARACTERS ALPHANUMERIC "-_"
 #define UPLOAD_TOKEN_SIZE sizeof(((struct upload_status *)0)->token)
 
 struct upload {

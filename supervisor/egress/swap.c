@@ -3,9 +3,10 @@
 #include <mbedtls/base64.h>
 #include <strings.h>
 
+#include "lib/ascii.h"
 #include "lib/secret.h"
 
-#define SCHEME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+#define SCHEME_CHARACTERS ALPHANUMERIC "-_"
 #define SCHEME_MAX 32
 
 /* What follows a first word and its spaces; or all of the value, if it is not made so. */

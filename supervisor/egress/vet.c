@@ -2,8 +2,10 @@
 
 #include <strings.h>
 
+#include "lib/ascii.h"
+
 #define DIGITS "0123456789"
-#define AUTHORITY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._:[]" DIGITS
+#define AUTHORITY_CHARACTERS ALPHANUMERIC "-._:[]"
 
 static const char *const method_overrides[] = {
 	"X-HTTP-Method-Override",

@@ -3,6 +3,7 @@
 
 #include <llhttp.h>
 
+#include "lib/ascii.h"
 #include "lib/util.h"
 #include "supervisor/gateway/problem.h"
 
@@ -10,7 +11,7 @@
 #define HTTP_HEAD_MAX (32 * KIB)
 
 /* What a Host header may be made of. */
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+#define HOST_CHARACTERS ALPHANUMERIC ".-_:[]"
 
 #define HTTP_JSON "application/json"
 #define HTTP_NDJSON "application/x-ndjson"

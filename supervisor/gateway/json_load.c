@@ -3,9 +3,9 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/util.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PARSER_STACK_BYTES (4 * KIB)
 #define RESERVE_BYTES (256 * KIB)
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/ascii.h"
 #include "lib/time_text.h"
 #include "lib/url.h"
 #include "supervisor/gateway/http.h"
@@ -9,7 +10,7 @@
 #include "supervisor/gateway/query.h"
 
 #define DIGITS "0123456789"
-#define ID_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ID_CHARACTERS ALPHANUMERIC
 #define PLACE_DIGITS_MAX 19
 #define WORD_SIZE 64
 

@@ -2,11 +2,12 @@
 
 #include <stdio.h>
 
+#include "lib/ascii.h"
 #include "lib/policy/place.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
+#define NAME_CHARACTERS ALPHANUMERIC "-_.:"
 #define NAME_LEN_MAX 255
 
 static int check_room(int r, struct problem *problem)

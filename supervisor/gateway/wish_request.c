@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "lib/ascii.h"
 #include "lib/time_text.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
@@ -11,7 +12,7 @@
 
 /* The most that a JSON number holds exactly. */
 #define BYTES_MAX (1ULL << 53)
-#define VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define VARIABLE_CHARACTERS ALPHANUMERIC "_"
 
 static int read_limit(const json_t *limits, const char *prefix, const char *name, uint64_t max,
 		      uint64_t *out, struct problem *problem)
