@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/byte_order_mark.h"
 #include "lib/sha256.h"
 #include "supervisor/gateway/json_load.h"
 
@@ -53,7 +54,7 @@ int admin_read_request(struct buf *body, char detail[ADMIN_DETAIL_SIZE], struct 
 		return -EINVAL;
 	if (sum_up(request, detail) < 0)
 		return problem_no_memory(problem);
-	buf_drop(body, json_mark_len(buf_span(body)));
+	buf_drop(body, byte_order_mark_len(buf_span(body)));
 	return 0;
 }
 
@@ -85,7 +86,7 @@ int admin_read_reply(struct span bytes, struct span *object, struct problem *pro
 	if (!value)
 		return problem_set(problem, PROBLEM_NODE_FAILED, "%s", why.message);
 
-	size_t mark_len = json_mark_len(reply.body);
+	size_t mark_len = byte_order_mark_len(reply.body);
 
 	*object = span_of(reply.body.data + mark_len, reply.body.len - mark_len);
 	return 0;

@@ -69,13 +69,6 @@ __attribute__((constructor)) static void count_allocations(void)
 	json_set_alloc_funcs(counting_malloc, discreet_free);
 }
 
-size_t json_mark_len(struct span text)
-{
-	size_t len = strlen(BYTE_ORDER_MARK);
-
-	return text.len >= len && memcmp(text.data, BYTE_ORDER_MARK, len) == 0 ? len : 0;
-}
-
 /* Whether it has a member under which a run, a create or a change of network brings a secret. */
 static bool may_hold_secret(struct span text)
 {
@@ -95,7 +88,7 @@ json_t *json_load_object(struct span text, const char *what, struct problem *pro
 	json_error_t error;
 	struct span mark;
 
-	cursor_take(&rest, json_mark_len(text), &mark);
+	cursor_take(&rest, byte_order_mark_len(text), &mark);
 	if (!reserve)
 		free(atomic_exchange(&reserve, malloc(RESERVE_BYTES)));
 	allocations = 0;

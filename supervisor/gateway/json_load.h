@@ -15,9 +15,6 @@ json_t *json_load_object(struct span text, const char *what, struct problem *pro
 /* While it is on, what this thread frees of JSON is wiped, and a syntax error quotes nothing. */
 void json_be_discreet(bool on);
 
-/* The length of the byte order mark that the text starts with, or 0. */
-size_t json_mark_len(struct span text);
-
 /* Refuses a member that is not among the names, which end with NULL. */
 int json_check_members(json_t *object, const char *const *names, const char *where,
 		       struct problem *problem);
