@@ -169,7 +169,7 @@ int service_run(struct service *new_service)
 	}
 	/* Only now, so that the child has our parent's limit, and ignores what that meant it to. */
 	tunnel_limits_fit();
-		catch_signals();
+	catch_signals();
 	/* The child may have ended by now, and some systems drop a SIGCHLD that nothing catches. */
 	raise(SIGCHLD);
 	task_init(&stopper, on_stop_due);

@@ -1,4 +1,6 @@
 /* Stands in for `kiln dev`, which runs QEMU and Linux images, in a client for another system. */
+#include <errno.h>
+
 #include "cli/command.h"
 #include "cli/dev_doctor.h"
 
