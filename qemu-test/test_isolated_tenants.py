@@ -40,7 +40,7 @@ def mapped_by_new_vmm(probe, start):
     before = probe.pids("kiln-vmm")
     started = start()
     (pid,) = probe.pids("kiln-vmm") - before
-    maps = probe.sh(f"grep -v '/items/.*/memory' /proc/{pid}/maps")  # a save's own pages
+    maps = probe.sh(f"grep -v '/depot/.*/memory' /proc/{pid}/maps")  # a save's own pages
     return started, set(re.findall(r" (\d+) +/state/", maps))
 
 

@@ -34,11 +34,12 @@ templates:
   tiny: {warm: 2}
   linux: {from: tiny, disk: 128M}
   rogue: {from: tiny, disk: 128M, snapshot: false}
-  large: {from: tiny, disk: 128M, snapshot: false, memory: 540M}
+  large: {from: tiny, disk: 128M, snapshot: false, memory: 542M}
 """
 # So that the disk is what guests compete for, and not the CPUs that emulate it.
 DISK_BYTES_PER_S = 64 * MIB
 RUNS = 9
+SERVICES = [f"kiln-{name}" for name in "core broker gateway keeper depot console net".split()]
 
 FLAWS = "loop next-outside head-outside too-many indirect past-ram address-wraps in-root too-long"
 DEVICES = ["vsock", "block", "pmem", "balloon"]
@@ -76,26 +77,31 @@ def node(lab):
 
 
 @pytest.fixture(scope="module")
-def report(node):
+def slowdowns():
+    ratios = {}
+    yield ratios
+    print("\nthe neighbour's run takes so many times as long as it did alone, just before:")
+    for kind, each in ratios.items():
+        print(f"  {statistics.median(each):5.2f}  {kind}")
+
+
+@pytest.fixture
+def report(client, slowdowns):
     """Takes the neighbour's time beside a kind of misdeed."""
-    times = {}
-    with node.client() as client:
-        client.settle()
-        alone_s = Neighbour(client).median_s(3 * RUNS)
-    yield lambda kind, seconds: times.setdefault(kind, []).append(seconds)
-    print(f"\nthe neighbour's run takes {alone_s * 1000:.0f} ms alone, and so many times that:")
-    for kind, each in times.items():
-        print(f"  {statistics.median(each) / alone_s:5.2f}  {kind}")
+    alone_s = Neighbour(client).median_s(RUNS)
+    client.settle()
+    return lambda kind, seconds: slowdowns.setdefault(kind, []).append(seconds / alone_s)
 
 
 @pytest.fixture(autouse=True)
 def node_is_unharmed(node):
     def services():
-        return {p.pid for p in node.probe.processes() if p.name not in ("kiln-vmm", "kiln-egress")}
+        return {(p.name, p.pid) for p in node.probe.processes() if p.name in SERVICES}
 
     with node.client() as client:
         client.settle()
         before = services()
+        assert {name for name, _ in before} == set(SERVICES)
         yield
         client.settle()
     assert services() == before

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/policy/policy.h"
+#include "supervisor/gateway/limits.h"
 #include "tests/gateway/stored_play.h"
 
 static const struct sandbox_record record = { "n1x", "tiny", .access_token = "a",
@@ -152,6 +153,7 @@ static void create_that_fails_or_loses_its_client_is_retracted(void **state)
 static void create_that_loses_its_broker_may_be_asked_again(void **state)
 {
 	(void)state;
+	limits.fate_ms = 10 * RIG_WAIT_MS;
 	rig_start();
 	for (int ends_first = 0; ends_first < 2; ends_first++) {
 		cleanup_client struct client c = { 0 };
