@@ -42,9 +42,12 @@ static int spawn(pid_t *pid, const char *dir, const int streams[3])
 		return code;
 	for (int fd = 0; fd < 3; fd++)
 		code = code ?: posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-	/* Where the system's own tar is another, GNU's has the first name. */
-	code = code ?: posix_spawnp(pid, "gtar", &actions, NULL, (char **)argv, (char *[]){ NULL });
-	if (code == ENOENT)
+	/*
+	 * Where the system's own tar is another, GNU's has the first name. Its absence is not always
+	 * ENOENT: one closed directory in PATH makes it EACCES.
+	 */
+	if (code == 0 &&
+	    posix_spawnp(pid, "gtar", &actions, NULL, (char **)argv, (char *[]){ NULL }) != 0)
 		code = posix_spawnp(pid, "tar", &actions, NULL, (char **)argv, (char *[]){ NULL });
 	posix_spawn_file_actions_destroy(&actions);
 	return code;

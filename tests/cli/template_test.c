@@ -137,6 +137,19 @@ static void key_of_copy(char key[DIGEST_SIZE])
 	assert_string_equal(scratch_read("err"), "kiln: c/Dockerfile, line 3: no\\x0aroom\n");
 }
 
+static void tar_is_found_though_the_search_for_gtar_is_refused(void **state)
+{
+	cleanup_free char *path = strdup(getenv("PATH"));
+	char key[DIGEST_SIZE];
+
+	(void)state;
+	sh("mkdir c bin; touch c/f bin/gtar; ln -s \"$(command -v tar)\" bin/tar");
+	scratch_write("c/Dockerfile", "FROM scratch\n\nCOPY f* /", 0600);
+	setenv("PATH", "bin", 1);
+	key_of_copy(key);
+	setenv("PATH", path, 1);
+}
+
 static void key_follows_contents_and_modes_but_not_times(void **state)
 {
 	static const char *const changes[] = { "echo 2 >c/f", "chmod +x c/f", "mv c/f c/f2" };
@@ -333,6 +346,7 @@ int main(void)
 		LAB_TEST(sources_take_globs_and_leave_out_what_is_ignored),
 		LAB_TEST(links_lead_only_within_the_context),
 		LAB_TEST(build_sends_what_copy_names_and_shows_the_log_harmlessly),
+		LAB_TEST(tar_is_found_though_the_search_for_gtar_is_refused),
 		LAB_TEST(key_follows_contents_and_modes_but_not_times),
 		LAB_TEST(files_that_change_after_their_digest_are_not_stored_under_it),
 		LAB_TEST(import_takes_a_pipe_and_a_layout),
