@@ -98,7 +98,7 @@ int profile_apply(struct error *err)
 	/* A kiln that this one starts must follow those variables, and not another profile. */
 	if (any_variable_is_set())
 		unsetenv("KILN_PROFILE");
-	else
+	else if (picked)
 		setenv("KILN_PROFILE", PROFILE_DEV, 1);
 	return 0;
 }

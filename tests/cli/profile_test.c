@@ -64,12 +64,28 @@ static void child_inherits_the_profile_that_was_picked(void **state)
 	assert_null(getenv("KILN_URL"));
 }
 
+static void default_profile_still_yields_to_a_childs_variables(void **state)
+{
+	struct error err;
+
+	(void)state;
+	save_far();
+	assert_int_equal(RUN(command_profile_use, PROFILE_DEV), 0);
+	assert_int_equal(profile_apply(&err), 0);
+
+	/* As a script under `kiln tunnel` may. */
+	setenv("KILN_URL", "other.test", 1);
+	assert_int_equal(profile_apply(&err), 0);
+	assert_string_equal(getenv("KILN_URL") ?: "", "other.test");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LAB_TEST(ids_are_completed_from_the_profile_on_the_line),
 		LAB_TEST(value_of_a_common_option_is_no_id),
 		LAB_TEST(child_inherits_the_profile_that_was_picked),
+		LAB_TEST(default_profile_still_yields_to_a_childs_variables),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
