@@ -26,7 +26,6 @@ def test_each_of_too_many_clients_gets_a_result_or_a_429(node, client, tmp_path)
 
 
 @pytest.mark.last
-@pytest.mark.slow
 def test_sandboxes_under_a_few_kills(node, internet):
     def held():
         with node.client() as client:
