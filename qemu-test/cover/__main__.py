@@ -1,5 +1,6 @@
 """usage: python -m cover prepare PROGRAM... | report"""
 
+import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,6 +26,15 @@ def prepare(programs: Sequence[str]) -> None:
 @cache
 def source(path: Path) -> Source:
     return Source(path.read_bytes())
+
+
+@cache
+def joined(component: str) -> Path:
+    """Its archive as one object, since llvm-cov misreads members that are not aligned."""
+    archive = ARCHIVES / f"{component}.a"
+    whole = archive.with_suffix(".joined")
+    subprocess.run(["ld", "-r", "--whole-archive", archive, "-o", whole], check=True)
+    return whole
 
 
 def measure(counters: Mapping[Path, bytes], code: Sequence[Path]) -> tuple[set[Line], set[Line]]:
@@ -64,7 +74,7 @@ def report() -> None:
     booted: set[Line] = set()
     for group, counters in groups.items():
         if group.is_dir():
-            unit |= measure(counters, [ARCHIVES / f"{group.name}.a", ARCHIVES / "lib.a"])[1]
+            unit |= measure(counters, [joined(name) for name in {group.name, "lib"}])[1]
         else:
             every, run = measure(counters, [group])
             lines |= every

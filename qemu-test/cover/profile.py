@@ -67,7 +67,7 @@ def functions(
         subprocess.run(["llvm-profdata-19", "merge", "-o", merged, *raws], check=True)
         export = ["llvm-cov-19", "export", "-skip-expansions", f"-instr-profile={merged}"]
         done = subprocess.run(
-            [*export, *(f"-object={path}" for path in code)], capture_output=True, check=True
+            [*export, *(f"-object={path}" for path in code)], stdout=subprocess.PIPE, check=True
         )
     for function in json.loads(done.stdout)["data"][0]["functions"]:
         yield (
