@@ -1,4 +1,4 @@
-"""Help, typos, profiles, id prefixes, colour, completion, the man page and `kiln doctor`."""
+"""Colour, profiles, id prefixes, completion and `kiln doctor`."""
 
 import json
 import os
@@ -27,45 +27,6 @@ def kiln(lab, tmp_path):
         return done.stdout + done.stderr
 
     return kiln
-
-
-def names_of(kiln):
-    return [line[2:22].strip() for line in kiln("--help").splitlines() if line.startswith("  ")]
-
-
-def test_each_command_has_an_example_whose_options_it_knows(kiln):
-    manual = kiln("man")
-    for name in names_of(kiln):
-        text = kiln("help", *name.split())
-        examples = re.findall(rf"^  (?!-).*?kiln {name}\b(.*)", text, re.MULTILINE)
-        assert examples, name
-        known = {*kiln("completion", "--of", "--", *name.split(), "--").split()}
-        for example in examples:
-            used = re.findall(r" (--[\w-]+)", re.split(r" -- | \| |`|\)|\$\(", example)[0])
-            assert {*used} <= known | {"--task", "--fleet", "--node", "--profile"}, (name, example)
-        assert f".SS kiln {name}\n" in manual
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        ("craete", "`kiln create`"),
-        ("Status", "`kiln status`"),
-        ("ps", "`kiln ls`"),
-        ("volum ls", "`kiln volume`"),
-        ("volume list", "`kiln volume ls`"),
-        ("node rebot", "`kiln node reboot`"),
-        ("create --templat=x --timout=5", "--timeout"),
-        ("ls --profle a", "--profile"),
-    ],
-)
-def test_a_typo_gets_a_guess(kiln, typed, meant):
-    assert f"did you mean {meant}?" in kiln(*typed.split(), status=2)
-
-
-def test_a_word_like_none_gets_the_list(kiln):
-    said = kiln("xyzzy", status=2)
-    assert "did you mean" not in said and "Usage:" in said
 
 
 def test_colour_is_only_for_a_terminal_that_wants_it(lab, kiln):

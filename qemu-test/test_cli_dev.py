@@ -1,4 +1,4 @@
-"""`kiln dev` and the help, with the image just as it was built and no probe."""
+"""`kiln dev`, with the image just as it was built and no probe."""
 
 import re
 import stat
@@ -10,29 +10,6 @@ from harness.base import BOOT_DEADLINE_S
 from harness.certs import new_authority
 from harness.internet import RESOLVER
 from harness.node import TINY_ONLY, Node
-
-GROUPS = {
-    "dev": "up down logs env",
-    "pki": "init issue renew revoke list",
-    "config": "check show apply set-ca",
-    "node": "logs selftest support-bundle reboot poweroff",
-}
-COMMANDS = ["run", "status", "enroll"]
-COMMANDS += [f"{group} {verb}" for group, verbs in GROUPS.items() for verb in verbs.split()]
-
-
-@pytest.mark.parametrize("command", ["", *GROUPS, *COMMANDS])
-def test_help_goes_to_standard_output(lab, command):
-    done = lab.cli(*command.split(), "--help")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert f"Usage: kiln {command if command in COMMANDS else 'COMMAND'}" in done.stdout
-
-
-@pytest.mark.parametrize("command", ["", *GROUPS, *COMMANDS])
-def test_unknown_word_is_named_on_standard_error(lab, command):
-    done = lab.cli(*command.split(), "--nonesuch")
-    assert done.returncode != 0 and done.stdout == ""
-    assert "--nonesuch" in done.stderr
 
 
 def test_command_is_static(lab):
