@@ -4,15 +4,6 @@ import re
 
 import pytest
 
-GROUPS = {
-    "dev": "up down logs env",
-    "pki": "init issue renew revoke list",
-    "config": "check show apply set-ca",
-    "node": "logs selftest support-bundle reboot poweroff",
-}
-COMMANDS = ["run", "status", "enroll"]
-COMMANDS += [f"{group} {verb}" for group, verbs in GROUPS.items() for verb in verbs.split()]
-
 
 @pytest.fixture
 def kiln(lab):
@@ -24,27 +15,36 @@ def kiln(lab):
     return kiln
 
 
-@pytest.mark.parametrize("command", ["", *GROUPS, *COMMANDS])
-def test_help_goes_to_standard_output(lab, command):
-    done = lab.cli(*command.split(), "--help")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert f"Usage: kiln {command if command in COMMANDS else 'COMMAND'}" in done.stdout
+@pytest.fixture
+def commands(kiln):
+    names = [line[2:22].strip() for line in kiln("--help").splitlines() if line.startswith("  ")]
+    assert {"run", "dev up", "node support-bundle", "man"} <= set(names)
+    return names
 
 
-@pytest.mark.parametrize("command", ["", *GROUPS, *COMMANDS])
-def test_unknown_word_is_named_on_standard_error(lab, command):
-    done = lab.cli(*command.split(), "--nonesuch")
-    assert done.returncode != 0 and done.stdout == ""
-    assert "--nonesuch" in done.stderr
+@pytest.fixture
+def groups(commands):
+    """The first words that are no command by themselves, and the lack of any."""
+    return ["", *sorted({name.split()[0] for name in commands} - set(commands))]
 
 
-def names_of(kiln):
-    return [line[2:22].strip() for line in kiln("--help").splitlines() if line.startswith("  ")]
+def test_help_goes_to_standard_output(lab, commands, groups):
+    for name in commands + groups:
+        done = lab.cli(*name.split(), "--help")
+        assert (done.returncode, done.stderr) == (0, ""), name
+        assert f"Usage: kiln {name if name in commands else 'COMMAND'}" in done.stdout, name
 
 
-def test_each_command_has_an_example_whose_options_it_knows(kiln):
+def test_unknown_word_is_named_on_standard_error(lab, commands, groups):
+    for name in commands + groups:
+        done = lab.cli(*name.split(), "--nonesuch")
+        assert done.returncode != 0 and done.stdout == "", name
+        assert "--nonesuch" in done.stderr, name
+
+
+def test_each_command_has_an_example_whose_options_it_knows(kiln, commands):
     manual = kiln("man")
-    for name in names_of(kiln):
+    for name in commands:
         text = kiln("help", *name.split())
         examples = re.findall(rf"^  (?!-).*?kiln {name}\b(.*)", text, re.MULTILINE)
         assert examples, name
