@@ -379,7 +379,7 @@ def test_run_has_its_user_directory_and_variables(shell):
     assert shell.output == "kiln: absent: No such file or directory\n"
 
 
-def test_egress_ca_is_trusted_and_then_wiped(tmp_path, monkeypatch):
+def test_egress_ca_is_trusted_and_then_wiped(tmp_path):
     for each in ("sandbox", "image"):
         apply(tmp_path / each, tar(file(scaffold.BUNDLES[0], "public\n")))
     apply(tmp_path / "sandbox", tar(file(scaffold.CA_FILE, "egress\n")))

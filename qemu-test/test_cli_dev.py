@@ -12,10 +12,6 @@ from harness.internet import RESOLVER
 from harness.node import TINY_ONLY, Node
 
 
-def test_command_is_static(lab):
-    assert "INTERP" not in subprocess.check_output(["readelf", "-l", lab.kiln], text=True)
-
-
 @pytest.mark.parametrize("command", ["status", "run -- true", "dev env", "dev logs"])
 def test_with_no_node_the_cure_is_named(lab, command):
     done = lab.cli(*command.split())

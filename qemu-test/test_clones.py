@@ -72,10 +72,8 @@ def test_twenty_clones_at_once_are_unique_and_know_the_time(node, probe):
         assert list(names) == [shell.start["sandbox_id"] for shell in shells]
         assert len(set(names)) == CLONES
 
-        node_offset, node_error = clock_offset(probe.time)
         for shell in shells:
-            offset, error = clock_offset(lambda s=shell: float(s.ask("echo $EPOCHREALTIME")))
-            assert abs(offset - node_offset) + error + node_error < 1
+            assert clock_error(shell, probe) < 1
 
 
 def test_warm_slots_were_reseeded_before_they_were_handed_over(client, probe):

@@ -253,7 +253,7 @@ def test_hog_leaves_the_agent_answering_and_able_to_kill(lab, node, client, scri
 
 
 @pytest.mark.slow
-def test_dead_reader_holds_up_no_other(node, box, client, other):
+def test_dead_reader_holds_up_no_other(box, client, other):
     """More is written than all the buffers on the way to the first reader hold."""
     pid = background(box, "read -r _; dd if=/dev/zero bs=1M count=24 status=none")
     dead = attach(client, box, pid, "output_encoding=base64")

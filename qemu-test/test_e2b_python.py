@@ -292,19 +292,19 @@ def test_older_releases_address_a_sandbox_in_their_own_ways(tunnel):
 
 
 UNSUPPORTED = {
-    "another size": lambda _: Sandbox.create("tiny", memory_mb=256),
-    "a cloud's login": lambda _: e2b.Template.build(
+    "another size": lambda: Sandbox.create("tiny", memory_mb=256),
+    "a cloud's login": lambda: e2b.Template.build(
         e2b.Template().from_aws_registry("a.test/b", "id", "key", "region"), "mine"
     ),
 }
 
 
 @pytest.mark.parametrize("name", UNSUPPORTED)
-def test_what_is_not_supported_says_so_and_does_nothing(sandbox, name):
+def test_what_is_not_supported_says_so_and_does_nothing(name):
     before = listed()
     kinds = (e2b.SandboxException, e2b.BuildException)
     with pytest.raises(kinds, match="not supported"):
-        UNSUPPORTED[name](sandbox)
+        UNSUPPORTED[name]()
     assert listed() == before
 
 

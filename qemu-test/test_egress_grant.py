@@ -7,6 +7,7 @@ import uuid
 import e2b
 import pytest
 
+from harness import audit
 from harness.base import DEADLINE_S, wait_for
 from harness.internet import PRIVATE, PUBLIC
 from harness.node import TINY_ONLY, Node
@@ -32,11 +33,6 @@ def outcomes(client, sandbox, script):
     return result["stdout"].split()
 
 
-def records(probe, sandbox_id):
-    lines = probe.sh(f"grep {sandbox_id} /state/audit/log").splitlines()
-    return [json.loads(line) for line in lines]
-
-
 class Listener:
     """Queues the lines of a connection, and None at its end."""
 
@@ -57,7 +53,7 @@ class Listener:
         return self._lines.get(timeout=DEADLINE_S)
 
 
-def test_run_reaches_what_it_asks_for_and_the_log_says_so(internet, client, probe):
+def test_run_reaches_what_it_asks_for_and_the_log_says_so(internet, client):
     wanted, unwanted = web(internet, 2)
     secret = {"name": "my-key", "value": "hush-hush", "hosts": ["elsewhere.test"]}
     result = client.sh(
@@ -70,13 +66,12 @@ def test_run_reaches_what_it_asks_for_and_the_log_says_so(internet, client, prob
     assert (fetched, placeholder[:5], mine) == (["ok", "no"], "kiln_", "mine")
 
     sandbox = result["sandbox_id"]
-    wait_for(lambda: "egress" in (r["action"] for r in records(probe, sandbox)), "the refusal")
-    run, connection, *rest = records(probe, sandbox)
-    refusal = next(r for r in rest if r["action"] == "egress")
+    refusal = audit.awaited(client, sandbox=sandbox, action="egress")[0]
+    run, connection, *_ = records = audit.records(client, sandbox=sandbox)
     assert (connection["action"], connection["host"]) == ("connection", wanted.name)
     assert (run["allow"], run["secrets"]) == ([f"{wanted.name}:80"], ["my-key"])
     assert refusal["host"] == unwanted.name
-    assert "hush" not in json.dumps(records(probe, sandbox))
+    assert "hush" not in json.dumps(records)
 
 
 def test_more_than_the_ceiling_is_refused_with_the_setting_to_change(lab, node, client):

@@ -280,7 +280,7 @@ def test_a_proxy_gets_checked_addresses_and_is_never_gone_around(node, internet,
             return int(box.sh(f"wget -qO- {name} | wc -c")["stdout"])
 
         def log():
-            return "\n".join(entry["text"] for entry in box.call("GET", "/logs").ok()["entries"])
+            return "\n".join(box.messages())
 
         assert fetch(host.name, good) == MIB, log()
         assert fetch(metadata.name, good) == 0

@@ -139,10 +139,10 @@ def begin_and_cut(machine, key):
         refused = offer(client, key)
         assert refused.error == (409, "conflict") and "--first" in refused.message
         assert head(own) == untouched
-        wait_for(lambda: offer(client, key, first=True).status == 200 or None, "its consent")
+        wait_for(lambda: offer(client, key, first=True).status == 200, "its consent")
         assert client.status()["state"]["unlocking"]
     whole = int(machine.await_console(r"templates on .*: (\d+) MiB to go")[1]) * MIB
-    wait_for(lambda: plain_bytes_left(own) < whole - 8 * MIB or None, "some pieces to move")
+    wait_for(lambda: plain_bytes_left(own) < whole - 8 * MIB, "some pieces to move")
     machine.cut_power()
     assert plain_bytes_left(own) > 0
     machine.options = []

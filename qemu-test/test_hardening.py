@@ -50,7 +50,7 @@ def flaws(program):
 
 
 def test_every_program_is_hardened():
-    assert {"kiln-core", "kiln-vmm", "kiln-agent"} < {program.name for program in PROGRAMS}
+    assert {"kiln", "kiln-core", "kiln-vmm", "kiln-agent"} < {program.name for program in PROGRAMS}
     assert {program.name: flaws(program) for program in PROGRAMS if flaws(program)} == {}
 
 
