@@ -7,6 +7,8 @@ from harness.base import wait_for
 from harness.images import BOOT, SLOT_A, SLOT_B
 from harness.machine import Machine, new_disk
 
+pytestmark = pytest.mark.slow
+
 BOTH = pytest.mark.parametrize("firmware", ["bios", "uefi"])
 # The kernel then shows its command line.
 VERBOSE = b'set kernel_words="loglevel=6"\n'
@@ -48,7 +50,6 @@ def test_command_line(lab):
     assert "tsc=reliable" in words[7:] and words[-2:] == ["oem=yes", "console=ttyS0,115200"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "string", ["Dell System", "--help $root \"'; reboot {", "x kiln.cmdline=a", "5[0000]" * 140]
 )
@@ -58,7 +59,6 @@ def test_makers_oem_string_adds_nothing(lab, string):
         assert images.command_line(machine)[-3:-1] == ["kiln_slot=a", "loglevel=6"]
 
 
-@pytest.mark.slow
 def test_console_can_be_on_another_serial_port(lab):
     with machine_for(lab, "bios") as machine:
         words = b'set kernel_words="console=ttyS2,115200"\n'
@@ -72,7 +72,6 @@ def test_console_can_be_on_another_serial_port(lab):
         assert "kiln: " not in machine.console()
 
 
-@pytest.mark.slow
 @BOTH
 def test_slot_on_trial_starts_once(lab, firmware):
     with machine_for(lab, firmware) as machine:
@@ -81,7 +80,6 @@ def test_slot_on_trial_starts_once(lab, firmware):
         assert [slot_of(machine), slot_of(machine)] == ["b", "a"]
 
 
-@pytest.mark.slow
 def test_chosen_slot_starts_unless_it_cannot_be_loaded(lab):
     with machine_for(lab, "bios") as machine:
         disk = machine.disks[0].path
@@ -92,7 +90,6 @@ def test_chosen_slot_starts_unless_it_cannot_be_loaded(lab):
         assert slot_of(machine) == "a"
 
 
-@pytest.mark.slow
 @BOTH
 def test_own_disk_is_used_beside_another_kiln_disk(lab, firmware):
     with machine_for(lab, firmware) as machine:
@@ -106,7 +103,6 @@ def test_own_disk_is_used_beside_another_kiln_disk(lab, firmware):
     assert "kiln_slot=b" in words and "other" not in words
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("firmware", "partition", "lost"),
     [("bios", SLOT_A, "/initramfs"), ("uefi", BOOT, "/grub/grub.cfg")],

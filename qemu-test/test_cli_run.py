@@ -166,7 +166,7 @@ def test_refused_certificate_is_explained(lab, node, variables, tmp_path):
 
 CURL = """
 curl -sS --cacert "$KILN_CA" --cert "$KILN_CERT" --key "$KILN_KEY" "$KILN_URL/v1/run" \
-    -d '{"language": "python", "code": "print(1+1)"}'
+    -d '{"template": "tiny", "argv": ["echo", "2"]}'
 """
 PYTHON = """
 "$PYTHON" - <<'END'
@@ -175,7 +175,7 @@ import os, ssl, urllib.request
 tls = ssl.create_default_context(cafile=os.environ["KILN_CA"])
 tls.verify_flags |= ssl.VERIFY_X509_STRICT
 tls.load_cert_chain(os.environ["KILN_CERT"], os.environ["KILN_KEY"])
-body = b'{"language": "python", "code": "print(1+1)"}'
+body = b'{"template": "tiny", "argv": ["echo", "2"]}'
 print(urllib.request.urlopen(os.environ["KILN_URL"] + "/v1/run", body, context=tls).read().decode())
 END
 """

@@ -179,6 +179,7 @@ def bare(lab):
         yield machine
 
 
+@pytest.mark.slow
 def test_bare_node_shows_key_pool_health_and_the_next_step(bare):
     key = bare.await_console(r"kiln: the node's key is (\S+)\n")[1]
     wanted = [f"Key     {key}", r"Pool    \d+ MiB", "Health  (baking|ready)", "Address no network"]
@@ -188,6 +189,7 @@ def test_bare_node_shows_key_pool_health_and_the_next_step(bare):
     assert "kiln: the node's key is" in screen(bare.probe)
 
 
+@pytest.mark.slow
 def test_panel_stays_put_under_the_kernels_messages(bare):
     bare.probe.sh('for i in $(seq 30); do echo "<2>alarm $i" >/dev/kmsg; done')
     wait_for(
@@ -195,6 +197,7 @@ def test_panel_stays_put_under_the_kernels_messages(bare):
     )
 
 
+@pytest.mark.slow
 def test_typing_gets_nothing(bare):
     def type_and_await(port, keys):
         def received():

@@ -1,5 +1,7 @@
 """What every guest offers to containers. test_docker.py runs real ones."""
 
+import pytest
+
 from harness.sandbox import Sandbox
 
 # A network namespace behind a veth and a bridge, as Docker makes them.
@@ -29,6 +31,7 @@ def test_traffic_from_behind_a_bridge_obeys_the_sandboxs_rules(node, internet):
     assert [server.connections for server in closed] == [0, 0]
 
 
+@pytest.mark.slow
 def test_an_engine_that_is_installed_later_finds_a_place_for_its_overlays(client):
     script = """
         test -w /dev/fuse
