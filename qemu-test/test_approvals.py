@@ -78,25 +78,22 @@ def test_a_command_waits_for_somebody_else_and_runs_once(tenant, approver, clien
 def test_the_command_shows_the_exact_action_and_says_what_it_waits_for(node, tenant):
     as_approver = partial(node.lab.cli, env=client_env(node, tenant.certify("approver")))
     words = ["run", "-t", "tiny", "--", "echo", "\033[2Ka b"]
-    with subprocess.Popen(
-        [node.lab.kiln, *words],
+    with node.lab.started(
+        *words,
         env=client_env(node, tenant.identity),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     ) as run:
-        try:
-            notice = run.stderr.readline()
-            assert "waiting up to 5m00s" in notice
-            shown = as_approver("approvals").stdout
-            print(shown)
-            assert "  argv     : echo '<U+001B>[2Ka b'\n" in shown
-            assert "  template : tiny\n" in shown
-            assert as_approver(*notice.split("`")[1].split()[1:]).returncode == 0
-            assert run.communicate(timeout=DEADLINE_S) == ("\033[2Ka b\n", "")
-        finally:
-            run.kill()
+        notice = run.stderr.readline()
+        assert "waiting up to 5m00s" in notice
+        shown = as_approver("approvals").stdout
+        print(shown)
+        assert "  argv     : echo '<U+001B>[2Ka b'\n" in shown
+        assert "  template : tiny\n" in shown
+        assert as_approver(*notice.split("`")[1].split()[1:]).returncode == 0
+        assert run.communicate(timeout=DEADLINE_S) == ("\033[2Ka b\n", "")
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import audit
-from harness.base import DEADLINE_S, wait_for
+from harness.base import wait_for
 from harness.sandbox import Sandbox, call
 
 
@@ -92,16 +92,12 @@ def test_task_is_traced_and_its_output_outlasts_it(client, tenant, kiln, tmp_pat
 
 @pytest.mark.slow
 def test_new_records_are_followed(lab, variables, client, tenant):
-    words = [lab.kiln, "audit", "-f", "--tenant", tenant.name, "--action", "run", "--json"]
-    with subprocess.Popen(words, env=lab.env | variables, stdout=subprocess.PIPE) as follower:
-        try:
-            for word in ("one", "two"):
-                client.run(argv=["echo", "another tenant's"])
-                tenant.call("POST", "/v1/run", {"template": "tiny", "argv": ["echo", word]}).ok()
-                assert json.loads(follower.stdout.readline())["command"] == f"echo {word}"
-        finally:
-            follower.kill()
-            follower.wait(DEADLINE_S)
+    words = ["audit", "-f", "--tenant", tenant.name, "--action", "run", "--json"]
+    with lab.started(*words, env=variables, stdout=subprocess.PIPE) as follower:
+        for word in ("one", "two"):
+            client.run(argv=["echo", "another tenant's"])
+            tenant.call("POST", "/v1/run", {"template": "tiny", "argv": ["echo", word]}).ok()
+            assert json.loads(follower.stdout.readline())["command"] == f"echo {word}"
 
 
 @pytest.mark.slow

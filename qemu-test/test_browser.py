@@ -72,16 +72,13 @@ def allow(box, *rules):
 @contextmanager
 def driven(node, playwright, box):
     """A page of the browser's first context."""
-    command = [node.lab.kiln, "forward", box.id, "0:9222"]
-    with subprocess.Popen(command, env=client_env(node), stdout=subprocess.PIPE) as forward:
-        try:
-            url = "http://" + forward.stdout.readline().decode().split()[0]
-            browser = playwright.chromium.connect_over_cdp(url, timeout=PATIENT_MS)
-            browser.contexts[0].set_default_timeout(PATIENT_MS)
-            yield browser.contexts[0].pages[0]
-            browser.close()
-        finally:
-            forward.kill()
+    command = ["forward", box.id, "0:9222"]
+    with node.lab.started(*command, env=client_env(node), stdout=subprocess.PIPE) as forward:
+        url = "http://" + forward.stdout.readline().decode().split()[0]
+        browser = playwright.chromium.connect_over_cdp(url, timeout=PATIENT_MS)
+        browser.contexts[0].set_default_timeout(PATIENT_MS)
+        yield browser.contexts[0].pages[0]
+        browser.close()
 
 
 def ask(box):

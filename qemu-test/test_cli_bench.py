@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 
@@ -36,14 +35,11 @@ def test_bench_measures_as_a_client_and_leaves_no_sandbox(lab, node):
 
     # Only a long-lived sandbox has the variable, so this waits in the first one.
     script = '[ -z "$E2B_SANDBOX" ] || sleep 50'
-    words = [lab.kiln, "bench", "-t", "tiny", "--", "sh", "-c", script]
-    with subprocess.Popen(words, env=env) as bench:
-        try:
-            wait_for(listed, "its sandbox")
-            bench.send_signal(signal.SIGTERM)
-            assert bench.wait(DEADLINE_S) == -signal.SIGTERM
-        finally:
-            bench.kill()
+    words = ["bench", "-t", "tiny", "--", "sh", "-c", script]
+    with lab.started(*words, env=env) as bench:
+        wait_for(listed, "its sandbox")
+        bench.send_signal(signal.SIGTERM)
+        assert bench.wait(DEADLINE_S) == -signal.SIGTERM
     assert not listed()
     with node.client() as client:
         client.settle()

@@ -58,9 +58,8 @@ def test_logs_are_printed_and_followed(lab, kiln, node):
     logs = kiln("node", "logs").stdout
     assert logs.count("kiln: ready after") == 1 and "the node's key is SHA256:" in logs
 
-    command = [lab.kiln, "node", "logs", "--follow"]
-    env = lab.env | node.variables()
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, bufsize=0) as follower:
+    command, env = ["node", "logs", "--follow"], node.variables()
+    with lab.started(*command, env=env, stdout=subprocess.PIPE, bufsize=0) as follower:
         assert follower.stdout
         seen = b""
 
@@ -71,15 +70,12 @@ def test_logs_are_printed_and_followed(lab, kiln, node):
                 seen += (more := follower.stdout.read(1 << 16))
                 assert more
 
-        try:
-            read_until(logs.splitlines()[-1].encode())
-            node.probe.sh("echo '<3>a line for the follower' >/dev/kmsg")
-            read_until(b"a line for the follower")
-            assert seen.count(b"kiln: ready after") == 1
-            follower.stdout.close()
-            follower.wait(DEADLINE_S)
-        finally:
-            follower.kill()
+        read_until(logs.splitlines()[-1].encode())
+        node.probe.sh("echo '<3>a line for the follower' >/dev/kmsg")
+        read_until(b"a line for the follower")
+        assert seen.count(b"kiln: ready after") == 1
+        follower.stdout.close()
+        follower.wait(DEADLINE_S)
 
 
 def test_bundle_is_private_and_holds_no_key(kiln, node, tmp_path):

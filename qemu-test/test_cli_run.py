@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 
@@ -30,19 +29,10 @@ def run(lab, variables, tmp_path):
 
 @pytest.fixture
 def start(lab, variables):
-    @contextmanager
     def start(script):
-        with subprocess.Popen(
-            [lab.kiln, "run", "-t", "tiny", "--timeout", "1000", "--", "sh", "-c", script],
-            env=lab.env | variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+        words = ["run", "-t", "tiny", "--timeout", "1000", "--", "sh", "-c", script]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return lab.started(*words, env=variables, bufsize=0, **pipes)
 
     return start
 

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import termios
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -39,22 +40,8 @@ def kiln(lab, variables, tmp_path):
 
 @pytest.fixture
 def start(lab, variables, tmp_path):
-    @contextmanager
-    def start(*words, before=(), **options):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(
-            [*before, lab.kiln, *words],
-            env=lab.env | variables | {"TERM": "xterm"},
-            cwd=tmp_path,
-            bufsize=0,
-            **pipes | options,
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    return start
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return partial(lab.started, env=variables | {"TERM": "xterm"}, cwd=tmp_path, bufsize=0, **pipes)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import certs, oci
-from harness.base import MIB
+from harness.base import DEADLINE_S, MIB
 from harness.node import BUILD, Node
 from harness.templates import ADD_DEADLINE_S, FOR_BUILDS
 
@@ -164,16 +164,12 @@ def test_start_command_that_fails_can_be_left_out(kiln):
 @pytest.mark.slow
 def test_ctrl_c_cancels_a_build_whose_log_streams(kiln, lab, node, tmp_path):
     write(tmp_path, {"Dockerfile": "FROM tiny\nRUN echo begun; sleep 1000\n"})
-    with subprocess.Popen(
-        [lab.kiln, "template", "build", "endless", tmp_path, *SMALL],
-        env=lab.env | node.variables(),
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as build:
+    words = ["template", "build", "endless", tmp_path, *SMALL]
+    with lab.started(*words, env=node.variables(), stderr=subprocess.PIPE, text=True) as build:
         assert "begun\n" in build.stderr
         build.send_signal(signal.SIGINT)
         assert build.stderr.read() == "kiln: the build is cancelled\n"
-    assert build.returncode == -signal.SIGINT
+        assert build.wait(DEADLINE_S) == -signal.SIGINT
     kiln("template", "show", "endless", status=1)
 
 

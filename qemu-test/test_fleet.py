@@ -108,16 +108,13 @@ def test_later_calls_find_their_node(fleet, tunnel):
         }
         assert tunnel.ask("GET", "/i", headers).body.decode().strip() == sandbox.sandbox_id
 
-        command = [fleet.lab.kiln, "forward", sandbox.sandbox_id, "0:80"]
-        with subprocess.Popen(command, env=fleet.env, stdout=subprocess.PIPE) as forward:
-            try:
-                assert select.select([forward.stdout], [], [], DEADLINE_S)[0]
-                port = int(forward.stdout.readline().split()[0].rsplit(b":", 1)[1])
-                with socket.create_connection(("127.0.0.1", port), DEADLINE_S) as connection:
-                    connection.sendall(b"GET /i HTTP/1.0\r\n\r\n")
-                    assert sandbox.sandbox_id.encode() in connection.makefile("rb").read()
-            finally:
-                forward.kill()
+        command = ["forward", sandbox.sandbox_id, "0:80"]
+        with fleet.lab.started(*command, env=fleet.env, stdout=subprocess.PIPE) as forward:
+            assert select.select([forward.stdout], [], [], DEADLINE_S)[0]
+            port = int(forward.stdout.readline().split()[0].rsplit(b":", 1)[1])
+            with socket.create_connection(("127.0.0.1", port), DEADLINE_S) as connection:
+                connection.sendall(b"GET /i HTTP/1.0\r\n\r\n")
+                assert sandbox.sandbox_id.encode() in connection.makefile("rb").read()
         copied = fleet.cli("cp", f"{sandbox.sandbox_id}:/w/i", "-")
         assert copied.stdout.strip() == sandbox.sandbox_id, copied.stderr
 

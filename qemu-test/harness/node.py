@@ -91,6 +91,22 @@ class Lab:
             **defaults | options,
         )
 
+    @contextmanager
+    def started(
+        self,
+        *words: str | Path,
+        env: dict[str, str] | None = None,
+        before: Sequence[str] = (),
+        **options: Any,
+    ) -> Iterator[subprocess.Popen[Any]]:
+        """Starts `kiln`, under the command `before` if there is one, and kills it at the end."""
+        command = [*before, str(self.kiln), *words]
+        with subprocess.Popen(command, env=self.env | (env or {}), **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
     def program(self, name: str) -> Json:
         """One of qemu-test/programs/, as a run's `files`."""
         return {name: packed((self.root / "test" / name).read_bytes()) | {"mode": 0o755}}
