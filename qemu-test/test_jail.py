@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness.base import MIB, wait_for
+from harness.holdings import lasting_processes
 from harness.sandbox import Sandbox
 from harness.vmm import shell_with_vmm
 
@@ -55,10 +56,9 @@ def test_core_is_pid_1_and_shows_what_unconfined_looks_like(probe):
 
 
 def test_nothing_else_runs_on_the_node(probe, vmms):
-    names = Counter(process.name for process in probe.processes())
     programs = ["core", "console", "keeper", "net", "broker", "gateway", "depot"]
-    services = dict.fromkeys([*(f"kiln-{name}" for name in programs), "udhcpc"], 1)
-    assert names == services | {"kiln-vmm": len(vmms)}
+    assert set(lasting_processes(probe)) == {"udhcpc", *(f"kiln-{name}" for name in programs)}
+    assert probe.pids("kiln-vmm") == set(vmms)
 
 
 def test_each_vmm_has_its_own_user_and_cgroup(probe, vmms):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.base import KIB, MIB
+from harness.holdings import lasting_processes
 from harness.machine import with_ca
 from harness.node import Node
 from harness.rogue import (
@@ -39,7 +40,6 @@ templates:
 # So that the disk is what guests compete for, and not the CPUs that emulate it.
 DISK_BYTES_PER_S = 64 * MIB
 RUNS = 9
-SERVICES = [f"kiln-{name}" for name in "core broker gateway keeper depot console net".split()]
 
 FLAWS = "loop next-outside head-outside too-many indirect past-ram address-wraps in-root too-long"
 DEVICES = ["vsock", "block", "pmem", "balloon"]
@@ -95,16 +95,12 @@ def report(client, slowdowns):
 
 @pytest.fixture(autouse=True)
 def node_is_unharmed(node):
-    def services():
-        return {(p.name, p.pid) for p in node.probe.processes() if p.name in SERVICES}
-
     with node.client() as client:
         client.settle()
-        before = services()
-        assert {name for name, _ in before} == set(SERVICES)
+        before = lasting_processes(node.probe)
         yield
         client.settle()
-    assert services() == before
+    assert lasting_processes(node.probe) == before
     assert node.probe.sh("grep oom_kill /proc/vmstat") == "oom_kill 0\n"
 
 

@@ -3,13 +3,34 @@
 import re
 from collections import Counter
 
-from harness.base import KIB, Json
+from harness.base import KIB, Json, wait_for
 from harness.client import Client
 from harness.probe import Probe
 
 SERVICES = ("kiln-core", "kiln-broker", "kiln-gateway")
 # They grow by design, each up to a bound of its own.
 LOGS = ("audit", "log", "output")
+# All that runs on a small dev node with no sandbox.
+LASTING = [*SERVICES, "kiln-console", "kiln-depot", "kiln-keeper", "kiln-net", "udhcpc"]
+
+
+def lasting_processes(probe: Probe) -> dict[str, int]:
+    """
+    Their ids, once nothing else runs but vmms. Core has brief jobs that no reply waits for:
+    kiln-settings after a configuration is confirmed, and kiln-store when bakes may be dropped.
+    """
+    seen: list[tuple[str, int]] = []
+
+    def alone() -> bool:
+        seen[:] = sorted((p.name, p.pid) for p in probe.processes() if p.name != "kiln-vmm")
+        return [name for name, _ in seen] == sorted(LASTING)
+
+    try:
+        wait_for(alone, "only the node's lasting processes to run")
+    except TimeoutError as error:
+        error.add_note(f"these run: {seen}")
+        raise
+    return dict(seen)
 
 
 def count_descriptors(probe: Probe, pid: int) -> int:
