@@ -18,6 +18,8 @@ storage:
 """
 # Where the guest's kernel has put its first process, which each boot draws anew.
 LAYOUT = "grep -F '[stack]' /proc/1/maps"
+# The save behind a resume or a fork is removed once it is mapped: renamed, and then unlinked.
+SAVES_PAGES = re.compile(r"/state/depot/(items|trash)/[^/]+/memory")
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +37,15 @@ def tenants(node, tmp_path):
         tenant.close()
 
 
-def mapped_by_new_vmm(probe, start):
+def mapped_by_new_vmm(probe, start, saves=0):
     """What start() returns, and the inodes of the roots and bakes that its vmm maps."""
     before = probe.pids("kiln-vmm")
     started = start()
     (pid,) = probe.pids("kiln-vmm") - before
-    maps = probe.sh(f"grep -v '/depot/.*/memory' /proc/{pid}/maps")  # a save's own pages
-    return started, set(re.findall(r" (\d+) +/state/", maps))
+    files = re.findall(r" (\d+) +(/state/\S+)", probe.sh(f"cat /proc/{pid}/maps"))
+    pages = {inode for inode, path in files if SAVES_PAGES.fullmatch(path)}
+    assert len(pages) == saves, files
+    return started, {inode for inode, _ in files} - pages
 
 
 def create(stack, tenant, **fields):
@@ -79,8 +83,8 @@ def test_saves_and_forks_stay_apart_and_need_no_copy_of_their_own(probe, tenants
     box.pause()
     roots = probe.sh("stat -c %i /state/depot/items/*/root /state/templates/tiny/root.erofs")
     assert len(set(roots.split())) == 1
-    assert mapped_by_new_vmm(probe, box.resume)[1] == own
-    (fork,), inodes = mapped_by_new_vmm(probe, box.fork)
+    assert mapped_by_new_vmm(probe, box.resume, saves=1)[1] == own
+    (fork,), inodes = mapped_by_new_vmm(probe, box.fork, saves=1)
     with fork:
         assert (inodes, fork.output("cat note")) == (own, "kept\n")
     box.pause()
