@@ -3,9 +3,7 @@
 import base64
 import io
 import json
-import re
 import time
-from pathlib import Path
 
 import pytest
 from e2b import TimeoutException
@@ -15,14 +13,13 @@ from PIL import Image
 from harness.base import BOOT_DEADLINE_S, DEADLINE_S
 from harness.interpreter import TEMPLATE
 from harness.model import model
-from harness.node import BUILD, Node
+from harness.node import Node
 from harness.sandbox import call
-from harness.sdk import LIFE_S, fetch, pointed_at
+from harness.sdk import LIFE_S, fetch, pointed_at, run_javascript
 from harness.templates import FOR_ADDING, add_template
 
 pytestmark = pytest.mark.slow
 
-JAVASCRIPT_TESTS = Path(__file__).with_name("javascript") / "interpreter.test.js"
 SALES = (
     "\ufeffmonth,region,revenue\r\n"
     "2025-01,North,120\r\n2025-01,東京,80\r\n2025-02,North,150\r\n2025-02,東京,95\r\n"
@@ -177,12 +174,8 @@ def test_an_idle_interpreter_does_not_wake(sandbox):
     assert before.count("\n") >= 6 and sandbox.commands.run(script).stdout == before
 
 
-def test_the_javascript_sdk(lab, node):
-    command = [BUILD / "deps/javascript/node/bin/node", "--test-reporter=tap", JAVASCRIPT_TESTS]
-    done = lab.cli("tunnel", "--", *command, env=node.variables(), timeout=BOOT_DEADLINE_S)
-    print(done.stdout, done.stderr)
-    written = len(re.findall(r"^test\(", JAVASCRIPT_TESTS.read_text(), re.M))
-    assert done.returncode == 0 and f"\n# pass {written}\n" in done.stdout
+def test_the_javascript_sdk(node):
+    run_javascript(node, "interpreter.test.js", BOOT_DEADLINE_S)
 
 
 def test_a_runs_code_is_warm_and_has_results(client):

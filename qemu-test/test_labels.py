@@ -7,6 +7,7 @@ import pytest
 
 from harness import approvals, audit, tree
 from harness.base import DEADLINE_S, wait_for
+from harness.kills import kill_and_await
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import call
 from harness.stored import export, import_archive
@@ -201,9 +202,7 @@ class TestOwnNode:
             Line(box, new).say("new")
             with tenant.client("approver") as approver:
                 approvals.wait_for(approver, host=new.name)
-            broker = probe.pid("kiln-broker")
-            probe.sh(f"kill -KILL {broker}")
-            wait_for(lambda: probe.pids("kiln-broker") - {broker}, "another broker")
+            kill_and_await(probe, "kiln-broker")
             with tenant.client("approver") as approver:
                 wait_for(
                     lambda: call(approver, "GET", approvals.ROUTE).status == 200, "its answers"

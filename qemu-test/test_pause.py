@@ -1,7 +1,6 @@
 """What a guest finds after a pause, a checkpoint or a fork."""
 
 import http.client
-import json
 import random
 import re
 import threading
@@ -11,6 +10,7 @@ from copy import deepcopy
 
 import pytest
 
+from harness import tree
 from harness.base import KIB, MIB, wait_for
 from harness.life import Life
 from harness.process import attach, background, exec_stream
@@ -220,14 +220,12 @@ def test_connection_out_is_cut_by_a_pause_and_the_next_works(node, internet):
 def test_volumes_of_each_mode_go_on_after_a_pause_and_a_boot(node, client):
     modes = "writable", "read-only", "layered"
     names = {mode: f"pause-{mode}" for mode in modes}
-    tree = [{"path": "file", "type": "file", "size": 0}, {"type": "end", "entries": 1}]
     show = "cat /writable/file /layered/file; ls /read-only"
     with ExitStack() as stack:
         for name in names.values():
             call(client, "POST", "/v1/volumes", {"name": name, "size_bytes": 128 * MIB}).ok(201)
             stack.callback(call, client, "DELETE", f"/v1/volumes/{name}")
-            lines = "".join(f"{json.dumps(each)}\n" for each in tree)
-            call(client, "PATCH", f"/v1/volumes/{name}/tree", lines.encode()).ok()
+            tree.push(client, name, tree.file("file", b"")).ok()
         mounts = [{"name": names[mode], "path": f"/{mode}", "mode": mode} for mode in modes]
         with Sandbox(node, volumes=mounts, timeout_ms=3_600_000) as box:
             writer = background(box, f"cd /writable; {DISK_TRAFFIC}")

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import config
 from harness.base import MIB, wait_for
 from harness.node import Node
 from harness.sandbox import Sandbox, call
@@ -22,11 +23,7 @@ def node(lab):
 
 
 def apply(client, change):
-    text = change(call(client, "GET", "/v1/node/config").ok()["config"])
-    trial = {"id": call(client, "PUT", "/v1/node/config", {"config": text}).ok()["id"]}
-    wait_for(
-        lambda: call(client, "POST", "/v1/node/config/confirm", trial).status == 200, "the change"
-    )
+    config.apply(client, change(config.in_force(client)))
 
 
 def test_save_waits_its_turn_and_evicts_warm_slots(node, client, other):

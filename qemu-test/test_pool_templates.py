@@ -6,11 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness import config
 from harness.base import GIB, MIB, wait_for
 from harness.certs import issue
 from harness.node import Node
 from harness.sandbox import Sandbox, call
 from harness.small_templates import await_build, begin_build, build
+from harness.space import free_bytes
 
 pytestmark = pytest.mark.slow
 
@@ -94,9 +96,7 @@ def test_warm_slots_outlast_a_new_configuration_the_broker_and_a_reboot(node, cl
     wait_for(lambda: warm_slots(client) == 2, "its warm slots")
     baked = bakes(node)
 
-    text = call(client, "GET", "/v1/node/config").ok()["config"].replace("500M", "499M")
-    trial = {"id": call(client, "PUT", "/v1/node/config", {"config": text}).ok()["id"]}
-    wait_for(lambda: call(client, "POST", "/v1/node/config/confirm", trial).status == 200, "it")
+    config.apply(client, config.in_force(client).replace("500M", "499M"))
     wait_for(lambda: warm_slots(client) == 2, "its warm slots")
     with Sandbox(node, template="hot") as box:
         wait_for(lambda: warm_slots(client) == 2, "another in place of the one that was taken")
@@ -145,8 +145,7 @@ def test_tight_disk_drops_unused_bakes_which_are_made_again(node, client):
     build(client, "idle", "idle")
     with Sandbox(node, template="used") as box:
         assert len(bakes(node)) == 2
-        free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
-        node.probe.sh(f"fallocate -l {free - 400 * MIB} /state/filler")
+        node.probe.sh(f"fallocate -l {free_bytes(node) - 400 * MIB} /state/filler")
         wait_for(lambda: len(bakes(node)) < 2, "the unused bake to go")
         assert bakes(node) == used
         assert client.output(WORD, template="idle") == "idle\n"
@@ -163,8 +162,7 @@ def test_unused_bakes_give_way_to_an_upload_that_would_not_fit(node, client):
     # Real bakes of so many bytes would take minutes. After a reboot, this one is not in use.
     node.probe.sh(f"fallocate -l {2 * GIB} /state/cache/{bake}/disk")
     node.up()
-    free = int(node.probe.sh("sync; stat -f -c %a /state")) * 4096
-    node.probe.sh(f"fallocate -l {free - 10 * GIB} /state/filler; sync")
+    node.probe.sh(f"fallocate -l {free_bytes(node) - 10 * GIB} /state/filler; sync")
     with node.client() as large, node.client() as other:
         call(other, "PUT", "/v1/uploads/small", b"x").ok(204)
         assert len(bakes(node)) == 1

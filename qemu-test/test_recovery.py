@@ -1,8 +1,5 @@
 """What hangs is ended, what restarts loses nothing, and a damaged bake is made again."""
 
-import errno
-import mmap
-import os
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -11,6 +8,7 @@ import pytest
 
 from harness import approvals, audit, keys
 from harness.base import wait_for
+from harness.disks import rot
 from harness.kills import serves
 from harness.node import Node
 from harness.sandbox import Sandbox, call
@@ -197,26 +195,6 @@ def test_bake_with_a_missing_or_cut_file_is_made_again(node, client, probe, dama
     assert client.output("echo mended", template="patient") == "mended\n"
 
 
-def spoil(node, marker):
-    """Changes the marker wherever it is on the disk, behind the back of btrfs."""
-    spoiled = at = 0
-    with (node.dir / "state.img").open("r+b") as file, mmap.mmap(file.fileno(), 0) as image:
-        while True:
-            try:
-                at = os.lseek(file.fileno(), at, os.SEEK_DATA)
-            except OSError as error:
-                if error.errno != errno.ENXIO:
-                    raise
-                break
-            end = os.lseek(file.fileno(), at, os.SEEK_HOLE)
-            while (at := image.find(marker, at, end)) >= 0:
-                image[at] ^= 1
-                spoiled += 1
-            at = end
-    assert spoiled
-    node.probe.sh("sync; echo 3 >/proc/sys/vm/drop_caches")
-
-
 @pytest.mark.parametrize("path", ["/dev/shm/mark", "/mark"], ids=["memory", "disk"])
 def test_read_error_that_a_busy_sandbox_meets_has_its_bake_made_again(node, client, probe, path):
     """The marker is in the middle of a file, so that no other page is read along with it."""
@@ -230,7 +208,8 @@ def test_read_error_that_a_busy_sandbox_meets_has_its_bake_made_again(node, clie
     client.settle()
     (bake,) = bakes_in(probe, "cache") - before
 
-    spoil(node, f"42{salt}".encode())
+    rot(node.dir / "state.img", f"42{salt}".encode())
+    probe.sh("sync; echo 3 >/proc/sys/vm/drop_caches")
     failed = client.post(**read, timeout_ms=20_000)
     assert failed.json.get("stdout") != "1\n"
     wait_for(lambda: bakes_in(probe, "cache") - before - {bake}, "another bake")

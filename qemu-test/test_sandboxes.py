@@ -10,6 +10,7 @@ import pytest
 
 from harness.base import wait_for
 from harness.certs import issue
+from harness.kills import kill_and_await
 from harness.sandbox import Sandbox, call
 
 ANONYMOUS = {"Kiln-Caller": "anonymous"}
@@ -132,22 +133,15 @@ def test_sandbox_expires_under_a_command(node, other, probe):
         assert records(probe, doomed.id)[-1]["action"] == "expire"
 
 
-def kill_and_await(node, name):
-    old = node.probe.pid(name)
-    node.probe.sh(f"kill -KILL {old}")
-    wait_for(lambda: node.probe.pids(name) - {old}, f"a new {name}")
-    with node.client() as client:
-        wait_for(lambda: call(client, "GET", "/health").status == 204, "the node to serve")
-
-
 @pytest.mark.last
 @pytest.mark.parametrize("name", ["kiln-broker", "kiln-gateway"])
 def test_sandboxes_and_their_deadlines_outlive_a_service(node, probe, name):
     with Sandbox(node, metadata={"a": "b"}) as kept, Sandbox(node) as brief:
         kept.output("echo kept >/tmp/word")
         brief.call("POST", "/timeout", {"timeout_ms": 1500}).ok()
-        kill_and_await(node, name)
+        kill_and_await(probe, name)
         kept.reconnect()
+        wait_for(lambda: call(kept.client, "GET", "/health").status == 204, "the node to serve")
         assert kept.call("GET").ok() == kept.info
         assert kept.output("cat /tmp/word") == "kept\n"
         wait_for(lambda: records(probe, brief.id)[-1]["action"] == "expire", "the expiry")

@@ -1,9 +1,6 @@
 """What is stored, when the disk fills, a file is damaged, or the node changes."""
 
-import mmap
-import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
@@ -19,6 +16,7 @@ from harness.chores import (
     read_pushed,
     write,
 )
+from harness.disks import rot
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import Sandbox, call
 from harness.space import filled, free_bytes
@@ -193,17 +191,6 @@ def test_archives_move_to_a_node_that_lacks_their_template(lab):
             assert digest(1, len(MARKS)) in client.output(read(MARKS), template="mark")
             import_archive(client, volume).ok(201)
             assert read_pushed(client, "project") == digest(7, 2)
-
-
-def rot(image, wanted):
-    """Changes those bytes wherever the image has them, as a failing disk might."""
-    with image.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data, suppress(OSError):
-        end = 0
-        while True:
-            at = os.lseek(file.fileno(), end, os.SEEK_DATA)
-            end = os.lseek(file.fileno(), at, os.SEEK_HOLE)
-            while (at := data.find(wanted, at, end)) >= 0:
-                data[at] ^= 1
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from harness.base import MIB, wait_for
+from harness.kills import kill_and_await
 from harness.node import TINY_ONLY, Node
 from harness.sandbox import Sandbox, call
 from harness.stored import FRUGAL, FRUGAL_BYTES, checkpoints, erase, usage
@@ -26,14 +27,12 @@ def items(probe):
 
 def kill_service(node, name):
     """Returns once its successor serves."""
-    old = node.probe.pid(name)
-    node.probe.sh(f"kill -KILL {old}")
 
     def serves():
         with node.client() as client:
             return call(client, "GET", "/v1/storage").status == 200
 
-    wait_for(lambda: node.probe.pids(name) - {old}, f"another {name}")
+    kill_and_await(node.probe, name)
     wait_for(serves, "the node to know what it has stored")
 
 

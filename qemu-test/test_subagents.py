@@ -10,6 +10,7 @@ import pytest
 from harness.base import wait_for
 from harness.client import packed
 from harness.inside import call_inside, make_child
+from harness.kills import kill_and_await
 from harness.node import BUILD
 from harness.sandbox import Sandbox
 from harness.subagents import RUN, TASK, TOKEN, Release
@@ -128,9 +129,7 @@ def test_a_family_outlasts_the_broker_and_the_gateway(tenant, probe):
     with tenant.sandbox(policy={"children": {"max": 1}}) as parent:
         child = make_child(parent)
         for name in ("kiln-broker", "kiln-gateway"):
-            old = probe.pids(name)
-            probe.sh(f"kill -9 {' '.join(map(str, old))}")
-            wait_for(lambda name=name, old=old: probe.pids(name) - old, f"a new {name}")
+            kill_and_await(probe, name)
             parent.reconnect()
             wait_for(lambda: parent.call("GET").status == 200, "an answer")
             assert exec_in(parent, child, "echo", "here")["stdout"] == "here\n"

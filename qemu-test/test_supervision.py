@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from harness.base import wait_for
+from harness.kills import kill_and_await
 from harness.sandbox import call
 from harness.vmm import shell_with_vmm
 
@@ -12,12 +13,6 @@ from harness.vmm import shell_with_vmm
 @pytest.fixture(scope="module")
 def node(plain_node):
     return plain_node
-
-
-def kill_and_await(probe, name):
-    old = probe.pid(name)
-    probe.sh(f"kill -KILL {old}")
-    wait_for(lambda: probe.pids(name) - {old}, f"a new {name}")
 
 
 def await_service(client):

@@ -7,6 +7,7 @@ import pytest
 
 from harness import audit
 from harness.base import wait_for
+from harness.kills import kill_and_await
 from harness.sandbox import Sandbox, call
 
 RUN = {"template": "tiny", "argv": ["true"]}
@@ -118,9 +119,7 @@ def test_next_broker_counts_and_ends_a_run_of_the_last(tenant, apply, client, pr
     with tenant.client() as own, tenant.sandbox(policy={"lifetime": "10m"}) as box:
         shell = own.shell()
         assert shell.ask("echo before") == "before"
-        old = probe.pid("kiln-broker")
-        probe.sh(f"kill -KILL {old}")
-        wait_for(lambda: probe.pids("kiln-broker") - {old}, "a new broker")
+        kill_and_await(probe, "kiln-broker")
         wait_for(lambda: call(client, "GET", "/health").status == 204, "the node to serve")
         assert shell.ask("echo after") == "after"
         assert_denied(box.call("POST", "/timeout", {"timeout_ms": 700_000}), "lifetime")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.base import wait_for
+from harness.kills import kill_and_await
 from harness.node import Node
 from harness.tunnel import Tunnel
 
@@ -12,9 +12,7 @@ def test_tunnel_outlives_the_gateway_and_the_node(lab):
     run = {"template": "tiny", "argv": ["true"]}
     with Node(lab) as node, Tunnel(node) as tunnel:
         tunnel.ask("POST", "/v1/run", tunnel.keyed, run).ok()
-        old = node.probe.pid("kiln-gateway")
-        node.probe.sh(f"kill -KILL {old}")
-        wait_for(lambda: node.probe.pids("kiln-gateway") - {old}, "a new gateway")
+        kill_and_await(node.probe, "kiln-gateway")
         tunnel.ask("POST", "/v1/run", tunnel.keyed, run).ok()
 
         node.down()

@@ -2,10 +2,10 @@
 
 import hashlib
 import itertools
-import json
 import time
 from collections.abc import Callable, Iterator
 
+from harness import tree
 from harness.base import KIB, MIB, Json
 from harness.client import Client
 from harness.node import Node
@@ -51,11 +51,8 @@ def make_volume(client: Client, name: str) -> None:
 
 def push(client: Client, name: str, number: int) -> Json:
     """Gives contents(number) to the files a and b."""
-    paths = ["a", "b"]
-    heads = [json.dumps({"path": path, "type": "file", "size": FILE_BYTES}) for path in paths]
-    stream = b"".join(head.encode() + b"\n" + contents(number) for head in heads)
-    stream += json.dumps({"type": "end", "entries": len(paths)}).encode() + b"\n"
-    return dict(call(client, "PATCH", f"/v1/volumes/{name}/tree", stream).ok())
+    files = (tree.file(path, contents(number)) for path in ("a", "b"))
+    return dict(tree.push(client, name, *files).ok())
 
 
 def read_pushed(client: Client, name: str) -> str:

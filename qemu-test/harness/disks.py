@@ -1,7 +1,9 @@
 """Making disks for a Machine, and reading what a node has written to them."""
 
+import errno
 import hashlib
 import json
+import mmap
 import os
 import struct
 import subprocess
@@ -156,6 +158,24 @@ def fingerprint(path: Path) -> str:
                 if piece.count(0) < len(piece):
                     digest.update(b"%d:" % at + piece)
             end += -end % MIB
+
+
+def rot(path: Path, marker: bytes) -> None:
+    """Changes the marker wherever the disk has it, behind the back of its file system."""
+    changed = end = 0
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        while True:
+            try:
+                at = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            end = os.lseek(file.fileno(), at, os.SEEK_HOLE)
+            while (at := data.find(marker, at, end)) >= 0:
+                data[at] ^= 1
+                changed += 1
+    assert changed
 
 
 @dataclass

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from harness.base import wait_for
 from harness.node import Node
+from harness.probe import Probe
 from harness.sandbox import call
 
 SERVICES = ("broker", "gateway")
@@ -17,6 +18,13 @@ STREAK_MAX, STEADY_S = 3, 65
 # From the signal until the last of its effects may begin.
 AFTERMATH_S = 3
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)
+
+
+def kill_and_await(probe: Probe, name: str) -> None:
+    """Returns when another process has that name. It may not serve yet."""
+    old = probe.pids(name)
+    probe.sh(f"kill -KILL {' '.join(map(str, old))}")
+    wait_for(lambda: probe.pids(name) - old, f"another {name}")
 
 
 def serves(node: Node) -> bool:

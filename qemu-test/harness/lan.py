@@ -1,7 +1,6 @@
 """A switch between a machine's cards and tap devices of the private namespace, and its servers."""
 
 import fcntl
-import json
 import os
 import select
 import socket
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
+from harness import config
 from harness.base import DEADLINE_S, KIB, SBIN, ip, require_isolation, wait_for
 from harness.client import Client, tls_context
 from harness.machine import QUICK, Machine
@@ -205,15 +205,8 @@ def addresses(client: Client) -> set[tuple[str, str]]:
 
 def propose(client: Client, network: str, revert_after_s: int = 600) -> str:
     """Puts a configuration with this network section on trial, and returns its id."""
-    body = json.dumps({"config": QUICK + network, "revert_after_s": revert_after_s})
-    return str(client.request("PUT", "/v1/node/config", body.encode()).ok()["id"])
+    return str(config.put(client, QUICK + network, revert_after_s=revert_after_s).ok()["id"])
 
 
 def apply(client: Client, network: str) -> None:
-    body = json.dumps({"id": propose(client, network)}).encode()
-
-    def confirmed() -> bool:
-        reply = client.request("POST", "/v1/node/config/confirm", body)
-        return reply.status != 503 and bool(reply.ok())
-
-    wait_for(confirmed, "the configuration to come into force")
+    config.confirm(client, propose(client, network)).ok()
