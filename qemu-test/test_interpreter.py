@@ -224,7 +224,8 @@ def test_cells_obey_rules_and_a_confined_command_finds_no_interpreter(node):
     health = ["curl", "-fsS", "--noproxy", "*", "http://127.0.0.1:49999/health"]
     with Sandbox.create(timeout=LIFE_S) as sandbox, node.client() as client:
         path = f"/v1/sandboxes/{sandbox.sandbox_id}"
-        call(client, "PUT", f"{path}/policy", {"commands": {"code": "allow", "allow": ["curl **"]}})
+        rules = {"commands": {"code": "allow", "allow": ["curl **"]}}
+        call(client, "PUT", f"{path}/policy", rules).ok()
         assert sandbox.run_code("1 + 1").text == "2"
         assert call(client, "POST", f"{path}/exec", {"argv": health}).ok()["exit_code"] == 0
 

@@ -8,7 +8,6 @@ import pytest
 
 from harness.base import wait_for
 from harness.internet import PRIVATE, RESOLVER
-from harness.tenant import Tenant
 from harness.vmm import shell_with_vmm
 
 KILLED = -SIGSYS
@@ -67,11 +66,10 @@ def test_program_in_a_vmms_jail_opens_signals_traces_and_changes_nothing(node, c
     shell.finish()
 
 
-def test_vmm_cannot_alter_a_save_that_was_accepted(node, client, probe, tmp_path):
+def test_vmm_cannot_alter_a_save_that_was_accepted(client, probe, tenant):
     """All that it can write is written to, through its own descriptors."""
     client.settle()
     others = probe.pids("kiln-vmm")
-    tenant = Tenant(node, tmp_path)
     with tenant.sandbox(template="ondemand") as box:
         (pid,) = probe.pids("kiln-vmm") - others
         box.output("echo kept >note")
@@ -91,7 +89,6 @@ def test_vmm_cannot_alter_a_save_that_was_accepted(node, client, probe, tmp_path
         assert before[0] == before[1] == after[1] != after[0]
         box.rollback(checkpoint)
         assert box.output("cat note") == "kept\n"
-    tenant.close()
 
 
 def reach(probe, user, address, port):
