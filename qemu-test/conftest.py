@@ -30,7 +30,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: too slow for `make test`")
     config.addinivalue_line("markers", "soak: boots many nodes, or uses very many sandboxes")
     config.addinivalue_line("markers", "first: runs before the shared node's other tests")
-    config.addinivalue_line("markers", "last: runs after the shared node's other tests")
+    config.addinivalue_line("markers", "last: runs after its node's other tests")
     try:
         require_isolation()
     except RuntimeError as error:
@@ -90,7 +90,7 @@ def shared_node(lab, whole_internet):
 
 @pytest.fixture(scope="session")
 def plain_node(lab):
-    """A small one for the tests that reboot it or kill its services."""
+    """A small one for the tests that reboot it, kill its services or, last, reconfigure it."""
     with Node(lab) as node:
         yield node
 

@@ -4,8 +4,11 @@ import select
 
 import pytest
 
+from harness import config
 from harness.base import wait_for
-from harness.node import Node
+from harness.machine import with_ca
+
+pytestmark = pytest.mark.last
 
 QUEUE_TIMEOUT_MS = 8000
 CONFIG = f"""\
@@ -17,9 +20,14 @@ templates:
 
 
 @pytest.fixture(scope="module")
-def node(lab):
-    with Node(lab, CONFIG, memory="1G") as node:
-        yield node
+def node(plain_node):
+    with plain_node.client() as client:
+        config.apply(client, with_ca(plain_node.authority.cert, CONFIG))
+        wait_for(
+            lambda: all(client.templates()[name]["state"] == "ready" for name in ("tiny", "rival")),
+            "its templates",
+        )
+    return plain_node
 
 
 @pytest.fixture

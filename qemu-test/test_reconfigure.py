@@ -1,11 +1,12 @@
 """Changing the pool and the machine of a live node, and the watchdog."""
 
-import json
-
 import pytest
 
+from harness import config
 from harness.base import MIB, wait_for
 from harness.machine import Machine, with_ca
+
+pytestmark = pytest.mark.last
 
 FIRST = """\
 name: first
@@ -17,33 +18,21 @@ templates:
 """
 
 
-def put(machine, config, **more):
-    body = json.dumps({"config": with_ca(machine.authority.cert, config)} | more).encode()
+def put(machine, text, **fields):
     with machine.client() as client:
-        return client.request("PUT", "/v1/node/config", body)
+        return config.put(client, with_ca(machine.authority.cert, text), **fields)
 
 
-def apply(machine, config):
-    body = json.dumps({"id": put(machine, config).ok()["id"]}).encode()
+def apply(machine, text):
+    trial = put(machine, text).ok()["id"]
     with machine.client() as client:
-
-        def answer():
-            reply = client.request("POST", "/v1/node/config/confirm", body)
-            return reply if reply.status != 503 else None
-
-        wait_for(answer, "the change to be in force").ok()
+        config.confirm(client, trial).ok()
 
 
 @pytest.fixture(scope="module")
-def node(lab):
-    with Machine(lab) as machine:
-        machine.smp = "4,cores=2,threads=2"
-        # QEMU gives its own model's threads no common core.
-        machine.options = ["-cpu", "max,vendor=AuthenticAMD,topoext=on", "-device", "i6300esb"]
-        machine.give_identity()
-        machine.fw_cfg["config"] = with_ca(machine.authority.cert, FIRST)
-        machine.up()
-        yield machine
+def node(plain_node):
+    apply(plain_node, FIRST)
+    return plain_node
 
 
 def test_pool_changes_under_a_running_sandbox(node, client, other):
@@ -72,43 +61,55 @@ def test_pool_that_does_not_fit_is_refused_and_changes_nothing(node, client):
     assert reply.status == 400 and "line 2: pool.memory" in reply.message
     assert client.status()["pool"] == before
     tried = put(node, "default_template: tiny\npool: {memory: 300M}\n", dry_run=True).ok()
-    body = json.dumps({"id": tried["id"]}).encode()
-    assert client.request("POST", "/v1/node/config/confirm", body).status == 409
+    assert config.confirm(client, tried["id"]).status == 409
 
 
-def test_smt_is_off_unless_the_configuration_turns_it_on(node, client):
-    def threads():
-        machine = client.status()["machine"]
-        return machine["smt"], node.probe.sh("cat /sys/devices/system/cpu/online").strip()
+@pytest.mark.slow
+class TestOnAMachineWithThreadsAndAWatchdog:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def node(cls, lab):
+        with Machine(lab) as machine:
+            machine.smp = "4,cores=2,threads=2"
+            # QEMU gives its own model's threads no common core.
+            machine.options = ["-cpu", "max,vendor=AuthenticAMD,topoext=on", "-device", "i6300esb"]
+            machine.give_identity()
+            machine.fw_cfg["config"] = with_ca(machine.authority.cert, FIRST)
+            machine.up()
+            yield machine
 
-    assert threads() == ("off", "0,2")
-    wide = FIRST + "  wide: {from: tiny, cpus: 2}\n"
-    assert "more than the machine's 1" in put(node, wide, dry_run=True).message
-    assert put(node, wide + "smt: on\n", dry_run=True).status == 200
-    apply(node, FIRST + "smt: on\n")
-    assert threads() == ("on", "0-3")
-    assert client.output("echo both") == "both\n"
-    apply(node, FIRST)
-    assert threads() == ("off", "0,2")
+    def test_smt_is_off_unless_the_configuration_turns_it_on(self, node, client):
+        def threads():
+            machine = client.status()["machine"]
+            return machine["smt"], node.probe.sh("cat /sys/devices/system/cpu/online").strip()
 
+        assert threads() == ("off", "0,2")
+        wide = FIRST + "  wide: {from: tiny, cpus: 2}\n"
+        assert "more than the machine's 1" in put(node, wide, dry_run=True).message
+        assert put(node, wide + "smt: on\n", dry_run=True).status == 200
+        apply(node, FIRST + "smt: on\n")
+        assert threads() == ("on", "0-3")
+        assert client.output("echo both") == "both\n"
+        apply(node, FIRST)
+        assert threads() == ("off", "0,2")
 
-def test_watchdog_is_named(client):
-    assert client.status()["machine"]["watchdog"] == "i6300ESB timer"
+    def test_watchdog_is_named(self, client):
+        assert client.status()["machine"]["watchdog"] == "i6300ESB timer"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("config", "problem"),
+    ("text", "problem"),
     [
         (FIRST + "state: {disks: [TYPO]}\n", "no disk is called TYPO"),
         (FIRST.replace("500M", "64G"), "pool.memory"),
     ],
     ids=["disk", "pool"],
 )
-def test_node_that_cannot_start_answers_and_is_mended_from_afar(lab, config, problem):
+def test_node_that_cannot_start_answers_and_is_mended_from_afar(lab, text, problem):
     with Machine(lab) as machine:
         machine.give_identity()
-        machine.fw_cfg["config"] = config
+        machine.fw_cfg["config"] = text
         machine.start()
         machine.await_console(f"cannot start: .*{problem}")
         with machine.client() as client:

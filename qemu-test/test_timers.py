@@ -33,7 +33,9 @@ def check_timers(lab, client, template):
     assert shell.finish()["type"] == "result"
 
 
-@pytest.mark.parametrize("template", ["tiny", "ondemand", "duo"])
+@pytest.mark.parametrize(
+    "template", ["tiny", pytest.param("ondemand", marks=pytest.mark.slow), "duo"]
+)
 def test_timers_are_accurate(lab, client, template):
     client.settle()
     check_timers(lab, client, template)
