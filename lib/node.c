@@ -121,3 +121,16 @@ uint64_t node_busy_bytes(const struct node_status *node)
 		bytes += t->slots[SLOT_BUSY] * size_cost_bytes(t->memory_bytes, t->cpus);
 	return bytes;
 }
+
+bool address_is_link_local(const char *address)
+{
+	return strncmp(address, "fe80:", strlen("fe80:")) == 0;
+}
+
+const char *network_first_address(const struct network_status *network)
+{
+	for (uint32_t i = 0; i < network->address_count; i++)
+		if (!address_is_link_local(network->addresses[i].address))
+			return network->addresses[i].address;
+	return NULL;
+}

@@ -158,6 +158,11 @@ struct node_status {
 /* What sandboxes and bakes hold of the pool. Warm slots give way, so they do not count. */
 uint64_t node_busy_bytes(const struct node_status *node);
 
+/* For an address of a network_status. */
+bool address_is_link_local(const char *address);
+/* NULL if there is no network. Every link has a link-local address, even if it passes no packet. */
+const char *network_first_address(const struct network_status *network);
+
 /* Such as "cidata", as the API gives it. */
 const char *config_source_name(enum config_source source);
 

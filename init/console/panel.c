@@ -74,20 +74,6 @@ static struct words endpoint_words(const char *address)
 	return out;
 }
 
-static bool is_link_local(const char *address)
-{
-	return strncmp(address, "fe80:", strlen("fe80:")) == 0;
-}
-
-/* NULL if there is no network. Every link has a link-local address, which proves nothing. */
-static const char *first_address(const struct network_status *network)
-{
-	for (uint32_t i = 0; i < network->address_count; i++)
-		if (!is_link_local(network->addresses[i].address))
-			return network->addresses[i].address;
-	return NULL;
-}
-
 static uint32_t templates_in(const struct node_status *node, enum template_state state)
 {
 	uint32_t count = 0;
@@ -117,7 +103,7 @@ static bool identity_known(const struct node_status *node)
 static void add_health(struct panel *panel, const struct panel_view *view)
 {
 	const struct node_status *node = view->node;
-	bool reachable = first_address(&node->network) && node->identity.trusts_ca;
+	bool reachable = network_first_address(&node->network) && node->identity.trusts_ca;
 
 	if (view->stopping)
 		say(add(panel, "Health", TONE_WARNING), "shutting down");
@@ -138,7 +124,7 @@ static void add_health(struct panel *panel, const struct panel_view *view)
 
 static void add_addresses(struct panel *panel, const struct network_status *network)
 {
-	bool online = first_address(network);
+	bool online = network_first_address(network);
 	struct panel_item *item = add(panel, "Address", online ? TONE_STRONG : TONE_WARNING);
 	const char *before = online ? "" : "; link-local: ";
 
@@ -147,7 +133,7 @@ static void add_addresses(struct panel *panel, const struct network_status *netw
 	for (uint32_t i = 0; i < network->address_count; i++) {
 		const char *address = network->addresses[i].address;
 
-		if (online && is_link_local(address))
+		if (online && address_is_link_local(address))
 			continue;
 		say(item, "%s%s (%s)", before, endpoint_words(address).text,
 		    network->addresses[i].interface);
@@ -224,7 +210,9 @@ static void add_warnings(struct panel *panel, const struct panel_view *view)
 {
 	const struct node_status *node = view->node;
 	const struct identity_status *identity = &node->identity;
-	const char *const texts[] = { first_address(&node->network) ? node->network.problem : "",
+	const char *const texts[] = { network_first_address(&node->network) ?
+					      node->network.problem :
+					      "",
 				      identity->warning, node->state.warning };
 
 	if (identity_known(node) && !identity->trusts_ca)
@@ -243,7 +231,7 @@ static void add_warnings(struct panel *panel, const struct panel_view *view)
 static void add_next_step(struct panel *panel, const struct node_status *node)
 {
 	struct panel_item *item = add(panel, "Next", TONE_STRONG);
-	const char *address = first_address(&node->network);
+	const char *address = network_first_address(&node->network);
 	bool online = address;
 
 	if (node->problem[0] && !(online && node->identity.trusts_ca))

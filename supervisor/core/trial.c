@@ -207,15 +207,6 @@ static void begin_test(void)
 	}
 }
 
-/* Every link has a link-local one, even if its driver passes no packet. */
-static bool has_address(void)
-{
-	for (uint32_t i = 0; i < core.network.address_count; i++)
-		if (strncmp(core.network.addresses[i].address, "fe80:", strlen("fe80:")) != 0)
-			return true;
-	return false;
-}
-
 /* What keeps it from being confirmed, or NULL. */
 static const char *lack(void)
 {
@@ -233,7 +224,7 @@ static const char *lack(void)
 		return "it did not list what is stored";
 	if (!core.identity.trusts_ca)
 		return "it trusted no CA";
-	return has_address() ? NULL : "it had no network address";
+	return network_first_address(&core.network) ? NULL : "it had no network address";
 }
 
 static void follow_lock(uint64_t now_ms)
