@@ -15,7 +15,9 @@
 /* What one call may read before the others have their turn. */
 #define AGENT_READ_BYTES (128 * KIB)
 #define AGENT_TURN_FRAMES 128
-#define TO_AGENT_MAX (32 * MIB + AGENT_FRAME_MAX)
+/* The frames that are made of one body: twice the largest that is taken whole, PROCESS_BODY_MAX. */
+#define BODY_FRAMES_BYTES_MAX (32 * MIB)
+#define TO_AGENT_MAX (BODY_FRAMES_BYTES_MAX + AGENT_FRAME_MAX)
 
 static void on_agent(uv_poll_t *poll, int status, int events);
 static void on_timer(uv_timer_t *timer);
