@@ -4,6 +4,7 @@
 #include "guest/agent/contents.h"
 #include "guest/agent/contents_path.h"
 #include "guest/agent/files.h"
+#include "lib/fd_path.h"
 
 /* What the request leaves out is taken from usual. */
 static int set_attributes(int fd, const struct volume_ask *ask, const struct stat *usual)
@@ -11,11 +12,9 @@ static int set_attributes(int fd, const struct volume_ask *ask, const struct sta
 	uid_t uid = ask->uid == OWNER_UNSPECIFIED ? usual->st_uid : ask->uid;
 	gid_t gid = ask->gid == OWNER_UNSPECIFIED ? usual->st_gid : ask->gid;
 	mode_t mode = ask->mode == MODE_UNSPECIFIED ? usual->st_mode & 07777 : ask->mode;
-	char self[32];
 
 	/* A descriptor of O_PATH has no other name for chmod(). */
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
-	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 || chmod(self, mode) < 0)
+	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 || chmod(fd_path(fd).text, mode) < 0)
 		return -errno;
 	return 0;
 }

@@ -7,6 +7,8 @@
 
 #include <linux/magic.h>
 
+#include "lib/fd_path.h"
+
 #define NULL_DEVICE makedev(1, 3)
 
 static int append(char path[PATH_MAX], const char *name, size_t name_len)
@@ -96,18 +98,18 @@ int path_make_parents(const struct context *c, const char *path, struct error *e
 int path_give_name(int fd, int dir, const char *path, bool exclusive)
 {
 	const char *slash = strrchr(path, '/');
-	char self[32], passing[PATH_MAX];
+	const struct fd_path self = fd_path(fd);
+	char passing[PATH_MAX];
 	unsigned long long random = 0;
 
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
-	if (linkat(AT_FDCWD, self, dir, path, AT_SYMLINK_FOLLOW) == 0)
+	if (linkat(AT_FDCWD, self.text, dir, path, AT_SYMLINK_FOLLOW) == 0)
 		return 0;
 	if (errno != EEXIST || exclusive || getrandom(&random, sizeof(random), 0) < 0)
 		return -errno;
 	if (snprintf(passing, sizeof(passing), "%.*s" UPLOAD_NAME_PREFIX "%llx",
 		     slash ? (int)(slash + 1 - path) : 0, path, random) >= PATH_MAX)
 		return -ENAMETOOLONG;
-	if (linkat(AT_FDCWD, self, dir, passing, AT_SYMLINK_FOLLOW) < 0)
+	if (linkat(AT_FDCWD, self.text, dir, passing, AT_SYMLINK_FOLLOW) < 0)
 		return -errno;
 
 	int r = renameat(dir, passing, dir, path) < 0 ? -errno : 0;

@@ -9,6 +9,7 @@
 
 #include "guest/agent/ext4.h"
 #include "guest/agent/root.h"
+#include "lib/fd_path.h"
 #include "lib/file.h"
 #include "lib/mounts.h"
 
@@ -211,13 +212,11 @@ int volumes_sync_all(struct error *err)
 
 int volumes_conclude(uint32_t bay, struct error *err)
 {
-	char path[NAME_SIZE];
 	int r = volumes_sync(bay, err);
 
 	if (r < 0 || !is_writable(bay))
 		return r;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", roots[bay]);
-	if (mount(NULL, path, NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0)
+	if (mount(NULL, fd_path(roots[bay]).text, NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0)
 		return fail_to_write(bay, err);
 	return 0;
 }

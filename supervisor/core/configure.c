@@ -7,6 +7,7 @@
 #include "lib/agent_msg.h"
 #include "lib/disks_msg.h"
 #include "lib/egress/grant.h"
+#include "lib/fd_path.h"
 #include "lib/log.h"
 #include "lib/sealed.h"
 #include "supervisor/core/boot.h"
@@ -145,12 +146,8 @@ static void finish(const char *problem)
 static void run_on_text(struct jail *jail, size_t output_max,
 			void (*done)(struct job *job, struct buf *output, const struct error *err))
 {
-	char path[32];
-
 	/* Opened anew, for an offset of its own. */
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", running.text);
-
-	cleanup_close int text = open(path, O_RDONLY | O_CLOEXEC);
+	cleanup_close int text = open(fd_path(running.text).text, O_RDONLY | O_CLOEXEC);
 
 	if (text < 0) {
 		done(&job, NULL, &(struct error){ "it cannot be handed the configuration" });

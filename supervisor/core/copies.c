@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "lib/fd_path.h"
 #include "lib/file.h"
 #include "lib/store.h"
 
@@ -16,13 +17,12 @@ static int make_and_open(int dir, const char *name, int from)
 {
 	cleanup_close int copy = openat(dir, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, NODE_MODE);
 	int r = copy < 0 ? -errno : file_clone(from, copy);
-	char path[32];
 
 	if (r < 0)
 		return r;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", copy);
 	flock(copy, LOCK_SH);
-	if (linkat(AT_FDCWD, path, dir, name, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST)
+	if (linkat(AT_FDCWD, fd_path(copy).text, dir, name, AT_SYMLINK_FOLLOW) < 0 &&
+	    errno != EEXIST)
 		return -errno;
 	r = openat(dir, name, TO_READ);
 	return r < 0 ? -errno : r;
