@@ -36,3 +36,14 @@ int cursor_string(struct cursor *c, const char **out)
 	*out = (const char *)text.data;
 	return 0;
 }
+
+bool strings_have(struct span strings, struct span string)
+{
+	struct cursor rest = cursor_of(strings);
+	const char *each;
+
+	while (cursor_string(&rest, &each) == 0)
+		if (span_equal(span_text(each), string))
+			return true;
+	return false;
+}

@@ -46,3 +46,6 @@ int cursor_take(struct cursor *c, size_t len, struct span *out);
 int cursor_uint(struct cursor *c, size_t size, uint64_t *out);
 /* Text up to and including a NUL. *out borrows the cursor's buffer. */
 int cursor_string(struct cursor *c, const char **out);
+
+/* Whether a string is one of these, which are as cursor_string() takes them. */
+bool strings_have(struct span strings, struct span string);

@@ -132,3 +132,8 @@ void build_status_fields(struct wire *w, struct build_status *status);
 void upload_status_fields(struct wire *w, struct upload_status *status);
 /* A page holds these, one after another. */
 wire_fn template_version_fields;
+
+static inline bool tags_have(struct span tags, const char *tag)
+{
+	return strings_have(tags, span_text(tag));
+}

@@ -7,7 +7,6 @@
 #include "guest/agent/last_words.h"
 #include "lib/clock.h"
 #include "lib/file.h"
-#include "lib/policy/terms.h"
 #include "lib/script.h"
 
 #define FILE_NAME "services"

@@ -25,14 +25,3 @@ uint32_t terms_feed_kind(const struct terms *t, bool terminal)
 		return terminal ? FEEDS_APPROVED_TERMINAL : 0;
 	return terminal ? FEEDS_TERMINAL : FEEDS_PIPE;
 }
-
-bool strings_have(struct span strings, struct span string)
-{
-	struct cursor rest = cursor_of(strings);
-	const char *each;
-
-	while (cursor_string(&rest, &each) == 0)
-		if (span_equal(span_text(each), string))
-			return true;
-	return false;
-}

@@ -39,6 +39,3 @@ wire_fn terms_fields;
 
 /* Its bit among FEEDS_ALL, or 0, for a command that starts under these. NULL stands for none. */
 uint32_t terms_feed_kind(const struct terms *terms, bool terminal);
-
-/* Whether a string is one of these. */
-bool strings_have(struct span strings, struct span string);

@@ -1,12 +1,6 @@
 #include "supervisor/broker/tags.h"
 
-#include "lib/policy/terms.h"
 #include "supervisor/broker/catalog.h"
-
-bool tags_have(struct span tags, const char *tag)
-{
-	return strings_have(tags, span_text(tag));
-}
 
 bool tags_add(struct tags *t, const char *tag)
 {

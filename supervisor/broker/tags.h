@@ -15,7 +15,6 @@ static inline struct span tags_span(const struct tags *t)
 	return span_of(t->text, t->len);
 }
 
-bool tags_have(struct span tags, const char *tag);
 /* Each adds what it lacks. Returns false if that passes TAGS_MAX, or a tag is too long. */
 bool tags_add(struct tags *t, const char *tag);
 bool tags_add_all(struct tags *t, struct span more);

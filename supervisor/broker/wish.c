@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "lib/json_bytes.h"
-#include "lib/policy/terms.h"
 #include "lib/sealed.h"
 #include "lib/secret_msg.h"
 

@@ -47,16 +47,6 @@ int reference_segment(struct span segment, enum dialect dialect, char out[TEMPLA
 		       take_reference(text, "the name in the path", dialect, out, problem);
 }
 
-bool tags_have(struct span tags, const char *tag)
-{
-	const char *each;
-
-	for (struct cursor rest = cursor_of(tags); cursor_string(&rest, &each) == 0;)
-		if (strcmp(each, tag) == 0)
-			return true;
-	return false;
-}
-
 static int add_tag(struct template_form *form, const char *tag, struct problem *problem)
 {
 	struct span *tags = &form->request.tags;

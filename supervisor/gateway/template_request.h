@@ -49,5 +49,3 @@ int reference_field(const json_t *object, const char *field, enum dialect dialec
 		    char out[TEMPLATE_REF_SIZE], struct problem *problem);
 int reference_segment(struct span segment, enum dialect dialect, char out[TEMPLATE_REF_SIZE],
 		      struct problem *problem);
-
-bool tags_have(struct span tags, const char *tag);
