@@ -58,3 +58,9 @@ struct admin_reply {
 };
 
 wire_fn admin_reply_fields;
+
+/*
+ * Writes a reply that is small enough for a new stream to take at once. After a failure the gateway
+ * only sees the stream close. The caller's filter must allow sendmsg().
+ */
+void admin_reply_send(int stream, enum admin_outcome outcome, struct span body);

@@ -30,6 +30,7 @@ int key_stream_read(struct disk_key_request *request, struct error *err)
 	return r == 0 && request->new_key.text[0] ? check(&request->new_key, err) : r;
 }
 
+/* Not by admin_reply_send(): our filter lacks sendmsg(), which could pass a disk's descriptor on. */
 static void reply(enum admin_outcome outcome, const char *body)
 {
 	const struct admin_reply message = { outcome, span_text(body) };

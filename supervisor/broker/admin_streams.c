@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "supervisor/broker/tell.h"
-
 static void forget_closed(struct admin_streams *streams)
 {
 	for (size_t i = streams->count; i-- > 0;) {
@@ -40,12 +38,4 @@ void admin_streams_done(struct admin_streams *streams)
 {
 	while (streams->count > 0)
 		close(streams->leases[--streams->count]);
-}
-
-void admin_stream_reply(int stream, enum admin_outcome outcome, struct span body)
-{
-	cleanup_buf struct buf bytes = BUF_INIT(body.len + KIB);
-
-	if (wire_encode(admin_reply_fields, &(struct admin_reply){ outcome, body }, &bytes) == 0)
-		tell_stream(stream, buf_span(&bytes));
 }

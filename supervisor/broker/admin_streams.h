@@ -17,6 +17,3 @@ struct admin_streams {
 bool admin_streams_open(struct admin_streams *streams, struct channel_fds *gateway,
 			struct channel_fds *server, struct refusal *obstacle);
 void admin_streams_done(struct admin_streams *streams);
-
-/* For a request that the broker serves itself. After a failure the gateway only sees the stream close. */
-void admin_stream_reply(int stream, enum admin_outcome outcome, struct span body);

@@ -417,8 +417,8 @@ void drain_serve(struct broker *b, const struct broker_msg *m, int stream)
 	cleanup_buf struct buf text = BUF_INIT(REPLY_BYTES_MAX);
 
 	if (m->admin.detail[0]) {
-		admin_stream_reply(stream, ADMIN_INVALID,
-				   span_text("unknown field or parameter; this takes none"));
+		admin_reply_send(stream, ADMIN_INVALID,
+				 span_text("unknown field or parameter; this takes none"));
 		return;
 	}
 	if (m->admin.action != ADMIN_DRAIN_GET)
@@ -427,5 +427,5 @@ void drain_serve(struct broker *b, const struct broker_msg *m, int stream)
 	cleanup_json json_t *value = drain_json(b);
 
 	if (value && json_put(&text, value) == 0)
-		admin_stream_reply(stream, ADMIN_DONE, buf_span(&text));
+		admin_reply_send(stream, ADMIN_DONE, buf_span(&text));
 }

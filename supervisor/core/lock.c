@@ -1,10 +1,10 @@
 #include "supervisor/core/lock.h"
 
+#include "lib/admin.h"
 #include "lib/log.h"
 #include "supervisor/core/boot.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/core.h"
-#include "supervisor/core/reports.h"
 
 #define WRONG_FIRST_MS 1000
 #define WRONG_MAX_MS 30000
@@ -105,7 +105,7 @@ void lock_serve(const struct core_msg *m, int stream)
 	if (outcome == ADMIN_DONE && core.state.locked && m->admin.action != ADMIN_UNLOCK)
 		outcome = fail(&why, ADMIN_CONFLICT, "unlock the node before you change its key");
 	if (outcome != ADMIN_DONE) {
-		reports_reply(stream, outcome, why.text);
+		admin_reply_send(stream, outcome, span_text(why.text));
 		return;
 	}
 	attempt.running = true;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "lib/log.h"
 #include "lib/report.h"
@@ -77,15 +76,6 @@ static int start(struct child *child, bool bundle, int stream, struct error *err
 	return MIN(pid, 0);
 }
 
-void reports_reply(int stream, enum admin_outcome outcome, const char *body)
-{
-	const struct admin_reply reply = { outcome, span_text(body) };
-	cleanup_buf struct buf bytes = BUF_INIT(2 * ERROR_SIZE);
-
-	if (wire_encode(admin_reply_fields, &reply, &bytes) == 0)
-		send(stream, bytes.data, bytes.len, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 void reports_start(enum admin_action action, int stream)
 {
 	bool bundle = action == ADMIN_SUPPORT;
@@ -99,5 +89,5 @@ void reports_start(enum admin_action action, int stream)
 		fail(&err, 0,
 		     "the node serves at most %zu such requests at once; try again shortly", max);
 	if (at == max || start(&children[at], bundle, stream, &err) < 0)
-		reports_reply(stream, ADMIN_UNAVAILABLE, err.text);
+		admin_reply_send(stream, ADMIN_UNAVAILABLE, span_text(err.text));
 }

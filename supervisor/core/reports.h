@@ -5,5 +5,3 @@
 
 /* The stream is borrowed. If no report can start, the reason is written to it. */
 void reports_start(enum admin_action action, int stream);
-/* Answers an operator's request in core's own name. */
-void reports_reply(int stream, enum admin_outcome outcome, const char *body);

@@ -11,7 +11,6 @@
 #include "lib/update_msg.h"
 #include "lib/version.h"
 #include "supervisor/core/core.h"
-#include "supervisor/core/reports.h"
 #include "supervisor/core/shutdown.h"
 #include "supervisor/core/status.h"
 #include "supervisor/core/system_slots.h"
@@ -53,7 +52,7 @@ static void reply_done(int stream, uint32_t number)
 	fail(&body, 0, "{\"slot\":\"%s\",\"version\":\"%s\",\"build\":\"%s\"%s%.0u}",
 	     slot_other(system_slot_running()), release->version, release->build,
 	     number ? ",\"number\":" : "", number);
-	reports_reply(stream, ADMIN_DONE, body.text);
+	admin_reply_send(stream, ADMIN_DONE, span_text(body.text));
 }
 
 static void set_phase(enum update_phase phase, uint64_t deadline_ms)
@@ -81,7 +80,7 @@ static void end_writing(enum admin_outcome outcome, const struct error *err)
 {
 	if (err) {
 		log_line("%s", err->text);
-		reports_reply(update.stream, outcome, err->text);
+		admin_reply_send(update.stream, outcome, span_text(err->text));
 	} else {
 		reply_done(update.stream, 0);
 	}
@@ -133,7 +132,7 @@ void update_take_file(int stream, int trust)
 	struct error err;
 
 	if (why) {
-		reports_reply(stream, ADMIN_CONFLICT, why);
+		admin_reply_send(stream, ADMIN_CONFLICT, span_text(why));
 		return;
 	}
 	update.stream = fcntl(stream, F_DUPFD_CLOEXEC, 0);
@@ -211,14 +210,14 @@ void update_take_order(const struct update_order *order, int stream)
 	struct update_attempt *last = &system_slots.choice.last;
 
 	if (order->back && call_off()) {
-		reports_reply(stream, ADMIN_DONE, "{\"called_off\":true}");
+		admin_reply_send(stream, ADMIN_DONE, span_text("{\"called_off\":true}"));
 		return;
 	}
 
 	const char *why = order_obstacle(order);
 
 	if (why) {
-		reports_reply(stream, ADMIN_CONFLICT, why);
+		admin_reply_send(stream, ADMIN_CONFLICT, span_text(why));
 		return;
 	}
 	*last = (struct update_attempt){ .number = last->number + 1 };
