@@ -23,8 +23,10 @@ static void plain_field(struct wire *w, char *text, size_t size, const char *alp
 	wire_check(w, w->error || !text[strspn(text, alphabet)]);
 }
 
-void release_fields(struct wire *w, struct release *release)
+void release_fields(struct wire *w, void *message)
 {
+	struct release *release = message;
+
 	plain_field(w, release->version, sizeof(release->version), "0123456789.");
 	plain_field(w, release->build, sizeof(release->build), "0123456789abcdef");
 	wire_u32(w, &release->oldest_format);

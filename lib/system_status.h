@@ -72,7 +72,7 @@ struct drain_progress {
 extern const char *const update_phase_names[UPDATE_PHASES];
 extern const char *const update_outcome_names[UPDATE_OUTCOMES];
 
-void release_fields(struct wire *w, struct release *release);
+wire_fn release_fields;
 void update_attempt_fields(struct wire *w, struct update_attempt *attempt);
 void system_status_fields(struct wire *w, struct system_status *status);
 void update_order_fields(struct wire *w, struct update_order *order);

@@ -100,11 +100,6 @@ static void on_written(const struct error *err)
 	end_writing(ADMIN_UNAVAILABLE, err);
 }
 
-static void answer_fields(struct wire *w, void *release)
-{
-	release_fields(w, release);
-}
-
 static void on_checked(struct job *job, struct buf *output, const struct error *err)
 {
 	static const struct error bad = { "kiln-update gave a bad answer" };
@@ -113,7 +108,7 @@ static void on_checked(struct job *job, struct buf *output, const struct error *
 	(void)job;
 	if (!output && monotonic_ms() >= update.deadline_ms)
 		err = &late;
-	if (!output || wire_decode(answer_fields, &update.coming, buf_span(output)) < 0) {
+	if (!output || wire_decode(release_fields, &update.coming, buf_span(output)) < 0) {
 		end_writing(ADMIN_INVALID, output ? &bad : err);
 		return;
 	}

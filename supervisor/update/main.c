@@ -18,11 +18,6 @@ static const struct syscall_rule syscalls[] = {
 	ALLOW(pread64),	  ALLOW(read),		ALLOW(write),
 };
 
-static void answer_fields(struct wire *w, void *release)
-{
-	release_fields(w, release);
-}
-
 static int check(char **words, struct error *err)
 {
 	cleanup_buf struct buf known = BUF_INIT(TRUST_ENCODED_MAX);
@@ -43,7 +38,7 @@ static int check(char **words, struct error *err)
 	log_line("version %s (build %s) is signed by \"%.64s\" (serial %s)", release.version,
 		 release.build, signer.peer.name, signer.peer.serial);
 	if ((r = write_all(UPDATE_FD_PARCEL, file.data, file.len)) < 0 ||
-	    (r = wire_encode(answer_fields, &release, &answer)) < 0 ||
+	    (r = wire_encode(release_fields, &release, &answer)) < 0 ||
 	    (r = write_all(STDOUT_FILENO, answer.data, answer.len)) < 0)
 		return fail(err, r, "hand the update on: %s", strerror(-r));
 	return 0;
