@@ -20,6 +20,16 @@ int sealed_new(struct span bytes)
 	return take_fd(&fd);
 }
 
+int sealed_new_writable(const char *name, size_t bytes)
+{
+	cleanup_close int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd < 0 || ftruncate(fd, (off_t)bytes) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+		return -errno;
+	return take_fd(&fd);
+}
+
 int sealed_read(int fd, struct buf *out)
 {
 	uint8_t piece[PIECE_BYTES];

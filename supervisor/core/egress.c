@@ -1,13 +1,12 @@
 #include "supervisor/core/egress.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "lib/egress/relay_msg.h"
 #include "lib/log.h"
+#include "lib/sealed.h"
 #include "supervisor/core/cgroup.h"
 #include "supervisor/core/files.h"
 #include "supervisor/core/slot.h"
@@ -81,12 +80,11 @@ static void on_exit_of(struct child *child, int status)
 
 static int make_ledger(struct egress *e)
 {
-	cleanup_close int fd = memfd_create("ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int fd = sealed_new_writable("ledger", LEDGER_BYTES);
 
-	if (fd < 0 || ftruncate(fd, LEDGER_BYTES) < 0 ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-		return -errno;
-	e->ledger_fd = take_fd(&fd);
+	if (fd < 0)
+		return fd;
+	e->ledger_fd = fd;
 	return 0;
 }
 

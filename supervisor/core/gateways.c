@@ -1,10 +1,9 @@
 #include "supervisor/core/gateways.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "lib/sealed.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/memory_split.h"
 
@@ -115,10 +114,9 @@ int gateways_init(struct error *err)
 		core.gateways[i] = (struct service)SERVICE_INIT(&kind);
 		core.gateways[i].index = i;
 	}
-	tally = memfd_create("tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (tally < 0 || ftruncate(tally, GATEWAY_TALLY_BYTES) < 0 ||
-	    fcntl(tally, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-		return fail(err, -errno, "make the gateways' tally: %m");
+	tally = sealed_new_writable("tally", GATEWAY_TALLY_BYTES);
+	if (tally < 0)
+		return fail(err, tally, "make the gateways' tally: %s", strerror(-tally));
 	listener = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (listener < 0 ||
 	    setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int)) < 0 ||
