@@ -27,6 +27,20 @@ int cursor_uint(struct cursor *c, size_t size, uint64_t *out)
 	return 0;
 }
 
+int cursor_be(struct cursor *c, size_t size, uint32_t *out)
+{
+	struct span bytes;
+	uint32_t value = 0;
+
+	assert(size <= sizeof(value));
+	if (cursor_take(c, size, &bytes) < 0)
+		return -EBADMSG;
+	for (size_t i = 0; i < size; i++)
+		value = value << 8 | bytes.data[i];
+	*out = value;
+	return 0;
+}
+
 int cursor_string(struct cursor *c, const char **out)
 {
 	struct span text;

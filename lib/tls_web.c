@@ -1,8 +1,6 @@
 /* The versions and algorithms for the world's servers and clients. */
 #include "lib/tls_web.h"
 
-#include <endian.h>
-
 #include "lib/emulated.h"
 #include "lib/tls_vet.h"
 
@@ -50,15 +48,15 @@ int tls_web_configure(struct tls_config *config)
 bool tls_web_offers_chacha(struct span hello)
 {
 	struct cursor c = cursor_of(hello);
-	uint64_t len, suite;
+	uint32_t len, suite;
 	struct span passed;
 
 	if (cursor_take(&c, HELLO_BYTES_BEFORE_SESSION_ID, &passed) < 0 ||
-	    cursor_uint(&c, 1, &len) < 0 || cursor_take(&c, len, &passed) < 0 ||
-	    cursor_uint(&c, 2, &len) < 0)
+	    cursor_be(&c, 1, &len) < 0 || cursor_take(&c, len, &passed) < 0 ||
+	    cursor_be(&c, 2, &len) < 0)
 		return false;
-	for (size_t left = be16toh(len) / 2; left > 0 && cursor_uint(&c, 2, &suite) == 0; left--)
-		if (be16toh(suite) == CHACHA_1_3)
+	for (size_t left = len / 2; left > 0 && cursor_be(&c, 2, &suite) == 0; left--)
+		if (suite == CHACHA_1_3)
 			return true;
 	return false;
 }

@@ -102,7 +102,7 @@ static int hear_stream(struct ask *a)
 		size_t whole = LENGTH_BYTES;
 
 		if (in->len >= LENGTH_BYTES)
-			whole += in->data[0] << 8 | in->data[1];
+			whole += be16_at(in->data);
 		if (in->len == whole)
 			return take_reply(a,
 					  span_of(in->data + LENGTH_BYTES, whole - LENGTH_BYTES));

@@ -68,28 +68,16 @@ struct dns_query dns_query(const char *name, uint16_t type, uint16_t id)
 	return query;
 }
 
-static bool take_number(struct cursor *c, size_t size, uint32_t *out)
-{
-	struct span bytes;
-
-	if (cursor_take(c, size, &bytes) < 0)
-		return false;
-	*out = 0;
-	for (size_t i = 0; i < size; i++)
-		*out = *out << 8 | bytes.data[i];
-	return true;
-}
-
 /* Leaves the cursor at the first answer. False unless the question is the query's. */
 static bool take_start(struct cursor *c, const struct dns_query *query, struct header *h)
 {
 	struct span asked = span_of(query->bytes + NS_HFIXEDSZ, query->len - NS_HFIXEDSZ), question;
 	uint32_t other_counts;
 
-	return take_number(c, 2, &h->id) && take_number(c, 2, &h->flags) &&
-	       take_number(c, 2, &h->questions) && take_number(c, 2, &h->answers) &&
-	       take_number(c, 4, &other_counts) && cursor_take(c, asked.len, &question) == 0 &&
-	       h->id == (uint32_t)(query->bytes[0] << 8 | query->bytes[1]) && h->questions == 1 &&
+	return cursor_be(c, 2, &h->id) == 0 && cursor_be(c, 2, &h->flags) == 0 &&
+	       cursor_be(c, 2, &h->questions) == 0 && cursor_be(c, 2, &h->answers) == 0 &&
+	       cursor_be(c, 4, &other_counts) == 0 && cursor_take(c, asked.len, &question) == 0 &&
+	       h->id == be16_at(query->bytes) && h->questions == 1 &&
 	       (h->flags & (FLAG_REPLY | FLAG_OPCODE)) == FLAG_REPLY && span_equal(question, asked);
 }
 
@@ -101,8 +89,8 @@ static bool take_record(struct cursor *c, struct record *r)
 
 	r->owner = c->at;
 	return name_len > 0 && cursor_take(c, name_len, &name) == 0 &&
-	       take_number(c, 2, &r->type) && take_number(c, 2, &r->class) &&
-	       take_number(c, 4, &r->ttl_s) && take_number(c, 2, &len) &&
+	       cursor_be(c, 2, &r->type) == 0 && cursor_be(c, 2, &r->class) == 0 &&
+	       cursor_be(c, 4, &r->ttl_s) == 0 && cursor_be(c, 2, &len) == 0 &&
 	       cursor_take(c, len, &r->data) == 0;
 }
 

@@ -91,25 +91,13 @@ int greeting_is_ssh(struct span bytes)
 	return bytes.len < SSH_LINE_MAX ? -EAGAIN : 0;
 }
 
-static bool take_number(struct cursor *c, size_t size, size_t *number)
-{
-	struct span bytes;
-
-	if (cursor_take(c, size, &bytes) < 0)
-		return false;
-	*number = 0;
-	for (size_t i = 0; i < size; i++)
-		*number = *number << 8 | bytes.data[i];
-	return true;
-}
-
 /* A length of size bytes, and that many. */
 static bool take_vector(struct cursor *c, size_t size, struct cursor *inside)
 {
 	struct span bytes;
-	size_t len;
+	uint32_t len;
 
-	if (!take_number(c, size, &len) || cursor_take(c, len, &bytes) < 0)
+	if (cursor_be(c, size, &len) < 0 || cursor_take(c, len, &bytes) < 0)
 		return false;
 	*inside = cursor_of(bytes);
 	return true;
@@ -126,10 +114,10 @@ static int join_records(struct cursor records, struct buf *joined, struct cursor
 {
 	for (;;) {
 		struct cursor message = cursor_of(buf_span(joined));
-		size_t type, version, len;
+		uint32_t type, version, len;
 		struct span piece;
 
-		if (take_number(&message, 1, &type) && take_number(&message, 3, &len)) {
+		if (cursor_be(&message, 1, &type) == 0 && cursor_be(&message, 3, &len) == 0) {
 			if (type != HANDSHAKE_CLIENT_HELLO || message.left > len)
 				return malformed(err);
 			if (len > HELLO_BYTES_MAX)
@@ -138,8 +126,8 @@ static int join_records(struct cursor records, struct buf *joined, struct cursor
 			if (message.left == len)
 				return 0;
 		}
-		if (!take_number(&records, 1, &type) || !take_number(&records, 2, &version) ||
-		    !take_number(&records, 2, &len))
+		if (cursor_be(&records, 1, &type) < 0 || cursor_be(&records, 2, &version) < 0 ||
+		    cursor_be(&records, 2, &len) < 0)
 			return -EAGAIN;
 		if (type != RECORD_HANDSHAKE || len == 0 || len > RECORD_BYTES_MAX)
 			return malformed(err);
@@ -153,10 +141,10 @@ static int join_records(struct cursor records, struct buf *joined, struct cursor
 static int take_name(struct cursor extension, char name[HOST_NAME_SIZE], struct error *err)
 {
 	struct cursor list, text;
-	size_t type;
+	uint32_t type;
 
 	if (!take_vector(&extension, 2, &list) || extension.left > 0 ||
-	    !take_number(&list, 1, &type) || type != 0 || !take_vector(&list, 2, &text))
+	    cursor_be(&list, 1, &type) < 0 || type != 0 || !take_vector(&list, 2, &text))
 		return malformed(err);
 	if (list.left > 0 || name[0])
 		return fail(err, -EBADMSG, "its TLS ClientHello has more than one server name");
@@ -172,7 +160,7 @@ int greeting_server_name(struct span bytes, char name[HOST_NAME_SIZE], struct er
 	struct cursor hello = {}, session, suites, compressions, extensions = {}, extension;
 	char found[HOST_NAME_SIZE] = "";
 	struct span skipped;
-	size_t type;
+	uint32_t type;
 
 	bytes.len = MIN(bytes.len, GREETING_BYTES_MAX);
 
@@ -190,7 +178,8 @@ int greeting_server_name(struct span bytes, char name[HOST_NAME_SIZE], struct er
 	    (hello.left > 0 && !take_vector(&hello, 2, &extensions)) || hello.left > 0)
 		return malformed(err);
 	while (extensions.left > 0) {
-		if (!take_number(&extensions, 2, &type) || !take_vector(&extensions, 2, &extension))
+		if (cursor_be(&extensions, 2, &type) < 0 ||
+		    !take_vector(&extensions, 2, &extension))
 			return malformed(err);
 		if (type == EXTENSION_SERVER_NAME && (r = take_name(extension, found, err)) < 0)
 			return r;

@@ -144,6 +144,21 @@ static void buffer_acts_as_a_bounded_array(void **state)
 	assert_int_equal(buf_reserve(&b, SIZE_MAX), -EMSGSIZE);
 }
 
+static void cursor_takes_big_endian_numbers(void **state)
+{
+	struct cursor c = cursor_of(span_text("\xff\x02\x03\x04\x05\x06"));
+	uint32_t number;
+
+	(void)state;
+	assert_int_equal(be16_at(c.at), 0xff02);
+	assert_int_equal(cursor_be(&c, 4, &number), 0);
+	assert_int_equal(number, 0xff020304);
+	assert_int_equal(cursor_be(&c, 3, &number), -EBADMSG);
+	assert_int_equal(number, 0xff020304);
+	assert_int_equal(cursor_be(&c, 2, &number), 0);
+	assert_int_equal(number, 0x0506);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -152,6 +167,7 @@ int main(void)
 		cmocka_unit_test(failed_encoding_leaves_the_buffer_alone),
 		cmocka_unit_test(cursor_takes_nothing_from_short_input),
 		cmocka_unit_test(buffer_acts_as_a_bounded_array),
+		cmocka_unit_test(cursor_takes_big_endian_numbers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,11 +14,6 @@
 #define TTL_S 30
 #define IN_ADDR "in-addr.arpa"
 
-static uint16_t number_at(const uint8_t *bytes)
-{
-	return bytes[0] << 8 | bytes[1];
-}
-
 /* The first name of a message has nothing to point back to, so a pointer is an error. */
 static int take_name(struct cursor *c, char name[HOST_NAME_SIZE])
 {
@@ -59,13 +54,13 @@ int dns_parse(struct span query, struct dns_question *q)
 	memcpy(q->bytes, header.data, header.len);
 	if (header.data[2] & OPCODE)
 		return ns_r_notimpl;
-	if (number_at(header.data + 4) != 1 || take_name(&c, q->name) < 0 ||
+	if (be16_at(header.data + 4) != 1 || take_name(&c, q->name) < 0 ||
 	    cursor_take(&c, NS_QFIXEDSZ, &kind) < 0)
 		return ns_r_formerr;
-	q->type = number_at(kind.data);
+	q->type = be16_at(kind.data);
 	q->len = query.len - c.left;
 	memcpy(q->bytes, query.data, q->len);
-	return number_at(kind.data + 2) == ns_c_in ? ns_r_noerror : ns_r_notimpl;
+	return be16_at(kind.data + 2) == ns_c_in ? ns_r_noerror : ns_r_notimpl;
 }
 
 static int put_head(struct buf *out, const struct dns_question *q, uint8_t flags, uint8_t code,
@@ -121,7 +116,7 @@ int dns_put_name(struct buf *out, const struct dns_question *q, const char *name
 
 static bool is_reply_to(const struct dns_question *q, struct span reply)
 {
-	if (reply.len < q->len || !(reply.data[2] & IS_REPLY) || number_at(reply.data + 4) != 1)
+	if (reply.len < q->len || !(reply.data[2] & IS_REPLY) || be16_at(reply.data + 4) != 1)
 		return false;
 	for (size_t i = NS_HFIXEDSZ; i < q->len; i++)
 		if (tolower(reply.data[i]) != tolower(q->bytes[i]))

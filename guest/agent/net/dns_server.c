@@ -109,7 +109,7 @@ static int take_query(struct stream *s)
 		struct span length, query;
 
 		if (cursor_take(&c, LENGTH_BYTES, &length) == 0 &&
-		    cursor_take(&c, length.data[0] << 8 | length.data[1], &query) == 0) {
+		    cursor_take(&c, be16_at(length.data), &query) == 0) {
 			buf_drop(&s->in, length.len + query.len);
 			list_remove(&s->node);
 			list_append(&streams, &s->node);

@@ -5,11 +5,6 @@
 #define IPV4_HEADER_BYTES 20
 #define IPV6_HEADER_BYTES 40
 
-static uint16_t number_at(const uint8_t *bytes)
-{
-	return bytes[0] << 8 | bytes[1];
-}
-
 /* In both versions the destination follows the source. */
 static void read_addresses(const uint8_t *bytes, uint8_t family, struct syn *syn)
 {
@@ -32,7 +27,7 @@ static int take_ipv4(struct cursor *c, struct syn *syn)
 		return -EBADMSG;
 
 	size_t len = (size_t)4 * (header.data[0] & 0xf);
-	bool later_fragment = number_at(header.data + 6) & 0x1fff;
+	bool later_fragment = be16_at(header.data + 6) & 0x1fff;
 
 	if (len < header.len || later_fragment || cursor_take(c, len - header.len, &options) < 0)
 		return -EBADMSG;
@@ -70,8 +65,8 @@ int syn_parse(struct span packet, struct syn *syn)
 	    (version == 4 ? take_ipv4 : take_ipv6)(&c, &found) != IPPROTO_TCP ||
 	    cursor_take(&c, 4, &ports) < 0)
 		return -EBADMSG;
-	found.from.port = number_at(ports.data);
-	found.to.port = number_at(ports.data + 2);
+	found.from.port = be16_at(ports.data);
+	found.to.port = be16_at(ports.data + 2);
 	*syn = found;
 	return 0;
 }
