@@ -37,13 +37,10 @@ int key_text_random(char text[KEY_TEXT_SIZE])
 void key_digest(const char *text, char digest[DIGEST_SIZE])
 {
 	char folded[KEY_TEXT_SIZE - 1];
-	struct sha256 sha;
 
 	for (size_t i = 0; i < sizeof(folded); i++)
 		folded[i] = (char)tolower((unsigned char)text[i]);
-	sha256_init(&sha);
-	sha256_add(&sha, folded, sizeof(folded));
-	sha256_finish(&sha, digest);
+	sha256_of(span_of(folded, sizeof(folded)), digest);
 }
 
 bool task_is_sound(const char *text)

@@ -187,11 +187,7 @@ int pki_parse_public_key(struct span pem, mbedtls_pk_context *key, struct error 
 
 void pki_digest(const mbedtls_x509_buf *der, char text[DIGEST_SIZE])
 {
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, der->p, der->len);
-	sha256_finish(&sha, text);
+	sha256_of(span_of(der->p, der->len), text);
 }
 
 int pki_serial_of(const mbedtls_x509_buf *serial, struct peer *peer, struct error *err)

@@ -22,3 +22,12 @@ void sha256_finish(struct sha256 *sha, char text[DIGEST_SIZE])
 	mbedtls_sha256_finish(&sha->context, sum);
 	hex_encode(text, sum, sizeof(sum));
 }
+
+void sha256_of(struct span bytes, char text[DIGEST_SIZE])
+{
+	struct sha256 sha;
+
+	sha256_init(&sha);
+	sha256_add(&sha, bytes.data, bytes.len);
+	sha256_finish(&sha, text);
+}

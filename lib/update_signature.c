@@ -82,13 +82,10 @@ int update_check_files(const struct update_head *head, struct span whole, struct
 {
 	struct span parts[UPDATE_PARTS];
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 	int r = update_split(head, whole, parts, err);
 
 	for (uint32_t i = 0; r == 0 && i < head->manifest.part_count; i++) {
-		sha256_init(&sha);
-		sha256_add(&sha, parts[i].data, parts[i].len);
-		sha256_finish(&sha, digest);
+		sha256_of(parts[i], digest);
 		if (strcmp(digest, head->manifest.parts[i].digest) != 0)
 			r = fail(err, -EINVAL, "its %s is not the one that its manifest lists",
 				 update_part_names[i]);

@@ -167,7 +167,6 @@ static int hash_request(const struct sigv4_request *request, struct span headers
 	cleanup_buf struct buf text = BUF_INIT(SIGV4_CANONICAL_MAX);
 	struct cursor query = cursor_of(span_text(request->target));
 	struct span path = cursor_until(&query, '?');
-	struct sha256 sha;
 	int r = put_texts(&text, request->method, "\n");
 
 	r = r ?: canonical_path(&text, path, sigv4_is_s3(request->scope.service));
@@ -177,9 +176,7 @@ static int hash_request(const struct sigv4_request *request, struct span headers
 	r = r ?: put_texts(&text, "\n", (const char *)names->data, "\n", request->payload_hash);
 	if (r < 0)
 		return r;
-	sha256_init(&sha);
-	sha256_add(&sha, text.data, text.len);
-	sha256_finish(&sha, digest);
+	sha256_of(buf_span(&text), digest);
 	return 0;
 }
 

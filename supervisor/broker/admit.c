@@ -132,14 +132,10 @@ _Static_assert(DIGEST_SIZE <= PLACEHOLDER_SIZE, "a digest can stand as a placeho
 /* With a randomised reference, E2B sets a header only for a program that knows how it was written. */
 static void choose_condition(struct credential *c)
 {
-	struct sha256 sha;
-
 	c->placeholder[0] = '\0';
 	if (!header_holds(c, REFERENCE_START REFERENCE_RANDOM))
 		return;
-	sha256_init(&sha);
-	sha256_add(&sha, c->value.data, c->value.len);
-	sha256_finish(&sha, c->placeholder);
+	sha256_of(c->value, c->placeholder);
 }
 
 static bool admit_header(struct broker *b, const char *tenant, struct credential *c,

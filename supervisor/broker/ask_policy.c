@@ -132,11 +132,8 @@ static json_t *describe_change(const struct task *t)
 {
 	struct span text = t->q.source.text;
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
-	sha256_init(&sha);
-	sha256_add(&sha, text.data, text.len);
-	sha256_finish(&sha, digest);
+	sha256_of(text, digest);
 	return json_pack("{s:s,s:s*,s:s*}", "level", t->tenant[0] ? "tenant" : "node", "for_tenant",
 			 t->tenant[0] ? t->tenant : NULL, "sha256", text.len > 0 ? digest : NULL);
 }

@@ -37,15 +37,6 @@ static void head_fields(struct wire *w, void *message)
 	wire_u32(w, &head->version);
 }
 
-static void checksum(struct span bytes, char text[DIGEST_SIZE])
-{
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, bytes.data, bytes.len);
-	sha256_finish(&sha, text);
-}
-
 int state_file_seal(const struct state_format *format, wire_fn *fields, const void *record,
 		    struct buf *out)
 {
@@ -59,7 +50,7 @@ int state_file_seal(const struct state_format *format, wire_fn *fields, const vo
 
 	if (r < 0)
 		return r;
-	checksum(span_of(out->data + start, out->len - start), sum);
+	sha256_of(span_of(out->data + start, out->len - start), sum);
 	return buf_put(out, sum, CHECKSUM_LEN);
 }
 
@@ -80,7 +71,7 @@ int state_file_unseal(const struct state_format *format, struct span bytes, stru
 			    format->version);
 	cursor_take(&w.in, w.in.left - CHECKSUM_LEN, &contents);
 	cursor_take(&w.in, CHECKSUM_LEN, &claimed);
-	checksum(span_of(bytes.data, bytes.len - CHECKSUM_LEN), sum);
+	sha256_of(span_of(bytes.data, bytes.len - CHECKSUM_LEN), sum);
 	if (!span_equal(claimed, span_text(sum)))
 		return fail(err, -EBADMSG, "its checksum is wrong");
 	*record = contents;

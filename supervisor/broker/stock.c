@@ -135,9 +135,5 @@ bool stock_inherit(struct stock *s, const char *owner, const struct stock *sourc
 
 void stock_name_root(struct stock *s, const struct item *item)
 {
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, item->id, strlen(item->id));
-	sha256_finish(&sha, s->root_id);
+	sha256_of(span_text(item->id), s->root_id);
 }

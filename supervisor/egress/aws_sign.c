@@ -131,11 +131,8 @@ static int sign_with_body(struct head *request, const struct sigv4_claim *claim,
 			  const struct aws_keys *keys)
 {
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
-	sha256_init(&sha);
-	sha256_add(&sha, body.data, body.len);
-	sha256_finish(&sha, digest);
+	sha256_of(body, digest);
 	return sign(request, claim, digest, keys);
 }
 

@@ -88,16 +88,13 @@ static enum injection fill(struct head *h, const struct credential *c, const str
 static bool is_withheld(const struct head *h, const struct credential *c)
 {
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
 	if (c->kind != CREDENTIAL_SET || !is_digest(c->placeholder))
 		return false;
 
 	const char *sent = head_get(h, c->header) ?: "";
 
-	sha256_init(&sha);
-	sha256_add(&sha, sent, strlen(sent));
-	sha256_finish(&sha, digest);
+	sha256_of(span_text(sent), digest);
 	return head_count(h, c->header) != 1 || strcmp(digest, c->placeholder) != 0;
 }
 

@@ -12,15 +12,12 @@
 static json_t *shortened(json_t *value)
 {
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
 	if (json_is_array(value) || json_is_object(value))
 		return json_string("...");
 	if (json_string_length(value) <= ADMIN_DETAIL_STRING_MAX)
 		return json_incref(value);
-	sha256_init(&sha);
-	sha256_add(&sha, json_string_value(value), json_string_length(value));
-	sha256_finish(&sha, digest);
+	sha256_of(span_of(json_string_value(value), json_string_length(value)), digest);
 	return json_sprintf("sha256:%s", digest);
 }
 

@@ -24,11 +24,8 @@ static void begin(struct call *c, json_t *body)
 static void ask(struct narrowing *n)
 {
 	char detail[sizeof("sha256:") + DIGEST_SIZE] = "sha256:";
-	struct sha256 sha;
 
-	sha256_init(&sha);
-	sha256_add(&sha, n->text.data, n->text.len);
-	sha256_finish(&sha, detail + strlen(detail));
+	sha256_of(buf_span(&n->text), detail + strlen(detail));
 	n->call.ask.policy = buf_span(&n->policy);
 	call_use(&n->call, USE_NARROW, detail);
 }

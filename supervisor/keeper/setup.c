@@ -6,11 +6,7 @@
 
 void setup_id(struct span text, char id[DIGEST_SIZE])
 {
-	struct sha256 sha;
-
-	sha256_init(&sha);
-	sha256_add(&sha, text.data, text.len);
-	sha256_finish(&sha, id);
+	sha256_of(text, id);
 }
 
 /* The two disks of a mirror may come in either order. */

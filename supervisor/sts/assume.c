@@ -56,12 +56,9 @@ static int put_request(struct buf *text, const struct role_request *request, con
 				      .payload_hash = digest,
 				      .scope.service = "sts" };
 	const char *name, *value;
-	struct sha256 sha;
 	int r = put_form(&form, request);
 
-	sha256_init(&sha);
-	sha256_add(&sha, form.data, form.len);
-	sha256_finish(&sha, digest);
+	sha256_of(buf_span(&form), digest);
 	snprintf(length, sizeof(length), "%zu", form.len);
 	snprintf(post.scope.region, sizeof(post.scope.region), "%s",
 		 request->region[0] ? request->region : REGION_DEFAULT);

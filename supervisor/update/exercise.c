@@ -72,14 +72,11 @@ int exercise_run(int agent, uint32_t cpus, struct error *err)
 	cleanup_buf struct buf output = BUF_INIT(OUTPUT_MAX), wanted = BUF_INIT(OUTPUT_MAX);
 	uint8_t challenge[CHALLENGE_BYTES];
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 	int r;
 
 	if (getrandom(challenge, sizeof(challenge), 0) != sizeof(challenge))
 		return fail(err, -errno, "make a challenge: %m");
-	sha256_init(&sha);
-	sha256_add(&sha, challenge, sizeof(challenge));
-	sha256_finish(&sha, digest);
+	sha256_of(span_of(challenge, sizeof(challenge)), digest);
 	r = buf_put(&wanted, "2\n", 2);
 	for (uint32_t i = 0; r == 0 && i < cpus; i++)
 		r = buf_put(&wanted, digest, strlen(digest)) ?: buf_put(&wanted, "  -\n", 4);
