@@ -121,3 +121,16 @@ void channel_wipe(void)
 	explicit_bzero(received, received_len);
 	received_len = 0;
 }
+
+static bool option_is(int fd, int name, int wanted)
+{
+	int value;
+	socklen_t len = sizeof(value);
+
+	return getsockopt(fd, SOL_SOCKET, name, &value, &len) == 0 && value == wanted;
+}
+
+bool fd_is_unix_stream(int fd)
+{
+	return option_is(fd, SO_DOMAIN, AF_UNIX) && option_is(fd, SO_TYPE, SOCK_STREAM);
+}

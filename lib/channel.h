@@ -38,3 +38,6 @@ int channel_receive_in(uint8_t room[CHANNEL_MESSAGE_MAX], int channel, wire_fn *
 		       void *message, struct channel_fds *fds);
 /* Wipes all that has been received, and so ends its spans. */
 void channel_wipe(void);
+
+/* Whether a descriptor that a peer has sent is a Unix stream socket. It calls getsockopt(). */
+bool fd_is_unix_stream(int fd);

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "lib/channel.h"
 #include "lib/core_msg.h"
@@ -157,14 +156,6 @@ static void listen_up(struct task *task)
 	consents_resend();
 }
 
-static bool has_option(int fd, int option, int wanted)
-{
-	int value;
-	socklen_t len = sizeof(value);
-
-	return getsockopt(fd, SOL_SOCKET, option, &value, &len) == 0 && value == wanted;
-}
-
 static void take_stream(void)
 {
 	cleanup_fds struct channel_fds fds = { .count = 0 };
@@ -176,9 +167,7 @@ static void take_stream(void)
 	else if (r == -EAGAIN)
 		egress.hatch.readable = false;
 	else if (r < 0 || m.type != VMM_CONNECTION || fds.count != 1 ||
-		 !has_option(fds.fd[0], SO_DOMAIN, AF_UNIX) ||
-		 !has_option(fds.fd[0], SO_TYPE, SOCK_STREAM) ||
-		 relay_start(take_fd(&fds.fd[0])) < 0)
+		 !fd_is_unix_stream(fds.fd[0]) || relay_start(take_fd(&fds.fd[0])) < 0)
 		egress_count_waste();
 }
 

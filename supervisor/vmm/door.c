@@ -51,5 +51,6 @@ int door_take(int door, struct vmm_msg *m, struct channel_fds *fds)
 
 bool door_open(struct streams *all, struct channel_fds *fds, int epoll)
 {
-	return fds->count == 1 && holder_fits(fds->fd[0]) && open_stream(all, &fds->fd[0], epoll);
+	return fds->count == 1 && fd_is_unix_stream(fds->fd[0]) &&
+	       open_stream(all, &fds->fd[0], epoll);
 }

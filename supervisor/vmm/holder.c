@@ -6,19 +6,6 @@
 
 #include "lib/util.h"
 
-static bool option_is(int fd, int name, int wanted)
-{
-	int value;
-	socklen_t len = sizeof(value);
-
-	return getsockopt(fd, SOL_SOCKET, name, &value, &len) == 0 && value == wanted;
-}
-
-bool holder_fits(int fd)
-{
-	return option_is(fd, SO_DOMAIN, AF_UNIX) && option_is(fd, SO_TYPE, SOCK_STREAM);
-}
-
 void holder_note(struct holder *h, uint32_t events)
 {
 	if (events & (EPOLLIN | EPOLLHUP))

@@ -20,8 +20,6 @@ struct holder {
 	bool deaf;     /* it will never take more */
 };
 
-/* Whether fd is a Unix stream socket. */
-bool holder_fits(int fd);
 /* Notes what epoll reported, of HOLDER_EVENTS. */
 void holder_note(struct holder *h, uint32_t events);
 

@@ -613,7 +613,7 @@ static int pick_up(void)
 
 	if (channel_receive(hatch[1], vmm_msg_fields, &m, &fds) == -EAGAIN)
 		return -1;
-	assert_true(m.type == VMM_CONNECTION && fds.count == 1 && holder_fits(fds.fd[0]));
+	assert_true(m.type == VMM_CONNECTION && fds.count == 1 && fd_is_unix_stream(fds.fd[0]));
 	return take_fd(&fds.fd[0]);
 }
 
