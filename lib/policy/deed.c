@@ -128,7 +128,7 @@ static bool set_next(json_t *object, const char *name, struct cursor *strings)
 	const char *text;
 
 	return cursor_string(strings, &text) < 0 ||
-	       json_object_set_new(object, name, json_from_lossy(span_text(text))) == 0;
+	       json_object_set_new(object, name, text_json(text)) == 0;
 }
 
 static bool set_list(json_t *object, const char *name, struct span strings)

@@ -1,5 +1,5 @@
 /* A compiled policy as a document again. */
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/policy/clause.h"
 #include "lib/policy/pattern.h"
 
@@ -17,7 +17,7 @@ static json_t *value_json(const struct clause *clause)
 	if (!text)
 		return NULL;
 	clause_describe(clause, text, size);
-	return json_from_lossy(span_text(text));
+	return text_json(text);
 }
 
 static json_t *vector_json(const struct clause *item)

@@ -1,5 +1,5 @@
 /* The policy of a plan's key. */
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/policy/step.h"
 
 /* A rule's word that fits this one and no other. */
@@ -24,7 +24,7 @@ static json_t *item_json(const struct step *step)
 	const char *word;
 
 	if (step->kind != STEP_COMMAND)
-		return json_from_lossy(span_text((const char *)step->words.data));
+		return text_json((const char *)step->words.data);
 	for (struct cursor rest = cursor_of(step->words); cursor_string(&rest, &word) == 0;)
 		if (json_array_append_new(words, literal_json(word)) < 0)
 			return NULL;

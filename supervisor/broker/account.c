@@ -1,6 +1,5 @@
 #include "supervisor/broker/account.h"
 
-#include "lib/json_bytes.h"
 #include "lib/json_strings.h"
 #include "supervisor/broker/keys.h"
 #include "supervisor/broker/operation.h"
@@ -26,7 +25,7 @@ static const char *const callers[CALLERS] = {
 /* Absent text is left out. Returns whether all is well. */
 static bool add(json_t *record, const char *name, const char *text)
 {
-	return !text || json_object_set_new(record, name, json_from_lossy(span_text(text))) == 0;
+	return !text || json_object_set_new(record, name, text_json(text)) == 0;
 }
 
 /* So is 0. */

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/policy/layer.h"
 #include "lib/review_msg.h"
 #include "lib/span_digest.h"
@@ -106,9 +106,8 @@ static bool describe_volumes(const struct volume_mounts *mounts, json_t *context
 		return false;
 	for (const struct volume_mount *v = mounts->at; v < mounts->at + mounts->count; v++)
 		if (json_array_append_new(json_object_get(context, "volumes"),
-					  json_pack("{s:o,s:o,s:s}", "name",
-						    json_from_lossy(span_text(v->name)), "path",
-						    json_from_lossy(span_text(v->path)), "mode",
+					  json_pack("{s:o,s:o,s:s}", "name", text_json(v->name),
+						    "path", text_json(v->path), "mode",
 						    modes[v->mode])) < 0)
 			return false;
 	return true;
@@ -122,10 +121,10 @@ static json_t *context_of_run(const struct broker_msg *m, const struct standing 
 
 	span_digest(parts, ARRAY_LEN(parts), digest);
 
-	cleanup_json json_t *context = json_pack(
-		"{s:o,s:s}", "template",
-		json_from_lossy(span_text(m->run.template[0] ? m->run.template : s->template)),
-		"settings", digest);
+	cleanup_json json_t *context =
+		json_pack("{s:o,s:s}", "template",
+			  text_json(m->run.template[0] ? m->run.template : s->template), "settings",
+			  digest);
 
 	return context && describe_volumes(&m->mounts, context) &&
 			       (!s->wish || wish_describe(s->wish, context)) ?

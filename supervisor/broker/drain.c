@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/log.h"
 #include "supervisor/broker/builds.h"
 #include "supervisor/broker/change.h"
@@ -372,7 +372,7 @@ static json_t *obstacles_json(struct broker *b, uint32_t *count)
 		if (why && ++*count <= DRAIN_NAMED_MAX &&
 		    json_array_append_new(list, json_pack("{s:s,s:s,s:o}", "sandbox", s->record.id,
 							  "tenant", s->record.tenant, "reason",
-							  json_from_lossy(span_text(why)))) < 0)
+							  text_json(why))) < 0)
 			return NULL;
 	}
 	return json_incref(list);

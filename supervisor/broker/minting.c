@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/log.h"
 #include "supervisor/broker/key_copies.h"
 #include "supervisor/broker/pace.h"
@@ -300,7 +300,7 @@ static json_t *describe(const struct key *key, bool is_copy)
 	return json_pack("{s:o*,s:s*,s:o*}", "policy",
 			 key->policy.len > 0 ? policy_json(key->policy) : NULL, "for_tenant",
 			 is_copy ? key->minter.tenant : NULL, "minter",
-			 is_copy ? json_from_lossy(span_text(key->minter.name)) : NULL);
+			 is_copy ? text_json(key->minter.name) : NULL);
 }
 
 static void carry_out(struct broker *b, const struct broker_msg *m, const struct key_request *q,

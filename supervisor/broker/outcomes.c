@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/outcome_msg.h"
 #include "supervisor/broker/meters.h"
 #include "supervisor/broker/operation.h"
@@ -83,8 +83,7 @@ static json_t *fields_of(const struct outcome *o, uint64_t seq)
 			 number_if(o->ended && end->signal, end->signal), "timed_out",
 			 end->timed_out ? json_true() : NULL, "oom_killed",
 			 end->oom_killed ? json_true() : NULL, "bytes", o->bytes, "duration_ms",
-			 o->duration_ms, "reason",
-			 has_reason ? json_from_lossy(span_text(o->reason)) : NULL);
+			 o->duration_ms, "reason", has_reason ? text_json(o->reason) : NULL);
 }
 
 /* Without its sandbox, there is no telling what in the detail is a token. */

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/sealed.h"
 #include "lib/secret_msg.h"
 
@@ -203,8 +203,7 @@ bool wish_describe(const struct wish *wish, json_t *record)
 
 	if (whole && w.proxy.host[0])
 		whole = json_object_set_new(record, "proxy",
-					    json_from_lossy(span_text(
-						    egress_proxy_address(&w.proxy).text))) == 0;
+					    text_json(egress_proxy_address(&w.proxy).text)) == 0;
 	for (uint32_t i = 0; whole && i < w.credential_count; i++)
 		whole = describe_credential(&w.credentials[i], record);
 	return whole;

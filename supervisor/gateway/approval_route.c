@@ -1,13 +1,12 @@
 /* Approvals, for approvers and operators. */
 #include "lib/approval_msg.h"
-#include "lib/json_bytes.h"
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/secret_msg.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/query.h"
-#include "supervisor/gateway/text_json.h"
 
 #define BODY_MAX (16 * KIB)
 
@@ -21,8 +20,8 @@ static json_t *party_json(const struct party *party)
 {
 	if (!party->tenant[0])
 		return json_null();
-	return json_pack("{so so}", "tenant", json_from_lossy(span_text(party->tenant)), "name",
-			 json_from_lossy(span_text(party->name)));
+	return json_pack("{so so}", "tenant", text_json(party->tenant), "name",
+			 text_json(party->name));
 }
 
 static json_t *approval_json(const struct approval *a)
@@ -37,8 +36,8 @@ static json_t *approval_json(const struct approval *a)
 			 text_or_null(a->sandbox), "task", text_or_null(a->task), "asker",
 			 party_json(&a->asker), "maker", party_json(&a->maker), "key",
 			 text_or_null(a->key), "guest", text_or_null(a->guest), "rule",
-			 json_from_lossy(span_text(a->rule)), "labels", labels_json(a->labels),
-			 "deed", deed_json(&a->deed), "context", context, "asked_at",
+			 text_json(a->rule), "labels", labels_json(a->labels), "deed",
+			 deed_json(&a->deed), "context", context, "asked_at",
 			 json_time(a->asked_ms), "expires_at",
 			 json_time(a->asked_ms + a->timeout_ms), "answer",
 			 a->answerer.tenant[0] ?

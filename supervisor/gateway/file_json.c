@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
-#include "supervisor/gateway/text_json.h"
 
 static const struct {
 	const char *v1, *e2b;

@@ -1,9 +1,9 @@
 #include "supervisor/gateway/key_request.h"
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/policy/policy.h"
 #include "supervisor/gateway/field.h"
-#include "supervisor/gateway/text_json.h"
 
 #define LIFE_MIN_MS 1000
 

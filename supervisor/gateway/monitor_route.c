@@ -1,5 +1,6 @@
 /* GET /metrics for Prometheus, and GET /v1/health for a load balancer. */
 #include "lib/clock.h"
+#include "lib/json_strings.h"
 #include "lib/sealed.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/metrics_text.h"
@@ -54,7 +55,7 @@ static void tell_health(struct call *c, const struct figures_answer *a)
 
 	call_reply(c, well ? 200 : 503,
 		   json_pack("{s:s,s:o*}", "status", health_name(a->health), "message",
-			     well ? NULL : json_from_lossy(span_text(a->why))));
+			     well ? NULL : text_json(a->why)));
 }
 
 static void granted(struct call *c, const struct broker_msg *answer, struct channel_fds *fds)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "lib/json_strings.h"
 #include "supervisor/gateway/field.h"
 #include "supervisor/gateway/json_load.h"
 #include "supervisor/gateway/volume_request.h"
@@ -68,7 +69,7 @@ int mounts_read(const json_t *body, enum dialect dialect, struct volume_mounts *
 
 static json_t *mount_json(const struct volume_mount *m, enum dialect dialect)
 {
-	json_t *path = json_from_lossy(span_text(m->path));
+	json_t *path = text_json(m->path);
 
 	if (dialect != DIALECT_V1)
 		return json_pack("{s:s,s:o}", "name", m->name, "path", path);

@@ -2,7 +2,6 @@
 
 #include "lib/json_strings.h"
 #include "lib/json_time.h"
-#include "supervisor/gateway/text_json.h"
 #include "supervisor/gateway/wish_draft.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"

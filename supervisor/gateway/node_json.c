@@ -2,8 +2,8 @@
 
 #include <time.h>
 
+#include "lib/json_strings.h"
 #include "lib/version.h"
-#include "supervisor/gateway/text_json.h"
 
 #define DAY_S (24ULL * 60 * 60)
 /* The last second of the year 9999, which is as far as a certificate goes. */

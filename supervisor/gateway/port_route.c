@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "lib/agent_port_msg.h"
+#include "lib/json_strings.h"
 #include "supervisor/gateway/call.h"
 #include "supervisor/gateway/deeds.h"
 #include "supervisor/gateway/proxy_head.h"
@@ -150,7 +151,7 @@ static void on_refused(struct call *c, const struct problem *problem)
 		call_reply(c, 502,
 			   json_pack("{s:i,s:s,s:s,s:o}", "code", 502, "error_code",
 				     "sandbox_not_found", "message", "The sandbox was not found",
-				     "sandboxId", json_from_lossy(span_text(c->use.pass.sandbox))));
+				     "sandboxId", text_json(c->use.pass.sandbox)));
 }
 
 /* A request's end is no half-close: many servers would take that for the client going away. */

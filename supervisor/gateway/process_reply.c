@@ -6,7 +6,6 @@
 #include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/plain_text.h"
-#include "supervisor/gateway/text_json.h"
 
 #define STATUS_SIZE 64
 

@@ -1,8 +1,8 @@
 /* What a policy says to an action, as an explanation and a plan both show it. */
 #pragma once
 
+#include "lib/json_strings.h"
 #include "lib/policy/judge.h"
-#include "supervisor/gateway/text_json.h"
 
 /* A new reference, or NULL when memory runs out. */
 static inline json_t *ruling_json(const struct ruling *ruling)

@@ -1,8 +1,8 @@
 #include "supervisor/gateway/stored_json.h"
 
+#include "lib/json_strings.h"
 #include "lib/json_time.h"
 #include "lib/policy/labels.h"
-#include "supervisor/gateway/text_json.h"
 
 static json_t *own_fields(const struct stored *s)
 {

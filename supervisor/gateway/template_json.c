@@ -5,7 +5,6 @@
 #include "supervisor/gateway/json_join.h"
 #include "supervisor/gateway/life_json.h"
 #include "supervisor/gateway/template_request.h"
-#include "supervisor/gateway/text_json.h"
 
 /* The SDKs need a UUID even for a template of the configuration, which has no version. */
 #define NIL_UUID "00000000-0000-0000-0000-000000000000"
@@ -155,6 +154,5 @@ json_t *e2b_build_json(const struct build_status *b)
 	if (b->state != BUILD_FAILED)
 		return object;
 	return json_joined(object, json_pack("{s:{s:o,s:o}}", "reason", "message",
-					     json_from_lossy(span_text(b->problem)), "step",
-					     e2b_step_json(b)));
+					     text_json(b->problem), "step", e2b_step_json(b)));
 }

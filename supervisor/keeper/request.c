@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "lib/json_strings.h"
 #include "lib/log.h"
 
 #define PIECE_BYTES (16 * KIB)
@@ -89,7 +90,7 @@ void request_refuse(struct request *r, enum admin_outcome outcome, const char *f
 	va_end(args);
 
 	/* A message may quote a certificate's bytes, or be cut inside a character. */
-	cleanup_json json_t *clean = json_from_lossy(span_text(text));
+	cleanup_json json_t *clean = text_json(text);
 
 	reply(r, outcome, json_span(clean));
 }
