@@ -2,9 +2,8 @@
 #include "guest/agent/contents.h"
 #include "guest/agent/contents_path.h"
 #include "guest/agent/files.h"
+#include "lib/clock.h"
 #include "lib/file.h"
-
-#define NS_PER_S 1000000000LL
 
 struct push {
 	struct errand *errand;
@@ -23,8 +22,7 @@ struct times {
 
 static struct times times_of(int64_t ns)
 {
-	int64_t part = (ns % NS_PER_S + NS_PER_S) % NS_PER_S;
-	struct timespec modified = { ns / NS_PER_S - (ns % NS_PER_S < 0), part };
+	struct timespec modified = timespec_of_ns(ns);
 
 	if (ns == TREE_NO_TIME)
 		modified.tv_nsec = UTIME_NOW;

@@ -5,9 +5,9 @@
 #include "guest/agent/contents_path.h"
 #include "guest/agent/file_entry.h"
 #include "guest/agent/names.h"
+#include "lib/clock.h"
 
 #define BLOCK_BYTES (2 * AGENT_DATA_MAX)
-#define NS_PER_S 1000000000LL
 
 struct walk {
 	struct errand *errand;
@@ -215,13 +215,6 @@ int contents_list(struct errand *e, int root, const struct volume_ask *ask, stru
 	return walk(&w, root, err);
 }
 
-static int64_t time_ns(struct timespec time)
-{
-	int64_t limit_s = INT64_MAX / NS_PER_S - 1;
-
-	return MAX(MIN(time.tv_sec, limit_s), -limit_s) * NS_PER_S + time.tv_nsec;
-}
-
 static int visit_pulled(struct walk *w, int dir, const char *name, struct stat *st,
 			struct error *err)
 {
@@ -240,7 +233,7 @@ static int visit_pulled(struct walk *w, int dir, const char *name, struct stat *
 		       S_ISLNK(st->st_mode) ? TREE_SYMLINK :
 					      TREE_OTHER;
 	m.entry.mode = st->st_mode & 07777;
-	m.entry.mtime_ns = time_ns(st->st_mtim);
+	m.entry.mtime_ns = timespec_ns(st->st_mtim);
 	m.entry.size = S_ISREG(st->st_mode) ? st->st_size : 0;
 	m.entry.target[len] = '\0';
 	memcpy(m.entry.path, w->path + 1, strlen(w->path));
