@@ -1,7 +1,8 @@
 """What a command needs and a layer must not keep: mount points, the resolver, and the egress CA.
 
-They go into a layer of their own, just below the command's. The paths and variables for trust are
-those of guest/agent/trust.c, and the script is that of guest/agent/login.c.
+They go into a layer of their own, just below the command's. The bundles and variables for trust
+are those of guest/agent/trust.c, and the script is that of guest/agent/login.c. The agent's anchors
+are left out: tools copy those into stores that wipe_traces() could not clean.
 """
 
 import os
@@ -19,6 +20,7 @@ BUNDLES = (
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
+    "/etc/pki/tls/certs/ca-bundle.trust.crt",
 )
 BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS")
 LOGIN_FILE = "/etc/profile.d/00-kiln-path.sh"
