@@ -2,16 +2,13 @@
 
 #include "lib/clock.h"
 #include "supervisor/broker/admission.h"
-#include "supervisor/broker/admit.h"
 #include "supervisor/broker/choice.h"
 #include "supervisor/broker/claims.h"
 #include "supervisor/broker/errand.h"
 #include "supervisor/broker/fairness.h"
 #include "supervisor/broker/life.h"
-#include "supervisor/broker/meters.h"
-#include "supervisor/broker/network.h"
-#include "supervisor/broker/outcomes.h"
 #include "supervisor/broker/quota.h"
+#include "supervisor/broker/request_answer.h"
 #include "supervisor/broker/tell.h"
 #include "supervisor/broker/turns.h"
 
@@ -51,114 +48,13 @@ void queue_tell_core(struct broker *b)
 	tell_core(b, &m, NULL);
 }
 
-static struct operation operation_of(const struct request *request)
-{
-	struct operation op = request_operation(request);
-
-	if (request->cargo && request->cargo->describe)
-		request->cargo->describe(request->cargo, &op);
-	return op;
-}
-
-static void refuse_run(struct broker *b, const struct request *request,
-		       const struct refusal *obstacle)
-{
-	struct operation op = operation_of(request);
-
-	op.obstacle = obstacle;
-	if (request->errand)
-		errand_end(b, request->errand, obstacle);
-	else
-		permit(b, request->id, &op);
-}
-
-/* Before the grant: a run outlives us, and the next broker must know whose it is. */
-static bool keep_standing(struct broker *b, const struct request *request)
-{
-	struct refusal why;
-
-	if (standing_keep(b, request->standing, &why))
-		return true;
-	standing_end(b, request->standing, why.message);
-	outcomes_cancel(b, request->id);
-	tell_refusal(b, request->id, &why);
-	return false;
-}
-
-static bool grant(struct broker *b, struct request *request, struct warm_slot *slot,
-		  enum sandbox_start start)
-{
-	static struct broker_msg m = { .type = BROKER_GRANT };
-	static struct core_msg taken = { .type = CORE_TAKEN };
-	cleanup_close int sealed = request->wish ? wish_seal(request->wish) : -1;
-	struct operation op = operation_of(request);
-	struct refusal obstacle;
-
-	op.sandbox = slot->sandbox;
-	m.terms = span_of(NULL, 0);
-	if (request->standing->kind == STANDING_RUN &&
-	    !deeds_run_terms(b, request->standing, &request->leave, &m.terms, &obstacle))
-		op.obstacle = &obstacle;
-	else
-		op.rule = request->leave.rule;
-	if (request->wish && sealed < 0) {
-		refuse(&obstacle, REFUSED_BUSY, "store the sandbox's network: %s",
-		       strerror(-sealed));
-		op.obstacle = &obstacle;
-	}
-	if (!op.obstacle && request->cargo && request->cargo->load &&
-	    !request->cargo->load(b, request, slot, &obstacle)) {
-		op.obstacle = &obstacle;
-		permit(b, request->id, &op);
-		shelf_drop(slot);
-		return false;
-	}
-	if (!permit(b, request->id, &op)) {
-		if (request->cargo)
-			shelf_drop(slot);
-		return false;
-	}
-	if (request->wish)
-		network_tell_core(b, slot->serial, sealed);
-	/* Core hears first: should we die between the two, the lease closes and the slot ends. */
-	taken.slot.serial = slot->serial;
-	if (!slot->revived)
-		tell_core(b, &taken, NULL);
-	standing_begin(b, request->standing, slot->serial, slot->sandbox);
-	meters_start(b->meters, request->standing, start, monotonic_ms() - request->arrived_ms);
-	if (!keep_standing(b, request)) {
-		shelf_drop(slot);
-		return false;
-	}
-	if (request->sandbox) {
-		request->sandbox->wish = wish_hold(request->wish);
-		request->sandbox->record.mounts = request->mounts;
-		life_begin(b, request->sandbox, slot);
-		request->sandbox = NULL;
-		return true;
-	}
-	m.id = request->id;
-	m.grant.start = start;
-	m.grant.bay = 0;
-	m.mounts = request->mounts;
-	m.variables = admit_variables(b, request->standing);
-	memcpy(m.grant.sandbox, slot->sandbox, sizeof(m.grant.sandbox));
-	memcpy(m.grant.template, request->template_name, sizeof(m.grant.template));
-	tell_gateway(b, &m,
-		     &(struct channel_fds){
-			     { slot->fds.fd[GRANT_FD_AGENT], slot->fds.fd[GRANT_FD_LEASE] },
-			     GRANT_FDS });
-	shelf_drop(slot);
-	return true;
-}
-
 static void refuse_full(struct broker *b, const struct request *request)
 {
 	struct refusal obstacle;
 
 	refuse(&obstacle, REFUSED_POOL_FULL, "the pool is full, and so is its queue of %d",
 	       QUEUE_MAX);
-	refuse_run(b, request, &obstacle);
+	request_refuse(b, request, &obstacle);
 }
 
 /* Returns false if the queue is full, and no other tenant has more than its part of it. */
@@ -214,10 +110,10 @@ static void grant_or_queue(struct broker *b, struct request *request)
 
 	request->over_share = share == SHARE_AWAITED;
 	if (slot) {
-		grant(b, request, slot, START_WARM);
+		request_grant(b, request, slot, START_WARM);
 	} else if (share == SHARE_REFUSED || !fairness_lets_wait(b, request->standing, &obstacle) ||
 		   !will_wait(b, request, &obstacle)) {
-		refuse_run(b, request, &obstacle);
+		request_refuse(b, request, &obstacle);
 	} else if (enqueue(b, request)) {
 		queue_tell_core(b);
 		return;
@@ -264,7 +160,7 @@ struct request *queue_hold(struct broker *b, struct request *model)
 
 void queue_refuse(struct broker *b, struct request *held, const struct refusal *obstacle)
 {
-	refuse_run(b, held, obstacle);
+	request_refuse(b, held, obstacle);
 	remove_request(b, &b->held, held);
 }
 
@@ -272,7 +168,7 @@ bool queue_grant_revived(struct broker *b, struct request *held, struct warm_slo
 {
 	slot->revived = true;
 
-	bool granted = grant(b, held, slot, slot->booted ? START_BOOT : START_RESTORE);
+	bool granted = request_grant(b, held, slot, slot->booted ? START_BOOT : START_RESTORE);
 
 	remove_request(b, &b->held, held);
 	return granted;
@@ -285,7 +181,7 @@ void queue_refuse_tenant(struct broker *b, const char *tenant, const struct refu
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
 		list_for_each(struct request, request, &all[i]->list) {
 			if (strcmp(request->peer.tenant, tenant) == 0) {
-				refuse_run(b, request, obstacle);
+				request_refuse(b, request, obstacle);
 				remove_request(b, all[i], request);
 			}
 		}
@@ -323,7 +219,7 @@ static void place(struct broker *b, const struct broker_msg *m, struct request *
 	/* One that an approver has let in stays, as the next node would have to ask again. */
 	request->hasty = m->hasty && !request->leave.approval[0];
 	if (!disk_has_room(b, &obstacle) || !admission_enter(b, request->standing, &obstacle)) {
-		refuse_run(b, request, &obstacle);
+		request_refuse(b, request, &obstacle);
 		request_done(b, request);
 	} else if (m->mounts.count > 0 ||
 		   (request->standing->parent && request->standing->labels)) {
@@ -355,7 +251,7 @@ void queue_ask_run(struct broker *b, const struct broker_msg *m)
 		return;
 	}
 	if (clearance == CLEARANCE_REFUSED)
-		refuse_run(b, &request, &obstacle);
+		request_refuse(b, &request, &obstacle);
 	request_done(b, &request);
 }
 
@@ -459,7 +355,7 @@ void queue_review(struct broker *b)
 		if (!choice_stands(b, request, &obstacle) ||
 		    (!request->over_share &&
 		     !may_wait_on(request, &t, has_room, now_ms, &obstacle))) {
-			refuse_run(b, request, &obstacle);
+			request_refuse(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 			changed = true;
 			continue;
@@ -503,7 +399,7 @@ void queue_review_post(struct broker *b, const struct post *post)
 		if (has_its_bake(request))
 			errand_end(b, request->errand, NULL);
 		else if (!choice_post_works(request, &obstacle))
-			refuse_run(b, request, &obstacle);
+			request_refuse(b, request, &obstacle);
 		else
 			continue;
 		remove_request(b, &b->runs, request);
@@ -519,7 +415,7 @@ void queue_review_trust(struct broker *b)
 
 	list_for_each(struct request, request, &b->runs.list) {
 		if (!request->errand && !peer_is_welcome(b->trust, &request->peer, &obstacle)) {
-			refuse_run(b, request, &obstacle);
+			request_refuse(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 		}
 	}
@@ -537,7 +433,7 @@ void queue_review_standings(struct broker *b)
 		list_for_each(struct request, request, &all[i]->list) {
 			if (request->standing &&
 			    !admission_judge(b, request->standing, &obstacle)) {
-				refuse_run(b, request, &obstacle);
+				request_refuse(b, request, &obstacle);
 				remove_request(b, all[i], request);
 			}
 		}
@@ -577,7 +473,7 @@ bool queue_let_in(struct broker *b)
 			turns_place(b, request);
 			templates[let_in++] = request->template;
 		} else if (share == SHARE_REFUSED || is_due) {
-			refuse_run(b, request, &obstacle);
+			request_refuse(b, request, &obstacle);
 			remove_request(b, &b->runs, request);
 		} else if (ahead_count < KINDS_AHEAD_MAX) {
 			ahead[ahead_count++] = request->standing;
@@ -605,7 +501,7 @@ void queue_serve(struct broker *b, uint32_t template)
 		if (request->errand)
 			errand_grant(b, request->errand, slot);
 		else
-			grant(b, request, slot, slot->booted ? START_BOOT : START_RESTORE);
+			request_grant(b, request, slot, slot->booted ? START_BOOT : START_RESTORE);
 		queue_withdraw(b, request);
 	}
 }
