@@ -170,7 +170,6 @@ static int config_apply(int argc, char **argv, struct error *err)
 {
 	cleanup_buf struct buf text = CONFIG_TEXT_INIT;
 	struct change change = { .revert_after_s = REVERT_DEFAULT_S };
-	struct sha256 sha;
 
 	read_options(&change, argc, argv);
 
@@ -179,9 +178,7 @@ static int config_apply(int argc, char **argv, struct error *err)
 	if (r < 0)
 		return r;
 	config_file_warn(change.path, buf_span(&text));
-	sha256_init(&sha);
-	sha256_add(&sha, text.data, text.len);
-	sha256_finish(&sha, change.id);
+	sha256_of(buf_span(&text), change.id);
 	r = endpoint_find(&change.before, change.dir, err);
 	r = r ?: check_new_name(&change, err);
 	r = r ?: propose(&change, buf_span(&text), err);

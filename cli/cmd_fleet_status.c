@@ -30,13 +30,10 @@ static json_t *digest_of(const json_t *value)
 {
 	cleanup_free char *text = json_dumps(value, JSON_SORT_KEYS);
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
 	if (!text)
 		return json_string("none");
-	sha256_init(&sha);
-	sha256_add(&sha, text, strlen(text));
-	sha256_finish(&sha, digest);
+	sha256_of(span_text(text), digest);
 	return json_stringn(digest, DIGEST_SHOWN);
 }
 

@@ -69,9 +69,7 @@ static int begin_entry(struct pull *pull, const struct tree_entry *entry, struct
 /* It keeps its time, so that a push need not send it back. */
 static int end_file(struct pull *pull, int64_t mtime_ns)
 {
-	const int64_t second = NS_PER_S, rest = (mtime_ns % second + second) % second;
-	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT },
-				     { mtime_ns / second - (mtime_ns < 0 && rest > 0), rest } };
+	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, timespec_of_ns(mtime_ns) };
 
 	if (mtime_ns != TREE_NO_TIME)
 		futimens(pull->draft.fd, times);

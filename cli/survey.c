@@ -10,7 +10,6 @@
 #include "lib/file.h"
 
 #define RULES_BYTES_MAX (64 * MIB)
-#define TIME_MAX_S ((int64_t)(INT64_MAX / NS_PER_S) - 1)
 #define WITHOUT_GIT "`kiln volume push --all` sends everything, and needs no git"
 
 /* Each repository has its own, and those of one around it do not reach in. */
@@ -36,7 +35,7 @@ static void rules_done(struct rules *rules)
 void survey_describe(const struct stat *st, struct tree_entry *entry)
 {
 	/* ext4 holds no time before 1901. */
-	int64_t seconds = MIN(MAX(st->st_mtim.tv_sec, INT32_MIN + 1), TIME_MAX_S);
+	struct timespec modified = { MAX(st->st_mtim.tv_sec, INT32_MIN + 1), st->st_mtim.tv_nsec };
 
 	entry->type = S_ISREG(st->st_mode) ? TREE_FILE :
 		      S_ISDIR(st->st_mode) ? TREE_DIRECTORY :
@@ -44,7 +43,7 @@ void survey_describe(const struct stat *st, struct tree_entry *entry)
 					     TREE_OTHER;
 	entry->mode = st->st_mode & 0777;
 	entry->size = S_ISREG(st->st_mode) ? st->st_size : 0;
-	entry->mtime_ns = seconds * (int64_t)NS_PER_S + st->st_mtim.tv_nsec;
+	entry->mtime_ns = timespec_ns(modified);
 }
 
 static int cannot_read(const struct survey *s, struct error *err)

@@ -147,13 +147,10 @@ static json_t *tag_for(const struct apply *a, const json_t *wish, const json_t *
 					     json_text(parent, "tag"));
 	cleanup_free char *text = json_dumps(all, JSON_SORT_KEYS | JSON_COMPACT);
 	char digest[DIGEST_SIZE];
-	struct sha256 sha;
 
 	if (!text)
 		return NULL;
-	sha256_init(&sha);
-	sha256_add(&sha, text, strlen(text));
-	sha256_finish(&sha, digest);
+	sha256_of(span_text(text), digest);
 	return json_sprintf(RECIPE_TAG_START "%.*s", RECIPE_TAG_DIGITS, digest);
 }
 
