@@ -63,6 +63,17 @@ def test_a_model_works_in_a_sandbox_that_ends_with_the_server(node, tenant):
     wait_for(lambda: held(tenant) == held(tenant, "checkpoints") == [], "all to be removed")
 
 
+@pytest.mark.parametrize(
+    ("mode", "version"),
+    [("auto", "2026-07-28"), ("2026-07-28", "2026-07-28"), ("legacy", "2025-11-25")],
+)
+def test_a_client_is_served_with_or_without_a_handshake(node, tenant, mode, version):
+    with model(node, tenant.identity, mode=mode) as m:
+        assert m.client.protocol_version == version
+        assert m.portal.call(m.client.list_tools).tools[0].name == "run_code"
+        assert "no sandbox" in m.fails("kill_sandbox", sandbox="absent")
+
+
 @pytest.mark.slow
 def test_the_model_cannot_widen_what_the_server_was_given(node, tenant, internet, tmp_path):
     given, also, other = (internet.host() for _ in range(3))
@@ -168,6 +179,9 @@ def test_bad_lines_are_answered_and_the_next_is_served(lab, node, tenant):
     lines = ["{", "", line(1, "ping", 32 * MIB + 1), line(2, "ping", 32 * MIB)]
     lines += [line(3, "initialize", protocolVersion="2024-11-05"), line(4, "prompts/list")]
     lines += [line(5, "tools/call", name="absent")]
+    named = "io.modelcontextprotocol/protocolVersion"
+    lines += [line(6, "tools/list", _meta={named: "2099-01-01"})]
+    lines += [line(7, "tools/list", _meta={named: "2026-07-28"}), line(8, "server/discover")]
     done = subprocess.run(
         [lab.kiln, "mcp"],
         input="\n".join(lines).encode(),
@@ -178,6 +192,8 @@ def test_bad_lines_are_answered_and_the_next_is_served(lab, node, tenant):
     )
     replies = [json.loads(text) for text in done.stdout.splitlines()]
     assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
-        *((None, -32700), (None, -32600), (2, None), (3, None), (4, -32601), (5, -32602))
+        *((None, -32700), (None, -32600), (2, None), (3, None), (4, -32601), (5, -32602)),
+        *((6, -32022), (7, -32602), (8, -32602)),
     ]
     assert replies[3]["result"]["protocolVersion"] == "2024-11-05"
+    assert replies[6]["error"]["data"] == {"supported": ["2026-07-28"], "requested": "2099-01-01"}

@@ -1,20 +1,12 @@
 #include "cli/mcp/client.h"
 
+#include "cli/mcp/protocol.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/tools.h"
 #include "cli/reply.h"
 #include "lib/file.h"
-#include "lib/version.h"
 
 #define READ_BYTES (64 * KIB)
-#define INSTRUCTIONS                                                                              \
-	"These tools run code in sandboxes: microVMs that are apart from the user's machine. "    \
-	"The sandbox \"main\" is made on first use, and keeps its files and processes until the " \
-	"server ends. Its network and rights are fixed by a policy. A refusal names its rule: "   \
-	"tell the user, who alone can change it."
-
-/* Newest first. */
-static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05" };
 
 struct mcp_client client_new(void)
 {
@@ -38,29 +30,22 @@ static void send_message(struct mcp_client *c, json_t *taken)
 		   write_all(STDOUT_FILENO, line.data, line.len) < 0;
 }
 
-static json_t *greeting(const json_t *params)
-{
-	const char *version = versions[0];
-
-	for (size_t i = 0; i < ARRAY_LEN(versions); i++)
-		if (strcmp(json_text(params, "protocolVersion"), versions[i]) == 0)
-			version = versions[i];
-	return json_pack("{s:s,s:{s:{}},s:{s:s,s:s},s:s}", "protocolVersion", version,
-			 "capabilities", "tools", "serverInfo", "name", "kiln", "version",
-			 KILN_VERSION, "instructions", INSTRUCTIONS);
-}
-
 static void take_request(struct mcp_client *c, json_t *request)
 {
 	const char *method = json_text(request, "method");
 	const json_t *params = json_object_get(request, "params");
+	json_t *refusal = protocol_refusal(request);
 
-	if (strcmp(method, "initialize") == 0)
-		send_message(c, rpc_result(request, greeting(params)));
+	if (refusal)
+		send_message(c, refusal);
+	else if (strcmp(method, "initialize") == 0)
+		send_message(c, protocol_reply(request, protocol_greeting(request)));
+	else if (strcmp(method, "server/discover") == 0)
+		send_message(c, protocol_reply(request, protocol_discovery()));
 	else if (strcmp(method, "ping") == 0)
-		send_message(c, rpc_result(request, json_object()));
+		send_message(c, protocol_reply(request, json_object()));
 	else if (strcmp(method, "tools/list") == 0)
-		send_message(c, rpc_result(request, json_pack("{s:o}", "tools", tools_describe())));
+		send_message(c, protocol_reply(request, protocol_tools(request)));
 	else if (strcmp(method, "tools/call") != 0)
 		send_message(c, rpc_error(request, RPC_NO_METHOD, "this server has only tools"));
 	else if (!tool_named(json_text(params, "name")))
@@ -163,7 +148,7 @@ void client_answer(struct mcp_client *c, json_t *result)
 	if (c->cancelled)
 		json_decref(result);
 	else
-		send_message(c, rpc_result(c->current, result));
+		send_message(c, protocol_reply(c->current, result));
 	json_decref(c->current);
 	c->current = NULL;
 }

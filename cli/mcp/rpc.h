@@ -11,7 +11,8 @@ enum rpc_code {
 	RPC_INVALID_REQUEST = -32600,
 	RPC_NO_METHOD = -32601,
 	RPC_INVALID_PARAMS = -32602,
-	RPC_BUSY = -32000,
+	RPC_UNSUPPORTED_VERSION = -32022,
+	RPC_BUSY = 429, /* a server's own codes lie outside -32768 to -32000 */
 };
 
 enum rpc_kind {

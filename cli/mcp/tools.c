@@ -224,6 +224,16 @@ static int check_value(const struct parameter *p, json_t *value, struct error *e
 	}
 }
 
+/* To JSON Schema 30.0 is an integer, and a client that keeps all numbers as doubles sends that. */
+static json_t *made_whole(json_t *arguments, const char *name, json_t *value)
+{
+	double real = json_real_value(value);
+
+	if (json_is_real(value) && real >= 0 && real <= INT32_MAX && real == (int32_t)real)
+		json_object_set_new(arguments, name, json_integer((int32_t)real));
+	return json_object_get(arguments, name);
+}
+
 int tool_check(const struct tool *tool, json_t *arguments, struct error *err)
 {
 	const struct parameter *const *at;
@@ -240,7 +250,7 @@ int tool_check(const struct tool *tool, json_t *arguments, struct error *err)
 			return fail(err, -EINVAL, "%s has no argument \"%.64s\"", tool->name, name);
 		if (json_is_null(value))
 			json_object_del(arguments, name);
-		else if (check_value(*at, value, err) < 0)
+		else if (check_value(*at, made_whole(arguments, name, value), err) < 0)
 			return -EINVAL;
 	}
 	for (at = tool->parameters; *at; at++)

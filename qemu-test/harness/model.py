@@ -59,7 +59,9 @@ def variables_of(node: Node, identity: Identity) -> dict[str, str]:
 
 
 @contextmanager
-def model(node: Node, identity: Identity, *options: str | Path) -> Iterator[Model]:
+def model(
+    node: Node, identity: Identity, *options: str | Path, mode: str = "auto"
+) -> Iterator[Model]:
     server = StdioServerParameters(
         command=str(node.lab.kiln),
         args=["mcp", *map(str, options)],
@@ -67,6 +69,6 @@ def model(node: Node, identity: Identity, *options: str | Path) -> Iterator[Mode
     )
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(stdio_client(server))) as client,
+        portal.wrap_async_context_manager(Client(stdio_client(server), mode=mode)) as client,
     ):
         yield Model(portal, client)

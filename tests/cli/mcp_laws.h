@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "cli/mcp/protocol.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/tools.h"
 #include "cli/reply.h"
@@ -39,7 +40,8 @@ static inline enum rpc_kind check_line(struct span line)
 	assert((kind == RPC_NOTHING) == !message);
 	assert((kind == RPC_FAULT) == (message && !json_text(message, "method")[0]));
 	if (kind == RPC_REQUEST) {
-		cleanup_json json_t *reply = rpc_result(message, json_object());
+		cleanup_json json_t *reply = protocol_refusal(message) ?:
+						     protocol_reply(message, json_object());
 
 		assert(json_equal(json_object_get(reply, "id"), json_object_get(message, "id")));
 	}

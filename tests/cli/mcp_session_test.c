@@ -176,7 +176,7 @@ static void only_so_many_calls_wait(void **state)
 	(void)state;
 	assert_int_equal(scratch_wait(start_numbered("kill_sandbox", "sandbox", 65, "")), 0);
 	assert_out("\"id\":64,\"result\":");
-	assert_out("\"id\":65,\"error\":{\"code\":-32000,\"message\":\"64 calls wait already");
+	assert_out("\"id\":65,\"error\":{\"code\":429,\"message\":\"64 calls wait already");
 }
 
 /* On the second connection, whose first request it may be. */

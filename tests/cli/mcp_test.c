@@ -61,6 +61,8 @@ static void arguments_are_refused_by_name(void **state)
 	assert_contains(refusal("run_command", "{\"policy\":{}}"), "no argument \"policy\"");
 	assert_contains(refusal("run_command", "{\"command\":\"a\\u0000\"}"), "no NUL");
 	assert_contains(refusal("run_command", "{\"timeout_s\":3601}"), "from 1 to 3600");
+	assert_contains(refusal("run_command", "{\"timeout_s\":1.5}"), "a whole number");
+	assert_string_equal(refusal("run_command", "{\"command\":\"a\",\"timeout_s\":30.0}"), "");
 	assert_string_equal(
 		refusal("run_command", "{\"command\":\"a\",\"timeout_s\":3600,\"cwd\":null}"), "");
 	assert_string_equal(refusal("write_file", "{\"path\":\"a\",\"content\":\"\"}"), "");
