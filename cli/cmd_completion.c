@@ -2,6 +2,7 @@
 #include "cli/api.h"
 #include "cli/common_option.h"
 #include "cli/help.h"
+#include "cli/pki_dir.h"
 #include "cli/profile.h"
 #include "cli/route.h"
 
@@ -10,23 +11,38 @@
 static const char *const scripts[][2] = {
 	{ "bash",
 	  "_kiln() {\n"
-	  "\tmapfile -t COMPREPLY < <(\"$1\" completion --of -- \"${COMP_WORDS[@]:1:COMP_CWORD}\")\n"
+	  "\tCOMPREPLY=($(\"${1/#\\~/$HOME}\" completion --of -- \"${COMP_WORDS[@]:1:COMP_CWORD}\"))\n"
 	  "}\n"
 	  "complete -o default -F _kiln kiln\n" },
 	{ "zsh",
 	  "#compdef kiln\n"
 	  "_kiln() {\n"
 	  "\tlocal -a found\n"
-	  "\tfound=(${(f)\"$(kiln completion --of -- \"${(@)words[2,CURRENT]}\")\"})\n"
-	  "\tcompadd -a found || _files\n"
+	  "\tfound=(${(f)\"$(${(Q)words[1]/#\\~/$HOME} completion --of -- \"${(@Q)words[2,CURRENT]}\")\"})\n"
+	  "\tcompadd -a found || { compset -P '--*='; _files }\n"
 	  "}\n"
-	  "if [[ $funcstack[1] == _kiln ]]; then _kiln \"$@\"; else compdef _kiln kiln; fi\n" },
-	{ "fish",
-	  "function __kiln_words\n"
-	  "\tset -l typed (commandline -ct)\n"
-	  "\tkiln completion --of -- (commandline -opc)[2..] \"$typed\"\n"
-	  "end\n"
-	  "complete -c kiln -f -n 'count (__kiln_words) >/dev/null' -a '(__kiln_words)'\n" },
+	  "if [[ $funcstack[1] == _kiln ]]; then\n"
+	  "\t_kiln \"$@\"\n"
+	  "else\n"
+	  "\t(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }\n"
+	  "\tcompdef _kiln kiln\n"
+	  "fi\n" },
+	{ "fish", "function __kiln_ask\n"
+		  "\tset -l words (commandline -opc)\n"
+		  "\tset -l typed (commandline -ct)\n"
+		  "\tset -l program (string replace -r '^~' $HOME -- $words[1])\n"
+		  "\tset -g __kiln_found ($program completion --of -- $words[2..] \"$typed\")\n"
+		  "\tset -q __kiln_found[1]\n"
+		  "end\n"
+		  "complete -c kiln -f -n __kiln_ask -a '$__kiln_found'\n" },
+};
+
+/* Their first operand is a sandbox's id. */
+static const struct command *const sandbox_commands[] = {
+	&command_checkpoint, &command_checkpoint_ls, &command_diff,    &command_exec,
+	&command_export,     &command_fork,	     &command_forward, &command_kill,
+	&command_logs,	     &command_network,	     &command_pause,   &command_resume,
+	&command_rollback,   &command_shell,	     &command_timeout,
 };
 
 static void offer(const char *typed, const char *start, const char *rest, size_t len)
@@ -71,6 +87,36 @@ static void offer_ids(const char *typed)
 	}
 }
 
+static void offer_profiles(const char *typed)
+{
+	cleanup_json json_t *file = NULL;
+	char path[PATH_MAX];
+	struct error ignored;
+	const char *name;
+	json_t *profile;
+
+	offer(typed, "", PROFILE_DEV, strlen(PROFILE_DEV));
+	if (profiles_read(&file, path, &ignored) < 0)
+		return;
+	json_object_foreach(json_object_get(file, "profiles"), name, profile)
+		if (pki_name_valid(name))
+			offer(typed, "", name, strlen(name));
+}
+
+static void offer_options(const char *typed, const struct command *command)
+{
+	char word[ERROR_SIZE];
+
+	for (const struct option *o = command->options; o->name; o++)
+		offer(typed, "--", o->name, strlen(o->name));
+	for (const struct common_option *o = common_options; !command->needs_no_node && o->name;
+	     o++) {
+		snprintf(word, sizeof(word), "--%s", o->name);
+		if (common_option_find(command, word))
+			offer(typed, "", word, strlen(word));
+	}
+}
+
 static bool takes_value(const struct command *command, const char *word)
 {
 	const char *letter = word[0] == '-' && word[1] && !word[2] ?
@@ -83,54 +129,65 @@ static bool takes_value(const struct command *command, const char *word)
 	return letter && letter[1] == ':';
 }
 
-/* By its line of usage. */
 static bool takes_sandbox(const struct command *command)
 {
-	const char *id = strstr(command->help, " ID");
-
-	return id && id < strchr(command->help, '\n') && !strstr(command->summary, "key") &&
-	       !strstr(command->summary, "approv");
+	for (size_t i = 0; i < ARRAY_LEN(sandbox_commands); i++)
+		if (sandbox_commands[i] == command)
+			return true;
+	return false;
 }
 
-/* Applies those that say which node is meant. Returns whether the last word is the value of one. */
-static bool take_common_options(const struct command *command, int count, char **words)
+/* Of the words after a command's name. It applies the options that say which node is meant. */
+static void complete_arguments(const struct command *command, int count, char **words)
 {
-	for (int i = 0; i < count - 1; i++) {
-		const struct common_option *option = common_option_find(command, words[i]);
-		const char *equals = strchr(words[i], '=');
+	const char *typed = words[count - 1];
+	int operands = 0;
 
-		if (!option)
-			continue;
-		/* bash makes three words of --NAME=VALUE. */
-		if (!equals)
+	for (int i = 0; i < count - 1; i++) {
+		const struct common_option *common = common_option_find(command, words[i]);
+		const char *word = words[i], *equals = strchr(word, '=');
+
+		operands += word[0] != '-';
+		/* The rest is a command line of the user's. */
+		if (strcmp(word, "--") == 0 ||
+		    (command->takes_words && operands > (command->takes_operand ? 1 : 0)))
+			return;
+		if (!equals && (common || takes_value(command, word))) {
+			/* bash makes three words of --NAME=VALUE. */
 			i += i + 2 < count && strcmp(words[i + 1], "=") == 0 ? 2 : 1;
-		if (i == count - 1)
-			return true;
-		if (option->leads_to_node)
-			option->set(equals ? equals + 1 : words[i]);
+			if (i == count - 1) {
+				if (common && common->set == profile_pick)
+					offer_profiles(typed);
+				return;
+			}
+		}
+		if (common && common->leads_to_node)
+			common->set(equals ? equals + 1 : words[i]);
 	}
-	return false;
+	if (typed[0] == '-')
+		offer_options(typed, command);
+	else if (takes_sandbox(command) && (operands == 0 || command == &command_kill))
+		offer_ids(typed);
+	else if (operands == 0 &&
+		 (command == &command_profile_use || command == &command_profile_rm))
+		offer_profiles(typed);
 }
 
 /* The last word is the one being typed. */
 static void complete(int count, char **words)
 {
-	const char *typed = words[count - 1];
+	bool of_help = count > 1 && strcmp(words[0], "help") == 0;
 	int used;
+
+	count -= of_help;
+	words += of_help;
+
 	const struct command *command = command_find(count - 1, words, &used);
 
 	if (count <= 2 && used == count - 1)
-		offer_commands(typed, used ? words[0] : NULL);
-	for (int i = 0; i < count - 1; i++)
-		if (strcmp(words[i], "--") == 0)
-			return;
-	if (!command || takes_value(command, words[count - 2]) ||
-	    take_common_options(command, count, words))
-		return;
-	for (const struct option *o = command->options; typed[0] == '-' && o->name; o++)
-		offer(typed, "--", o->name, strlen(o->name));
-	if (typed[0] != '-' && takes_sandbox(command))
-		offer_ids(typed);
+		offer_commands(words[count - 1], used ? words[0] : NULL);
+	if (command && !of_help)
+		complete_arguments(command, count - used, words + used);
 }
 
 static int completion(int argc, char **argv, struct error *err)
@@ -159,6 +216,7 @@ const struct command command_completion = {
 	.help = "bash|zsh|fish\n\n"
 		"  --of -- WORD...  print what the last word could be, as the scripts ask\n\n"
 		"  source <(kiln completion bash)\n"
+		"  source <(kiln completion zsh)\n"
 		"  kiln completion fish | source\n",
 	.options = (const struct option[]){ { "of", no_argument, NULL, 'o' }, OPTIONS_END },
 	.takes_words = true,

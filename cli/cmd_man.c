@@ -11,7 +11,8 @@
 	".SH DESCRIPTION\n"                                                                        \
 	"A kiln node keeps a pool of KVM microVMs warm.\n"                                         \
 	"Each sandbox has its own kernel, and only the files, hosts and credentials that it was\n" \
-	"given.\nThis command uses nodes, manages them, and boots one in QEMU.\n"
+	"given.\nThis command uses nodes, manages them, and boots one in QEMU.\n"                  \
+	".PP\n.nf\nkiln dev up\nkiln run \\-\\- uname \\-a\nkiln dev down\n.fi\n"
 #define END                                                                                  \
 	".SH EXIT STATUS\n"                                                                  \
 	".TP\n0\nIt worked.\n.TP\n1\nIt failed.\n.TP\n2\nA mistake on the command line.\n"   \
@@ -20,7 +21,8 @@
 	"run, exec, shell and tunnel give their command's status, 128 + N after signal N,\n" \
 	"124 after a timeout, and 125 for any failure of their own.\n"                       \
 	".SH FILES\n.TP\n~/.config/kiln\nYour CA, certificates and profiles.\n"              \
-	".TP\n~/.local/state/kiln/dev\nThe dev node.\n"
+	".TP\n~/.local/state/kiln/dev\nThe dev node.\n"                                      \
+	".SH SEE ALSO\nThe manual, in share/doc/kiln/docs of the installation, as under /usr.\n"
 
 static void put_literally(const char *text, size_t len)
 {
