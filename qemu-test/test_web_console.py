@@ -116,6 +116,30 @@ def test_the_pool_is_live(node, page, client):
 
 
 @pytest.mark.slow
+def test_the_page_asks_again_after_an_outage_and_not_after_a_refusal(page):
+    def answer(pattern, status, times=None, **document):
+        page.route(pattern, lambda route: route.fulfill(status=status, json=document), times=times)
+
+    answer("**/v1/approvals", 200, approvals=[{}, {}])
+    answer("**/v1/approvals", 502, times=1, message="away")
+    answer("**/metrics", 502, times=1, message="away")
+    page.reload()
+    expect(page).to_have_title("(2) kiln")
+    expect(page.locator(".tiles")).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text("away")
+
+    asked = []
+    page.on("request", lambda request: asked.append(urlsplit(request.url).path))
+    answer("**/v1/audit?*", 403, message="not an auditor")
+    page.get_by_role("link", name="Refusals").click()
+    expect(page.get_by_role("alert")).to_have_text("not an auditor")
+    # Approvals are counted as often as a view tries again.
+    for _ in range(3):
+        page.wait_for_event("request", lambda request: request.url.endswith("/v1/approvals"))
+    assert asked.count("/v1/audit") == 1
+
+
+@pytest.mark.slow
 def test_a_sandboxs_output_files_and_terminal_by_keyboard(node, page):
     with Sandbox(node, metadata={"note": MARKUP}) as box:
         box.exec(argv=["sh", "-c", 'echo "$0" | tee "$0"; printf "a\\342\\200\\256b\\n"', MARKUP])
@@ -147,8 +171,15 @@ def test_a_sandboxs_output_files_and_terminal_by_keyboard(node, page):
         look(page, "terminal")
         page.keyboard.press("Shift+Tab")
         assert page.evaluate("document.activeElement.textContent") == "Start a shell"
+
+        def shells():
+            return [process["pid"] for process in box.call("GET", "/processes").ok()["processes"]]
+
+        (first,) = shells()
+        page.keyboard.press("Enter")
+        wait_for(lambda: len(now := shells()) == 1 and now != [first], "a shell in its place")
         page.get_by_role("link", name="Pool").click()
-        wait_for(lambda: not box.call("GET", "/processes").ok()["processes"], "the shell's end")
+        wait_for(lambda: not shells(), "the shell's end")
 
 
 @pytest.mark.slow
@@ -195,6 +226,23 @@ def test_a_tasks_tree_and_its_refusals(page, client, internet):
     look(page, "refusals")
     assert option == "--allow"
     assert client.sh(f"wget -O- {host.name}", network={"allow": [allowed]})["exit_code"] == 0
+
+
+@pytest.mark.slow
+def test_a_rule_is_suggested_only_where_it_would_help(page):
+    cures = {
+        ("a.test", "the host is not in the node's egress.allow"): 'egress: {allow: ["a.test:80"]}',
+        ("b.test", "the host is not in its parent's allow list"): "for the sandbox above it",
+        ("c.test", "its address is private, which is closed unless the node's egress.allow"): "see",
+        ("d.test", "the sandbox's proxy is not in the node's egress.allow"): "see the reason",
+        ("*.e.test", "the host is not in the sandbox's allow list"): "no rule can name it",
+    }
+    when = "2026-01-01T00:00:00Z"
+    records = [{"host": host, "port": 80, "reason": why, "time": when} for host, why in cures]
+    page.route("**/v1/audit?*", lambda route: route.fulfill(json={"records": records, "next": 1}))
+    page.get_by_role("link", name="Refusals").click()
+    for (host, _), cure in cures.items():
+        expect(page.locator("tr", has_text=host).locator("td").last).to_contain_text(cure)
 
 
 @pytest.mark.slow

@@ -34,9 +34,12 @@ export async function request(path, { signal, body, method, range, query = {}, k
   }).catch((error) => {
     throw signal?.aborted ? error : new Error("No answer: is `kiln console` still running?");
   });
-  if (!reply.ok) throw new Error((await reply.json()).message);
+  if (!reply.ok) throw new Error((await reply.json()).message, { cause: reply.status });
   return reply;
 }
+
+/** Asking again would not help, and the node records each try. @param {unknown} error */
+export const isForbidden = (error) => error instanceof Error && error.cause === 403;
 
 /** @param {string} path @param {Options} [options] @returns {Promise<any>} */
 export async function ask(path, options) {

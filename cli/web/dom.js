@@ -1,5 +1,7 @@
 // Building the page. Every string becomes a text node: nothing here parses markup.
 
+import { isForbidden } from "./api.js";
+
 /** @typedef {Node | string | number | null | undefined | false} Child */
 
 const RETRY_MS = 3000;
@@ -106,7 +108,7 @@ export function complain(error) {
 }
 
 /**
- * Does the work over and over, until the view is left or it returns false.
+ * Does the work over and over, until the view is left, it returns false, or it is forbidden.
  * @param {number} gap_ms @param {AbortSignal} signal @param {() => Promise<unknown>} work
  */
 export async function repeat(gap_ms, signal, work) {
@@ -118,6 +120,7 @@ export async function repeat(gap_ms, signal, work) {
     } catch (error) {
       failed = true;
       if (!signal.aborted) complain(error);
+      if (isForbidden(error)) return;
     }
     await new Promise((wake) => setTimeout(wake, failed ? RETRY_MS : gap_ms));
   }

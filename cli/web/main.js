@@ -1,6 +1,6 @@
 // Shows the view that the address names. Each gets a signal that ends its work when it is left.
 
-import { list, takeKey } from "./api.js";
+import { isForbidden, list, takeKey } from "./api.js";
 import { showApprovals } from "./approvals.js";
 import { complain, fill, h } from "./dom.js";
 import { showPool } from "./pool.js";
@@ -46,15 +46,17 @@ async function show() {
   }
 }
 
-// A role that may not list approvals would have each try recorded, so one failure ends it.
-async function countPending(seen = false) {
-  const count = await list("approvals", new AbortController().signal).then(
-    (all) => all.length,
-    () => null,
-  );
-  fill(/** @type {Element} */ (document.getElementById("pending")), count || "");
-  document.title = count ? `(${count}) kiln` : "kiln";
-  if (seen || count !== null) setTimeout(countPending, PENDING_EVERY_MS, true);
+async function countPending() {
+  let count = 0;
+  try {
+    count = (await list("approvals", new AbortController().signal)).length;
+  } catch (error) {
+    if (isForbidden(error)) return;
+  } finally {
+    fill(/** @type {Element} */ (document.getElementById("pending")), count || "");
+    document.title = count ? `(${count}) kiln` : "kiln";
+  }
+  setTimeout(countPending, PENDING_EVERY_MS);
 }
 
 addEventListener("hashchange", () => {
@@ -62,5 +64,6 @@ addEventListener("hashchange", () => {
   show();
 });
 addEventListener("pagehide", () => leaving.abort());
+addEventListener("pageshow", (event) => event.persisted && show());
 show();
 countPending();

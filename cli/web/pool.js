@@ -1,6 +1,6 @@
 // The pool and its latency, over the last two minutes.
 
-import { ask, request } from "./api.js";
+import { ask, isForbidden, request } from "./api.js";
 import { CHART_SAMPLES, chart } from "./chart.js";
 import { amount, faint, fill, h, repeat, table } from "./dom.js";
 
@@ -39,7 +39,8 @@ const means = (kind) =>
 
 /** The bound of the bucket that holds it. @param {"start" | "run"} kind @param {number} share */
 function percentile(kind, share) {
-  const [from, to] = [samples[0][kind], samples[samples.length - 1][kind]];
+  const to = samples[samples.length - 1][kind];
+  const from = samples.find((sample) => sample[kind].size)?.[kind] ?? to;
   const count = growth(from, to, "count");
   const bound = [...to.keys()].find((name) => growth(from, to, name) >= share * count);
   if (!(count > 0)) return "–";
@@ -92,18 +93,21 @@ function view(node) {
 
 /** @param {HTMLElement} root @param {AbortSignal} signal */
 export async function showPool(root, signal) {
-  let refusal = "";
+  let note = "";
+  let forbidden = false;
   samples.length = 0;
   await repeat(EVERY_MS, signal, async () => {
     const node = await ask("/v1/node", { signal });
-    const page = refusal
-      ? ""
-      : await request("/metrics", { signal }).then(
-          (reply) => reply.text(),
-          (error) => ((refusal = `No latency: ${error.message}`), ""),
-        );
+    let page = "";
+    try {
+      if (!forbidden) [page, note] = [await (await request("/metrics", { signal })).text(), ""];
+    } catch (error) {
+      if (signal.aborted) return;
+      forbidden = isForbidden(error);
+      note = `No latency: ${/** @type {Error} */ (error).message}`;
+    }
     samples.push({ node, start: histogram(page, START), run: histogram(page, RUN) });
     samples.splice(0, samples.length - CHART_SAMPLES);
-    fill(root, ...view(node), h("p", {}, faint(refusal)));
+    fill(root, ...view(node), h("p", {}, faint(note)));
   });
 }

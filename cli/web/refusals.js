@@ -23,6 +23,8 @@ function cure(record) {
   if (!rule) return faint("no rule can name it");
   const [list, option] = [`{allow: ["${rule}"]}`, `--allow '${rule}'`];
   if (record.rule) return advice(`network: ${list}`, "in that policy, with no deny for it");
+  // What the node lacks then is an address that the record does not have.
+  if (/^its address .*egress\.allow|sandbox's proxy/.test(reason)) return faint("see the reason");
   if (/egress\.allow/.test(reason)) return advice(`egress: ${list}`, "in the node's configuration");
   if (/parent's|ancestor's/.test(reason)) return advice(option, "for the sandbox above it");
   if (/allow list|--allow|allow the name/.test(reason)) return advice(option, "for the sandbox");

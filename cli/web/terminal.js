@@ -9,6 +9,7 @@ const HANG_UP = 1;
 /** @param {HTMLElement} place @param {AbortSignal} signal @param {string} id */
 async function converse(place, signal, id) {
   const { Terminal, FitAddon } = /** @type {any} */ (globalThis);
+  if (!Terminal) throw new Error("This kiln was built without xterm.js; use `kiln shell`.");
   // A guest's hyperlinks lead nowhere.
   const terminal = new Terminal({ fontSize: 14, linkHandler: { activate() {} } });
   const fitter = new FitAddon.FitAddon();
@@ -65,10 +66,15 @@ async function converse(place, signal, id) {
  * @param {HTMLElement} root @param {AbortSignal} signal @param {string} id */
 export async function showTerminal(root, signal, id) {
   const holder = h("div");
+  let replaced = new AbortController();
+  // Each shell holds one of the six connections that a browser gives the page.
   const start = () => {
+    replaced.abort();
+    replaced = new AbortController();
+    const ended = AbortSignal.any([signal, replaced.signal]);
     const place = h("div", { id: "terminal" });
     holder.replaceChildren(place);
-    converse(place, signal, id).catch((error) => signal.aborted || complain(error));
+    converse(place, ended, id).catch((error) => ended.aborted || complain(error));
   };
   const help = faint("Shift+Tab leaves the terminal. The shell ends when you leave this page.");
   const button = h("button", { click: start }, "Start a shell");
