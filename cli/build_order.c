@@ -87,8 +87,7 @@ int build_order_read(struct build_order *order, int argc, char **argv, struct er
 		lost |= add_tag(order, order->target.tag);
 	if (json_array_size(json_object_get(order->request, "tags")) == 0)
 		json_object_del(order->request, "tags");
-	return build_order_set(order->request, "name",
-			       lost ? NULL : json_string(order->target.name), err);
+	return json_set(order->request, "name", lost ? NULL : json_string(order->target.name), err);
 }
 
 void build_order_done(struct build_order *order)
@@ -96,12 +95,6 @@ void build_order_done(struct build_order *order)
 	api_done(&order->api);
 	json_decref(order->request);
 	json_decref(order->arguments);
-}
-
-int build_order_set(json_t *object, const char *key, json_t *value, struct error *err)
-{
-	return json_object_set_new(object, key, value) < 0 ? fail(err, -ENOMEM, "out of memory") :
-							     0;
 }
 
 static void report_failure(const struct build_order *order, const struct dockerfile *file,

@@ -61,8 +61,5 @@ static inline struct api *build_order_api(struct build_order *order)
 	return order->dry_run ? NULL : &order->api;
 }
 
-/* Sets a member of the request or its "from". It takes the reference. */
-int build_order_set(json_t *object, const char *key, json_t *value, struct error *err);
-
 /* Has it built, and reports the outcome. file is NULL without a Dockerfile. Returns the exit status. */
 int build_order_run(struct build_order *order, const struct dockerfile *file, struct error *err);

@@ -66,7 +66,7 @@ static int select_sources(struct build *b, json_t *step, struct selection *selec
 			      json_array_append_new(found, json_from_lossy(buf_span(&quoted))) < 0))
 			return fail(err, -ENOMEM, "out of memory");
 	}
-	return build_order_set(step, "sources", json_incref(found), err);
+	return json_set(step, "sources", json_incref(found), err);
 }
 
 static int at_step(const struct build *b, const json_t *step, int code, struct error *err)
@@ -114,7 +114,7 @@ static int send_files(struct build *b, struct error *err)
 		snprintf(label, sizeof(label), "the files of line %llu", json_count(step, "line"));
 
 		int r = upload_tree(&upload, &b->context, &b->selections[i], err) ?:
-				build_order_set(step, "upload", json_string(upload.key), err);
+				json_set(step, "upload", json_string(upload.key), err);
 
 		if (r < 0)
 			return r;
@@ -145,15 +145,15 @@ static int choose_source(struct build_order *order, json_t *name, struct error *
 	const char *text = json_string_value(name);
 
 	if (strcmp(text, "scratch") == 0)
-		return build_order_set(order->from, "scratch", json_true(), err);
+		return json_set(order->from, "scratch", json_true(), err);
 
 	/* Only a node knows which it is. */
 	int r = order->dry_run ? 1 : is_template(&order->api, text, err);
 
 	if (r > 0)
-		return build_order_set(order->from, "template", json_incref(name), err);
+		return json_set(order->from, "template", json_incref(name), err);
 	r = r ?: registry_describe(text, &order->registry, order->from, err);
-	return r < 0 || !order->pull ? r : build_order_set(order->from, "pull", json_true(), err);
+	return r < 0 || !order->pull ? r : json_set(order->from, "pull", json_true(), err);
 }
 
 static int choose_start(struct build *b, struct error *err)
@@ -162,11 +162,11 @@ static int choose_start(struct build *b, struct error *err)
 	int r = 0;
 
 	if (b->file.start && !b->order.no_start && !json_object_get(request, "start"))
-		r = build_order_set(request, "start", json_incref(b->file.start), err);
+		r = json_set(request, "start", json_incref(b->file.start), err);
 	if (r < 0 || !b->file.ready || b->order.no_start || json_object_get(request, "ready"))
 		return r;
 	if (json_object_get(request, "start"))
-		return build_order_set(request, "ready", json_incref(b->file.ready), err);
+		return json_set(request, "ready", json_incref(b->file.ready), err);
 	/* It would wait for the image's own CMD, which is not run. */
 	say("%s, line %u: HEALTHCHECK has no effect without CMD, ENTRYPOINT or --start",
 	    b->order.file, b->file.ready_line);
@@ -192,7 +192,7 @@ static int run_build(struct build *b, struct error *err)
 	r = r ?: choose_start(b, err);
 	r = r ?: endpoint_find(&order->endpoint, NULL, err);
 	r = r ?: choose_source(order, b->file.from, err);
-	r = r ?: build_order_set(order->request, "steps", json_incref(b->file.steps), err);
+	r = r ?: json_set(order->request, "steps", json_incref(b->file.steps), err);
 	r = r ?: send_files(b, err);
 	return r ?: build_order_run(order, &b->file, err);
 }

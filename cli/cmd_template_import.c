@@ -96,10 +96,10 @@ static int from_files(struct build_order *order, const char *path, struct error 
 		usage_error("%s is on this machine, so the options for a registry do not apply",
 			    path);
 	if (order->reference)
-		r = build_order_set(order->from, "reference", argument_text(order->reference), err);
+		r = json_set(order->from, "reference", argument_text(order->reference), err);
 	r = r ?: endpoint_find(&order->endpoint, NULL, err);
 	r = r ?: send_image(&upload, path, err);
-	return r ?: build_order_set(order->from, "archive", json_string(upload.key), err);
+	return r ?: json_set(order->from, "archive", json_string(upload.key), err);
 }
 
 static int from_registry(struct build_order *order, const char *image, struct error *err)
@@ -116,7 +116,7 @@ static int from_registry(struct build_order *order, const char *image, struct er
 	int r = endpoint_find(&order->endpoint, NULL, err);
 
 	r = r ?: registry_describe(image, &order->registry, order->from, err);
-	return r ?: build_order_set(order->from, "pull", json_true(), err);
+	return r ?: json_set(order->from, "pull", json_true(), err);
 }
 
 static int import(int argc, char **argv, struct error *err)
@@ -166,9 +166,9 @@ static int add(int argc, char **argv, struct error *err)
 	upload.api = build_order_api(&order);
 	upload.quiet = order.quiet;
 	r = r ?: upload_file(&upload, shipped.root, err);
-	r = r ?: build_order_set(order.from, "root", json_string(upload.key), err);
-	r = r ?: build_order_set(order.from, "settings", json_incref(shipped.settings), err);
-	r = r ?: build_order_set(order.request, "shared", json_true(), err);
+	r = r ?: json_set(order.from, "root", json_string(upload.key), err);
+	r = r ?: json_set(order.from, "settings", json_incref(shipped.settings), err);
+	r = r ?: json_set(order.request, "shared", json_true(), err);
 	if (r == 0 && json_object_update_missing(order.request, shipped.sizes) < 0)
 		return fail(err, -ENOMEM, "out of memory");
 	return r ?: build_order_run(&order, NULL, err);

@@ -2,6 +2,7 @@
 
 #include "cli/dockerfile_text.h"
 #include "cli/dockerignore.h"
+#include "cli/json.h"
 #include "cli/text.h"
 #include "lib/build/expand.h"
 #include "lib/build/recipe.h"
@@ -36,12 +37,7 @@ static int no_memory(struct parser *p)
 	return fail(p->err, -ENOMEM, "out of memory");
 }
 
-/* These two take the reference. */
-static int set(struct parser *p, json_t *object, const char *key, json_t *value)
-{
-	return json_object_set_new(object, key, value) < 0 ? no_memory(p) : 0;
-}
-
+/* It takes the reference. */
 static int append(struct parser *p, json_t *array, json_t *value)
 {
 	p->bytes += json_string_length(value) + 1;
@@ -159,12 +155,12 @@ static int add_step(struct parser *p, const char *type, json_t *members)
 	if (json_array_size(p->file->steps) == RECIPE_STEPS_MAX)
 		return fail(p->err, -EMSGSIZE, "a build may have up to %d steps", RECIPE_STEPS_MAX);
 
-	int r = set(p, step, "type", json_string(type)) ?:
+	int r = json_set(step, "type", json_string(type), p->err) ?:
 			check_member(p, "steps", json_pack("[O]", step));
 
 	if (r < 0 && strncmp(p->err->text, STEP_PLACE, strlen(STEP_PLACE)) == 0)
 		return fail(p->err, r, "%s's %s", type, p->err->text + strlen(STEP_PLACE));
-	r = r ?: set(p, step, "line", json_integer(p->line));
+	r = r ?: json_set(step, "line", json_integer(p->line), p->err);
 	return r ?: append(p, p->file->steps, json_incref(step));
 }
 
@@ -290,7 +286,7 @@ static int take_copy_flags(struct parser *p, json_t *step)
 			return fail(p->err, -EINVAL,
 				    "COPY --chmod takes an octal mode such as 755, not \"%.64s\"",
 				    word(p));
-		r = r ?: set(p, step, is_mode ? "mode" : "owner", json_string(word(p)));
+		r = r ?: json_set(step, is_mode ? "mode" : "owner", json_string(word(p)), p->err);
 	}
 	return r;
 }
@@ -307,7 +303,9 @@ static int parse_copy(struct parser *p)
 	for (size_t i = 0; r == 0 && i < count - 1; i++)
 		r = add_source(p, json_string_value(json_array_get(paths, i)),
 			       json_object_get(step, "sources"));
-	r = r ?: set(p, step, "destination", json_incref(json_array_get(paths, count - 1)));
+	r = r	  ?:
+		    json_set(step, "destination", json_incref(json_array_get(paths, count - 1)),
+			     p->err);
 	return r ?: add_step(p, "COPY", json_incref(step));
 }
 
@@ -335,7 +333,7 @@ static int remember(struct parser *p, json_t *variables, const char *name, const
 	int r = json_is_string(text) ? evaluate(p, json_string_value(text), &value) : 0;
 
 	p->bytes += json_string_length(value);
-	return r ?: set(p, variables, name, value);
+	return r ?: json_set(variables, name, value, p->err);
 }
 
 static int take_env_pair(struct parser *p, json_t *pairs)
@@ -397,7 +395,7 @@ static int take_arg(struct parser *p)
 							    json_null();
 
 	r = add_pair(p, pairs, name, json_incref(text));
-	r = r ?: set(p, p->file->declared, name, json_true());
+	r = r ?: json_set(p->file->declared, name, json_true(), p->err);
 	if (r == 0 && (json_is_string(text) || !json_object_get(p->args, name)))
 		r = remember(p, p->file->from ? p->args : p->global, name, text);
 	if (r < 0 || !p->file->from)

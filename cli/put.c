@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cli/json.h"
 #include "cli/text.h"
 #include "lib/agent_msg.h"
 #include "lib/file.h"
@@ -38,9 +39,7 @@ static int add_file(struct put *put, const char *local, const char *path, mode_t
 	json_t *file = json_pack("{s:o,s:i}", "base64", json_from_base64(buf_span(&bytes)), "mode",
 				 (int)(mode & 0777));
 
-	return json_object_set_new(put->files, path, file) < 0 ?
-		       fail(err, -ENOMEM, "out of memory") :
-		       0;
+	return json_set(put->files, path, file, err);
 }
 
 static int join(char joined[PATH_MAX], const char *dir, const char *name, struct error *err)

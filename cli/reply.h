@@ -3,10 +3,10 @@
 
 #include <llhttp.h>
 
+#include "cli/json.h"
 #include "lib/broker_msg.h"
 #include "lib/error.h"
 #include "lib/held_notice.h"
-#include "lib/json_bytes.h"
 
 /* Takes one line of a streamed reply, borrowed. A negative result ends the reply with that error. */
 typedef int reply_event_fn(void *context, const json_t *event, struct error *err);
@@ -46,27 +46,8 @@ int reply_feed(struct reply *reply, struct span bytes, struct error *err);
 /* Words an error object of the API, and returns -EREMOTEIO. */
 int reply_refusal(const json_t *problem, struct error *err);
 
-/* A member that is a string, or "" for any other. */
-static inline const char *json_text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 /* Whether the node refused the request with that code. */
 static inline bool reply_refused_as(const struct reply *reply, const char *code)
 {
 	return strcmp(json_text(reply->document, "code"), code) == 0;
-}
-
-/* A member that is a whole number above 0, or 0 for any other. */
-static inline unsigned long long json_count(const json_t *object, const char *key)
-{
-	json_int_t value = json_integer_value(json_object_get(object, key));
-
-	return value > 0 ? value : 0;
-}
-
-static inline bool json_flag(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
 }

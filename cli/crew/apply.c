@@ -17,11 +17,6 @@ struct path apply_path(const struct apply *a, const char *written)
 	return path;
 }
 
-int apply_keep(json_t *wish, const char *key, json_t *value, struct error *err)
-{
-	return json_object_set_new(wish, key, value) < 0 ? fail(err, -ENOMEM, "out of memory") : 0;
-}
-
 int apply_needs_operator(const struct apply *a, const char *what, struct error *err)
 {
 	return a->crew.is_operator ?

@@ -25,7 +25,5 @@ extern const struct apply_kind apply_revocations, apply_policies, apply_secrets,
 
 /* A path of the file's, which is relative to the file. It starts with a dot or a slash. */
 struct path apply_path(const struct apply *a, const char *written);
-/* It takes the reference. */
-int apply_keep(json_t *wish, const char *key, json_t *value, struct error *err);
 /* Fails unless the caller is an operator. */
 int apply_needs_operator(const struct apply *a, const char *what, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "cli/json.h"
 #include "cli/text.h"
 #include "lib/ascii.h"
 #include "lib/aws/keys.h"
@@ -17,13 +18,7 @@
 
 typedef int check_fn(const char *text, struct error *err);
 
-static int set(json_t *object, const char *key, json_t *value, struct error *err)
-{
-	return json_object_set_new(object, key, value) < 0 ? fail(err, -ENOMEM, "out of memory") :
-							     0;
-}
-
-/* Appends a new element, which the result holds. NULL for lack of memory, which set() then reports. */
+/* Appends a new element, which the result holds. NULL for lack of memory, which json_set() then reports. */
 static json_t *add(json_t *wanted, const char *kind, const struct config_value *value,
 		   const char *tenant)
 {
@@ -51,7 +46,7 @@ static int take(json_t *object, const char *key, const struct config_value *valu
 		return config_fail(value, err, "is empty");
 	if (text && check && check(text, &why) < 0)
 		return config_fail(value, err, "%s", why.text);
-	return text ? set(object, key, json_string(text), err) : 0;
+	return text ? json_set(object, key, json_string(text), err) : 0;
 }
 
 static int take_member(json_t *object, const struct config_value *map, const char *key,
@@ -68,7 +63,8 @@ static int take_flag(json_t *object, const struct config_value *map, const char 
 	struct config_value value = config_member(map, key);
 	struct setting flag = { usual, 0 };
 
-	return config_bool(&value, &flag, err) ?: set(object, key, json_boolean(flag.value), err);
+	return config_bool(&value, &flag, err) ?:
+						 json_set(object, key, json_boolean(flag.value), err);
 }
 
 static int check_variable(const char *text, struct error *err)
@@ -107,7 +103,7 @@ static int read_policy(json_t *wanted, const struct config_value *map, const cha
 
 	if (value.node->type != YAML_SCALAR_NODE)
 		return config_fail(&value, err, "must be the name of a policy's file, or " ABSENT);
-	return says_absent(&value) ? set(one, ABSENT, json_true(), err) :
+	return says_absent(&value) ? json_set(one, ABSENT, json_true(), err) :
 				     take(one, "file", &value, NULL, err);
 }
 
@@ -130,8 +126,9 @@ static int read_hosts(json_t *fields, const struct config_value *secret, struct 
 		if (json_array_append_new(hosts, json_string(rule)) < 0)
 			return fail(err, -ENOMEM, "out of memory");
 	}
-	return r < 0 || json_array_size(hosts) == 0 ? r :
-						      set(fields, "hosts", json_incref(hosts), err);
+	return r < 0 || json_array_size(hosts) == 0 ?
+		       r :
+		       json_set(fields, "hosts", json_incref(hosts), err);
 }
 
 static int read_secret(json_t *one, const struct config_value *value, struct error *err)
@@ -141,7 +138,7 @@ static int read_secret(json_t *one, const struct config_value *value, struct err
 	cleanup_json json_t *fields = json_object();
 
 	if (says_absent(value))
-		return set(one, ABSENT, json_true(), err);
+		return json_set(one, ABSENT, json_true(), err);
 	if (value->node->type != YAML_MAPPING_NODE || config_member(value, "value").node)
 		return config_fail(value, err,
 				   "a secret's value is never in this file; write such as {env: "
@@ -167,7 +164,7 @@ static int read_secret(json_t *one, const struct config_value *value, struct err
 		return config_fail(value, err, "needs hosts, to which it may be sent");
 	if (is_role && json_object_get(fields, "header"))
 		return config_fail(value, err, "an AWS role takes no header");
-	return set(one, "fields", json_incref(fields), err);
+	return json_set(one, "fields", json_incref(fields), err);
 }
 
 static int read_secrets(json_t *wanted, const struct config_value *parent, const char *tenant,
@@ -191,7 +188,7 @@ static int read_secrets(json_t *wanted, const struct config_value *parent, const
 				return config_fail(&value, err,
 						   "differs from %s only in letter case", other);
 		}
-		r = set(one, "name", json_string(name), err) ?: read_secret(one, &value, err);
+		r = json_set(one, "name", json_string(name), err) ?: read_secret(one, &value, err);
 	}
 	return r;
 }
@@ -236,8 +233,9 @@ static int read_sizes(json_t *one, const struct config_value *map, struct error 
 
 		r = config_number(&value, sizes[i].units, sizes[i].min, sizes[i].max, &number, err);
 		if (r == 0 && number.line)
-			r = set(one, sizes[i].key,
-				json_string(units_text(sizes[i].units, number.value).text), err);
+			r = json_set(one, sizes[i].key,
+				     json_string(units_text(sizes[i].units, number.value).text),
+				     err);
 	}
 	return r;
 }
@@ -254,9 +252,10 @@ static int read_arguments(json_t *one, const struct config_value *template, stru
 
 		if (!name[0] || strchr(name, '='))
 			return config_fail(&value, err, "is not the name of an ARG");
-		r = config_text(&value, &text, err) ?: set(arguments, name, json_string(text), err);
+		r = config_text(&value, &text, err) ?:
+			    json_set(arguments, name, json_string(text), err);
 	}
-	return r ?: set(one, "args", json_incref(arguments), err);
+	return r ?: json_set(one, "args", json_incref(arguments), err);
 }
 
 #define TEMPLATE_KEYS "cpus", "memory", "disk", "warm", "revision"
@@ -278,7 +277,8 @@ static int read_recipe(json_t *one, const struct config_value *value, const char
 	static const char *const texts[] = { "dockerfile", "reference", "start",   "ready",
 					     "username",   "ca",	"revision" };
 	struct config_value source = config_member(value, kind);
-	int r = set(one, "kind", json_string(kind), err) ?: take(one, "source", &source, NULL, err);
+	int r = json_set(one, "kind", json_string(kind), err) ?:
+			take(one, "source", &source, NULL, err);
 
 	for (size_t i = 0; i < ARRAY_LEN(texts); i++)
 		r = r ?: take_member(one, value, texts[i], NULL, err);
@@ -295,7 +295,8 @@ static int read_template(json_t *one, const struct config_value *value, struct e
 	const char *const *keys = NULL;
 
 	if (says_absent(value))
-		return set(one, ABSENT, json_true(), err) ?: set(one, "shared", json_true(), err);
+		return json_set(one, ABSENT, json_true(), err) ?:
+			       json_set(one, "shared", json_true(), err);
 	for (size_t i = 0; value->node->type == YAML_MAPPING_NODE && i < ARRAY_LEN(template_kinds);
 	     i++)
 		if (!keys && config_member(value, template_kinds[i][0]).node)
@@ -326,8 +327,8 @@ static int read_templates(json_t *wanted, const struct config_value *root, struc
 		json_t *one = add(wanted, "templates", &value, NULL);
 
 		r = config_check_name(&value, name, TEMPLATE_NAME_EXTRA, TEMPLATE_NAME_SIZE, err);
-		r = r						     ?:
-			    set(one, "name", json_string(name), err) ?:
+		r = r							  ?:
+			    json_set(one, "name", json_string(name), err) ?:
 			    read_template(one, &value, err);
 	}
 	return r;

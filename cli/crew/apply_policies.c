@@ -9,7 +9,7 @@ static int prepare(struct apply *a, json_t *wish, struct error *err)
 	if (r < 0 || json_flag(wish, "absent"))
 		return r;
 	return policy_text_read(apply_path(a, json_text(wish, "file")).text, &text, err) ?:
-		       apply_keep(wish, "text", json_from_lossy(buf_span(&text)), err);
+		       json_set(wish, "text", json_from_lossy(buf_span(&text)), err);
 }
 
 static int put(struct member *m, const char *path, struct span text, struct error *err)

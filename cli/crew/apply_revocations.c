@@ -13,7 +13,7 @@ static int prepare(struct apply *a, json_t *wish, struct error *err)
 	if (crl[0])
 		return r							       ?:
 			       revocation_of_list(apply_path(a, crl).text, &body, err) ?:
-			       apply_keep(wish, "body", body, err);
+			       json_set(wish, "body", body, err);
 	if (file[0]) {
 		r = r ?: cert_file_read(&cert, apply_path(a, file).text, err);
 		r = r ?: revocation_check_certificate(ours, &cert, file, err);
@@ -26,9 +26,9 @@ static int prepare(struct apply *a, json_t *wish, struct error *err)
 
 	cleanup_json json_t *held = body;
 
-	r = r ?: apply_keep(wish, "body", json_incref(held), err);
-	r = r ?: apply_keep(wish, "serial", json_string(peer->serial), err);
-	return r ?: apply_keep(wish, "issuer", json_string(file[0] ? peer->issuer : ""), err);
+	r = r ?: json_set(wish, "body", json_incref(held), err);
+	r = r ?: json_set(wish, "serial", json_string(peer->serial), err);
+	return r ?: json_set(wish, "issuer", json_string(file[0] ? peer->issuer : ""), err);
 }
 
 static bool is_listed(const json_t *reply, const json_t *wish)

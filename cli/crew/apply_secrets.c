@@ -39,7 +39,7 @@ static int read_value(struct apply *a, const json_t *wish, json_t *fields, struc
 		return fail(err, -EINVAL,
 			    "the value of the secret %s must be one line of UTF-8, up to %llu KiB",
 			    json_text(wish, "name"), SECRET_VALUE_MAX / KIB);
-	return apply_keep(fields, "value", json_from_lossy(value), err);
+	return json_set(fields, "value", json_from_lossy(value), err);
 }
 
 static int make_mark(const struct apply *a, json_t *wish, struct error *err)
@@ -58,7 +58,7 @@ static int make_mark(const struct apply *a, json_t *wish, struct error *err)
 	for (size_t i = 0; i < ARRAY_LEN(parts); i++)
 		sha256_add(&sha, parts[i], strlen(parts[i]) + 1);
 	sha256_finish(&sha, digest);
-	return apply_keep(wish, "mark", json_stringn(digest, MARK_DIGITS), err);
+	return json_set(wish, "mark", json_stringn(digest, MARK_DIGITS), err);
 }
 
 /* What a request leaves out would stay as it was. */
@@ -72,12 +72,12 @@ static int prepare(struct apply *a, json_t *wish, struct error *err)
 	if (r < 0 || !fields)
 		return r;
 	if (time_read(json_text(fields, "expires_at"), &end_ms) < 0)
-		r = apply_keep(fields, "ttl_ms", json_integer(0), err);
+		r = json_set(fields, "ttl_ms", json_integer(0), err);
 	else if (end_ms / 1000 <= (uint64_t)time(NULL))
 		return fail(err, -EINVAL, "the secret %s has expired; renew it, or write absent",
 			    json_text(wish, "name"));
 	if (!json_object_get(fields, "header") && !json_object_get(fields, "aws_role"))
-		r = r ?: apply_keep(fields, "header", json_string(SECRET_HEADER_DEFAULT), err);
+		r = r ?: json_set(fields, "header", json_string(SECRET_HEADER_DEFAULT), err);
 	return r ?: read_value(a, wish, fields, err) ?: make_mark(a, wish, err);
 }
 
@@ -106,9 +106,9 @@ static int put(struct member *m, const char *path, const json_t *wish, const jso
 	json_t *before = json_object_get(had, "metadata");
 	cleanup_json json_t *metadata = json_is_object(before) ? json_copy(before) : json_object();
 	cleanup_json json_t *body = json_copy(json_object_get(wish, "fields"));
-	int r = apply_keep(metadata, MARK_KEY, mark_of(wish, json_count(had, "version") + 1), err);
+	int r = json_set(metadata, MARK_KEY, mark_of(wish, json_count(had, "version") + 1), err);
 
-	r = r ?: apply_keep(body, "metadata", json_incref(metadata), err);
+	r = r ?: json_set(body, "metadata", json_incref(metadata), err);
 	return r ?: member_ask(m, "PUT", path, json_incref(body), err);
 }
 

@@ -193,9 +193,9 @@ static int prepare(struct apply *a, json_t *wish, struct error *err)
 
 	json_t *request = json_loadb((const char *)output.data, output.len, JSON_ALLOW_NUL, NULL);
 
-	r = apply_keep(wish, "request", request, err);
-	r = r ?: apply_keep(wish, "tag", tag_for(a, wish, request), err);
-	return r ?: apply_keep(a->templates, name, json_incref(wish), err);
+	r = json_set(wish, "request", request, err);
+	r = r ?: json_set(wish, "tag", tag_for(a, wish, request), err);
+	return r ?: json_set(a->templates, name, json_incref(wish), err);
 }
 
 static int list_versions(struct member *m, const json_t *wish, json_t **versions, struct error *err)

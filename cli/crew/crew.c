@@ -190,16 +190,6 @@ int crew_report(const struct crew *crew, bool as_json, const char *cure)
 	return names[0] ? EXIT_FAILURE : 0;
 }
 
-bool json_has_text(const json_t *array, const char *text)
-{
-	const json_t *value;
-
-	json_for_each(value, array)
-		if (strcmp(json_string_value(value) ?: "", text) == 0)
-			return true;
-	return false;
-}
-
 /* The longest name fits, however it is escaped. A route that has lost its tenant leads nowhere. */
 struct route route_for_tenant(struct route route, const char *tenant)
 {

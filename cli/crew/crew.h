@@ -30,8 +30,6 @@ struct crew {
 #define cleanup_crew __attribute__((cleanup(crew_done)))
 #define crew_for_each(m, crew) \
 	for (struct member *m = (crew)->at; m && m < (crew)->at + (crew)->count; m++)
-#define json_for_each(value, array) \
-	for (size_t value##_at = 0; (value = json_array_get(array, value##_at)); value##_at++)
 
 /* It starts as all zeros, and nothing is asked yet. dir is the --dir option. Quiet, it prints nothing. */
 int crew_open(struct crew *crew, const char *dir, bool quiet, struct error *err);
@@ -62,7 +60,5 @@ bool member_missed(struct member *m, const char *format, ...) __attribute__((for
 /* Names the nodes that were missed, and then the cure; or prints all as JSON. Returns the exit status. */
 int crew_report(const struct crew *crew, bool as_json, const char *cure);
 
-/* Whether an array has that string. */
-bool json_has_text(const json_t *array, const char *text);
 /* The path with ?tenant=, unless that is NULL or empty. */
 struct route route_for_tenant(struct route route, const char *tenant);
