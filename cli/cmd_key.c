@@ -119,21 +119,7 @@ static int show_key(int argc, char **argv, struct error *err)
 
 static int revoke_keys(int argc, char **argv, struct error *err)
 {
-	const char *tenant = NULL;
-	size_t count;
-
-	while (option_next(argc, argv))
-		tenant = optarg;
-	option_operand(MISSING_KEY);
-
-	const char *const *ids = option_operands(&count);
-
-	for (size_t i = 0; i < count; i++)
-		route_to(ids[i], tenant);
-
-	struct route route = route_to(NULL, tenant);
-
-	return collection_remove(&route, ids, err);
+	return collection_remove_command(argc, argv, MISSING_KEY, route_to, err);
 }
 
 const struct command command_key_mint = {

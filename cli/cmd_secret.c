@@ -192,21 +192,7 @@ static int list(int argc, char **argv, struct error *err)
 
 static int remove_secrets(int argc, char **argv, struct error *err)
 {
-	const char *tenant = NULL;
-	size_t count;
-
-	while (option_next(argc, argv))
-		tenant = optarg;
-	option_operand(MISSING_NAME);
-
-	const char *const *names = option_operands(&count);
-
-	for (size_t i = 0; i < count; i++)
-		route_to(names[i], tenant);
-
-	struct route route = route_to(NULL, tenant);
-
-	return collection_remove(&route, names, err);
+	return collection_remove_command(argc, argv, MISSING_NAME, route_to, err);
 }
 
 const struct command command_secret_set = {

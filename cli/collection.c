@@ -1,36 +1,47 @@
 #include "cli/collection.h"
 
-#include "cli/api.h"
+#include "cli/command.h"
 #include "cli/text.h"
 
-/* A page holds 100, and a node fewer than this. */
+/* A node has at most 32,768 of anything, and a page holds 100 or more. */
 #define PAGES_MAX 400
 
-int collection_fetch(const struct route *first, const char *key, json_t **reply, struct error *err)
+int collection_read(struct api *api, const struct route *first, const char *key, int wait_ms,
+		    json_t **all, struct error *err)
 {
-	cleanup_json json_t *all = json_array();
-	struct endpoint endpoint;
-	cleanup_api struct api api = API_INIT(&endpoint);
+	cleanup_json json_t *found = json_array();
 	struct route route = *first;
-	int r = endpoint_find(&endpoint, NULL, err);
 
-	for (int page = 0; r == 0 && page < PAGES_MAX; page++) {
-		if ((r = api_ask(&api, "GET", route.text, NULL, API_WAIT_MS, err)) < 0)
+	for (int page = 0; page < PAGES_MAX; page++) {
+		int r = api_ask(api, "GET", route.text, NULL, wait_ms, err);
+		const char *next = json_text(api->reply.document, "next");
+
+		if (r < 0)
 			return r;
-
-		const char *next = json_text(api.reply.document, "next");
-
 		route = *first;
-		if (json_array_extend(all, json_object_get(api.reply.document, key)) < 0 ||
+		if (json_array_extend(found, json_object_get(api->reply.document, key)) < 0 ||
 		    route_add(&route, "after", next) < 0)
 			return fail(err, -EBADMSG, "the node sent no list of %s", key);
 		if (next[0])
 			continue;
-		json_object_set(api.reply.document, key, all);
-		*reply = json_incref(api.reply.document);
+		*all = json_incref(found);
 		return 0;
 	}
-	return r ?: fail(err, -EMSGSIZE, "the node's list has over %d pages", PAGES_MAX);
+	return fail(err, -EMSGSIZE, "the node's list of %s has over %d pages", key, PAGES_MAX);
+}
+
+int collection_fetch(const struct route *first, const char *key, json_t **reply, struct error *err)
+{
+	struct endpoint endpoint;
+	cleanup_api struct api api = API_INIT(&endpoint);
+	json_t *all = NULL;
+	int r = endpoint_find(&endpoint, NULL, err);
+
+	r = r ?: collection_read(&api, first, key, API_WAIT_MS, &all, err);
+	r = r ?: json_set(api.reply.document, key, all, err);
+	if (r == 0)
+		*reply = json_incref(api.reply.document);
+	return r;
 }
 
 int collection_list(const struct route *first, const char *key, json_t *all, struct error *err)
@@ -75,4 +86,24 @@ int collection_remove(const struct route *route, const char *const *names, struc
 		failed |= r < 0;
 	}
 	return failed ? EXIT_FAILURE : 0;
+}
+
+int collection_remove_command(int argc, char **argv, const char *missing,
+			      collection_route_fn *route_to, struct error *err)
+{
+	const char *tenant = NULL;
+	size_t count;
+
+	while (option_next(argc, argv))
+		tenant = optarg;
+	option_operand(missing);
+
+	const char *const *names = option_operands(&count);
+
+	for (size_t i = 0; i < count; i++)
+		route_to(names[i], tenant);
+
+	struct route route = route_to(NULL, tenant);
+
+	return collection_remove(&route, names, err);
 }

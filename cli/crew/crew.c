@@ -4,12 +4,11 @@
 #include <strings.h>
 
 #include "cli/asking.h"
+#include "cli/collection.h"
 #include "cli/pki_dir.h"
 #include "cli/text.h"
 
 #define LINE_SIZE (3 * ERROR_SIZE)
-/* A node has at most 32,768 of anything, and a page holds 100 or more. */
-#define PAGES_MAX 400
 
 int crew_open(struct crew *crew, const char *dir, bool quiet, struct error *err)
 {
@@ -85,39 +84,27 @@ int member_heard(struct member *m, int code)
 	return code;
 }
 
+static int check_not_lost(const struct member *m, struct error *err)
+{
+	return m->lost ? fail(err, -ENOTCONN, "the node %s does not answer", m->name) : 0;
+}
+
 int member_ask(struct member *m, const char *method, const char *path, json_t *taken,
 	       struct error *err)
 {
 	cleanup_json json_t *body = taken;
 	int wait_ms = strcmp(method, "GET") == 0 ? API_SANDBOX_MS : API_STORAGE_MS;
 
-	if (m->lost)
-		return fail(err, -ENOTCONN, "the node %s does not answer", m->name);
-	return member_heard(m, api_ask(&m->api, method, path, body, wait_ms, err));
+	return check_not_lost(m, err) ?:
+		       member_heard(m, api_ask(&m->api, method, path, body, wait_ms, err));
 }
 
 int member_list(struct member *m, const struct route *route, const char *key, json_t **all,
 		struct error *err)
 {
-	cleanup_json json_t *found = json_array();
-	struct route page = *route;
-
-	for (int i = 0; i < PAGES_MAX; i++) {
-		int r = member_ask(m, "GET", page.text, NULL, err);
-		const char *next = json_text(m->api.reply.document, "next");
-
-		if (r < 0)
-			return r;
-		page = *route;
-		if (json_array_extend(found, json_object_get(m->api.reply.document, key)) < 0 ||
-		    route_add(&page, "after", next) < 0)
-			return fail(err, -EBADMSG, "the node sent no list of %s", key);
-		if (next[0])
-			continue;
-		*all = json_incref(found);
-		return 0;
-	}
-	return fail(err, -EMSGSIZE, "the node's list of %s has over %d pages", key, PAGES_MAX);
+	return check_not_lost(m, err) ?:
+					member_heard(m,
+						     collection_read(&m->api, route, key, API_SANDBOX_MS, all, err));
 }
 
 /* Its 503 is an answer too. */
