@@ -7,6 +7,7 @@
 #include "cli/route.h"
 #include "cli/short_id.h"
 #include "lib/config/units.h"
+#include "lib/secret_msg.h"
 #include "lib/volume.h"
 
 const char *argument_id(const char *text)
@@ -27,6 +28,12 @@ const char *argument_name(const char *text)
 			"a name is 1 to %d letters, digits, dots, dashes and underscores, not \"%.100s\"",
 			ITEM_NAME_SIZE - 1, text);
 	return text;
+}
+
+void argument_tenant(struct route *route, const char *tenant)
+{
+	if (tenant && (!tenant_name_is_sound(tenant) || route_add(route, "tenant", tenant) < 0))
+		usage_error("\"%s\" is not a tenant's name", tenant);
 }
 
 json_t *argument_text(const char *text)

@@ -59,10 +59,8 @@ static int list(int argc, char **argv, struct error *err)
 		route = route_to(id, "");
 		return ask_for_one("GET", &route, NULL, as_json, err);
 	}
-	if (tenant && !tenant_name_is_sound(tenant))
-		usage_error("\"%s\" is not a tenant's name", tenant);
-	if (route_add(&route, "tenant", tenant) < 0 ||
-	    route_add(&route, "all", closed_too ? "true" : NULL) < 0)
+	argument_tenant(&route, tenant);
+	if (route_add(&route, "all", closed_too ? "true" : NULL) < 0)
 		return fail(err, -ENOMEM, "out of memory");
 
 	int r = collection_list(&route, "approvals", all, err);

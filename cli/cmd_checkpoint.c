@@ -89,16 +89,12 @@ static int roll_back(int argc, char **argv, struct error *err)
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);
 	bool as_json = false;
-	size_t count;
 
 	while (option_next(argc, argv))
 		as_json = true;
 
-	const char *const *words = option_operands(&count);
-
-	if (count != 2)
-		usage_error("give a sandbox's id, and the name or id of one of its checkpoints");
-
+	const char *const *words = option_operand_pair(
+		"give a sandbox's id, and the name or id of one of its checkpoints");
 	const char *id = argument_id(words[0]), *name = argument_name(words[1]);
 	int r = endpoint_find(&endpoint, NULL, err);
 

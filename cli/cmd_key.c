@@ -12,7 +12,6 @@
 #define ROUTE_KEYS "/v1/keys"
 #define MISSING_KEY "give a key's id, which `kiln key ls` lists"
 
-#define TENANT_OPTION { "tenant", required_argument, NULL, 'T' }
 #define TENANT_HELP "  --tenant T      another tenant's, for an operator\n"
 
 static struct route route_to(const char *id, const char *tenant)
@@ -24,8 +23,7 @@ static struct route route_to(const char *id, const char *tenant)
 		usage_error("a key is named by its id, such as key_0123456789abcdef");
 	if (id)
 		route = route_named(ROUTE_KEYS, id, "");
-	if (tenant && (!tenant_name_is_sound(tenant) || route_add(&route, "tenant", tenant) < 0))
-		usage_error("\"%s\" is not a tenant's name", tenant);
+	argument_tenant(&route, tenant);
 	return route;
 }
 

@@ -86,23 +86,33 @@ static int make_config(const struct path *path, struct span ca, struct error *er
 		       files_create(path->text, buf_span(&text), PUBLIC_MODE, err);
 }
 
-static int pki_init(int argc, char **argv, struct error *err)
+/* Returns the value of --dir, or NULL. */
+static const char *take_holder_options(int argc, char **argv, struct holder_request *request)
 {
-	struct holder_request first = { PKI_OPERATOR, TENANT_DEFAULT, "operator", HOLDER_DAYS,
-					NULL };
-	cleanup_authority struct authority ca = AUTHORITY_INIT;
 	const char *given = NULL;
-	struct pki_dir dir;
 
 	for (int option; (option = option_next(argc, argv));) {
 		if (option == 'd')
 			given = optarg;
 		else if (option == 't')
-			first.tenant = tenant_option();
+			request->tenant = tenant_option();
+		else if (option == 'y')
+			request->days = option_number("--days", 1, DAYS_MAX);
+		else if (option == 'c')
+			request->csr = optarg;
 		else
-			first.days = option_number("--days", 1, DAYS_MAX);
+			request->role = role_option();
 	}
+	return given;
+}
 
+static int pki_init(int argc, char **argv, struct error *err)
+{
+	struct holder_request first = { PKI_OPERATOR, TENANT_DEFAULT, "operator", HOLDER_DAYS,
+					NULL };
+	cleanup_authority struct authority ca = AUTHORITY_INIT;
+	const char *given = take_holder_options(argc, argv, &first);
+	struct pki_dir dir;
 	int r = pki_dir_find(&dir, given, err) ?: files_make_dir(dir.path, err);
 	cleanup_close int lock = r ?: pki_dir_lock(&dir, err);
 
@@ -127,21 +137,9 @@ static int pki_issue_command(int argc, char **argv, struct error *err)
 {
 	struct holder_request request = { .days = HOLDER_DAYS };
 	cleanup_authority struct authority ca = AUTHORITY_INIT;
-	const char *given = NULL;
+	const char *given = take_holder_options(argc, argv, &request);
 	struct pki_dir dir;
 
-	for (int option; (option = option_next(argc, argv));) {
-		if (option == 'd')
-			given = optarg;
-		else if (option == 't')
-			request.tenant = tenant_option();
-		else if (option == 'y')
-			request.days = option_number("--days", 1, DAYS_MAX);
-		else if (option == 'c')
-			request.csr = optarg;
-		else
-			request.role = role_option();
-	}
 	request.name = name_operand("name the holder, as in `kiln pki issue ci --tenant acme "
 				    "--role client`");
 	if (!request.tenant || !request.role)

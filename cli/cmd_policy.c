@@ -10,8 +10,6 @@
 #include "lib/policy/policy.h"
 #include "lib/secret_msg.h"
 
-#define TENANT_OPTION { "tenant", required_argument, NULL, 'T' }
-
 struct choice {
 	const char *tenant, *sandbox;
 	bool as_json;
@@ -30,9 +28,7 @@ static void choose(int argc, char **argv, struct choice *c)
 	c->sandbox = c->sandbox ? argument_id(c->sandbox) : NULL;
 	if (c->tenant && c->sandbox)
 		usage_error("give --tenant or --sandbox, not both");
-	if (c->tenant &&
-	    (!tenant_name_is_sound(c->tenant) || route_add(&c->route, "tenant", c->tenant) < 0))
-		usage_error("\"%s\" is not a tenant's name", c->tenant);
+	argument_tenant(&c->route, c->tenant);
 	if (c->sandbox)
 		c->route = route_of(c->sandbox, "/policy");
 	if (c->tenant || c->sandbox)

@@ -15,7 +15,6 @@
 #define MISSING_NAME "give the secret's name"
 #define HOSTS_SHOWN_SIZE 256
 
-#define TENANT_OPTION { "tenant", required_argument, NULL, 'T' }
 #define TENANT_HELP "  --tenant T      another tenant's, for an operator\n"
 
 static struct route route_to(const char *name, const char *tenant)
@@ -27,8 +26,7 @@ static struct route route_to(const char *name, const char *tenant)
 	if (name && secret_name_check(name, &err) < 0)
 		usage_error("%s", err.text);
 	snprintf(route.text, sizeof(route.text), ROUTE_SECRETS "%s%s", name ? "/" : "", name ?: "");
-	if (tenant && (!tenant_name_is_sound(tenant) || route_add(&route, "tenant", tenant) < 0))
-		usage_error("\"%s\" is not a tenant's name", tenant);
+	argument_tenant(&route, tenant);
 	return route;
 }
 

@@ -123,11 +123,9 @@ static int import(int argc, char **argv, struct error *err)
 {
 	cleanup_build_order struct build_order order;
 	int r = build_order_read(&order, argc, argv, err);
-	size_t count;
-	const char *source = option_operands(&count)[1];
+	const char *source =
+		option_operand_pair("give a name for the template, and then an image")[1];
 
-	if (count != 2)
-		usage_error("give a name for the template, and then an image");
 	if (strcmp(source, "-") == 0 || looks_like_path(source) || access(source, F_OK) == 0)
 		r = r ?: from_files(&order, source, err);
 	else

@@ -10,16 +10,12 @@ static int set_timeout(int argc, char **argv, struct error *err)
 	struct endpoint endpoint;
 	cleanup_api struct api api = API_INIT(&endpoint);
 	bool as_json = false;
-	size_t count;
 
 	while (option_next(argc, argv))
 		as_json = true;
 
-	const char *const *words = option_operands(&count);
-
-	if (count != 2)
-		usage_error("give a sandbox's id and a time, as in `kiln timeout ID 1h`");
-
+	const char *const *words =
+		option_operand_pair("give a sandbox's id and a time, as in `kiln timeout ID 1h`");
 	const char *id = argument_id(words[0]);
 	uint64_t life_ms = argument_ms("a timeout", words[1], false, SANDBOX_LIFE_MAX_MS);
 	cleanup_json json_t *body = json_pack("{s:I}", "timeout_ms", (json_int_t)life_ms);

@@ -38,11 +38,9 @@ static struct options read_options(int argc, char **argv)
 /* Returns the name. */
 static const char *name_and_directory(const char **directory)
 {
-	size_t count;
-	const char *const *words = option_operands(&count);
+	const char *const *words =
+		option_operand_pair("give a volume's name, and then a directory");
 
-	if (count != 2)
-		usage_error("give a volume's name, and then a directory");
 	*directory = words[1];
 	return volume_name_argument(words[0]);
 }

@@ -203,6 +203,13 @@ const char *const *option_operands(size_t *count)
 	return operands;
 }
 
+const char *const *option_operand_pair(const char *wanted)
+{
+	if (operand_count != 2)
+		usage_error("%s", wanted);
+	return operands;
+}
+
 int command_main(const struct command *command, int argc, char **argv)
 {
 	struct error err;

@@ -93,6 +93,8 @@ uint32_t option_wait_s(int argc, char **argv);
 const char *option_operand(const char *missing);
 /* Likewise, all of them. NULL follows the last. */
 const char *const *option_operands(size_t *count);
+/* Likewise, exactly two; or else an exit, with wanted as its message. */
+const char *const *option_operand_pair(const char *wanted);
 
 #define WAIT_OPTION { "wait", optional_argument, NULL, 'w' }
 
