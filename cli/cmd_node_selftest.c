@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/pki_dir.h"
 #include "cli/selftest.h"
+#include "cli/system_text.h"
 #include "cli/text.h"
 #include "lib/clock.h"
 #include "lib/version.h"
@@ -66,8 +67,8 @@ static void show_machine(const json_t *node)
 	show("kiln node selftest");
 	show("Version:  node %s, command " KILN_VERSION, json_text(node, "version"));
 	show("CPU:      %s", json_text(machine, "cpu"));
-	show("Machine:  %llu CPUs, %llu MiB, SMT %s", json_count(machine, "cpus"),
-	     json_count(machine, "memory_bytes") / MIB, json_text(machine, "smt"));
+	show("Machine:  %llu CPUs, %llu MiB, %s", json_count(machine, "cpus"),
+	     json_count(machine, "memory_bytes") / MIB, system_smt_text(machine));
 	show("Kernel:   %s", json_text(machine, "kernel"));
 	show("Vulnerabilities:");
 	for (void *at = json_object_iter(weaknesses); at;

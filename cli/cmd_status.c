@@ -59,8 +59,8 @@ static void print_machine(const json_t *node)
 	else if (state)
 		show("Disk:      not mounted");
 	if (machine)
-		show("Machine:   %s, %llu CPUs, SMT %s, %.1fG", json_text(machine, "cpu"),
-		     json_count(machine, "cpus"), json_text(machine, "smt"),
+		show("Machine:   %s, %llu CPUs, %s, %.1fG", json_text(machine, "cpu"),
+		     json_count(machine, "cpus"), system_smt_text(machine),
 		     (double)json_count(machine, "memory_bytes") / GIB);
 	/* The kernel also says such things as "Mitigation: ...; SMT vulnerable". */
 	for (void *at = json_object_iter(weaknesses); at;

@@ -50,3 +50,22 @@ void system_show(const json_t *node)
 	else if (json_count(node, "to_resume") > 0)
 		show("Drain:     over; %llu still to resume", json_count(node, "to_resume"));
 }
+
+const char *system_smt_text(const json_t *machine)
+{
+	/* As in /sys/devices/system/cpu/smt/control. */
+	static const struct {
+		const char *value, *words;
+	} states[] = {
+		{ "on", "SMT on" },
+		{ "off", "SMT off" },
+		{ "forceoff", "SMT forced off" },
+		{ "notsupported", "no SMT" },
+		{ "notimplemented", "SMT beyond its kernel's control" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(states); i++)
+		if (strcmp(json_text(machine, "smt"), states[i].value) == 0)
+			return states[i].words;
+	return "SMT unknown";
+}

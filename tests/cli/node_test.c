@@ -148,6 +148,24 @@ static void status_shows_what_needs_attention(void **state)
 	assert_out("CPU flaw:  a: Vulnerable\nCPU flaw:  c: ");
 }
 
+static void status_puts_smt_in_words(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "on", "CPUs, SMT on, " },
+		{ "off", "CPUs, SMT off, " },
+		{ "forceoff", "CPUs, SMT forced off, " },
+		{ "notsupported", "CPUs, no SMT, " },
+		{ "notimplemented", "CPUs, SMT beyond its kernel's control, " },
+		{ "", "CPUs, SMT unknown, " },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		status_with(json_pack("{s:{s:s}}", "machine", "smt", cases[i][0]));
+		assert_out(cases[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -156,6 +174,7 @@ int main(void)
 		LAB_TEST(bundle_is_saved_without_the_parts_that_fail),
 		cmocka_unit_test(bundle_leaves_out_keys_however_they_are_laid_out),
 		LAB_TEST(status_shows_what_needs_attention),
+		LAB_TEST(status_puts_smt_in_words),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
