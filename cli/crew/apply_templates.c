@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "cli/crew/apply.h"
+#include "cli/own_path.h"
 #include "cli/recipe_tag.h"
 #include "cli/registry.h"
 #include "cli/text.h"
@@ -83,7 +84,7 @@ static int spawn(const json_t *words, int output, pid_t *pid)
 	cleanup_free char **argv = (char **)calloc(json_array_size(words) + 1, sizeof(*argv));
 	posix_spawn_file_actions_t actions;
 	char self[PATH_MAX];
-	int code = -uv_exepath(self, &(size_t){ sizeof(self) });
+	int code = -own_path_to_run(self);
 
 	if (code)
 		return code;

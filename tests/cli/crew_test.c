@@ -1,5 +1,7 @@
 /* What the commands for a whole fleet work out without a node, and a directory of backups. */
 #include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
 
 #include "cli/backup_dir.h"
 #include "cli/crew/apply.h"
@@ -157,6 +159,24 @@ static void template_gets_its_own_password_and_no_other(void **state)
 	assert_int_equal(json_object_size(prepared), 2);
 }
 
+/* A copy of this program removes its own file, as an upgrade does, and then runs the test above. */
+static void template_is_prepared_by_a_program_whose_file_has_gone(void **state)
+{
+	cleanup_buf struct buf program = BUF_INIT(GIB);
+	int status;
+	pid_t child;
+
+	(void)state;
+	assert_int_equal(file_read(AT_FDCWD, "/proc/self/exe", &program), 0);
+	assert_int_equal(file_write(AT_FDCWD, "kiln", buf_span(&program), 0700), 0);
+	assert_int_equal(posix_spawn(&child, "./kiln", NULL, NULL,
+				     (char *[]){ "./kiln", "upgraded", NULL }, environ),
+			 0);
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	assert_false(files_exist("kiln"));
+}
+
 static void add_item(json_t *items, char letter, const char *kind, const char *tenant,
 		     const char *sandbox, const char *mounted)
 {
@@ -242,6 +262,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(any_cut_or_altered_file_is_refused_or_sound),
 		cmocka_unit_test(path_is_beside_the_file_and_never_an_option),
 		cmocka_unit_test(template_gets_its_own_password_and_no_other),
+		cmocka_unit_test_setup_teardown(
+			template_is_prepared_by_a_program_whose_file_has_gone, temp_dir_enter,
+			temp_dir_leave),
 		cmocka_unit_test(sandbox_is_grouped_with_its_volumes_checkpoints_and_their_users),
 		cmocka_unit_test_setup_teardown(pruning_keeps_what_any_kept_list_names,
 						temp_dir_enter, temp_dir_leave),
@@ -250,5 +273,10 @@ int main(int argc, char **argv)
 	/* This program stands in for `kiln template`. */
 	if (argc > 1 && strcmp(argv[1], "template") == 0)
 		return printf("{\"password\":\"%s\"}", getenv(PASSWORD_VARIABLE) ?: "") < 0;
+	if (argc > 1 && strcmp(argv[1], "upgraded") == 0) {
+		assert_int_equal(unlink(argv[0]), 0);
+		template_gets_its_own_password_and_no_other(NULL);
+		return 0;
+	}
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
