@@ -5,6 +5,7 @@
 #include "cli/asking.h"
 #include "cli/command.h"
 #include "cli/draft.h"
+#include "cli/fleet.h"
 #include "cli/temp_file.h"
 #include "cli/text.h"
 #include "cli/tunnel/client.h"
@@ -41,6 +42,17 @@ static void become_dev_console(struct endpoint *endpoint)
 	snprintf(other.key, sizeof(other.key), "%.*s/" DEV_CONSOLE_KEY, len, endpoint->cert);
 	if (access(other.cert, R_OK) == 0)
 		*endpoint = other;
+}
+
+/* The page lives on a node's status, metrics and audit log, which a fleet does not merge. */
+static void pick_first_node(struct endpoint *endpoint)
+{
+	const struct fleet *fleet = endpoint->fleet;
+
+	fleet_aim(endpoint, fleet, &fleet->nodes[0]);
+	say("the console shows one node, and not the fleet: this is %s, the first in %s; "
+	    "--node NAME picks another",
+	    fleet->nodes[0].name, fleet_path());
 }
 
 /* Other users can read a command line, so the browser gets the address from a private file. */
@@ -83,6 +95,8 @@ static int console(int argc, char **argv, struct error *err)
 
 	if (r < 0)
 		return r;
+	if (node.fleet)
+		pick_first_node(&node);
 	become_dev_console(&node);
 	r = pool_open(&node, err) ?: listener_open(&service.listener, on_client, err);
 	if (r < 0)
@@ -108,7 +122,8 @@ const struct command command_console = {
 		"  --no-open    only print the address\n"
 		"  --previews   also serve sandboxes' own pages, at <port>-<id>.localhost, to anybody\n"
 		"               on this machine who knows the id\n\n"
-		"It serves until Ctrl-C. The address holds a key that lasts as long.\n\n"
+		"It serves until Ctrl-C. The address holds a key that lasts as long. Of a fleet it\n"
+		"shows one node: that of --node, or else the first.\n\n"
 		"  kiln console\n"
 		"  ssh -L 7000:127.0.0.1:7000 HOST kiln console --port 7000\n" ENDPOINT_HELP,
 	.options = (const struct option[]){ { "port", required_argument, NULL, 'p' },

@@ -455,6 +455,29 @@ static void a_stop_does_not_wait_for_ever(void **state)
 	assert_int_equal(end_ending(node), -ECONNRESET);
 }
 
+static void the_console_says_which_node_of_a_fleet_it_shows(void **state)
+{
+	char fleet[128];
+
+	(void)state;
+	snprintf(fleet, sizeof(fleet),
+		 "name: f.example\nhaproxy: %s\nnodes: {ann: 127.0.0.2, bob: 127.0.0.3}\n",
+		 getenv("KILN_URL") + strlen("https://"));
+	scratch_write("fleet.yaml", fleet, 0600);
+	rig_child = START(command_console, "--no-open", "--fleet", "fleet.yaml");
+	rig_await("err", "acts as you on https://ann.f.example:");
+	assert_err("this is ann, the first in fleet.yaml; --node NAME picks another");
+	kill(rig_child, SIGKILL);
+	rig_wait();
+
+	assert_int_equal(unlink("err"), 0);
+	rig_child = START(command_console, "--no-open", "--fleet", "fleet.yaml", "--node", "bob");
+	rig_await("err", "acts as you on https://bob.f.example:");
+	assert_null(strstr(scratch_read("err"), "picks another"));
+	kill(rig_child, SIGKILL);
+	rig_wait();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -477,6 +500,7 @@ int main(void)
 		RIG_TEST(the_log_has_a_line_a_request_and_no_secret),
 		RIG_TEST(a_stop_lets_requests_finish),
 		RIG_TEST(a_stop_does_not_wait_for_ever),
+		RIG_TEST(the_console_says_which_node_of_a_fleet_it_shows),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
