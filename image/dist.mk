@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 # Of the shells, only bash expands the tilde in PREFIX=~/.local.
 destination = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
-version := $(shell sed -n 's/^.define KILN_VERSION "\(.*\)"/\1/p' lib/version.h)
+version := $(or $(RELEASE),$(shell sed -n 's/^.define KILN_VERSION "\(.*\)"/\1/p' lib/version.h))
 
 deb := build/dist/kiln_$(version)_amd64.deb
 tarball := build/dist/kiln-$(version)-linux-amd64.tar.zst
@@ -23,7 +23,7 @@ uninstall:
 		share/fish/vendor_completions.d/kiln.fish
 
 define package
-$($1): $(installed) image/make-package image/install-tree README.md LICENSE \
+$($1): $(installed) image/make-package image/install-tree image/system.sh README.md LICENSE \
 		$(wildcard docs/* examples/* examples/*/* build/templates)
 	$$(call step,PACK) image/make-package $1 $$@
 endef

@@ -23,6 +23,12 @@ def run(*words, **options):
     return subprocess.run(words, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
 
 
+def make(*words, cwd=BUILD.parent):
+    """Apart from the make that runs the tests."""
+    outside = {n: v for n, v in os.environ.items() if not n.startswith(("MAKE", "SUDO_"))}
+    return run("make", *words, cwd=cwd, env=outside, timeout=BUILD_DEADLINE_S)
+
+
 def package(pattern):
     return max((BUILD / "dist").glob(pattern), key=lambda path: path.stat().st_mtime)
 
@@ -65,15 +71,14 @@ def test_the_debian_package_runs_a_sandbox_and_a_ci_job(place):
 def test_make_install_in_a_clone_outlasts_the_clone(place):
     clone, prefix = place / "clone", place / "a prefix"
     run("git", "clone", "--quiet", BUILD.parent.as_uri(), clone)
-    outside = {n: v for n, v in os.environ.items() if not n.startswith(("MAKE", "SUDO_"))}
-    run("make", "install", f"PREFIX={prefix}", cwd=clone, env=outside, timeout=BUILD_DEADLINE_S)
+    make("install", f"PREFIX={prefix}", cwd=clone)
     shutil.rmtree(clone)
     script = """
         trap 'kiln dev down >&2' EXIT
         kiln dev up >&2 && kiln run -- python3 -c 'print(1+1)' </dev/null
     """
     assert as_a_user(place, prefix, script) == "2\n"
-    run("make", "uninstall", f"PREFIX={prefix}", cwd=BUILD.parent, env=outside)
+    make("uninstall", f"PREFIX={prefix}")
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
 
 
@@ -93,3 +98,12 @@ def test_the_tunnels_image_is_whole_and_holds_the_command(place):
         files.extract("kiln", place)
     program, *words = config["Entrypoint"]
     assert run(f"{place}{program}", *words, "--help").startswith("kiln tunnel:")
+
+
+def test_release_numbers_the_packages(tmp_path):
+    planned = make("--dry-run", "packages", "RELEASE=9.8.7.6")
+    for name in "_9.8.7.6_amd64.deb", "-9.8.7.6-linux-amd64.tar.zst", "-tunnel-9.8.7.6.oci.tar":
+        assert f"build/dist/kiln{name}" in planned
+    numbered = os.environ | {"RELEASE": "9.8.7.6"}
+    run("image/make-package", "deb", tmp_path / "deb", cwd=BUILD.parent, env=numbered)
+    assert run("dpkg-deb", "--field", tmp_path / "deb", "Version") == "9.8.7.6\n"
