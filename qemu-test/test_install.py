@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.base import BOOT_DEADLINE_S
+from harness.base import BOOT_DEADLINE_S, DEADLINE_S
 from harness.node import BUILD
 
 NOBODY = 65534
@@ -107,3 +107,10 @@ def test_release_numbers_the_packages(tmp_path):
     numbered = os.environ | {"RELEASE": "9.8.7.6"}
     run("image/make-package", "deb", tmp_path / "deb", cwd=BUILD.parent, env=numbered)
     assert run("dpkg-deb", "--field", tmp_path / "deb", "Version") == "9.8.7.6\n"
+
+
+def test_the_client_built_alone_runs_a_sandbox(lab, node, tmp_path):
+    make(f"--jobs={os.cpu_count()}", "client", f"CLIENT_BUILD={tmp_path}")
+    words = ("run", "-t", "tiny", "--", "sh", "-c", "echo $((1 + 1))")
+    options = {"env": lab.env | node.variables(), "stdin": subprocess.DEVNULL}
+    assert run(tmp_path / "kiln", *words, timeout=DEADLINE_S, **options) == "2\n"
