@@ -124,7 +124,7 @@ static void node_comes_up_once_outlives_the_command_and_goes_down(void **state)
 	answer_probe("{\"ready\":false}");
 	answer_probe("{\"ready\":true}");
 	assert_int_equal(scratch_wait(child), 0);
-	assert_contains(scratch_read("err"), "kiln: ready now\n");
+	assert_err("kiln: ready now\n");
 	assert_null(strstr(scratch_read("err"), "noise"));
 	assert_true(read(ends[0], text, sizeof(text) - 1) > 0);
 	assert_contains(text, port);
@@ -141,8 +141,8 @@ static void node_comes_up_once_outlives_the_command_and_goes_down(void **state)
 	child = scratch_start(&command_dev_up, -1, -1, WORDS("--dir", NODE, "--memory", "2048"));
 	answer_probe("{\"ready\":true}");
 	assert_int_equal(scratch_wait(child), 0);
-	assert_contains(scratch_read("err"), "already running");
-	assert_contains(scratch_read("err"), "--memory 1536, not 2048");
+	assert_err("already running");
+	assert_err("--memory 1536, not 2048");
 	assert_null(strstr(scratch_read("err"), "different image"));
 
 	assert_int_equal(RUN(command_dev_logs, "--dir", NODE), 0);
@@ -172,17 +172,17 @@ static void node_that_cannot_start_is_quoted_and_stopped(void **state)
 	assert_int_equal(obey_power_button(scratch_start(&command_dev_up, -1, -1,
 							 WORDS("--dir", NODE, "--port", port))),
 			 1);
-	assert_contains(scratch_read("err"), "kiln: cannot start: no KVM; do this\n");
+	assert_err("kiln: cannot start: no KVM; do this\n");
 	assert_false(qemu_running(&dir));
 
 	assert_int_equal(up_with(SCRIPT("echo '[  1.5] Kernel panic - oops' >>console.log")), 1);
-	assert_contains(scratch_read("err"), "Kernel panic - oops");
+	assert_err("Kernel panic - oops");
 	assert_int_equal(up_with(SCRIPT("echo 'bad option' >&2")), 1);
-	assert_contains(scratch_read("err"), "qemu.log: bad option");
+	assert_err("qemu.log: bad option");
 	assert_null(strstr(scratch_read("err"), "oops"));
 	setenv("KILN_QEMU", "./none", 1);
 	assert_int_equal(up_with(""), 1);
-	assert_contains(scratch_read("err"), "install QEMU");
+	assert_err("install QEMU");
 }
 
 static void qemu_is_open_only_for_a_boot_whose_ceiling_has_a_rule(void **state)
@@ -262,10 +262,10 @@ static void taken_port_or_bad_configuration_boots_nothing(void **state)
 	scratch_write("node.yaml", "\nnmae: a\n", 0600);
 	assert_int_equal(
 		RUN(command_dev_up, "--dir", NODE, "--port", port, "--config", "node.yaml"), 1);
-	assert_contains(scratch_read("err"), "node.yaml: line 2: unknown key \"nmae\"");
+	assert_err("node.yaml: line 2: unknown key \"nmae\"");
 	mock_listen("spare", (int)strtol(port, NULL, 10));
 	assert_int_equal(up_with(SCRIPT("")), 1);
-	assert_contains(scratch_read("err"), port);
+	assert_err(port);
 	assert_false(dev_dir_has(&dir, "args"));
 	mock_close();
 	up_with(SCRIPT(""));
@@ -288,7 +288,7 @@ static void interrupted_or_outdated_state_is_mended_or_kept(void **state)
 	scratch_write(NODE "/state.img", "the user's work", 0);
 	scratch_write("image/state.id", "two\n", 0);
 	up_with(SCRIPT(""));
-	assert_contains(scratch_read("err"), "templates have changed");
+	assert_err("templates have changed");
 	assert_string_equal(scratch_read(NODE "/state.img"), "the user's work");
 	assert_string_equal(scratch_read(NODE "/ca.pem"), ca);
 	mock_listen(NODE, 0);
@@ -303,7 +303,7 @@ static void only_the_holder_of_the_lock_is_ever_killed(void **state)
 	snprintf(own_pid, sizeof(own_pid), "%d\n", getpid());
 	scratch_write(NODE "/qemu.pid", own_pid, 0600);
 	assert_int_equal(RUN(command_dev_down, "--dir", NODE), 0);
-	assert_contains(scratch_read("out"), "not running");
+	assert_out("not running");
 	assert_int_equal(RUN(command_dev_down, "--dir", "nowhere"), 0);
 
 	scratch_write("qemu", SCRIPT("sleep 120"), 0700);
@@ -341,8 +341,8 @@ static void no_file_of_the_user_is_overwritten(void **state)
 		snprintf(path, sizeof(path), "mine/%s", name);
 		scratch_write(path, "precious", 0600);
 		assert_int_equal(RUN(command_dev_up, "--dir", "mine", "--port", port), 1);
-		assert_contains(scratch_read("err"), "would overwrite");
-		assert_contains(scratch_read("err"), name);
+		assert_err("would overwrite");
+		assert_err(name);
 		assert_string_equal(scratch_read(path), "precious");
 		assert_int_equal(unlink(path), 0);
 		refused++;
@@ -388,13 +388,13 @@ static void running_node_is_left_alone_but_another_image_is_noticed(void **state
 	assert_string_equal(first_run_calls(), "dev up\nrun --\n");
 	scratch_write("image/initramfs", "rebuilt", 0);
 	up_again();
-	assert_contains(scratch_read("err"), "different image");
+	assert_err("different image");
 
 	cleanup_free char *key = strdup(scratch_read(NODE "/ca.key"));
 
 	assert_int_equal(unlink(NODE "/ca.pem"), 0);
 	assert_int_equal(RUN(command_dev_up, "--dir", NODE), 1);
-	assert_contains(scratch_read("err"), "ca.pem");
+	assert_err("ca.pem");
 	assert_false(dev_dir_has(&dir, DEV_CA));
 	assert_string_equal(scratch_read(NODE "/ca.key"), key);
 	assert_true(qemu_running(&dir));

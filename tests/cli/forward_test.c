@@ -12,7 +12,7 @@ static void launch(int status, const char *body)
 
 	struct end *node = rig_bare_node();
 
-	assert_has(end_head(node), "GET /v1/sandboxes/box HTTP/1.1\r\n");
+	assert_contains(end_head(node), "GET /v1/sandboxes/box HTTP/1.1\r\n");
 	end_answer(node, status, body);
 }
 
@@ -32,7 +32,7 @@ static void stop(void)
 
 static struct end *join(struct end *node)
 {
-	assert_has(end_head(node), "GET /v1/sandboxes/box/forward/5432 HTTP/1.1\r\n");
+	assert_contains(end_head(node), "GET /v1/sandboxes/box/forward/5432 HTTP/1.1\r\n");
 	end_send(node, SWITCHED);
 	return node;
 }

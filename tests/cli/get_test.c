@@ -162,7 +162,7 @@ static void dot_file_is_replaced_only_when_it_is_spelled(void **state)
 	get_finish(&get);
 	dup2(saved, STDERR_FILENO);
 	assert_false(get.incomplete);
-	assert_contains(scratch_read("err"), "left out 2 files");
+	assert_err("left out 2 files");
 	assert_string_equal(scratch_read(".bashrc"), "mine");
 	assert_int_equal(access("a", F_OK), -1);
 

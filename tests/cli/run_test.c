@@ -103,7 +103,7 @@ static void results_become_the_exit_status(void **state)
 	assert_string_equal(scratch_read("err"), "\xff\x1b");
 	assert_int_equal(run_with(RESULT("\"exit_code\":null,\"signal\":11"), WORDS("x")), 139);
 	assert_int_equal(run_with(RESULT("\"signal\":9,\"timed_out\":true"), WORDS("x")), 124);
-	assert_contains(scratch_read("err"), "timed out after 600 s");
+	assert_err("timed out after 600 s");
 	assert_int_equal(run_with(RESULT("\"exit_code\":256"), WORDS("x")), 125);
 	assert_int_equal(run_with("{\"type\":\"error\",\"code\":\"c\",\"message\":\"m\"}\n",
 				  WORDS("x")),
@@ -115,7 +115,7 @@ static void results_become_the_exit_status(void **state)
 	assert_null(mock_line());
 	mock_close();
 	assert_int_equal(scratch_wait(child), 125);
-	assert_contains(scratch_read("err"), "without a result");
+	assert_err("without a result");
 }
 
 static void get_that_yields_nothing_fails_a_run_that_succeeded(void **state)
@@ -220,10 +220,8 @@ static void status_shows_the_node_harmlessly(void **state)
 			200,
 			"{\"name\":\"a\\u009b\",\"templates\":[{\"name\":\"tiny\",\"state\":\"ready\",\"cpus\":1,\"memory_bytes\":67108864}]}");
 		assert_int_equal(scratch_wait(child), 0);
-		assert_contains(scratch_read("out"),
-				as_json ? "\"a\\u009B\"" : "a\\xc2\\x9b at https://");
-		assert_contains(scratch_read("out"),
-				as_json ? "67108864" : "tiny      ready      1     64M");
+		assert_out(as_json ? "\"a\\u009B\"" : "a\\xc2\\x9b at https://");
+		assert_out(as_json ? "67108864" : "tiny      ready      1     64M");
 	}
 }
 
@@ -233,7 +231,7 @@ static void assert_handshake_fails(const char *message)
 
 	assert_null(mock_accept());
 	assert_int_equal(scratch_wait(child), 125);
-	assert_contains(scratch_read("err"), message);
+	assert_err(message);
 }
 
 static void connection_errors_name_cause_and_cure(void **state)
@@ -263,11 +261,11 @@ static void connection_errors_name_cause_and_cure(void **state)
 	unsetenv("KILN_CA");
 	unsetenv("KILN_KEY");
 	assert_int_equal(RUN(command_run, "x"), 125);
-	assert_contains(scratch_read("err"), "set KILN_CA, KILN_KEY too");
+	assert_err("set KILN_CA, KILN_KEY too");
 	unsetenv("KILN_URL");
 	unsetenv("KILN_CERT");
 	assert_int_equal(RUN(command_run, "x"), 125);
-	assert_contains(scratch_read("err"), "start one with `kiln dev up`");
+	assert_err("start one with `kiln dev up`");
 }
 
 static void mistakes_are_refused_before_connecting(void **state)
@@ -287,10 +285,10 @@ static void mistakes_are_refused_before_connecting(void **state)
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		assert_int_equal(RUN(command_run, cases[i][0], cases[i][1], "x"), 125);
-		assert_contains(scratch_read("err"), cases[i][2]);
+		assert_err(cases[i][2]);
 	}
 	assert_int_equal(RUN(command_run, "--help"), 0);
-	assert_contains(scratch_read("out"), "Usage: kiln run");
+	assert_out("Usage: kiln run");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -48,7 +48,7 @@ static void create_asks_for_hosts_and_secrets_once_they_are_sound(void **state)
 	assert_int_equal(scratch_wait(child), 0);
 
 	assert_int_equal(scratch_wait(START(command_create, "--allow", "a.test:0")), EXIT_USAGE);
-	assert_contains(scratch_read("err"), "--allow \"a.test:0\": a port is");
+	assert_err("--allow \"a.test:0\": a port is");
 	assert_int_equal(scratch_wait(START(command_create, "--secret", "a=sk-hush")), EXIT_USAGE);
 	assert_null(strstr(scratch_read("err"), "hush"));
 }

@@ -53,7 +53,7 @@ static void a_strangers_refused_upload_is_not_read_for_long(void **state)
 
 	struct end *client = client_sending("POST /v1/run HTTP/1.1\r\n" HOST LONG_BODY);
 
-	assert_has(end_message(client), "HTTP/1.1 401 ");
+	assert_contains(end_message(client), "HTTP/1.1 401 ");
 	upload_until_closed(client, TICK_MS, 0);
 }
 
@@ -70,7 +70,7 @@ static void a_holders_refused_upload_ends_at_a_pause_or_at_last(void **state)
 		struct end *client =
 			client_sending("POST /v1/node HTTP/1.1\r\n" WITH_KEY LONG_BODY);
 
-		assert_has(end_message(client), "HTTP/1.1 403 ");
+		assert_contains(end_message(client), "HTTP/1.1 403 ");
 		upload_until_closed(client, pauses ? LIMIT_MS + 2 * TICK_MS : TICK_MS, pauses);
 		kill(rig_child, SIGTERM);
 		assert_int_equal(rig_wait(), 0);
@@ -113,11 +113,12 @@ static void a_request_waits_while_so_many_handshakes_are_open(void **state)
 		client_sending(LIST);
 	for (size_t i = 0; i < ARRAY_LEN(nodes); i++)
 		nodes[i] = rig_bare_node();
-	assert_has(end_message(client_sending("GET / HTTP/1.1\r\n" HOST "\r\n")), "HTTP/1.1 401 ");
+	assert_contains(end_message(client_sending("GET / HTTP/1.1\r\n" HOST "\r\n")),
+			"HTTP/1.1 401 ");
 	assert_false(rig_node_is_called());
 	for (size_t i = 0; i < ARRAY_LEN(nodes); i++)
-		assert_has(end_head(rig_greet(nodes[i])), "GET /v2/sandboxes ");
-	assert_has(end_head(rig_node()), "GET /v2/sandboxes ");
+		assert_contains(end_head(rig_greet(nodes[i])), "GET /v2/sandboxes ");
+	assert_contains(end_head(rig_node()), "GET /v2/sandboxes ");
 }
 
 /* The rig's node plays HAProxy, and both a.example and b.example. */
@@ -138,14 +139,14 @@ static void strangers_have_only_so_many_questions_open(void **state)
 	start_fleet();
 	client_sending(SIGNED_UPLOAD);
 	for (int i = 0; i < 2; i++)
-		assert_has(end_head(rig_node()), "HEAD /files?signature=s ");
+		assert_contains(end_head(rig_node()), "HEAD /files?signature=s ");
 
 	const char *reply = end_message(client_sending(SIGNED_UPLOAD));
 
 	assert_contains(reply, "HTTP/1.1 503 ");
 	assert_contains(reply, "already asking its nodes 2 questions");
 	client_sending(LIST);
-	assert_has(end_head(rig_node()), "GET /v2/sandboxes");
+	assert_contains(end_head(rig_node()), "GET /v2/sandboxes");
 }
 
 static void a_question_is_given_up_when_its_time_is_over(void **state)
@@ -184,7 +185,7 @@ static void a_body_follows_its_sandbox_only_if_it_was_kept(void **state)
 			end_skip(home, part);
 		}
 		end_answer(home, 404, "{\"code\":\"sandbox_not_found\"}");
-		assert_has(end_head(heir = heir ?: rig_node()), "GET " BOX);
+		assert_contains(end_head(heir = heir ?: rig_node()), "GET " BOX);
 		end_answer(heir, 200, "{}");
 		if (past) {
 			const char *reply = end_message(client);
@@ -193,7 +194,7 @@ static void a_body_follows_its_sandbox_only_if_it_was_kept(void **state)
 			assert_contains(reply, "too long to be kept for another");
 			continue;
 		}
-		assert_has(end_head(heir), "POST " BOX);
+		assert_contains(end_head(heir), "POST " BOX);
 		end_skip(heir, len);
 		end_send(heir, NO_CONTENT);
 		end_expect(client, NO_CONTENT);

@@ -176,7 +176,7 @@ struct end *rig_bare_node(void)
 struct end *rig_greet(struct end *node)
 {
 	assert_non_null(node);
-	assert_has(end_head(node), "\r\nKiln-Caller: anonymous\r\n");
+	assert_contains(end_head(node), "\r\nKiln-Caller: anonymous\r\n");
 	end_answer(node, 401, REFUSAL);
 	return node;
 }

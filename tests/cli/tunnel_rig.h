@@ -73,9 +73,3 @@ int end_ending(struct end *e);
 void end_await_hangup(struct end *e);
 void end_finish(struct end *e);
 void end_close(struct end *e);
-
-#define assert_has(text, part)               \
-	do {                                 \
-		const char *once = (text);   \
-		assert_contains(once, part); \
-	} while (0)

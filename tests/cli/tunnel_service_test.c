@@ -159,8 +159,8 @@ static void previews_come_over_tls_and_follow_a_new_certificate(void **state)
 
 	struct end *node = rig_node();
 
-	assert_has(end_head(node), "X-Forwarded-Proto: https\r\nX-Forwarded-For: 127.0.0.1\r\n"
-				   "Kiln-Caller: preview\r\nE2b-Sandbox-Id: box1\r\n");
+	assert_contains(end_head(node), "X-Forwarded-Proto: https\r\nX-Forwarded-For: 127.0.0.1\r\n"
+					"Kiln-Caller: preview\r\nE2b-Sandbox-Id: box1\r\n");
 	lab_reinstall_node();
 	lab_copy("node/node.pem", "tls.pem");
 	kill(rig_child, SIGHUP);
@@ -182,7 +182,7 @@ static void the_key_follows_its_file_unless_that_is_bad(void **state)
 
 	struct end *client = client_sending(NEW_LIST);
 
-	assert_has(end_message(client), "the API key is not this tunnel's");
+	assert_contains(end_message(client), "the API key is not this tunnel's");
 	scratch_write("key", "\n\noops\n", 0600);
 	rig_await("err", "line 3 is not an API key");
 	end_send(client, LIST);
@@ -194,7 +194,7 @@ static void the_key_follows_its_file_unless_that_is_bad(void **state)
 	assert_int_equal(rename("next", "key"), 0);
 	rig_await("err", "reloaded the API key");
 	end_send(client, LIST);
-	assert_has(end_message(client), "HTTP/1.1 401 ");
+	assert_contains(end_message(client), "HTTP/1.1 401 ");
 	end_send(client, NEW_LIST);
 	serve(client, node);
 }
@@ -235,14 +235,14 @@ static void health_says_only_whether_the_node_is_ready(void **state)
 
 	assert_string_equal(end_head(node), "GET /v1/node HTTP/1.1\r\nHost: localhost\r\n\r\n");
 	end_send(node, "HTTP/1.1 200 OK\r\nContent-Length: 20\r\n\r\n{\"ready\":true,\"a\":1}");
-	assert_has(end_head(client), "HTTP/1.1 200 ");
+	assert_contains(end_head(client), "HTTP/1.1 200 ");
 	end_expect(client, "{\"status\":\"ok\"}\n");
 
 	client = client_sending(HEALTH);
 	end_head(node);
 	end_send(node, "HTTP/1.1 200 OK\r\nContent-Length: 15\r\n\r\n{\"ready\":false}");
-	assert_has(end_message(client), "not ready");
-	assert_has(end_message(client_sending(HEALTH)), "did not answer in time");
+	assert_contains(end_message(client), "not ready");
+	assert_contains(end_message(client_sending(HEALTH)), "did not answer in time");
 }
 
 static void a_request_must_come_in_time_and_in_measure(void **state)
@@ -259,14 +259,14 @@ static void a_request_must_come_in_time_and_in_measure(void **state)
 	struct end *silent = rig_client(), *slow = client_sending("GET / HT");
 
 	assert_int_equal(end_ending(silent), 0);
-	assert_has(end_message(slow), "HTTP/1.1 408 ");
+	assert_contains(end_message(slow), "HTTP/1.1 408 ");
 	end_send(known, LIST);
 	serve(known, node);
 
 	struct end *wordy = client_sending("GET / HTTP/1.1\r\nX: ");
 
 	end_send_filler(wordy, 64 * KIB);
-	assert_has(end_message(wordy), "its headers are over 64 KiB");
+	assert_contains(end_message(wordy), "its headers are over 64 KiB");
 }
 
 /* With no key, a head that has been read gets 401. */
@@ -281,11 +281,11 @@ static void a_head_may_reach_its_limits_and_no_more(void **state)
 
 		end_send_filler(large, 64 * KIB - strlen(start) - 4 + past);
 		end_send(large, "\r\n\r\n");
-		assert_has(end_message(large), past ? "HTTP/1.1 431 " : "HTTP/1.1 401 ");
+		assert_contains(end_message(large), past ? "HTTP/1.1 431 " : "HTTP/1.1 401 ");
 		for (int headers = 2; headers < 512 + past; headers++)
 			end_send(many, "a\r\nX: ");
 		end_send(many, "a\r\n\r\n");
-		assert_has(end_message(many), past ? "over 512 headers" : "HTTP/1.1 401 ");
+		assert_contains(end_message(many), past ? "over 512 headers" : "HTTP/1.1 401 ");
 	}
 }
 
@@ -336,7 +336,7 @@ static void strangers_and_previews_cannot_crowd_out_the_others(void **state)
 
 	struct end *second = client_sending(PREVIEW);
 
-	assert_has(end_message(second), "already carries 1 preview requests");
+	assert_contains(end_message(second), "already carries 1 preview requests");
 	end_send(second, "POST /files HTTP/1.1\r\n" FOR_ENVD "Content-Length: 9\r\n\r\n");
 	end_head(rig_node());
 
@@ -434,7 +434,7 @@ static void a_stop_lets_requests_finish(void **state)
 	kill(rig_child, SIGTERM);
 	assert_int_equal(end_ending(idle), 0);
 	end_send(node, NO_CONTENT);
-	assert_has(end_head(client), "204 No Content\r\nConnection: close");
+	assert_contains(end_head(client), "204 No Content\r\nConnection: close");
 	end_close(client);
 	assert_int_equal(rig_wait(), 0);
 	assert_null(strstr(scratch_read("err"), "cutting"));

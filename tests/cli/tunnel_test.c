@@ -36,14 +36,14 @@ static void one_connection_carries_each_callers_own_authority(void **state)
 	(void)state;
 	start();
 	client = rig_client();
-	assert_has(pass("GET /health HTTP/1.1\r\n" FOR_ENVD "\r\n"), "Kiln-Caller: anonymous");
+	assert_contains(pass("GET /health HTTP/1.1\r\n" FOR_ENVD "\r\n"), "Kiln-Caller: anonymous");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
 
 	end_send(client, "GET /v2/sandboxes HTTP/1.1\r\n" HOST "\r\n");
-	assert_has(end_message(client), "{\"code\":401,");
+	assert_contains(end_message(client), "{\"code\":401,");
 	end_send(client, "GET /v1/node HTTP/1.1\r\n" WITH_KEY "\r\n");
-	assert_has(end_message(client), "{\"code\":\"forbidden\",");
+	assert_contains(end_message(client), "{\"code\":\"forbidden\",");
 
 	const char *head = pass(CREATE);
 
@@ -64,8 +64,8 @@ static void bodies_are_framed_anew_and_pipelined_requests_are_judged(void **stat
 	end_expect(node, "3\r\nabc\r\n0\r\n\r\n");
 	end_send(node, STREAM_HEAD "2;z\r\nhi\r\n0\r\nLate: 1\r\n\r\n");
 	end_expect(client, STREAM_HEAD "2\r\nhi\r\n0\r\n\r\n");
-	assert_has(end_message(client), "HTTP/1.1 401 ");
-	assert_has(end_head(node), "GET /v2/sandboxes ");
+	assert_contains(end_message(client), "HTTP/1.1 401 ");
+	assert_contains(end_head(node), "GET /v2/sandboxes ");
 }
 
 static void a_request_with_two_framings_goes_nowhere(void **state)
@@ -74,10 +74,10 @@ static void a_request_with_two_framings_goes_nowhere(void **state)
 	start();
 	end_send(client, "POST /files HTTP/1.1\r\n" FOR_ENVD CHUNKED
 			 "Content-Length: 50\r\n\r\n0\r\n\r\nPOST /v1/run HTTP/1.1\r\n\r\n");
-	assert_has(end_message(client), "HTTP/1.1 400 ");
+	assert_contains(end_message(client), "HTTP/1.1 400 ");
 	assert_int_equal(end_ending(client), 0);
 	client = rig_client();
-	assert_has(pass(LIST), "GET /v2/sandboxes ");
+	assert_contains(pass(LIST), "GET /v2/sandboxes ");
 }
 
 static void a_body_that_turns_bad_is_cancelled(void **state)
@@ -86,7 +86,7 @@ static void a_body_that_turns_bad_is_cancelled(void **state)
 	start();
 	pass("POST /files HTTP/1.1\r\n" FOR_ENVD CHUNKED "\r\n");
 	end_send(client, "zz\r\n");
-	assert_has(end_message(client), "not valid HTTP");
+	assert_contains(end_message(client), "not valid HTTP");
 	assert_int_equal(end_ending(node), -ECONNRESET);
 }
 
@@ -103,7 +103,7 @@ static void replies_without_a_body_keep_the_connections_in_step(void **state)
 	(void)state;
 	start();
 	end_send(client, "HEAD /sandboxes HTTP/1.1\r\n" HOST "\r\n");
-	assert_has(end_head(client), "HTTP/1.1 401 ");
+	assert_contains(end_head(client), "HTTP/1.1 401 ");
 	for (size_t i = 0; i < ARRAY_LEN(pairs); i++) {
 		pass(pairs[i][0]);
 		end_send(node, pairs[i][1]);
@@ -171,7 +171,7 @@ static void both_bodies_stream_at_once_and_wait_for_their_reader(void **state)
 	struct end *other = rig_client();
 
 	end_send(other, LIST);
-	assert_has(end_head(rig_node()), "GET /v2/sandboxes ");
+	assert_contains(end_head(rig_node()), "GET /v2/sandboxes ");
 	end_skip(node, up);
 	end_skip(client, down);
 }
@@ -245,7 +245,7 @@ static void a_connection_with_half_a_body_is_not_used_again(void **state)
 	start();
 	pass(UPLOAD);
 	end_send(node, NO_CONTENT);
-	assert_has(end_head(client), "Connection: close");
+	assert_contains(end_head(client), "Connection: close");
 	assert_int_equal(end_ending(node), -ECONNRESET);
 }
 
@@ -253,13 +253,13 @@ static void bytes_go_raw_only_after_the_node_has_switched(void **state)
 {
 	(void)state;
 	start();
-	assert_has(pass(SOCKET_REQUEST "POST /v1/run HTTP/1.1\r\n" HOST "\r\n"),
-		   "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+	assert_contains(pass(SOCKET_REQUEST "POST /v1/run HTTP/1.1\r\n" HOST "\r\n"),
+			"Connection: Upgrade\r\nUpgrade: websocket\r\n");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
-	assert_has(end_message(client), "HTTP/1.1 401 ");
+	assert_contains(end_message(client), "HTTP/1.1 401 ");
 
-	assert_has(pass(SOCKET_REQUEST "early"), "GET /ws ");
+	assert_contains(pass(SOCKET_REQUEST "early"), "GET /ws ");
 	end_send(node, SWITCHED "hello");
 	end_expect(client, SWITCHED "hello");
 	end_expect(node, "early");
@@ -277,7 +277,7 @@ static void a_switch_that_nobody_asked_for_is_refused(void **state)
 	start();
 	pass(LIST);
 	end_send(node, SWITCHED);
-	assert_has(end_message(client), "changed the protocol unasked");
+	assert_contains(end_message(client), "changed the protocol unasked");
 	assert_int_equal(end_ending(node), -ECONNRESET);
 }
 
@@ -290,7 +290,7 @@ static void a_kept_connection_that_has_closed_or_aged_is_replaced(void **state)
 	end_await_hangup(node);
 	end_send(client, CREATE);
 	node = rig_node();
-	assert_has(end_message(node), "\r\n\r\n{}");
+	assert_contains(end_message(node), "\r\n\r\n{}");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
 	end_await_hangup(node);
@@ -304,7 +304,7 @@ static void a_request_is_sent_again_only_if_it_cannot_have_acted(void **state)
 	pass(CREATE);
 	end_finish(node);
 	node = rig_node();
-	assert_has(end_message(node), "\r\n\r\n{}");
+	assert_contains(end_message(node), "\r\n\r\n{}");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
 
@@ -312,12 +312,12 @@ static void a_request_is_sent_again_only_if_it_cannot_have_acted(void **state)
 	pass(LIST);
 	end_close(node);
 	node = rig_node();
-	assert_has(end_head(node), "GET /v2/sandboxes ");
+	assert_contains(end_head(node), "GET /v2/sandboxes ");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
 	pass(CREATE);
 	end_close(node);
-	assert_has(end_message(client), "{\"code\":500,\"error_code\":\"node_lost\"");
+	assert_contains(end_message(client), "{\"code\":500,\"error_code\":\"node_lost\"");
 	assert_false(rig_node_is_called());
 }
 
@@ -349,10 +349,10 @@ static void a_node_that_is_down_is_told_in_each_wording(void **state)
 		assert_contains(reply, "Connection refused; check KILN_URL");
 	}
 	end_send(client, "GET / HTTP/1.1\r\nHost: 80-box1.localhost\r\n\r\n");
-	assert_has(end_message(client), "node: the tunnel's log says why");
+	assert_contains(end_message(client), "node: the tunnel's log says why");
 	rig_node_listens();
 	end_send(client, LIST);
-	assert_has(end_head(rig_node()), "GET /v2/sandboxes ");
+	assert_contains(end_head(rig_node()), "GET /v2/sandboxes ");
 	rig_await("err", "answers again");
 }
 
@@ -363,9 +363,9 @@ static void a_node_that_serves_strangers_is_not_used(void **state)
 	client = rig_client();
 	end_send(client, "POST /v1/run HTTP/1.1\r\n" FOR_ENVD "\r\n");
 	node = rig_bare_node();
-	assert_has(end_head(node), "GET /v1/node ");
+	assert_contains(end_head(node), "GET /v1/node ");
 	end_send(node, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}");
-	assert_has(end_message(client), "update the node");
+	assert_contains(end_message(client), "update the node");
 	assert_int_equal(end_ending(node), -ECONNRESET);
 }
 
@@ -378,9 +378,9 @@ static void a_node_that_is_another_or_is_silent_is_named(void **state)
 	client = rig_client();
 	end_send(client, LIST);
 	assert_null(rig_bare_node());
-	assert_has(end_message(client), "cannot trust https://127.0.0.1:");
+	assert_contains(end_message(client), "cannot trust https://127.0.0.1:");
 	end_send(client, LIST);
-	assert_has(end_message(client), "did not answer within 2 s");
+	assert_contains(end_message(client), "did not answer within 2 s");
 }
 
 int main(void)

@@ -4,6 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+void assert_contains_at(const char *text, const char *part, const char *file, int line)
+{
+	if (text && strstr(text, part))
+		return;
+	print_error("\"%s\" lacks \"%s\"\n", text ?: "(null)", part);
+	_fail(file, line);
+}
+
 uint32_t random_below(uint32_t bound)
 {
 	static bool seeded;

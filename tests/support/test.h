@@ -19,11 +19,8 @@
 		_fail(__FILE__, __LINE__); \
 	} while (0)
 
-#define assert_contains(text, part)                                  \
-	do {                                                         \
-		if (!strstr(text, part))                             \
-			fail_msg("\"%s\" lacks \"%s\"", text, part); \
-	} while (0)
+#define assert_contains(text, part) assert_contains_at(text, part, __FILE__, __LINE__)
+void assert_contains_at(const char *text, const char *part, const char *file, int line);
 
 /* The seed is KILN_TEST_SEED, or a fixed one, and is printed at the first use. */
 uint32_t random_below(uint32_t bound);
