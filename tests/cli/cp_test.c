@@ -54,8 +54,6 @@ static void tree_comes_whole_on_one_connection(void **state)
 
 	char target[16] = "";
 
-	umask(022);
-
 	pid_t child = fetch_tree(LISTING(
 		ITEM("file", "x +%\\n", 3583) "," ITEM("directory", "empty", 320) "," LINK_ITEM("l", "../x") "," ITEM(
 			"other", "fifo",

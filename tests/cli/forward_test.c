@@ -7,7 +7,6 @@
 
 static void launch(int status, const char *body)
 {
-	unlink("out");
 	rig_child = START(command_forward, "box", "0:5432", "0:80");
 
 	struct end *node = rig_bare_node();
@@ -19,9 +18,9 @@ static void launch(int status, const char *body)
 static void start(void)
 {
 	launch(200, "{}");
-	rig_await("out", " -> box:80\n");
+	scratch_await("out", " -> box:80\n");
 	assert_out(" -> box:5432\n127.0.0.1:");
-	rig_port = (int)strtol(rig_await("out", "127.0.0.1:"), NULL, 10);
+	rig_port = (int)strtol(scratch_await("out", "127.0.0.1:"), NULL, 10);
 }
 
 static void stop(void)
@@ -93,7 +92,7 @@ static void a_closed_port_is_told_and_a_gone_sandbox_ends_it(void **state)
 	end_head(node);
 	end_answer(node, 502, "{\"code\":\"port_closed\",\"message\":\"not open\"}");
 	assert_int_equal(end_ending(client), -ECONNRESET);
-	rig_await("err", "port 5432 of box: not open");
+	scratch_await("err", "port 5432 of box: not open");
 
 	rig_client();
 	end_expect(node, "GET /v1/sandboxes/box/forward/5432 ");
@@ -130,7 +129,7 @@ static void only_so_many_connections_are_carried(void **state)
 	struct end *client = rig_client(), *node = join(rig_node());
 
 	assert_int_equal(end_ending(rig_client()), 0);
-	rig_await("err", "refused a connection: 1 are open already");
+	scratch_await("err", "refused a connection: 1 are open already");
 	end_send(node, "hi");
 	end_expect(client, "hi");
 	stop();
@@ -161,7 +160,7 @@ static void only_so_many_ports_are_forwarded(void **state)
 
 	end_head(node);
 	end_answer(node, 200, "{}");
-	rig_await("out", " -> box:81\n");
+	scratch_await("out", " -> box:81\n");
 	stop();
 }
 

@@ -12,7 +12,6 @@ static struct get get;
 
 static int set_up(void **state)
 {
-	umask(022);
 	return scratch_enter(state) ?: get_init(&get, AT_FDCWD);
 }
 

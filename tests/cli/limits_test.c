@@ -30,7 +30,6 @@ _Static_assert(BACKUP_LIST_BYTES_MAX / MIB == 256, "likewise");
 
 #define FILES "GET /v1/sandboxes/a/files"
 #define EMPTY_LISTING "{\"entries\":[]}"
-#define SCRATCH_TEST(name) cmocka_unit_test_setup_teardown(name, scratch_enter, scratch_leave)
 
 static struct error err;
 

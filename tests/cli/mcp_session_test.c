@@ -5,7 +5,7 @@
 
 #include "lib/file.h"
 #include "lib/util.h"
-#include "tests/cli/tunnel_rig.h"
+#include "tests/cli/lab.h"
 
 #define CALL(id, tool, arguments)                                                                \
 	"{\"jsonrpc\":\"2.0\",\"id\":" #id                                                       \
@@ -117,7 +117,7 @@ static pid_t start_one(const char *call, int *input)
 static void cancel(int input)
 {
 	assert_int_equal(write_all(input, CANCEL_AND_PING, strlen(CANCEL_AND_PING)), 0);
-	rig_await("out", "\"id\":2");
+	scratch_await("out", "\"id\":2");
 }
 
 static void sandbox_of_a_cancelled_create_is_removed(void **state)

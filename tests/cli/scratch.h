@@ -5,13 +5,16 @@
 
 #include "cli/command.h"
 
-/* For cmocka. The first also clears the KILN_* variables and makes the directory HOME. */
+/* For cmocka. The first also clears the variables that set `kiln` up, and makes the directory HOME. */
 int scratch_enter(void **state);
 int scratch_leave(void **state);
+#define SCRATCH_TEST(name) cmocka_unit_test_setup_teardown(name, scratch_enter, scratch_leave)
 
 void scratch_write(const char *path, const char *text, mode_t mode);
 /* The file's text, until the next call. */
 const char *scratch_read(const char *path);
+/* Waits until "out" or "err" holds the text, and returns what follows that. */
+const char *scratch_await(const char *path, const char *text);
 
 /*
  * Starts the command in a child with the words, which end with NULL. Input is the descriptor, or

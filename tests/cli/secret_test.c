@@ -69,11 +69,8 @@ static pid_t await_prompt(int terminal)
 {
 	pid_t child = scratch_start(&command_secret_set, terminal, -1, WORDS("a"));
 
-	for (int tries = 0; echoes(terminal) || !strstr(scratch_read("err"), "not shown");
-	     tries++) {
-		assert_in_range(tries, 0, 2000);
-		usleep(10000);
-	}
+	scratch_await("err", "not shown");
+	assert_false(echoes(terminal));
 	return child;
 }
 

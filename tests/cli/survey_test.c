@@ -10,8 +10,6 @@
 #include "tests/cli/scratch.h"
 #include "tests/cli/trees.h"
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scratch_enter, scratch_leave)
-
 static struct error err;
 
 static int survey_of(const char *path, bool all, struct inventory *inventory)
@@ -205,17 +203,17 @@ static void files_are_those_that_git_would_add(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(rules_apply_without_a_repository_however_they_are_saved),
-		TEST(tracked_files_go_and_git_itself_does_not),
-		TEST(each_inner_repository_has_its_own_rules),
-		TEST(enclosing_repository_counts_unless_it_ignores_the_directory),
-		TEST(repository_cannot_have_its_commands_run),
-		TEST(repository_cannot_have_a_fetch_run),
-		TEST(git_is_needed_only_where_there_are_rules),
-		TEST(what_cannot_be_judged_is_an_error),
-		TEST(rules_that_git_would_misread_are_refused),
-		TEST(links_are_not_followed_and_nothing_is_left_behind),
-		TEST(files_are_those_that_git_would_add),
+		SCRATCH_TEST(rules_apply_without_a_repository_however_they_are_saved),
+		SCRATCH_TEST(tracked_files_go_and_git_itself_does_not),
+		SCRATCH_TEST(each_inner_repository_has_its_own_rules),
+		SCRATCH_TEST(enclosing_repository_counts_unless_it_ignores_the_directory),
+		SCRATCH_TEST(repository_cannot_have_its_commands_run),
+		SCRATCH_TEST(repository_cannot_have_a_fetch_run),
+		SCRATCH_TEST(git_is_needed_only_where_there_are_rules),
+		SCRATCH_TEST(what_cannot_be_judged_is_an_error),
+		SCRATCH_TEST(rules_that_git_would_misread_are_refused),
+		SCRATCH_TEST(links_are_not_followed_and_nothing_is_left_behind),
+		SCRATCH_TEST(files_are_those_that_git_would_add),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -235,7 +235,6 @@ static void expect_login(pid_t child, const char *user, const char *password)
 static void password_comes_from_input_a_variable_or_dockers_file(void **state)
 {
 	(void)state;
-	unsetenv("DOCKER_CONFIG");
 	sh("mkdir .docker; printf 'pw-in\\r\\n' >in");
 	scratch_write(".docker/config.json",
 		      "{\"auths\":{\"r.example\":{\"username\":\"d\",\"password\":\"pw-file\"}}}",

@@ -5,12 +5,10 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "lib/clock.h"
 #include "lib/util.h"
 
 #define DEADLINE_MS 60000
 #define STALL_MS 300
-#define LOOK_MS 5
 #define ENDS_MAX 1024
 #define FILL_MAX (256 * MIB)
 #define REFUSAL "{\"code\":401,\"error_code\":\"bad_token\"}"
@@ -63,7 +61,6 @@ int rig_enter(void **state)
 	char url[64];
 
 	assert_int_equal(lab_enter(state), 0);
-	unsetenv("KILN_API_KEY");
 	usual_limits = tunnel_limits;
 	memset(filler, 'x', sizeof(filler));
 	node_port = 0;
@@ -99,30 +96,15 @@ int rig_leave(void **state)
 	return lab_leave(state) ?: status;
 }
 
-const char *rig_await(const char *path, const char *text)
-{
-	for (uint64_t end_ms = monotonic_ms() + DEADLINE_MS; monotonic_ms() < end_ms;) {
-		const char *found = access(path, F_OK) == 0 ? strstr(scratch_read(path), text) :
-							      NULL;
-
-		if (found)
-			return found + strlen(text);
-		poll(NULL, 0, LOOK_MS);
-	}
-	fail_msg("%s lacks \"%s\": %s", path, text, scratch_read("err"));
-	return "";
-}
-
 void rig_tunnel(const char *const *words)
 {
 	const char *all[16] = { "--api-key-file", "key" };
 
 	for (size_t i = 0; words[i]; i++)
 		all[2 + i] = words[i];
-	unlink("err");
 	rig_child = scratch_start(&command_tunnel, -1, -1, all);
-	rig_await("err", ", for https://");
-	rig_port = (int)strtol(rig_await("err", "listening on 127.0.0.1:"), NULL, 10);
+	scratch_await("err", ", for https://");
+	rig_port = (int)strtol(scratch_await("err", "listening on 127.0.0.1:"), NULL, 10);
 }
 
 static struct end *new_end(int fd)

@@ -37,8 +37,6 @@ int rig_leave(void **state);
 
 /* With --api-key-file key, and these words. */
 void rig_tunnel(const char *const *words);
-/* Waits until the file holds the text, and returns what follows that. */
-const char *rig_await(const char *path, const char *text);
 int rig_wait(void);
 
 /* -1 if it is refused. */

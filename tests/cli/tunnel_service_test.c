@@ -64,12 +64,11 @@ static void signals_go_to_the_command_which_is_still_served(void **state)
 			     "while :; do sleep 0.05; done";
 
 	(void)state;
-	unlink("out");
 	rig_child = START(command_tunnel, "--api-key-file", "key", "--", "sh", "-c", script);
-	rig_await("out", "\nup\n");
-	rig_port = (int)strtol(rig_await("out", "127.0.0.1:"), NULL, 10);
+	scratch_await("out", "\nup\n");
+	rig_port = (int)strtol(scratch_await("out", "127.0.0.1:"), NULL, 10);
 	kill(rig_child, SIGTERM);
-	rig_await("out", "term");
+	scratch_await("out", "term");
 
 	struct end *client = client_sending(LIST);
 
@@ -95,11 +94,10 @@ static void only_a_random_key_is_printed_and_each_is_new(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
-		unlink("out");
 		rig_child = START(command_tunnel, NULL);
-		rig_await("out", "unset E2B_DEBUG\n");
+		scratch_await("out", "unset E2B_DEBUG\n");
 		snprintf(keys[i], sizeof(keys[i]), "%s",
-			 rig_await("out", "export E2B_API_KEY=e2b_"));
+			 scratch_await("out", "export E2B_API_KEY=e2b_"));
 		assert_int_equal(strspn(keys[i], "0123456789abcdef"), 40);
 		kill(rig_child, SIGTERM);
 		assert_int_equal(rig_wait(), 0);
@@ -164,11 +162,11 @@ static void previews_come_over_tls_and_follow_a_new_certificate(void **state)
 	lab_reinstall_node();
 	lab_copy("node/node.pem", "tls.pem");
 	kill(rig_child, SIGHUP);
-	rig_await("err", "does not belong to the certificate; the old one stays in force");
+	scratch_await("err", "does not belong to the certificate; the old one stays in force");
 	assert_non_null(rig_secure_client("a.example"));
 	lab_copy("node/node.key", "tls.key");
 	kill(rig_child, SIGHUP);
-	rig_await("err", "reloaded the tunnel's certificate");
+	scratch_await("err", "reloaded the tunnel's certificate");
 	assert_null(rig_secure_client("a.example"));
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
@@ -184,7 +182,7 @@ static void the_key_follows_its_file_unless_that_is_bad(void **state)
 
 	assert_contains(end_message(client), "the API key is not this tunnel's");
 	scratch_write("key", "\n\noops\n", 0600);
-	rig_await("err", "line 3 is not an API key");
+	scratch_await("err", "line 3 is not an API key");
 	end_send(client, LIST);
 
 	struct end *node = rig_node();
@@ -192,7 +190,7 @@ static void the_key_follows_its_file_unless_that_is_bad(void **state)
 	serve(client, node);
 	scratch_write("next", NEW_KEY, 0600);
 	assert_int_equal(rename("next", "key"), 0);
-	rig_await("err", "reloaded the API key");
+	scratch_await("err", "reloaded the API key");
 	end_send(client, LIST);
 	assert_contains(end_message(client), "HTTP/1.1 401 ");
 	end_send(client, NEW_LIST);
@@ -215,7 +213,7 @@ static void a_new_client_certificate_retires_the_old_connections(void **state)
 	lab_copy("d/team.key", "d/operator.key");
 	end_head(node);
 	kill(rig_child, SIGHUP);
-	rig_await("err", "reloaded the client certificate");
+	scratch_await("err", "reloaded the client certificate");
 	end_send(node, NO_CONTENT);
 	end_expect(client, NO_CONTENT);
 	end_await_hangup(node);
@@ -347,7 +345,7 @@ static void strangers_and_previews_cannot_crowd_out_the_others(void **state)
 	assert_int_equal(end_ending(second), -ECONNRESET);
 	end_head(rig_node());
 	assert_int_equal(end_ending(rig_client()), 0);
-	rig_await("err", "all 3 are busy");
+	scratch_await("err", "all 3 are busy");
 	end_send(holders_node, NO_CONTENT);
 	end_expect(holder, NO_CONTENT);
 }
@@ -416,7 +414,7 @@ static void the_log_has_a_line_a_request_and_no_secret(void **state)
 		end_send(client, requests[i]);
 		serve(client, node);
 	}
-	rig_await("err", "\nkiln: 127.0.0.1 key GET /sandboxes/e2b_ 204 ");
+	scratch_await("err", "\nkiln: 127.0.0.1 key GET /sandboxes/e2b_ 204 ");
 	assert_err("\nkiln: 127.0.0.1 anonymous GET box1:49983/files 204 ");
 	assert_err("\nkiln: 127.0.0.1 anonymous GET box1:80 204 ");
 	assert_null(strstr(scratch_read("err"), "SECRET"));

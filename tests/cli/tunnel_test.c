@@ -207,7 +207,7 @@ static void a_client_that_hangs_up_cancels(void **state)
 	end_expect(node, "{}");
 	end_close(client);
 	assert_int_equal(end_ending(node), -ECONNRESET);
-	rig_await("err", "POST /sandboxes cancelled");
+	scratch_await("err", "POST /sandboxes cancelled");
 }
 
 static void a_client_that_hangs_up_behind_a_held_body_cancels(void **state)
@@ -353,7 +353,7 @@ static void a_node_that_is_down_is_told_in_each_wording(void **state)
 	rig_node_listens();
 	end_send(client, LIST);
 	assert_contains(end_head(rig_node()), "GET /v2/sandboxes ");
-	rig_await("err", "answers again");
+	scratch_await("err", "answers again");
 }
 
 static void a_node_that_serves_strangers_is_not_used(void **state)

@@ -68,7 +68,6 @@ static void pull_keeps_modes_and_times_but_no_set_id_bit(void **state)
 	struct stat st;
 
 	(void)state;
-	umask(022);
 	assert_int_equal(
 		pull("to",
 		     DIR_LINE("d") FILE_LINE("d/f", ",\"mode\":3565,\"mtime_ns\":-1")
