@@ -2,12 +2,10 @@
 #include "tests/support/test.h"
 
 #include "cli/api.h"
-#include "cli/bundle.h"
 #include "tests/cli/exact_laws.h"
 #include "tests/cli/lab.h"
 
 #define NOTICE "HTTP/1.1 102 Processing\r\nKiln-Approval: n1a; left_ms=300000\r\n\r\n"
-#define SECRET "aHVudGVyaHVudGVyaHVudGVyaHVudGVy"
 
 static void any_text_can_be_read_back(void **state)
 {
@@ -111,30 +109,6 @@ static void silence_is_no_fault_while_a_request_is_held(void **state)
 		"kiln: waiting up to 5m00s for an approver to run `kiln approve n1a`\n");
 }
 
-static void bundle_leaves_out_the_webhooks_secret_and_path(void **state)
-{
-	static const char *const cases[][2] = {
-		{ "name: a # no secret", "name: a" },
-		{ "approvals: {webhook: {url: 'https://a.test/hunter', secret: whsec_" SECRET "}}",
-		  "https://a.test/******'" },
-		{ "approvals: {webhook: {url: 'https://a.test', secret: \"\\x61" SECRET "aaa\"}}",
-		  "left out" },
-		{ "aprovals: {webhook: {secret: " SECRET "}}", "left out" },
-	};
-
-	(void)state;
-	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-		cleanup_free char *text = NULL;
-		size_t size;
-		FILE *out = open_memstream(&text, &size);
-
-		bundle_config(out, span_text(cases[i][0]));
-		fclose(out);
-		assert_contains(text, cases[i][1]);
-		assert_true(!strstr(text, SECRET) && !strstr(text, "hunter"));
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,7 +116,6 @@ int main(void)
 		LAB_TEST(nothing_of_an_action_is_hidden),
 		LAB_TEST(answer_shows_what_it_was_for),
 		LAB_TEST(silence_is_no_fault_while_a_request_is_held),
-		cmocka_unit_test(bundle_leaves_out_the_webhooks_secret_and_path),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

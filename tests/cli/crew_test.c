@@ -266,8 +266,7 @@ int main(int argc, char **argv)
 			template_is_prepared_by_a_program_whose_file_has_gone, temp_dir_enter,
 			temp_dir_leave),
 		cmocka_unit_test(sandbox_is_grouped_with_its_volumes_checkpoints_and_their_users),
-		cmocka_unit_test_setup_teardown(pruning_keeps_what_any_kept_list_names,
-						temp_dir_enter, temp_dir_leave),
+		temp_dir_test(pruning_keeps_what_any_kept_list_names),
 	};
 
 	/* This program stands in for `kiln template`. */

@@ -7,6 +7,7 @@
 #include "tests/cli/lab.h"
 
 #define LOGS "GET /v1/node/logs?boot="
+#define HOOK_KEY "aHVudGVyaHVudGVyaHVudGVyaHVudGVy"
 #define KEY "-----BEGIN EC PRIVATE KEY-----\nSECRET\n-----END EC PRIVATE KEY-----"
 
 static void reboot_waits_for_a_new_boot_that_is_ready(void **state)
@@ -120,6 +121,31 @@ static void bundle_leaves_out_keys_however_they_are_laid_out(void **state)
 	}
 }
 
+static void bundle_leaves_out_the_webhooks_secret_and_path(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "name: a # no secret", "name: a" },
+		{ "approvals: {webhook: {url: 'https://a.test/hunter', secret: whsec_" HOOK_KEY
+		  "}}",
+		  "https://a.test/******'" },
+		{ "approvals: {webhook: {url: 'https://a.test', secret: \"\\x61" HOOK_KEY "aaa\"}}",
+		  "left out" },
+		{ "aprovals: {webhook: {secret: " HOOK_KEY "}}", "left out" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		cleanup_free char *text = NULL;
+		size_t size;
+		FILE *out = open_memstream(&text, &size);
+
+		bundle_config(out, span_text(cases[i][0]));
+		fclose(out);
+		assert_contains(text, cases[i][1]);
+		assert_true(!strstr(text, HOOK_KEY) && !strstr(text, "hunter"));
+	}
+}
+
 static void status_with(json_t *node)
 {
 	pid_t child = START(command_status, NULL);
@@ -173,6 +199,7 @@ int main(void)
 		LAB_TEST(logs_come_page_by_page_and_harmless),
 		LAB_TEST(bundle_is_saved_without_the_parts_that_fail),
 		cmocka_unit_test(bundle_leaves_out_keys_however_they_are_laid_out),
+		cmocka_unit_test(bundle_leaves_out_the_webhooks_secret_and_path),
 		LAB_TEST(status_shows_what_needs_attention),
 		LAB_TEST(status_puts_smt_in_words),
 	};

@@ -291,8 +291,6 @@ static void mistakes_are_refused_before_connecting(void **state)
 	assert_out("Usage: kiln run");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 static void refusals_are_said_harmlessly(void **state)
 {
 	(void)state;
@@ -311,6 +309,8 @@ static void refusals_are_said_harmlessly(void **state)
 						 "kiln: denied a.test: %s\n"
 						 "kiln: denied 2 more, not listed\n");
 }
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {

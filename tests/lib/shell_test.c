@@ -184,8 +184,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(plain_commands_become_their_words),
 		cmocka_unit_test(all_else_is_a_script),
-		cmocka_unit_test_setup_teardown(bash_makes_the_same_words, temp_dir_enter,
-						temp_dir_leave),
+		temp_dir_test(bash_makes_the_same_words),
 		cmocka_unit_test(random_texts_keep_the_laws),
 		cmocka_unit_test(shell_with_one_plain_command_gives_way_to_it),
 		cmocka_unit_test(long_lists_of_paths_give_way_before_a_deed_is_cut),
