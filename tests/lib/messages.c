@@ -32,6 +32,7 @@
 #include "lib/policy/step.h"
 #include "lib/policy/terms.h"
 #include "lib/policy_msg.h"
+#include "lib/review_msg.h"
 #include "lib/secret_msg.h"
 #include "lib/slots_msg.h"
 #include "lib/storage_msg.h"
@@ -100,6 +101,7 @@ const struct message_family message_families[FAMILIES] = {
 	[FAMILY_DEED] = { deed_fields, sizeof(struct deed) },
 	[FAMILY_STEP] = { step_fields, sizeof(struct step) },
 	[FAMILY_TERMS] = { terms_fields, sizeof(struct terms) },
+	[FAMILY_REVIEW_REQUEST] = { review_request_fields, sizeof(struct review_request) },
 };
 
 int check_message(enum family family, struct span bytes)

@@ -14,6 +14,7 @@
 #include "lib/disks_msg.h"
 #include "lib/egress/link_msg.h"
 #include "lib/egress/relay_msg.h"
+#include "lib/review_msg.h"
 #include "lib/store.h"
 #include "lib/trust.h"
 #include "lib/vmm_msg.h"
@@ -113,7 +114,7 @@ static const struct plan sound_plan = {
 	.selftest = { SELFTEST_TEMPLATE, .problem = "no room" },
 };
 
-/* Every type of every family, with each of its fields set. */
+/* Every type of the agent's, the broker's, core's and the vmm's, and some of the other families. */
 static const struct sample {
 	enum family family;
 	const void *message;
@@ -354,6 +355,8 @@ static const struct sample {
 		  TEXT("key"),
 		  1,
 		  { CREDENTIAL } } },
+	{ FAMILY_REVIEW_REQUEST,
+	  &(const struct review_request){ "n1x", TEXT("deed"), 443, FEEDS_ALL, true } },
 	{ FAMILY_STORE, &(const struct store_answer){ DIGEST, true } },
 	{ FAMILY_ADMIN, &(const struct admin_reply){ ADMIN_CONFLICT, TEXT("why") } },
 	{ FAMILY_TRUST, &(const struct trust){ TEXT("ca"), 1, { { DIGEST, "0a" } }, NULL } },
