@@ -1,5 +1,6 @@
 /* The first byte picks the size of the pieces and how it starts. The server's bytes follow a 0xff. */
 #include "tests/egress/bench.h"
+#include "tests/support/lead_in.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -14,12 +15,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 1)
 		return 0;
 
-	const char *start = starts[data[0] % ARRAY_LEN(starts)];
 	const uint8_t *end = data + size, *mark = memchr(data + 1, 0xff, size - 1) ?: end;
 	const uint8_t *rest = MIN(mark + 1, end);
 
-	buf_put(&guest, start, strlen(start));
-	buf_put(&guest, data + 1, mark - data - 1);
+	lead_in(&guest, starts, span_of(data, mark - data));
 	bench_check_any(buf_span(&guest), span_of(rest, end - rest), 1 + data[0] / 4);
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* The first byte picks the API, and a start that leads into a field or a parameter. */
 #include "tests/gateway/life_checks.h"
+#include "tests/support/lead_in.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -19,14 +20,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	cleanup_buf struct buf input = BUF_INIT(GIB);
 
-	if (size < 1)
+	if (!lead_in(&input, starts, span_of(data, size)))
 		return 0;
 
-	const char *start = starts[data[0] % ARRAY_LEN(starts)];
 	size_t api = data[0] / ARRAY_LEN(starts) % 3;
 
-	buf_put(&input, start, strlen(start));
-	buf_put(&input, data + 1, size - 1);
 	check_create(api, buf_span(&input));
 	check_list_query(api, buf_span(&input));
 	check_time(buf_span(&input));

@@ -1,5 +1,6 @@
 /* The first byte picks a start that leads into a field. */
 #include "tests/gateway/save_checks.h"
+#include "tests/support/lead_in.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -17,13 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	cleanup_buf struct buf input = BUF_INIT(GIB);
 
-	if (size < 1)
+	if (!lead_in(&input, starts, span_of(data, size)))
 		return 0;
-
-	const char *start = starts[data[0] % ARRAY_LEN(starts)];
-
-	buf_put(&input, start, strlen(start));
-	buf_put(&input, data + 1, size - 1);
 	check_save_request(buf_span(&input));
 	return 0;
 }

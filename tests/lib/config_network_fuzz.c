@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "lib/config/node_config.h"
+#include "tests/support/lead_in.h"
 
 static void check(const struct network_config *n)
 {
@@ -32,11 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	static struct node_config config;
 	cleanup_buf struct buf text = BUF_INIT(CONFIG_BYTES_MAX);
-	const char *start = size ? starts[data[0] % ARRAY_LEN(starts)] : NULL;
 	struct error err;
 
-	if (!start || buf_put(&text, start, strlen(start)) < 0 ||
-	    buf_put(&text, data + 1, size - 1) < 0)
+	if (!lead_in(&text, starts, span_of(data, size)))
 		return 0;
 	if (node_config_parse(buf_span(&text), &config, &err) == 0)
 		check(&config.network);
