@@ -4,13 +4,10 @@
 
 #include "supervisor/store/digest.h"
 #include "tests/support/faults.h"
-#include "tests/support/temp_dir.h"
+#include "tests/store/fixture.h"
 
-#define bakes_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define bakes_test(name) cmocka_unit_test_setup_teardown(name, start, store_leave)
 
-static struct bakes bakes;
-static struct error err;
-static int files[BAKE_FILES], fds_before;
 static int syncs_left; /* the one that brings this to zero fails */
 
 /* Replaces the real one, so that a seal can be stopped at each of its steps. */
@@ -23,22 +20,8 @@ int fsync(int fd)
 
 static int start(void **state)
 {
-	fds_before = count_open_fds();
 	syncs_left = 0;
-	if (temp_dir_enter(state) < 0 || mkdir(STORE_BAKES, 0700) < 0 ||
-	    mkdir(STORE_KEYS, 0700) < 0 || mkdir(STORE_CACHE, 0700) < 0)
-		return -1;
-	for (int i = 0; i < BAKE_FILES; i++)
-		files[i] = open(bake_file_names[i], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	return bakes_open(&bakes, AT_FDCWD, &err);
-}
-
-static int stop(void **state)
-{
-	bakes_done(&bakes);
-	for (int i = 0; i < BAKE_FILES; i++)
-		close_fd(&files[i]);
-	return temp_dir_leave(state) ?: count_open_fds() - fds_before;
+	return store_enter(state);
 }
 
 static void seal(const char *key, const char *memory)

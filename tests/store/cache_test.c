@@ -3,14 +3,10 @@
 #include <sys/file.h>
 
 #include "lib/item.h"
-#include "tests/support/temp_dir.h"
+#include "tests/store/fixture.h"
 
-#define cache_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define cache_test(name) cmocka_unit_test_setup_teardown(name, start, store_leave)
 #define GUEST "guest"
-
-static struct bakes bakes;
-static struct error err;
-static int files[BAKE_FILES], fds_before;
 
 /* They would only make the tests slow. */
 int fsync(int fd)
@@ -21,21 +17,7 @@ int fsync(int fd)
 
 static int start(void **state)
 {
-	fds_before = count_open_fds();
-	if (temp_dir_enter(state) < 0 || mkdir(STORE_BAKES, 0700) < 0 ||
-	    mkdir(STORE_KEYS, 0700) < 0 || mkdir(STORE_CACHE, 0700) < 0 || mkdir("item", 0700) < 0)
-		return -1;
-	for (int i = 0; i < BAKE_FILES; i++)
-		files[i] = open(bake_file_names[i], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	return bakes_open(&bakes, AT_FDCWD, &err);
-}
-
-static int stop(void **state)
-{
-	bakes_done(&bakes);
-	for (int i = 0; i < BAKE_FILES; i++)
-		close_fd(&files[i]);
-	return temp_dir_leave(state) ?: count_open_fds() - fds_before;
+	return store_enter(state) ?: mkdir("item", 0700);
 }
 
 static char *key_of(char letter)
