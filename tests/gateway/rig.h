@@ -122,3 +122,8 @@ void sandbox_expect_release(const struct sandbox *s);
 
 /* Whether the events come within that time. */
 bool comes_within(int fd, short events, int ms);
+
+/* For rig_client.c and rig_broker.c. */
+extern int rig_broker;
+void rig_await(int fd, short events);
+struct tls_config *rig_client_config(const struct pki_pair *identity);
