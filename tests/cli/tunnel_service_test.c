@@ -463,14 +463,14 @@ static void the_console_says_which_node_of_a_fleet_it_shows(void **state)
 		 getenv("KILN_URL") + strlen("https://"));
 	scratch_write("fleet.yaml", fleet, 0600);
 	rig_child = START(command_console, "--no-open", "--fleet", "fleet.yaml");
-	rig_await("err", "acts as you on https://ann.f.example:");
+	scratch_await("err", "acts as you on https://ann.f.example:");
 	assert_err("this is ann, the first in fleet.yaml; --node NAME picks another");
 	kill(rig_child, SIGKILL);
 	rig_wait();
 
 	assert_int_equal(unlink("err"), 0);
 	rig_child = START(command_console, "--no-open", "--fleet", "fleet.yaml", "--node", "bob");
-	rig_await("err", "acts as you on https://bob.f.example:");
+	scratch_await("err", "acts as you on https://bob.f.example:");
 	assert_null(strstr(scratch_read("err"), "picks another"));
 	kill(rig_child, SIGKILL);
 	rig_wait();
