@@ -1892,9 +1892,9 @@ components:
     Result:
       type: object
       required: [
-        sandbox_id, template, start, exit_code, signal, timed_out, stdout, stderr, truncated,
-        stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, denied, denied_omitted,
-        unreachable, timings,
+        sandbox_id, template, start, exit_code, signal, timed_out, oom_killed, stdout, stderr,
+        truncated, stdout_omitted_bytes, stderr_omitted_bytes, files, collect_errors, denied,
+        denied_omitted, unreachable, timings,
       ]
       properties:
         sandbox_id: *text
@@ -1969,7 +1969,7 @@ components:
           required: [type, path, mode, content]
           properties: {type: {const: file}, path: *text, mode: *mode, content: *bytes}
         - type: object
-          required: [type, exit_code, signal, timed_out]
+          required: [type, exit_code, signal, timed_out, oom_killed]
           properties:
             type: {const: result}
             sandbox_id: *text

@@ -3,7 +3,7 @@
  * The host may send a whole request without waiting. A run is:
  *
  *   host:   [CONTEXT]  { PUT DATA* END }  EXEC DATA* END       (the last DATA are standard input)
- *   agent:  { STDOUT | STDERR | DENIED }  EXIT  { FILE DATA* END | SKIPPED }  DONE
+ *   agent:  { STDOUT | STDERR | DENIED }  [OOM]  EXIT  { FILE DATA* END | SKIPPED }  DONE
  *
  * Input that comes after the command has exited is dropped. At any point the agent may send FAILED
  * instead; it then drops all that follows. The host trusts nothing that the agent says.
@@ -26,7 +26,7 @@
 #include "lib/node.h"
 #include "lib/util.h"
 
-#define AGENT_VERSION 7
+#define AGENT_VERSION 8
 /* The agent listens on this vsock port. Once it does, it knocks on the host's port of that number. */
 #define AGENT_PORT 1024
 
@@ -106,6 +106,8 @@ enum agent_msg_type {
 	AGENT_SERVICE,
 	/* Host to agent: data, as in lib/policy/terms.h. It binds the rest of its connection. */
 	AGENT_TERMS,
+	/* Agent to host: the run has failed, and the kernel has killed for lack of memory since SEED. */
+	AGENT_OOM,
 	AGENT_MSG_TYPES,
 };
 

@@ -50,7 +50,7 @@ def test_exec_is_a_run_that_leaves_its_files_behind(box, client):
         "collect": ["out"],
     }
     result = box.exec(**fields)
-    assert result.keys() - {"pid", "oom_killed"} == client.run(**fields).keys()
+    assert result.keys() - {"pid"} == client.run(**fields).keys()
     assert (result["exit_code"], result["stderr"], result["oom_killed"]) == (3, "e\n", False)
     assert result["stdout"] == f"create request {result['pid']}\n"
     assert result["files"] == {"out": "file input"}

@@ -8,11 +8,16 @@ from harness.vmm import own_bytes_after_streaming, own_bytes_when_warm, shell_wi
 
 
 @pytest.mark.slow
-def test_memory_hog_is_killed_inside_its_guest(lab, client):
+def test_memory_hog_is_killed_inside_its_guest(lab, node, client):
     files = lab.program("fill")
     assert client.run(argv=["./fill", "16"], files=files)["exit_code"] == 0
     hog = client.run(argv=["./fill", "128"], files=files)
-    assert (hog["signal"], hog["timed_out"]) == (9, False)
+    assert (hog["signal"], hog["timed_out"], hog["oom_killed"]) == (9, False, True)
+    assert not client.sh("kill -9 $$")["oom_killed"]
+    put = ("--put", f"{lab.root}/test/fill:fill")
+    told = lab.cli("run", "-t", "tiny", *put, "--", "./fill", "128", env=node.variables())
+    assert told.returncode == 137
+    assert "the sandbox ran out of memory" in told.stderr
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ def test_print_1_plus_1_in_a_warm_slot_of_the_default_template(client):
         "exit_code": 0,
         "signal": None,
         "timed_out": False,
+        "oom_killed": False,
         "stdout": "2\n",
         "stderr": "",
         "truncated": False,

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "guest/agent/oom.h"
+
 static int queued(int r, struct error *err)
 {
 	return r < 0 ? fail(err, r, "the agent is out of memory") : 1;
@@ -150,12 +152,14 @@ int attachment_take(struct attachment *a, const struct agent_msg *m, struct buf 
 
 static int put_exit(const struct process_end *end, struct buf *out)
 {
+	bool failed = end->code || end->signal;
+	int r = failed && oom_has_killed() ? agent_put_mark(out, AGENT_OOM) : 0;
 	struct agent_msg m;
 
 	m.type = AGENT_EXIT;
 	m.exit.code = end->code;
 	m.exit.signal = end->signal;
-	return agent_put(out, &m);
+	return r ?: agent_put(out, &m);
 }
 
 static int put_ended(const struct process_end *end, struct buf *out)

@@ -7,6 +7,7 @@
 #include "guest/agent/interpreter.h"
 #include "guest/agent/login.h"
 #include "guest/agent/net/interface.h"
+#include "guest/agent/oom.h"
 #include "guest/agent/report.h"
 #include "guest/agent/services.h"
 #include "guest/agent/trust.h"
@@ -175,6 +176,7 @@ int session_take_frozen(struct session *s, const struct agent_msg *m, struct err
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
+		oom_start_counting();
 		return session_answer(s, freeze_rename(m, s->defaults, err), err);
 	case AGENT_RESEED:
 		return session_answer(s, identity_reseed(m, err), err);
@@ -210,6 +212,7 @@ int session_take_request(struct session *s, const struct agent_msg *m, struct er
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
+		oom_start_counting();
 		r = identity_seed(m, err) ?: interface_make_unique(m->seed.machine_id, err);
 		return session_answer(s, r ?: services_check(err), err);
 	case AGENT_SERVICE:

@@ -93,6 +93,9 @@ static int take_frame(struct guest *g, const struct agent_msg *m, struct error *
 	case AGENT_DENIED:
 		note_denial(g, m);
 		return 0;
+	case AGENT_OOM:
+		journal_say(g->journal, BUILD_LEVEL_WARN, "the build's sandbox ran out of memory");
+		return 0;
 	case AGENT_EXIT:
 		g->ended = true;
 		return 0;

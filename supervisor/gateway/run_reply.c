@@ -205,11 +205,10 @@ static json_t *outcome_json(const struct run_reply *r)
 	json_int_t out = (json_int_t)r->streams[0].cutter.omitted_bytes;
 	json_int_t err = (json_int_t)r->streams[1].cutter.omitted_bytes;
 
-	return json_pack("{s:o,s:o,s:b,s:o*,s:b,s:I,s:I}", "exit_code",
+	return json_pack("{s:o,s:o,s:b,s:b,s:b,s:I,s:I}", "exit_code",
 			 r->end.signal ? json_null() : json_integer(r->end.code), "signal",
 			 r->end.signal ? json_integer(r->end.signal) : json_null(), "timed_out",
-			 r->end.timed_out, "oom_killed",
-			 r->kind == RUN_ONCE ? NULL : json_boolean(r->end.oom_killed), "truncated",
+			 r->end.timed_out, "oom_killed", r->end.oom_killed, "truncated",
 			 out > 0 || err > 0, "stdout_omitted_bytes", out, "stderr_omitted_bytes",
 			 err);
 }
@@ -310,6 +309,7 @@ static bool is_expected(const struct run_reply *r, const struct agent_msg *m)
 	case AGENT_STDERR:
 	case AGENT_DENIED:
 		return r->phase == RUN_RUNNING;
+	case AGENT_OOM:
 	case AGENT_EXIT:
 		return r->phase == RUN_RUNNING && r->kind == RUN_ONCE;
 	case AGENT_PROCESS:
@@ -412,6 +412,9 @@ static int take_message(struct run_reply *r, const struct agent_msg *m, struct p
 		return 0;
 	case AGENT_DENIED:
 		take_denial(r, denial_of(m));
+		return 0;
+	case AGENT_OOM:
+		r->end.oom_killed = true;
 		return 0;
 	case AGENT_EXIT:
 		r->end.code = m->exit.code;

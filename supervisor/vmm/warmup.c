@@ -135,6 +135,8 @@ static int take_answer(struct warmup *w, const struct agent_msg *m, struct error
 	} else if (running && m->type == AGENT_STDERR) {
 		snprintf(w->complaint + said, sizeof(w->complaint) - said, "%.*s", (int)m->data.len,
 			 (const char *)m->data.data);
+	} else if (running && m->type == AGENT_OOM) {
+		snprintf(w->complaint + said, sizeof(w->complaint) - said, "(out of memory)");
 	} else if (running && m->type == AGENT_EXIT) {
 		if (m->exit.code || m->exit.signal)
 			return fail(err, -EIO, "the template's command %s ended with %s %u: %s",

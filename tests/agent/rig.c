@@ -150,7 +150,7 @@ static void note(const struct agent_msg *m)
 		sprintf(line, "failed: %s", m->problem.text);
 	else if (m->type == AGENT_DONE)
 		sprintf(line, "done");
-	else
+	else if (m->type != AGENT_OOM) /* here that would count the whole machine's */
 		fail_msg("the agent sent a frame of type %u", m->type);
 	buf_put(&rig.story, line, strlen(line));
 	rig.finished = m->type == AGENT_HELLO || m->type == AGENT_DONE || m->type == AGENT_FAILED;

@@ -36,7 +36,7 @@ static void setup_sets_the_defaults_and_is_answered_with_the_version(void **stat
 
 	strcpy(m.context.cwd, *state);
 	rig_send(&m);
-	assert_string_equal(rig_finish(), "hello 7");
+	assert_string_equal(rig_finish(), "hello 8");
 	assert_string_equal(rig.defaults.account.name, "root");
 	assert_string_equal(rig.defaults.cwd, *state);
 	assert_string_equal((char *)rig.defaults.env.data, "A=1");

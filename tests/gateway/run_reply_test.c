@@ -19,6 +19,7 @@ static void say_a_whole_run(struct buf *agent)
 
 #define OUTCOME                                                                                  \
 	"'sandbox_id':'dev1','template':'tiny','start':'restore','exit_code':3,'signal':null,"   \
+	"'oom_killed':false,"                                                                    \
 	"'timed_out':false,'truncated':false,'stdout_omitted_bytes':0,'stderr_omitted_bytes':0," \
 	"'collect_errors':[{'path':'p\\ufffd','message':'why\\ufffd'},"                          \
 	"{'path':'n\\ufffd','message':'its name is not UTF-8'}],"                                \
@@ -36,7 +37,21 @@ static void a_whole_reply_has_every_field(void **state)
 	assert_members(json_array_get(reply, 0),
 		       "{" OUTCOME ",'stdout':'a€','stderr':'\\ufffd!',"
 		       "'files':{'t\\'':'a\\u0000b','b':{'base64':'/w=='}}}");
-	assert_int_equal(json_object_size(json_array_get(reply, 0)), 17);
+	assert_int_equal(json_object_size(json_array_get(reply, 0)), 18);
+}
+
+static void a_kill_for_memory_is_told(void **state)
+{
+	cleanup_buf struct buf agent = TEST_BUF;
+
+	(void)state;
+	say(&agent, AGENT_OOM, NULL);
+	say_exit(&agent, 0, 9);
+	say(&agent, AGENT_DONE, NULL);
+
+	cleanup_json json_t *reply = reply_to(buf_span(&agent), 5, &plain, false, &problem);
+
+	assert_members(json_array_get(reply, 0), "{'signal':9,'oom_killed':true}");
 }
 
 static void assert_lines(struct span agent, const struct run_request *request,
@@ -287,6 +302,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_whole_reply_has_every_field),
+		cmocka_unit_test(a_kill_for_memory_is_told),
 		cmocka_unit_test(lines_never_split_a_character),
 		cmocka_unit_test(lines_are_cut_only_on_request_and_a_timeout_keeps_the_tail),
 		cmocka_unit_test(long_strings_survive_being_encoded_in_pieces),

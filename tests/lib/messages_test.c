@@ -131,6 +131,7 @@ static const struct sample {
 	{ AGENT(AGENT_STDERR, .data = TEXT("err")) },
 	{ AGENT(.type = AGENT_END) },
 	{ AGENT(.type = AGENT_DONE) },
+	{ AGENT(.type = AGENT_OOM) },
 	{ AGENT(AGENT_HELLO, .version = 9) },
 	{ AGENT(AGENT_EXIT, .exit = { 255, 64 }) },
 	{ AGENT(AGENT_SKIPPED, .problem = { "p", "why", 0 }) },
