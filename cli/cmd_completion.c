@@ -182,9 +182,18 @@ static void complete(int count, char **words)
 	count -= of_help;
 	words += of_help;
 
+	int options = common_options_span(count, words);
+
+	if (options == count) {
+		if (count > 1 && strcmp(words[count - 2], "--profile") == 0)
+			offer_profiles(words[count - 1]);
+		return;
+	}
+	common_options_put_after_command(count - 1, words);
+
 	const struct command *command = command_find(count - 1, words, &used);
 
-	if (count <= 2 && used == count - 1)
+	if (count - options <= 2 && used == count - options - 1)
 		offer_commands(words[count - 1], used ? words[0] : NULL);
 	if (command && !of_help)
 		complete_arguments(command, count - used, words + used);

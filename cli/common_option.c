@@ -2,7 +2,9 @@
 
 #include "cli/asking.h"
 #include "cli/fleet.h"
+#include "cli/help.h"
 #include "cli/profile.h"
+#include "lib/util.h"
 
 const struct common_option common_options[] = {
 	{ "task", asking_set_task, false },
@@ -20,7 +22,7 @@ static bool has_own_option(const struct command *command, const char *name)
 	return false;
 }
 
-const struct common_option *common_option_find(const struct command *command, const char *word)
+static const struct common_option *named_by(const char *word)
 {
 	if (strncmp(word, "--", 2) != 0)
 		return NULL;
@@ -29,6 +31,36 @@ const struct common_option *common_option_find(const struct command *command, co
 
 	for (const struct common_option *o = common_options; o->name; o++)
 		if (span_equal(name, span_text(o->name)))
-			return has_own_option(command, o->name) ? NULL : o;
+			return o;
 	return NULL;
+}
+
+const struct common_option *common_option_find(const struct command *command, const char *word)
+{
+	const struct common_option *option = named_by(word);
+
+	return option && !has_own_option(command, option->name) ? option : NULL;
+}
+
+int common_options_span(int count, char *const *words)
+{
+	int at = 0;
+
+	while (at < count && named_by(words[at]))
+		at += strchr(words[at], '=') ? 1 : 2;
+	return MIN(at, count);
+}
+
+void common_options_put_after_command(int count, char **words)
+{
+	int options = common_options_span(count, words), used;
+
+	command_find(count - options, words + options, &used);
+	/* A word that is no command is the one to complain of. */
+	for (int i = 0; i < MAX(used, 1) && options + i < count; i++) {
+		char *word = words[options + i];
+
+		memmove(words + i + 1, words + i, options * sizeof(*words));
+		words[i] = word;
+	}
 }

@@ -14,3 +14,9 @@ extern const struct common_option common_options[];
 
 /* The one that --NAME or --NAME=VALUE is for that command, or NULL. */
 const struct common_option *common_option_find(const struct command *command, const char *word);
+
+/* How many of the first words are such options and their values. */
+int common_options_span(int count, char *const *words);
+
+/* Makes `volume ls --profile P` of `--profile P volume ls`. */
+void common_options_put_after_command(int count, char **words);

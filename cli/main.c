@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/common_option.h"
 #include "cli/help.h"
 #include "lib/util.h"
 #include "lib/version.h"
@@ -137,14 +138,16 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	/* A message is put together in pieces, and should leave in one write. */
 	setvbuf(stderr, stderr_buffer, _IOLBF, sizeof(stderr_buffer));
-	if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+	if (argc > 1 && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0)) {
 		puts("kiln " KILN_VERSION);
 		return EXIT_SUCCESS;
 	}
+	common_options_put_after_command(argc - 1, argv + 1);
 	/* `kiln help COMMAND` is `kiln COMMAND --help`. */
 	if (argc > 2 && strcmp(argv[1], "help") == 0) {
 		memmove(argv + 1, argv + 2, (argc - 2) * sizeof(*argv));
 		argv[argc - 1] = "--help";
+		common_options_put_after_command(argc - 1, argv + 1);
 	}
 
 	const struct command *command = command_find(argc - 1, argv + 1, &used);
@@ -158,7 +161,7 @@ int main(int argc, char **argv)
 		help_list(stdout, group);
 		return EXIT_SUCCESS;
 	}
-	if (word)
+	if (word && common_options_span(argc - 1, argv + 1) == 0)
 		help_unknown(group, word);
 	else
 		help_list(stderr, group);

@@ -66,6 +66,7 @@ def test_each_command_has_an_example_whose_options_it_knows(kiln, commands):
         ("node rebot", "`kiln node reboot`"),
         ("create --templat=x --timout=5", "--timeout"),
         ("ls --profle a", "--profile"),
+        ("--profile a craete", "`kiln create`"),
     ],
 )
 def test_a_typo_gets_a_guess(kiln, typed, meant):
@@ -75,3 +76,28 @@ def test_a_typo_gets_a_guess(kiln, typed, meant):
 def test_a_word_like_none_gets_the_list(kiln):
     said = kiln("xyzzy", status=2)
     assert "did you mean" not in said and "Usage:" in said
+
+
+@pytest.mark.parametrize("typed", ["ls", "volume ls", "run -- true", "checkpoint abcd"])
+def test_the_common_options_may_come_before_the_command(kiln, typed):
+    status = 125 if typed.startswith("run") else 1
+    said = kiln("--task=t", "--profile", "absent", *typed.split(), status=status)
+    assert 'no profile "absent"' in said
+
+
+def test_the_release_is_told_for_either_word(kiln):
+    assert re.fullmatch(r"kiln \d\S+\n", kiln("version"))
+    assert kiln("--version") == kiln("version")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("--profile d", "dev"),
+        ("--profile dev sta", "status"),
+        ("--profile=dev volume cr", "create"),
+        ("--task t create --timeo", "--timeout"),
+    ],
+)
+def test_completion_sees_past_options_before_the_command(kiln, typed, offered):
+    assert kiln("completion", "--of", "--", *typed.split()).split() == [offered]
