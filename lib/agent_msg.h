@@ -106,7 +106,7 @@ enum agent_msg_type {
 	AGENT_SERVICE,
 	/* Host to agent: data, as in lib/policy/terms.h. It binds the rest of its connection. */
 	AGENT_TERMS,
-	/* Agent to host: the run has failed, and the kernel has killed for lack of memory since SEED. */
+	/* Agent to host: the run has failed, and this guest has killed for lack of memory. */
 	AGENT_OOM,
 	AGENT_MSG_TYPES,
 };

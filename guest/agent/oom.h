@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* For a new clone: what was killed before its snapshot does not count. */
+/* What was killed so far does not count. It comes before a snapshot, to cost a refill nothing. */
 void oom_start_counting(void);
 /* Since then. It reads /proc/vmstat, so a run that succeeds does not ask. */
 bool oom_has_killed(void);

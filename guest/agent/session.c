@@ -3,6 +3,7 @@
 #include "guest/agent/errand.h"
 #include "guest/agent/fence.h"
 #include "guest/agent/freeze.h"
+#include "guest/agent/oom.h"
 #include "guest/agent/services.h"
 #include "guest/agent/session_request.h"
 #include "guest/agent/trust.h"
@@ -180,6 +181,7 @@ static int await_services(struct session *s, struct error *err)
 
 	if (services_awaited())
 		return 0;
+	oom_start_counting();
 	s->state = SESSION_IDLE;
 	return session_answer(s, strict ? services_check(err) : 0, err) ?: 1;
 }

@@ -154,6 +154,7 @@ static int set_up(struct session *s, const struct agent_msg *m, struct error *er
 	int r = context_set(s->defaults, m, NULL, err) ?: freeze_recall(s->defaults, err);
 	struct agent_msg hello;
 
+	oom_start_counting();
 	hello.type = AGENT_HELLO;
 	hello.version = AGENT_VERSION;
 	s->frozen = r > 0;
@@ -176,7 +177,6 @@ int session_take_frozen(struct session *s, const struct agent_msg *m, struct err
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
-		oom_start_counting();
 		return session_answer(s, freeze_rename(m, s->defaults, err), err);
 	case AGENT_RESEED:
 		return session_answer(s, identity_reseed(m, err), err);
@@ -202,6 +202,7 @@ int session_take_request(struct session *s, const struct agent_msg *m, struct er
 		return set_up(s, m, err);
 	case AGENT_FREEZE:
 	case AGENT_FINISH:
+		oom_start_counting();
 		r = freeze_begin(s->defaults, m->type == AGENT_FINISH, err);
 		s->frozen = r == 0;
 		return session_answer(s, r, err);
@@ -212,7 +213,6 @@ int session_take_request(struct session *s, const struct agent_msg *m, struct er
 	case AGENT_TRUST:
 		return trust_install("/", m->data, err);
 	case AGENT_SEED:
-		oom_start_counting();
 		r = identity_seed(m, err) ?: interface_make_unique(m->seed.machine_id, err);
 		return session_answer(s, r ?: services_check(err), err);
 	case AGENT_SERVICE:
