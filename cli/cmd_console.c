@@ -14,7 +14,13 @@
 #include "lib/file.h"
 
 #define URL_SIZE 128
+#ifdef __APPLE__
+#define OPENER "open"
+#define HAS_DESKTOP (!getenv("SSH_CONNECTION"))
+#else
 #define OPENER "xdg-open"
+#define HAS_DESKTOP (getenv("DISPLAY") || getenv("WAYLAND_DISPLAY"))
+#endif
 
 static struct service service = { .listener.ip = { AF_INET, 32, { 127, 0, 0, 1 } },
 				  .stops_at_once = true };
@@ -77,7 +83,7 @@ static void open_browser(const char *url, char path[PATH_MAX])
 
 static int console(int argc, char **argv, struct error *err)
 {
-	bool opens = getenv("DISPLAY") || getenv("WAYLAND_DISPLAY");
+	bool opens = HAS_DESKTOP;
 	char url[URL_SIZE], path[PATH_MAX] = "";
 
 	for (int option; (option = option_next(argc, argv));) {
