@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "cli/api/route.h"
+#include "cli/api/short_id.h"
 #include "cli/command.h"
-#include "cli/route.h"
-#include "cli/short_id.h"
 #include "lib/config/units.h"
-#include "lib/secret_msg.h"
-#include "lib/volume.h"
+#include "lib/msg/secret_msg.h"
+#include "lib/storage/volume.h"
 
 const char *argument_id(const char *text)
 {

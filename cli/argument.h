@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 #define JSON_OPTION { "json", no_argument, NULL, 'j' }
 #define QUIET_OPTION { "quiet", no_argument, NULL, 'q' }

@@ -1,10 +1,10 @@
 /* Shells' completion. Each script asks this program, so it never falls behind the commands. */
-#include "cli/api.h"
+#include "cli/api/api.h"
+#include "cli/api/profile.h"
+#include "cli/api/route.h"
 #include "cli/common_option.h"
 #include "cli/help.h"
-#include "cli/pki_dir.h"
-#include "cli/profile.h"
-#include "cli/route.h"
+#include "cli/pki/pki_dir.h"
 
 #define LIST_WAIT_MS 1500
 

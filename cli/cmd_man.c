@@ -1,5 +1,5 @@
 /* The man page, made from the commands' own help. */
-#include "cli/endpoint.h"
+#include "cli/api/endpoint.h"
 #include "cli/help.h"
 #include "lib/util.h"
 #include "lib/version.h"

@@ -3,12 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "cli/api.h"
-#include "cli/asking.h"
+#include "cli/api/api.h"
+#include "cli/api/asking.h"
+#include "cli/api/profile.h"
 #include "cli/common_option.h"
 #include "cli/likeness.h"
-#include "cli/profile.h"
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "lib/config/units.h"
 #include "lib/util.h"
 

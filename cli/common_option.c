@@ -1,9 +1,9 @@
 #include "cli/common_option.h"
 
-#include "cli/asking.h"
-#include "cli/fleet.h"
+#include "cli/api/asking.h"
+#include "cli/api/profile.h"
+#include "cli/fleet/fleet.h"
 #include "cli/help.h"
-#include "cli/profile.h"
 #include "lib/util.h"
 
 const struct common_option common_options[] = {

@@ -1,8 +1,8 @@
 #include "cli/help.h"
 
-#include "cli/colour.h"
 #include "cli/likeness.h"
-#include "cli/text.h"
+#include "cli/terminal/colour.h"
+#include "cli/terminal/text.h"
 #include "lib/util.h"
 
 #define NAME_SIZE 64

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 #define json_for_each(value, array) \
 	for (size_t value##_at = 0; (value = json_array_get(array, value##_at)); value##_at++)

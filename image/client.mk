@@ -19,14 +19,17 @@ endif
 CFLAGS ?= -O2
 
 # `kiln dev` runs QEMU and Linux images. Only these files of the command may use Linux's own calls.
-client_dev := $(wildcard cli/cmd_dev_*.c) $(addprefix cli/,dev_doctor.c dev_image.c dev_state.c \
-	dev_wait.c qemu.c)
-client_lib := $(addprefix lib/,$(addsuffix .c,agent_msg approval_msg audit/chain audit/line \
-	aws/endpoint aws/keys buf build/expand build/recipe cursor denials disk_key egress/closed \
-	egress/grant egress/judge egress/path egress/preset egress/rule error file frame herald_msg \
-	http_text ip item json_bytes key_msg node pki pki_parse pki_read pki_revoked plain_text secret \
-	secret_msg sha256 store system_status time_text tls tls_config tls_path tree_entry tree_stream \
-	trust update_file update_signature url utf8 volume wire)) $(wildcard lib/config/*.c lib/policy/*.c)
+client_dev := $(wildcard cli/dev/*.c)
+client_lib := $(addprefix lib/,$(addsuffix .c, \
+	audit/chain audit/line aws/endpoint aws/keys buf build/expand build/recipe cursor \
+	denials egress/closed egress/grant egress/judge egress/path egress/preset egress/rule \
+	error file ip msg/agent_msg msg/approval_msg msg/frame msg/herald_msg msg/key_msg \
+	msg/secret_msg msg/store msg/wire node secret sha256 storage/disk_key storage/item \
+	storage/tree_entry storage/tree_stream storage/volume text/http_text text/json_bytes \
+	text/plain_text text/time_text text/url text/utf8 tls/pki tls/pki_parse tls/pki_read \
+	tls/pki_revoked tls/tls tls/tls_config tls/tls_path tls/trust update/system_status \
+	update/update_file update/update_signature)) \
+	$(wildcard lib/config/*.c lib/policy/*.c)
 client_posix := $(filter-out $(client_dev),$(wildcard cli/*.c cli/*/*.c)) $(client_lib)
 client_sources := $(client_posix) image/client/no_web.c \
 	$(if $(client_has_dev),$(client_dev),image/client/no_dev.c)

@@ -3,8 +3,9 @@
 # A component is a folder of tests/ and the folders of the code that it tests.
 components := lib core console disks net lease fetch settings store depot keeper report update broker \
 	gateway vmm egress sts build agent cli
-dirs.lib := lib $(patsubst %/,%,$(wildcard lib/*/))
-dirs.core := init supervisor/core
+with_subfolders = $1 $(patsubst %/,%,$(wildcard $1/*/))
+dirs.lib := $(call with_subfolders,lib)
+dirs.core := init $(call with_subfolders,supervisor/core)
 dirs.settings := init/settings
 dirs.console := init/console
 dirs.disks := init/disks
@@ -16,14 +17,14 @@ dirs.report := supervisor/report
 dirs.update := supervisor/update
 dirs.store := supervisor/store
 dirs.depot := supervisor/depot
-dirs.broker := supervisor/broker
-dirs.gateway := supervisor/gateway
-dirs.vmm := supervisor/vmm
+dirs.broker := $(call with_subfolders,supervisor/broker)
+dirs.gateway := $(call with_subfolders,supervisor/gateway)
+dirs.vmm := $(call with_subfolders,supervisor/vmm)
 dirs.egress := supervisor/egress
-dirs.agent := guest/agent guest/agent/net
+dirs.agent := $(call with_subfolders,guest/agent)
 dirs.sts := supervisor/sts
 dirs.build := supervisor/build
-dirs.cli := cli $(patsubst %/,%,$(wildcard cli/*/))
+dirs.cli := $(call with_subfolders,cli)
 
 # The most trusted programs get no TLS, HTTP, JSON or YAML: using any fails the link.
 libs := -lseccomp -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc -lz

@@ -37,7 +37,7 @@ build/obj/release.id: FORCE | $(if $(SECURE_BOOT),packages-signing)
 	@mkdir -p $(@D) && . image/common.sh && { echo "$$RELEASE"; [[ ! $$SECURE_BOOT ]] || \
 		cat "$$SECURE_BOOT"/{db.crt,grub.pub} | sha256; } | update_file $@
 
-system_inputs := image/system.sh image/secure-boot lib/version.h lib/state_format.h build/image/initramfs
+system_inputs := image/system.sh image/secure-boot lib/version.h lib/storage/state_format.h build/image/initramfs
 disk_inputs := image/make-disk image/boot/grub.cfg image/boot/cmdline.cfg $(system_inputs) \
 	$(deps)/grub.key $(deps)/state.key
 release_inputs := $(disk_inputs) $(notices) build/obj/site.id build/obj/release.id

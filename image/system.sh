@@ -29,8 +29,8 @@ gather_system() {
 	{
 		echo 'kiln-update 1'
 		echo "version $version"
-		echo "state-formats $(defined lib/state_format.h STATE_FORMAT_OLDEST)" \
-			"$(defined lib/state_format.h STATE_FORMAT)"
+		echo "state-formats $(defined lib/storage/state_format.h STATE_FORMAT_OLDEST)" \
+			"$(defined lib/storage/state_format.h STATE_FORMAT)"
 		for file in "${system_files[@]}"; do
 			echo "$file $(stat -c %s "$1/$file") $(sha256 <"$1/$file")"
 		done

@@ -6,7 +6,7 @@
 #include <sys/reboot.h>
 
 #include "lib/clock.h"
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
 #include "lib/util.h"
 

@@ -8,14 +8,14 @@
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
-#include "lib/emulated.h"
 #include "lib/file.h"
+#include "lib/linux/emulated.h"
 
 #define CPU_DIR "/sys/devices/system/cpu"
 #define SMT_CONTROL CPU_DIR "/smt/control"
 #define CPUID_BRAND 0x80000002
 
-/* cli/qemu.c tells what goes wrong there. */
+/* cli/dev/qemu.c tells what goes wrong there. */
 void machine_spare_first_cpu(void)
 {
 	cpu_set_t others;

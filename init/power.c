@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-#include "lib/disks_msg.h"
+#include "lib/msg/disks_msg.h"
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/util.h"

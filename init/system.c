@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 
 #include "init/sysctls.h"
-#include "lib/mounts.h"
+#include "lib/linux/mounts.h"
 #include "lib/util.h"
 
 #define OPEN_FILES_MAX 65536

@@ -1,7 +1,7 @@
 /* What a sandbox's network has refused or failed to do: a bounded list, in which repeats are counted. */
 #pragma once
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 #define DENIALS_MAX 64
 /* Failures have room of their own, so that they hide no refusal. More are dropped. */

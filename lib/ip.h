@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 /* For a name in DNS, with its terminator. */
 #define HOST_NAME_SIZE 254

@@ -1,6 +1,6 @@
 #include "lib/node.h"
 
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 static void template_status_fields(struct wire *w, struct template_status *t)
 {

@@ -3,9 +3,9 @@
 
 #include "lib/error.h"
 #include "lib/ip.h"
-#include "lib/system_status.h"
+#include "lib/msg/wire.h"
+#include "lib/update/system_status.h"
 #include "lib/util.h"
-#include "lib/wire.h"
 
 #define NODE_PORT 8443
 #define NODE_NAME_SIZE 25

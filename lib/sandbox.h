@@ -1,8 +1,8 @@
 /* Long-lived sandboxes: what the broker knows of one, and what a client can ask for. */
 #pragma once
 
-#include "lib/volume.h"
-#include "lib/plan.h"
+#include "lib/storage/volume.h"
+#include "lib/msg/plan.h"
 
 #define TENANT_NAME_MAX 64
 #define SANDBOX_LIFE_DEFAULT_MS (300 * 1000ULL)

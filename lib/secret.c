@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "lib/ascii.h"
-#include "lib/secret_msg.h"
+#include "lib/msg/secret_msg.h"
+#include "lib/text/ascii.h"
 
 static bool made_of(const char *text, const char *characters, size_t size)
 {

@@ -1,6 +1,6 @@
 #include "lib/sha256.h"
 
-#include "lib/hex.h"
+#include "lib/text/hex.h"
 
 /* In software, none of these calls can fail. */
 

@@ -3,7 +3,7 @@
 
 #include <mbedtls/sha256.h>
 
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 struct sha256 {
 	mbedtls_sha256_context context;

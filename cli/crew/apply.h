@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/crew/crew.h"
-#include "cli/pki_dir.h"
+#include "cli/pki/pki_dir.h"
 
 struct apply {
 	struct crew crew;

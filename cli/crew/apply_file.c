@@ -3,15 +3,15 @@
 #include <strings.h>
 
 #include "cli/json.h"
-#include "cli/text.h"
-#include "lib/ascii.h"
+#include "cli/terminal/text.h"
 #include "lib/aws/keys.h"
 #include "lib/config/sizing.h"
 #include "lib/config/value.h"
-#include "lib/pki.h"
-#include "lib/secret_msg.h"
-#include "lib/template_msg.h"
-#include "lib/time_text.h"
+#include "lib/msg/secret_msg.h"
+#include "lib/msg/template_msg.h"
+#include "lib/text/ascii.h"
+#include "lib/text/time_text.h"
+#include "lib/tls/pki.h"
 
 #define ABSENT "absent"
 #define VARIABLE_CHARACTERS ALPHANUMERIC "_"

@@ -1,7 +1,7 @@
 /* The file that says what every node is to have. No I/O happens here. docs/fleet-upkeep.md has its keys. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 /*
  * Gives an object of four arrays, in the file's order. Each element has its "line"; paths are as they

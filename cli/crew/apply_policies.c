@@ -1,5 +1,5 @@
 #include "cli/crew/apply.h"
-#include "cli/policy_text.h"
+#include "cli/policy/policy_text.h"
 
 static int prepare(struct apply *a, json_t *wish, struct error *err)
 {

@@ -1,5 +1,5 @@
 #include "cli/crew/apply.h"
-#include "cli/revocation.h"
+#include "cli/pki/revocation.h"
 
 static int prepare(struct apply *a, json_t *wish, struct error *err)
 {

@@ -5,10 +5,10 @@
 #include <stdio.h>
 
 #include "cli/crew/apply.h"
-#include "cli/secret_value.h"
-#include "cli/text.h"
+#include "cli/policy/secret_value.h"
+#include "cli/terminal/text.h"
 #include "lib/sha256.h"
-#include "lib/time_text.h"
+#include "lib/text/time_text.h"
 
 #define MARK_KEY "kiln.applied"
 /* Half of a digest cannot be extended. */

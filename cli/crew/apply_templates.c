@@ -10,10 +10,10 @@
 #include <uv.h>
 
 #include "cli/crew/apply.h"
-#include "cli/own_path.h"
-#include "cli/recipe_tag.h"
-#include "cli/registry.h"
-#include "cli/text.h"
+#include "cli/crew/recipe_tag.h"
+#include "cli/local/own_path.h"
+#include "cli/template/registry.h"
+#include "cli/terminal/text.h"
 #include "lib/file.h"
 #include "lib/sha256.h"
 

@@ -3,10 +3,10 @@
 #include <stdarg.h>
 #include <strings.h>
 
-#include "cli/asking.h"
-#include "cli/collection.h"
-#include "cli/pki_dir.h"
-#include "cli/text.h"
+#include "cli/api/asking.h"
+#include "cli/api/collection.h"
+#include "cli/pki/pki_dir.h"
+#include "cli/terminal/text.h"
 
 #define LINE_SIZE (3 * ERROR_SIZE)
 

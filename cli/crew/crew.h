@@ -1,10 +1,10 @@
 /* The nodes of a fleet, for a command that goes to each in turn and tells how each fared. */
 #pragma once
 
-#include "cli/api.h"
-#include "cli/fleet.h"
-#include "cli/pki_dir.h"
-#include "cli/route.h"
+#include "cli/api/api.h"
+#include "cli/api/route.h"
+#include "cli/fleet/fleet.h"
+#include "cli/pki/pki_dir.h"
 
 #define CREW_HELP \
 	PKI_DIR_HELP FLEET_HELP "KILN_CA, KILN_CERT and KILN_KEY replace your directory's files.\n"

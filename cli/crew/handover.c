@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "cli/crew/items.h"
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "lib/clock.h"
 
 /* For an item that a request which began earlier still uses. */

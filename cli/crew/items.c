@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/item.h"
+#include "lib/storage/item.h"
 
 bool item_is(const json_t *item, const char *kind)
 {

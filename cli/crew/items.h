@@ -1,8 +1,8 @@
 /* The elements of GET /v1/node/items, and which of them must share a node. No I/O happens here. */
 #pragma once
 
-#include "cli/reply.h"
-#include "cli/route.h"
+#include "cli/api/reply.h"
+#include "cli/api/route.h"
 
 #define ROUTE_ITEMS "/v1/node/items"
 

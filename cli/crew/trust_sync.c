@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "cli/revocation.h"
-#include "cli/text.h"
-#include "lib/key_msg.h"
+#include "cli/pki/revocation.h"
+#include "cli/terminal/text.h"
+#include "lib/msg/key_msg.h"
 #include "lib/policy/policy.h"
 
 #define ROUTE_KEYS "/v1/keys"

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "cli/asking.h"
+#include "cli/api/asking.h"
 #include "cli/mcp/session.h"
 #include "lib/policy/labels.h"
 

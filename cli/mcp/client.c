@@ -1,9 +1,9 @@
 #include "cli/mcp/client.h"
 
+#include "cli/api/reply.h"
 #include "cli/mcp/protocol.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/tools.h"
-#include "cli/reply.h"
 #include "lib/file.h"
 
 #define READ_BYTES (64 * KIB)

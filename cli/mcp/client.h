@@ -6,7 +6,7 @@
 
 #include <poll.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 #define CLIENT_CALLS_MAX 64
 

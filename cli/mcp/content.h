@@ -1,7 +1,7 @@
 /* What a tool gives the model: text that is cut to fit its context, and images. No I/O. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 
 /* In base64 that is 5 MB, which is the most that the common models take. */

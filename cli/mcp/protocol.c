@@ -1,8 +1,8 @@
 #include "cli/mcp/protocol.h"
 
+#include "cli/api/reply.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/tools.h"
-#include "cli/reply.h"
 #include "lib/version.h"
 
 #define STATELESS_VERSION "2026-07-28"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 /* The error for a request that names its version wrongly, or NULL if it may be served. */
 json_t *protocol_refusal(const json_t *request);

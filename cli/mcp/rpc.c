@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "cli/reply.h"
-#include "lib/byte_order_mark.h"
-#include "lib/scan.h"
+#include "cli/api/reply.h"
+#include "lib/text/byte_order_mark.h"
+#include "lib/text/scan.h"
 
 static json_t *id_of(const json_t *message)
 {

@@ -1,7 +1,7 @@
 /* JSON-RPC 2.0 as the Model Context Protocol carries it on stdio: one message a line. No I/O. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 
 #define RPC_LINE_MAX (32 * MIB)

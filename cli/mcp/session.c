@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "cli/interrupt.h"
-#include "cli/text.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/text.h"
 #include "lib/clock.h"
 
 #define PROGRESS_MS 10000

@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "cli/api.h"
+#include "cli/api/api.h"
+#include "cli/api/route.h"
 #include "cli/mcp/client.h"
 #include "cli/mcp/tools.h"
-#include "cli/route.h"
 #include "lib/sandbox.h"
 
 #define SESSION_BOXES_MAX 16

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/ascii.h"
+#include "lib/text/ascii.h"
 
 #define NAME_CHARACTERS ALPHANUMERIC "._-"
 #define TIMEOUT_MAX_S 3600

@@ -4,9 +4,9 @@
 #include <mbedtls/constant_time.h>
 #include <uv.h>
 
-#include "lib/byte_order_mark.h"
-#include "lib/hex.h"
-#include "lib/scan.h"
+#include "lib/text/byte_order_mark.h"
+#include "lib/text/hex.h"
+#include "lib/text/scan.h"
 #include "lib/util.h"
 
 #define MAKE_ONE "make one with `echo e2b_$(openssl rand -hex 20)`"

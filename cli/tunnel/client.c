@@ -1,7 +1,7 @@
 /* Every event runs run(), which derives from the state alone what to wait for, and until when. */
 #include "cli/tunnel/client.h"
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "cli/tunnel/exchange.h"
 #include "cli/tunnel/limits.h"
 #include "cli/tunnel/request_log.h"

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "lib/clock.h"
 #include "lib/file.h"
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 #include "lib/util.h"
 
 #define STAMP_PRIME 0x100000001b3ULL

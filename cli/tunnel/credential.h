@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/tunnel/api_key.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 
 #define CREDENTIAL_FILES 3
 

@@ -1,6 +1,6 @@
 #include "cli/tunnel/dial.h"
 
-#include "cli/reply.h"
+#include "cli/api/reply.h"
 #include "cli/tunnel/limits.h"
 #include "cli/tunnel/message.h"
 #include "lib/sandbox.h"

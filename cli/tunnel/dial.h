@@ -1,7 +1,7 @@
 /* Makes one connection to the node. */
 #pragma once
 
-#include "cli/endpoint.h"
+#include "cli/api/endpoint.h"
 #include "cli/tunnel/credential.h"
 #include "cli/tunnel/leg.h"
 

@@ -1,6 +1,6 @@
 #include "cli/tunnel/environment.h"
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "lib/util.h"
 
 /* A NULL value unsets. */

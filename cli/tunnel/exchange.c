@@ -1,9 +1,9 @@
 #include "cli/tunnel/exchange.h"
 
-#include "cli/reply.h"
+#include "cli/api/reply.h"
 #include "cli/tunnel/heads.h"
 #include "cli/tunnel/limits.h"
-#include "lib/http_text.h"
+#include "lib/text/http_text.h"
 
 #define PIECE_MAX (256 * KIB)
 #define REPEAT_MAX (4 * MESSAGE_HEAD_MAX)

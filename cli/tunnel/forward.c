@@ -1,8 +1,8 @@
 #include "cli/tunnel/forward.h"
 
-#include "cli/asking.h"
-#include "cli/reply.h"
-#include "cli/text.h"
+#include "cli/api/asking.h"
+#include "cli/api/reply.h"
+#include "cli/terminal/text.h"
 #include "cli/tunnel/limits.h"
 #include "cli/tunnel/message.h"
 #include "cli/tunnel/pool.h"

@@ -1,9 +1,9 @@
 #include "cli/tunnel/guide.h"
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "cli/tunnel/limits.h"
-#include "lib/http_text.h"
-#include "lib/no_queue.h"
+#include "lib/msg/no_queue.h"
+#include "lib/text/http_text.h"
 
 /* Any request may keep the first. All together may keep the second besides. */
 #define KEEP_FREE_BYTES (256 * KIB)

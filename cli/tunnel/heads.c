@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/json_bytes.h"
-#include "lib/http_text.h"
+#include "lib/text/json_bytes.h"
+#include "lib/text/http_text.h"
 
 #define OWN_BODY_MAX (8 * KIB)
 #define CONNECT_END_FLAG 2

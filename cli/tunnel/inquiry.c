@@ -3,8 +3,8 @@
 #include "cli/tunnel/limits.h"
 #include "cli/tunnel/message.h"
 #include "cli/tunnel/pool.h"
-#include "lib/http_text.h"
 #include "lib/sandbox.h"
+#include "lib/text/http_text.h"
 
 #define REQUEST_MAX (512 * KIB)
 #define ANSWER_MAX (33 * MIB)

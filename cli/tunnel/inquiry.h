@@ -1,7 +1,7 @@
 /* One question of the tunnel's own to a node of its fleet. */
 #pragma once
 
-#include "cli/journey.h"
+#include "cli/fleet/journey.h"
 #include "lib/list.h"
 
 /* Those of one journey. */

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/ascii.h"
 #include "lib/ip.h"
-#include "lib/template_msg.h"
-#include "lib/url.h"
+#include "lib/msg/template_msg.h"
+#include "lib/text/ascii.h"
+#include "lib/text/url.h"
 
 #define DIGITS "0123456789"
 #define ID_CHARACTERS ALPHANUMERIC

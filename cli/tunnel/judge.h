@@ -7,7 +7,7 @@
 #include "cli/tunnel/api_key.h"
 #include "cli/tunnel/message.h"
 #include "cli/web/assets.h"
-#include "lib/key_msg.h"
+#include "lib/msg/key_msg.h"
 #include "lib/sandbox.h"
 
 #define DOMAIN_SIZE 256

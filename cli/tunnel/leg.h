@@ -6,7 +6,7 @@
 
 #include "cli/tunnel/task.h"
 #include "lib/list.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 
 struct leg {
 	uv_poll_t poll;

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "lib/util.h"
 
 /* Listeners, the loop's own, and what a reload or the resolver opens. */

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/http_text.h"
+#include "lib/text/http_text.h"
 
 #define MESSAGE_HEADERS_MAX 512
 #define BODY_MAX (1 * MIB)

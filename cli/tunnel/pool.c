@@ -1,10 +1,10 @@
 #include "cli/tunnel/pool.h"
 
-#include "cli/fleet.h"
-#include "cli/text.h"
+#include "cli/fleet/fleet.h"
+#include "cli/fleet/whereabouts.h"
+#include "cli/terminal/text.h"
 #include "cli/tunnel/dial.h"
 #include "cli/tunnel/limits.h"
-#include "cli/whereabouts.h"
 
 /* However many nodes share the limit on spares. */
 #define LANE_SPARES_MIN 8

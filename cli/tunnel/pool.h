@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/endpoint.h"
+#include "cli/api/endpoint.h"
 #include "cli/tunnel/leg.h"
 
 /* A wish for a connection. When it has been met, it has a leg or has failed. */

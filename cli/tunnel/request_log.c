@@ -1,6 +1,6 @@
 #include "cli/tunnel/request_log.h"
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 
 #define PATH_SHOWN_MAX 200
 

@@ -4,7 +4,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "cli/text.h"
+#include "cli/terminal/text.h"
 #include "cli/tunnel/client.h"
 #include "cli/tunnel/limits.h"
 #include "cli/tunnel/pool.h"

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
-#include "guest/agent/contents.h"
-#include "guest/agent/files.h"
+#include "guest/agent/file/files.h"
 #include "guest/agent/port.h"
 #include "guest/agent/report.h"
 #include "guest/agent/usage.h"
+#include "guest/agent/volume/contents.h"
 
 struct thread {
 	struct errand errand;

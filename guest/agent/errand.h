@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "guest/agent/context.h"
+#include "guest/agent/process/context.h"
 
 #define ERRAND_STACK_BYTES (256 * KIB)
 

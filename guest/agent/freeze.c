@@ -1,15 +1,15 @@
 #include "guest/agent/freeze.h"
 
-#include "guest/agent/boot_record.h"
-#include "guest/agent/cgroup.h"
-#include "guest/agent/ext4.h"
+#include "guest/agent/boot/boot_record.h"
+#include "guest/agent/boot/ext4.h"
+#include "guest/agent/boot/root.h"
+#include "guest/agent/boot/services.h"
 #include "guest/agent/journal.h"
 #include "guest/agent/net/interface.h"
+#include "guest/agent/process/cgroup.h"
 #include "guest/agent/report.h"
-#include "guest/agent/root.h"
-#include "guest/agent/services.h"
 #include "guest/agent/usage.h"
-#include "guest/agent/volumes.h"
+#include "guest/agent/volume/volumes.h"
 
 /* One that is deep in a system call may take longer. The disks' freeze waits for it if need be. */
 #define COMMANDS_WAIT_MS 2000

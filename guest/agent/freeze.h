@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "guest/agent/context.h"
+#include "guest/agent/process/context.h"
 
 /* Blocks. A guest that is ending leaves its own disk as it is. A failure leaves nothing frozen. */
 int freeze_begin(const struct context *defaults, bool ending, struct error *err);

@@ -8,7 +8,7 @@
 
 #include "lib/clock.h"
 #include "lib/file.h"
-#include "lib/hex.h"
+#include "lib/text/hex.h"
 
 /* So many of the seed's bytes are shown, and not counted as entropy. */
 #define RECEIPT_BYTES 8

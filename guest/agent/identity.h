@@ -1,7 +1,7 @@
 /* What makes one clone of a snapshot differ from the next. */
 #pragma once
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 struct identity {
 	char hostname[SANDBOX_ID_SIZE];

@@ -9,8 +9,8 @@
 
 #include "lib/clock.h"
 #include "lib/list.h"
-#include "lib/output_msg.h"
-#include "lib/utf8.h"
+#include "lib/msg/output_msg.h"
+#include "lib/text/utf8.h"
 
 #define TAILS 256
 /* A batch for the follower waits this long, or until it is this large, and keeps to this rate. */

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "lib/agent_report_msg.h"
+#include "lib/msg/agent_report_msg.h"
 
 /* Until this, whatever is added is dropped. */
 void journal_open(void);

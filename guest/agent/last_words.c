@@ -1,6 +1,6 @@
 #include "guest/agent/last_words.h"
 
-#include "lib/utf8.h"
+#include "lib/text/utf8.h"
 
 /* Control characters become spaces, and runs of those one. Returns the new length. */
 static size_t put_plain(char *text, size_t len, struct span bytes)

@@ -1,6 +1,6 @@
 /*
  * kiln-agent: PID 1 of a guest. It sets the machine up, then serves the host over vsock
- * (lib/agent_msg.h). It trusts the host, which does not trust it.
+ * (lib/msg/agent_msg.h). It trusts the host, which does not trust it.
  */
 #include <signal.h>
 #include <sys/reboot.h>
@@ -11,14 +11,14 @@
 
 #include <linux/vm_sockets.h>
 
-#include "guest/agent/containers.h"
+#include "guest/agent/boot/containers.h"
+#include "guest/agent/boot/root.h"
+#include "guest/agent/boot/services.h"
+#include "guest/agent/confine/origin.h"
 #include "guest/agent/net/network.h"
-#include "guest/agent/origin.h"
+#include "guest/agent/process/spawn.h"
 #include "guest/agent/refusals.h"
-#include "guest/agent/root.h"
-#include "guest/agent/services.h"
 #include "guest/agent/session.h"
-#include "guest/agent/spawn.h"
 #include "guest/agent/usage.h"
 #include "lib/log.h"
 #include "lib/sandbox.h"

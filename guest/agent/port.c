@@ -7,7 +7,7 @@
 
 #include "guest/agent/listeners.h"
 #include "guest/agent/net/nftables.h"
-#include "lib/agent_port_msg.h"
+#include "lib/msg/agent_port_msg.h"
 
 /* Only a server whose queue of connections is full takes any time. */
 #define CONNECT_MS 60000

@@ -1,4 +1,4 @@
-/* Joins the host to a server in the guest (lib/agent_port_msg.h). */
+/* Joins the host to a server in the guest (lib/msg/agent_port_msg.h). */
 #pragma once
 
 #include "guest/agent/errand.h"

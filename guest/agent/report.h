@@ -1,4 +1,4 @@
-/* Answers the requests of lib/agent_report_msg.h. */
+/* Answers the requests of lib/msg/agent_report_msg.h. */
 #pragma once
 
 #include "guest/agent/errand.h"

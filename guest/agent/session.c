@@ -1,13 +1,13 @@
 #include "guest/agent/session.h"
 
+#include "guest/agent/boot/services.h"
+#include "guest/agent/boot/trust.h"
+#include "guest/agent/confine/fence.h"
 #include "guest/agent/errand.h"
-#include "guest/agent/fence.h"
 #include "guest/agent/freeze.h"
-#include "guest/agent/oom.h"
-#include "guest/agent/services.h"
+#include "guest/agent/process/oom.h"
 #include "guest/agent/session_request.h"
-#include "guest/agent/trust.h"
-#include "guest/agent/volumes.h"
+#include "guest/agent/volume/volumes.h"
 
 /* Past this much unsent, nothing more is produced; the bound leaves room for the last step's. */
 #define OUT_FULL_BYTES AGENT_DATA_MAX

@@ -3,9 +3,9 @@
 
 #include <poll.h>
 
-#include "guest/agent/attachment.h"
-#include "guest/agent/collect.h"
-#include "guest/agent/upload.h"
+#include "guest/agent/file/collect.h"
+#include "guest/agent/file/upload.h"
+#include "guest/agent/process/attachment.h"
 
 struct session {
 	int fd;

@@ -1,17 +1,17 @@
 #include "guest/agent/session_request.h"
 
-#include "guest/agent/drill.h"
-#include "guest/agent/fence.h"
+#include "guest/agent/boot/interpreter.h"
+#include "guest/agent/boot/login.h"
+#include "guest/agent/boot/services.h"
+#include "guest/agent/boot/trust.h"
+#include "guest/agent/confine/drill.h"
+#include "guest/agent/confine/fence.h"
 #include "guest/agent/freeze.h"
 #include "guest/agent/identity.h"
-#include "guest/agent/interpreter.h"
-#include "guest/agent/login.h"
 #include "guest/agent/net/interface.h"
-#include "guest/agent/oom.h"
+#include "guest/agent/process/oom.h"
 #include "guest/agent/report.h"
-#include "guest/agent/services.h"
-#include "guest/agent/trust.h"
-#include "guest/agent/volumes.h"
+#include "guest/agent/volume/volumes.h"
 
 struct context *session_context(struct session *s)
 {

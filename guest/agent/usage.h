@@ -1,7 +1,7 @@
 /* How much of its CPUs, memory and disk the guest uses, now and lately. For any thread. */
 #pragma once
 
-#include "lib/agent_report_msg.h"
+#include "lib/msg/agent_report_msg.h"
 
 /*
  * Starts a thread that takes a sample after each gap. It rests while the guest has no other process

@@ -1,7 +1,7 @@
 """What a command needs and a layer must not keep: mount points, the resolver, and the egress CA.
 
 They go into a layer of their own, just below the command's. The bundles and variables for trust
-are those of guest/agent/trust.c, and the script is that of guest/agent/login.c. The agent's anchors
+are those of guest/agent/boot/trust.c, and the script is that of guest/agent/boot/login.c. The agent's anchors
 are left out: tools copy those into stores that wipe_traces() could not clean.
 """
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "cli/command.h"
-#include "cli/dev_doctor.h"
+#include "cli/dev/dev_doctor.h"
 
 #define NO_DEV "a dev node needs x86-64 Linux"
 

@@ -2,8 +2,8 @@
  * Stands in for the TLS_WEB roles, which only a node has a use for. They need x86 and kiln's own
  * configuration of mbedtls. Here no such configuration can be made, so the last three never run.
  */
-#include "lib/tls_vet.h"
-#include "lib/tls_web.h"
+#include "lib/tls/tls_vet.h"
+#include "lib/tls/tls_web.h"
 
 int tls_web_configure(struct tls_config *config)
 {

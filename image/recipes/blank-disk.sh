@@ -24,7 +24,7 @@ build() {
 	export MKE2FS_CONFIG=mke2fs.conf E2FSPROGS_FAKE_TIME=$epoch
 	format "$out/blank.ext4" 4M ${uuid}1 0 -N 8192
 
-	# VOLUME_BYTES_MIN and VOLUME_OWNER, of lib/volume.h. Only zeros follow the journal's first block.
+	# VOLUME_BYTES_MIN and VOLUME_OWNER, of lib/storage/volume.h. Only zeros follow the journal's first block.
 	format volume 128M ${uuid}2 1000 -N 16384 -J size=16,location=5M
 	debugfs -w -R 'rmdir lost+found' volume
 	cmp -n $((122 << 20)) -i 6M:0 volume /dev/zero

@@ -7,7 +7,7 @@
 
 #include "lib/file.h"
 #include "lib/log.h"
-#include "lib/log_files.h"
+#include "lib/storage/log_files.h"
 
 /* Each pass syncs, so they are kept apart. A power cut can cost this much of the log. */
 #define REST_S 2

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 /* A label or a time of day, and a space. What is left of 80 columns just holds a fingerprint. */
 #define INDENT 9

@@ -1,6 +1,6 @@
 #include "init/console/lines.h"
 
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 #define KERNEL_PREFIX "kernel: "
 #define DIGITS_MAX 19

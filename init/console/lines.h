@@ -1,7 +1,7 @@
 /* Turning what programs and the kernel say into lines of plain text. */
 #pragma once
 
-#include "lib/log_files.h"
+#include "lib/storage/log_files.h"
 
 /* Zeroed at first. */
 struct splitter {

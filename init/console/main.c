@@ -10,11 +10,11 @@
 #include "init/console/archive.h"
 #include "init/console/lines.h"
 #include "init/console/terminals.h"
-#include "lib/channel.h"
 #include "lib/clock.h"
-#include "lib/confine.h"
-#include "lib/console_fds.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/console_fds.h"
 
 /* Core tells of great changes by itself, but not of each slot. */
 #define ASK_EVERY_MS 5000

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 #include "lib/version.h"
 
 #define EXPIRY_WARNING_S (30 * 86400)

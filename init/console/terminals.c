@@ -8,8 +8,8 @@
 #include "init/console/outlet.h"
 #include "init/console/pace.h"
 #include "lib/clock.h"
-#include "lib/console_fds.h"
-#include "lib/log_files.h"
+#include "lib/msg/console_fds.h"
+#include "lib/storage/log_files.h"
 
 /* Drawing on a firmware's frame buffer is slow. */
 #define FRAME_GAP_MS 250

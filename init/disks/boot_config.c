@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "lib/fw_cfg.h"
+#include "lib/linux/fw_cfg.h"
+#include "lib/linux/mounts.h"
 #include "lib/log.h"
-#include "lib/mounts.h"
 
 #define CONFIG_FILE "kiln.yaml"
 #define CIDATA_FILE "user-data"

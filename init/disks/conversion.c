@@ -5,7 +5,7 @@
 
 #include "init/disks/container.h"
 #include "lib/log.h"
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 #define NOTE_MAGIC "KILNCONV"
 #define NOTE_VERSION 1

@@ -5,7 +5,7 @@
 
 #include "lib/file.h"
 #include "lib/log.h"
-#include "lib/state_format.h"
+#include "lib/storage/state_format.h"
 #include "lib/util.h"
 
 #define NAME "format"

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "lib/scan.h"
-#include "lib/update_file.h"
+#include "lib/text/scan.h"
+#include "lib/update/update_file.h"
 
 #define HEAD "# GRUB Environment Block\n"
 

@@ -1,7 +1,7 @@
 /* GRUB's environment block, as text. No I/O. */
 #pragma once
 
-#include "lib/slots_msg.h"
+#include "lib/msg/slots_msg.h"
 
 #define GRUBENV_BYTES 1024
 

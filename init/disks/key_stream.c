@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 
-#include "lib/disks_msg.h"
+#include "lib/msg/disks_msg.h"
 
 #define WAIT_S 10
 

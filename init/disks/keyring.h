@@ -5,7 +5,7 @@
 #pragma once
 
 #include "init/disks/layout.h"
-#include "lib/disk_key.h"
+#include "lib/storage/disk_key.h"
 
 struct keyring {
 	struct disk_key_request request;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "init/disks/keyring.h"
-#include "lib/disks_msg.h"
+#include "lib/msg/disks_msg.h"
 
 /*
  * As layout_decide(), but it opens the state with the key, or first encrypts one that is fresh from

@@ -1,4 +1,4 @@
-/* kiln-disks: finds and prepares the node's disks. lib/disks_msg.h has its contract with core. */
+/* kiln-disks: finds and prepares the node's disks. lib/msg/disks_msg.h has its contract with core. */
 #include "init/disks/key_stream.h"
 #include "init/disks/lock.h"
 #include "init/disks/slots.h"
@@ -6,8 +6,8 @@
 #include "init/disks/survey.h"
 #include "init/disks/syscalls.h"
 #include "lib/file.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
 
 static struct inventory inventory;
 
@@ -90,6 +90,7 @@ int main(int argc, char **argv)
 		return serve_key(&config);
 	if (argc > 1 && strcmp(argv[1], "key") == 0)
 		return serve_key(NULL);
-	log_line("kiln-disks has no such command; lib/disks_msg.h and lib/slots_msg.h list them");
+	log_line(
+		"kiln-disks has no such command; lib/msg/disks_msg.h and lib/msg/slots_msg.h list them");
 	return EXIT_FAILURE;
 }

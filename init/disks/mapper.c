@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
-#include "lib/hex.h"
+#include "lib/text/hex.h"
 
 #define CONTROL_PATH "/dev/" DM_DIR "/" DM_CONTROL_NODE
 

@@ -5,13 +5,13 @@
 
 #include "init/disks/format.h"
 #include "init/disks/grubenv.h"
-#include "lib/disks_msg.h"
 #include "lib/file.h"
+#include "lib/linux/mounts.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/mounts.h"
-#include "lib/sealed.h"
-#include "lib/state_format.h"
-#include "lib/update_file.h"
+#include "lib/msg/disks_msg.h"
+#include "lib/storage/state_format.h"
+#include "lib/update/update_file.h"
 
 #define MOUNT_DIR "/run/slot"
 #define GRUBENV MOUNT_DIR "/grub/grubenv"

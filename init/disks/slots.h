@@ -2,11 +2,11 @@
 #pragma once
 
 #include "init/disks/disk.h"
-#include "lib/slots_msg.h"
+#include "lib/msg/slots_msg.h"
 
 /* Leaves slots all zeros if the disk has none, or its boot partition cannot be read. */
 void slots_survey(const struct disk *own, struct slots *slots);
-/* parcel is as in lib/slots_msg.h. */
+/* parcel is as in lib/msg/slots_msg.h. */
 int slots_obey(const struct slots_order *order, int parcel, struct error *err);
 
 /* Makes the FAT16 file system on fd empty, whatever a power cut has left of its tables. */

@@ -11,8 +11,8 @@
 #include "init/disks/volume.h"
 #include "lib/config/node_config.h"
 #include "lib/file.h"
+#include "lib/linux/mounts.h"
 #include "lib/log.h"
-#include "lib/mounts.h"
 
 static bool is_about_key(int code)
 {

@@ -1,8 +1,8 @@
-/* "kiln-disks state": see lib/disks_msg.h. */
+/* "kiln-disks state": see lib/msg/disks_msg.h. */
 #pragma once
 
 #include "init/disks/keyring.h"
-#include "lib/disks_msg.h"
+#include "lib/msg/disks_msg.h"
 
 /*
  * answer starts as all zeros. own may be NULL, and so is ring if no key was given. A failure is also in

@@ -1,8 +1,8 @@
-/* "kiln-disks survey": see lib/disks_msg.h. */
+/* "kiln-disks survey": see lib/msg/disks_msg.h. */
 #pragma once
 
 #include "init/disks/inventory.h"
-#include "lib/disks_msg.h"
+#include "lib/msg/disks_msg.h"
 
 /* survey starts as all zeros, and borrows config. boot_guid may be NULL. */
 void survey_run(struct inventory *inventory, const char *boot_guid, struct survey *survey,

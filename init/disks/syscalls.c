@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/util.h"
 
 static const struct syscall_rule disks_syscalls[] = {

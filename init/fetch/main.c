@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "init/fetch/provider.h"
-#include "lib/confine.h"
 #include "lib/file.h"
+#include "lib/linux/confine.h"
 #include "lib/util.h"
 
 #define PATIENCE_MS 60000

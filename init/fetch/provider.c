@@ -6,7 +6,7 @@
 
 #include "lib/clock.h"
 #include "lib/node.h"
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 
 #define ATTEMPT_MS 10000
 #define PAUSE_MS 250

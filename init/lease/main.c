@@ -4,8 +4,8 @@
  * runs under its client's seccomp filter.
  */
 #include "init/lease/terms.h"
-#include "lib/channel.h"
 #include "lib/log.h"
+#include "lib/msg/channel.h"
 
 int main(int argc, char **argv)
 {

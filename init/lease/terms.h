@@ -1,7 +1,7 @@
 /* Reads what busybox's clients give their hook. All of it is the network's word. */
 #pragma once
 
-#include "lib/lease_msg.h"
+#include "lib/msg/lease_msg.h"
 
 /*
  * variables is an environment, and ends with NULL. Terms that make no sense are left out, and a

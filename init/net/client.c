@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "lib/channel.h"
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "lib/msg/channel.h"
 
 /* It picks the applet by its first argument. */
 #define BUSYBOX "/sbin/udhcpc"

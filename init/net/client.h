@@ -5,7 +5,7 @@
 
 #include "init/net/syscalls.h"
 #include "lib/clock.h"
-#include "lib/lease_msg.h"
+#include "lib/msg/lease_msg.h"
 
 #define CLIENTS_MAX (2 * INTERFACES_MAX + 1)
 #define CLIENT_HOOK "/sbin/kiln-lease"

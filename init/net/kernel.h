@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/network.h"
-#include "lib/lease_msg.h"
+#include "lib/msg/lease_msg.h"
 
 #define LINKS_MAX 256
 /* Ours, and the 16 or so that the kernel makes for itself. */

@@ -16,13 +16,13 @@
 #include "init/net/netlink.h"
 #include "init/net/report.h"
 #include "init/net/timekeeping.h"
-#include "lib/channel.h"
 #include "lib/clock.h"
 #include "lib/config/node_config.h"
-#include "lib/core_msg.h"
-#include "lib/link.h"
+#include "lib/linux/link.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
 
 /* Between two turns, so that a flood of advertisements or leases cannot take a CPU. */
 #define REST_MS 20

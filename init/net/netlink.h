@@ -1,7 +1,7 @@
 /* Requests to the kernel's routing socket (rtnetlink), one at a time. Each returns 0 or -errno. */
 #pragma once
 
-#include "lib/netlink.h"
+#include "lib/linux/netlink.h"
 
 /* Opens the socket for requests. */
 int netlink_init(void);

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/util.h"
 
 #define ALLOW_SOCKET(family) ALLOW_IF(socket, 0, UINT32_MAX, family)

@@ -1,6 +1,6 @@
 #include "init/settings/guest_trust.h"
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 static int add(struct template_plan *t, const struct agent_msg *trust, struct buf *scripts)
 {

@@ -1,7 +1,7 @@
 /* Has every template's guests trust the node's egress CA. */
 #pragma once
 
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 /*
  * Starts each template's setup with a TRUST for the certificate, which so becomes part of its bake's

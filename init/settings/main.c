@@ -1,10 +1,10 @@
-/* kiln-settings: turns the configuration and the stored templates into a plan. See lib/plan.h. */
+/* kiln-settings: turns the configuration and the stored templates into a plan. See lib/msg/plan.h. */
 #include <fcntl.h>
 
 #include "init/settings/guest_trust.h"
 #include "init/settings/planner.h"
-#include "lib/confine.h"
 #include "lib/file.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
 
 static const struct syscall_rule rules[] = {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 #define SOURCE "tiny"
 #define CPUS_MIN 2

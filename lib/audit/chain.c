@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "lib/json_bytes.h"
-#include "lib/store.h"
+#include "lib/msg/store.h"
+#include "lib/text/json_bytes.h"
 
 /* Where the next fault is to be worded. */
 static struct error *fault(struct audit_chain *c)

@@ -1,7 +1,7 @@
 #include "lib/audit/line.h"
 
-#include "lib/scan.h"
 #include "lib/sha256.h"
+#include "lib/text/scan.h"
 
 #define HASH_START ",\"hash\":\""
 #define HASH_END "\"}"

@@ -1,7 +1,7 @@
 /* One line of the audit log, as docs/audit.md has it. Whatever is read back is not trusted. */
 #pragma once
 
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 #define AUDIT_VERSION 1
 #define AUDIT_LINE_START "{\"v\":1,\"seq\":"

@@ -1,7 +1,7 @@
 #include "lib/aws/canonical.h"
 
-#include "lib/scan.h"
-#include "lib/url.h"
+#include "lib/text/scan.h"
+#include "lib/text/url.h"
 #include "lib/util.h"
 
 #define BLANKS " \t"

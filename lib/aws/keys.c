@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/egress/grant.h"
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 
 static int copy_word(char *to, size_t size, struct span word, const char *name, struct error *err)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/error.h"
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 /* Each is one word of printable ASCII, which is safe in a header. */
 struct aws_keys {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 
 void role_request_fields(struct wire *w, void *message)
 {

@@ -5,10 +5,10 @@
 #include <strings.h>
 
 #include "lib/aws/canonical.h"
-#include "lib/hex.h"
-#include "lib/http_text.h"
-#include "lib/scan.h"
 #include "lib/sha256.h"
+#include "lib/text/hex.h"
+#include "lib/text/http_text.h"
+#include "lib/text/scan.h"
 
 #define TERMINATOR "aws4_request"
 #define MAC_BYTES 32

@@ -31,7 +31,7 @@ int sigv4_parse(const char *authorization, struct sigv4_claim *claim, struct err
 struct sigv4_request {
 	const char *method;
 	const char *target;  /* the path and any query, as they are sent */
-	struct span headers; /* as in lib/http_text.h, and as they are sent, with Host */
+	struct span headers; /* as in lib/text/http_text.h, and as they are sent, with Host */
 	/* Those to sign, as in a claim. Host always is, and any that the request lacks is not. */
 	struct span signed_headers;
 	const char *payload_hash;

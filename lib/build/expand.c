@@ -1,6 +1,6 @@
 #include "lib/build/expand.h"
 
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 #include "lib/util.h"
 
 struct expansion {

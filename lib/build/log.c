@@ -2,10 +2,10 @@
 
 #include <utf8proc.h>
 
-#include "lib/agent_files_msg.h"
 #include "lib/clock.h"
 #include "lib/file.h"
-#include "lib/frame.h"
+#include "lib/msg/agent_files_msg.h"
+#include "lib/msg/frame.h"
 
 #define FRAME_MAX (BUILD_LINE_MAX + 64)
 #define READ_BYTES (64 * KIB)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/template_msg.h"
+#include "lib/msg/template_msg.h"
 
 #define BUILD_LINE_MAX 2000
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "lib/build/expand.h"
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 #define SETTINGS_MAX (64 * KIB)
 #define CA_MAX (512 * KIB)

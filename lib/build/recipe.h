@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/json_bytes.h"
-#include "lib/template_msg.h"
+#include "lib/msg/template_msg.h"
+#include "lib/text/json_bytes.h"
 
 #define RECIPE_STEPS_MAX 1000
 #define RECIPE_LIST_MAX 4096 /* of one step's words, sources or values */

@@ -1,6 +1,6 @@
 #include "lib/config/check.h"
 
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 
 #define PASTE_CURE "write `ca: |` and below it all of the CA's PEM file, each line indented alike"
 #define MISPLACED "this line of a certificate is badly indented; " PASTE_CURE

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/ascii.h"
+#include "lib/text/ascii.h"
 
 #define SYSLOG_PORT "6514"
 #define SYSLOG_SCHEME "tls://"

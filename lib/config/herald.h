@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/value.h"
-#include "lib/herald_msg.h"
+#include "lib/msg/herald_msg.h"
 
 #define WEBHOOK_SECRET_PREFIX "whsec_"
 #define WEBHOOK_SECRET_SIZE 96

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/value.h"
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 #define SIZING_KEYS "memory", "cpus", "disk", "warm"
 /* What a template's name may hold besides letters and digits. */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/secret_msg.h"
+#include "lib/msg/secret_msg.h"
 
 #define UNLIMITED "unlimited"
 #define QUOTA_MAX (KIB * KIB * GIB)

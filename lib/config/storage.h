@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/value.h"
-#include "lib/item.h"
+#include "lib/storage/item.h"
 
 /* Notes its mistakes. What the file leaves out stays as it was. */
 void storage_config_read(const struct config_value *map, struct storage_rules *rules);

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 static int fail_size(const struct config_value *value, struct error *err)
 {

@@ -1,5 +1,5 @@
 /*
- * What a guest and egress say to each other, in the frames of lib/frame.h. The guest calls the host's
+ * What a guest and egress say to each other, in the frames of lib/msg/frame.h. The guest calls the host's
  * vsock port EGRESS_PORT once for each look-up or connection. Any program in it can do that.
  *
  *   guest:   LOOK_UP                            egress:  FOUND | NO_NAME | DENIED | FAILED
@@ -14,7 +14,7 @@
 #pragma once
 
 #include "lib/egress/grant.h"
-#include "lib/frame.h"
+#include "lib/msg/frame.h"
 
 #define EGRESS_PORT 1025
 /* The vmm resets any more, and any before the hand-over. The extra ones carry look-ups and refusals. */

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/json_bytes.h"
 #include "lib/policy/item.h"
 #include "lib/policy/preset.h"
+#include "lib/text/json_bytes.h"
 
 static int check_map(const struct config_value *map, enum clause_key key)
 {

@@ -1,8 +1,8 @@
 #include "lib/policy/deed.h"
 
-#include "lib/json_strings.h"
 #include "lib/policy/shell.h"
 #include "lib/span_digest.h"
+#include "lib/text/json_strings.h"
 
 /* Shells within shells, past which the rest is a script. */
 #define UNWRAP_DEPTH_MAX 4

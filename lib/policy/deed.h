@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "lib/agent_msg.h"
-#include "lib/plan.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/msg/plan.h"
 
 /*
  * For a deed's spans together. What has more is cut: it cannot be approved, and where there are rules for

@@ -1,7 +1,7 @@
 /* A compiled policy as a document again. */
-#include "lib/json_strings.h"
 #include "lib/policy/clause.h"
 #include "lib/policy/pattern.h"
+#include "lib/text/json_strings.h"
 
 static json_t *value_json(const struct clause *clause)
 {

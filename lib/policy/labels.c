@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 #include "lib/util.h"
 
 static const char *const names[] = { "private", "untrusted" };

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 bool layer_next(struct layer *layer)
 {

@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 #include "lib/config/value.h"
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 #define POLICY_TEXT_MAX (64 * KIB)
 #define POLICY_BYTES_MAX (32 * KIB)

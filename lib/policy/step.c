@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "lib/json_strings.h"
 #include "lib/policy/connection.h"
 #include "lib/policy/place.h"
 #include "lib/policy/shell.h"
+#include "lib/text/json_strings.h"
 
 #define HTTPS_PORT 443
 

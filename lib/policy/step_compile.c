@@ -1,6 +1,6 @@
 /* The policy of a plan's key. */
-#include "lib/json_strings.h"
 #include "lib/policy/step.h"
+#include "lib/text/json_strings.h"
 
 /* A rule's word that fits this one and no other. */
 static json_t *literal_json(const char *word)

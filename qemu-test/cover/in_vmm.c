@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "qemu-test/cover/counters.h"
-#include "supervisor/vmm/serial.h"
-#include "supervisor/vmm/virtio.h"
+#include "supervisor/vmm/device/serial.h"
+#include "supervisor/vmm/device/virtio.h"
 
 #define NO_PLACE UINT32_MAX
 #define DIGITS 8

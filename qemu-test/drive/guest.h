@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 /* The driver's root is the peers' disk, and the node's is /mnt. */
 #define GUEST_KERNEL "/mnt/usr/share/kiln/guest-kernel"
@@ -40,7 +40,7 @@ void die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2))
 /* Returns the result of a call, unless that is negative. */
 int check(int result, const char *what);
 
-/* The peers' counterpart of the command line in supervisor/vmm/boot.c. */
+/* The peers' counterpart of the command line in supervisor/vmm/machine/boot.c. */
 const char *guest_command_line(void);
 
 #define ITS_PROC_DIR (-2)

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 #include "qemu-test/drive/talk.h"
 
 static int open_file(const char *path, int flags)

@@ -16,7 +16,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "lib/vmm_msg.h"
+#include "lib/msg/vmm_msg.h"
 #include "supervisor/vmm/syscalls.h"
 
 #define REPORT_FD 100

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "lib/file.h"
-#include "lib/http_text.h"
+#include "lib/text/http_text.h"
 
 #define FIRST_HEADER 6
 

@@ -8,8 +8,8 @@
 #include <linux/virtio_ring.h>
 #include <linux/virtio_vsock.h>
 
-#include "lib/agent_msg.h"
-#include "supervisor/vmm/machine.h"
+#include "lib/msg/agent_msg.h"
+#include "supervisor/vmm/machine/machine.h"
 
 #define RING_SIZE 16
 #define SECTOR_BYTES 512

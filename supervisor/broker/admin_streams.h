@@ -1,8 +1,8 @@
-/* The streams of operators' requests (lib/admin.h), of which only so many are open at once. */
+/* The streams of operators' requests (lib/msg/admin.h), of which only so many are open at once. */
 #pragma once
 
-#include "lib/channel.h"
-#include "supervisor/broker/authorise.h"
+#include "lib/msg/channel.h"
+#include "supervisor/broker/access/authorise.h"
 
 /* All zero is none. */
 struct admin_streams {

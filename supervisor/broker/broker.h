@@ -2,11 +2,11 @@
 #pragma once
 
 #include "supervisor/broker/admin_streams.h"
-#include "supervisor/broker/catalog.h"
 #include "supervisor/broker/gateways.h"
-#include "supervisor/broker/posts.h"
-#include "supervisor/broker/sandboxes.h"
-#include "supervisor/broker/shelf.h"
+#include "supervisor/broker/sandbox/sandboxes.h"
+#include "supervisor/broker/sandbox/shelf.h"
+#include "supervisor/broker/storage/catalog.h"
+#include "supervisor/broker/template/posts.h"
 
 struct requests {
 	struct list list; /* oldest first */

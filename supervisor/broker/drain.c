@@ -3,17 +3,17 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
-#include "lib/json_strings.h"
 #include "lib/log.h"
-#include "supervisor/broker/builds.h"
-#include "supervisor/broker/change.h"
-#include "supervisor/broker/find.h"
-#include "supervisor/broker/operation.h"
-#include "supervisor/broker/pause.h"
-#include "supervisor/broker/quota.h"
-#include "supervisor/broker/resume.h"
+#include "lib/text/json_strings.h"
+#include "supervisor/broker/access/operation.h"
+#include "supervisor/broker/sandbox/find.h"
+#include "supervisor/broker/save/pause.h"
+#include "supervisor/broker/save/resume.h"
 #include "supervisor/broker/sleepers.h"
+#include "supervisor/broker/storage/change.h"
+#include "supervisor/broker/storage/quota.h"
 #include "supervisor/broker/tell.h"
+#include "supervisor/broker/template/builds.h"
 
 /* One that was about to end still gets a moment, for its owner to give it more. */
 #define LIFE_MIN_MS 10000ULL

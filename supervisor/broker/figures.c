@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
 #include "supervisor/broker/meters.h"
-#include "supervisor/broker/queue.h"
-#include "supervisor/broker/quota.h"
+#include "supervisor/broker/sandbox/queue.h"
+#include "supervisor/broker/storage/quota.h"
 #include "supervisor/broker/tell.h"
 
 static struct figures_answer unwell(enum health health, const char *why)

@@ -1,7 +1,7 @@
 /* The broker's links to the gateways. A request's id says which one it came by. */
 #pragma once
 
-#include "lib/broker_msg.h"
+#include "lib/msg/broker_msg.h"
 
 struct gateway_link {
 	int fd; /* -1 when there is none */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "supervisor/broker/children.h"
+#include "supervisor/broker/policy/children.h"
 
 /* A sandbox keeps to one gateway, which can then count all of its connections. */
 static const struct gateway_link *gateway_for(const struct broker *b, uint64_t serial)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/egress/link_msg.h"
-#include "supervisor/broker/links.h"
+#include "supervisor/broker/network/links.h"
 
 /* Strings, NAME=value, for such a sandbox. The SDKs only need the key to look like one. */
 #define GUEST_VARIABLES                                                                    \

@@ -1,8 +1,8 @@
 #include "supervisor/broker/lock.h"
 
 #include "lib/audit/reader.h"
-#include "lib/disk_key.h"
-#include "lib/json_bytes.h"
+#include "lib/storage/disk_key.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/broker/tell.h"
 
 static bool is_served(const struct node_status *node, const struct broker_msg *m)

@@ -6,23 +6,23 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "lib/confine.h"
-#include "lib/json_bytes.h"
+#include "lib/linux/confine.h"
+#include "lib/text/json_bytes.h"
 #include "lib/log.h"
-#include "supervisor/broker/approvals.h"
-#include "supervisor/broker/build_notes.h"
-#include "supervisor/broker/depot_link.h"
+#include "supervisor/broker/access/approvals.h"
+#include "supervisor/broker/template/build_notes.h"
+#include "supervisor/broker/storage/depot_link.h"
 #include "supervisor/broker/drain.h"
-#include "supervisor/broker/keys.h"
-#include "supervisor/broker/links.h"
+#include "supervisor/broker/access/keys.h"
+#include "supervisor/broker/network/links.h"
 #include "supervisor/broker/lock.h"
-#include "supervisor/broker/egress_ca_job.h"
-#include "supervisor/broker/foreman.h"
-#include "supervisor/broker/outputs.h"
-#include "supervisor/broker/policies.h"
-#include "supervisor/broker/secrets.h"
-#include "supervisor/broker/tenures.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/egress_ca_job.h"
+#include "supervisor/broker/template/foreman.h"
+#include "supervisor/broker/audit/outputs.h"
+#include "supervisor/broker/policy/policies.h"
+#include "supervisor/broker/network/secrets.h"
+#include "supervisor/broker/volume/tenures.h"
+#include "supervisor/broker/network/vault.h"
 
 static const struct syscall_rule broker_syscalls[] = {
 	ALLOW_HEAP,

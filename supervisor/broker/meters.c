@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "lib/clock.h"
-#include "supervisor/broker/approvals.h"
-#include "supervisor/broker/docket.h"
-#include "supervisor/broker/quota.h"
+#include "supervisor/broker/access/approvals.h"
+#include "supervisor/broker/access/docket.h"
+#include "supervisor/broker/storage/quota.h"
 
 struct meters *meters_new(void)
 {

@@ -1,8 +1,8 @@
 /* What the broker has counted since it started, for the node's metrics. Nothing here can fail. */
 #pragma once
 
-#include "lib/figures_msg.h"
-#include "supervisor/broker/standing.h"
+#include "lib/msg/figures_msg.h"
+#include "supervisor/broker/policy/standing.h"
 
 struct meters {
 	struct node_counts counts;

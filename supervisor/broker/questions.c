@@ -1,6 +1,6 @@
 #include "supervisor/broker/questions.h"
 
-#include "lib/figures_msg.h"
+#include "lib/msg/figures_msg.h"
 #include "supervisor/broker/drain.h"
 #include "supervisor/broker/figures.h"
 #include "supervisor/broker/tell.h"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/error.h"
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 #define STATE_MAGIC_LEN 8
 

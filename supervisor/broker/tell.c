@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "lib/log.h"
-#include "supervisor/broker/outcomes.h"
+#include "supervisor/broker/audit/outcomes.h"
 
 #define RETRY_SOON_S 1
 #define RETRY_LATER_S 5

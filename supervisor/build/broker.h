@@ -1,8 +1,8 @@
-/* A build's questions to the broker (lib/build_msg.h). Each blocks until it is answered. */
+/* A build's questions to the broker (lib/msg/build_msg.h). Each blocks until it is answered. */
 #pragma once
 
-#include "lib/build_msg.h"
-#include "lib/channel.h"
+#include "lib/msg/build_msg.h"
+#include "lib/msg/channel.h"
 
 /* A whole root in the cache, or with an empty id none. */
 struct layer {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
 #include "supervisor/build/source.h"
 #include "supervisor/build/steps.h"
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/broker_msg.h"
 #include "lib/file.h"
+#include "lib/msg/broker_msg.h"
 #include "supervisor/build/program.h"
 
 #define REQUEST_MAX (8 * MIB)

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "lib/agent_msg.h"
-#include "lib/json_bytes.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/build/broker.h"
 #include "supervisor/build/journal.h"
 

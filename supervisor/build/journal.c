@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 
 /* Left for the line that says why the build failed, and for the broker's. */
 #define LAST_WORDS_BYTES (16 * KIB)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/build/log.h"
-#include "lib/utf8.h"
+#include "lib/text/utf8.h"
 
 /* The end of the log is kept for our own lines, when commands have filled the rest. */
 #define JOURNAL_OUTPUT_MAX (BUILD_LOG_MAX - 512 * KIB)

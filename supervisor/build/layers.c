@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/root_layers.h"
 #include "lib/sha256.h"
+#include "lib/storage/root_layers.h"
 
 /* It rises when the same request would make a layer that differs in a way that matters. */
 #define KEY_FORMAT "kiln-layer-1"

@@ -1,10 +1,10 @@
 /*
- * kiln-build: makes one template's root from its recipe, as lib/build_msg.h lays out, and exits. It has
+ * kiln-build: makes one template's root from its recipe, as lib/msg/build_msg.h lays out, and exits. It has
  * no files and no network. Sandboxes do the work, and it trusts neither them nor the recipe.
  */
 #include <sys/socket.h>
 
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
 #include "supervisor/build/build.h"
 

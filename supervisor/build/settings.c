@@ -4,7 +4,7 @@
 
 #include "lib/build/expand.h"
 #include "lib/build/recipe.h"
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 
 int settings_init(struct settings *s)
 {

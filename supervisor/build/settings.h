@@ -1,8 +1,8 @@
 /* Who a template's commands run as, where, and with what variables, as its steps change them. */
 #pragma once
 
-#include "lib/agent_msg.h"
-#include "lib/json_bytes.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/text/json_bytes.h"
 
 /* For ENV and ARG together, while it is being built. What the template keeps must fit SCRIPT_MAX. */
 #define VARIABLES_MAX (256 * KIB)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/config/template_file.h"
-#include "lib/root_layers.h"
+#include "lib/storage/root_layers.h"
 #include "supervisor/build/layers.h"
 
 #define E2B_USER "user"

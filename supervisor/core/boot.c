@@ -4,13 +4,13 @@
 #include <linux/capability.h>
 #include <stdio.h>
 
-#include "lib/disks_msg.h"
-#include "lib/fw_cfg.h"
+#include "lib/linux/fw_cfg.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
+#include "lib/msg/disks_msg.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/core.h"
-#include "supervisor/core/system_slots.h"
+#include "supervisor/core/update/system_slots.h"
 
 #define ASK_AGAIN_MS 30000
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/core/jail.h"
+#include "supervisor/core/jail/jail.h"
 
 void boot_begin(void);
 /* Asks the provider again until it has answered, and the node trusts a CA. Returns when to call again. */

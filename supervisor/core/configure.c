@@ -4,22 +4,22 @@
 #include <stdio.h>
 
 #include "init/machine.h"
-#include "lib/agent_msg.h"
-#include "lib/disks_msg.h"
 #include "lib/egress/grant.h"
-#include "lib/fd_path.h"
+#include "lib/linux/fd_path.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/msg/disks_msg.h"
 #include "supervisor/core/boot.h"
-#include "supervisor/core/cgroup.h"
-#include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/files.h"
-#include "supervisor/core/gateways.h"
-#include "supervisor/core/heralds.h"
+#include "supervisor/core/jail/cgroup.h"
+#include "supervisor/core/jail/memory_split.h"
+#include "supervisor/core/jail/share.h"
 #include "supervisor/core/lock.h"
-#include "supervisor/core/memory_split.h"
-#include "supervisor/core/share.h"
+#include "supervisor/core/service/console.h"
+#include "supervisor/core/service/gateways.h"
+#include "supervisor/core/service/heralds.h"
 
 #define NETWORK_WAIT_MS 30000
 /* A mount that takes longer is a move, or a bad disk, and operators must be able to look. */

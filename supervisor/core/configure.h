@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/core_msg.h"
+#include "lib/msg/core_msg.h"
 
 /* Takes over the sealed text. It replaces an order that has not been begun. */
 void configure_order(const struct config_order *order, int text);

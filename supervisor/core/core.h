@@ -1,7 +1,7 @@
 /* What the parts of core share. There is one of each. */
 #pragma once
 
-#include "supervisor/core/pool.h"
+#include "supervisor/core/pool/pool.h"
 
 struct core {
 	struct service broker, depot, keeper, net, gateways[GATEWAYS_MAX];

@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
-#include "lib/disks_msg.h"
 #include "lib/file.h"
+#include "lib/msg/disks_msg.h"
 
 /* Returns btrfs's directory of counters for file data, or -1. */
 static int open_counters(void)

@@ -12,10 +12,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "lib/mounts.h"
-#include "lib/store.h"
-#include "lib/tls.h"
-#include "supervisor/core/copies.h"
+#include "lib/linux/mounts.h"
+#include "lib/msg/store.h"
+#include "lib/tls/tls.h"
+#include "supervisor/core/pool/copies.h"
 
 /* Holds the bakes in progress, isolated tenants' copies, and sandboxes' disks, which have no names. */
 #define SCRATCH_DIR STATE_DIR "/scratch"

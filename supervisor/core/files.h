@@ -1,10 +1,10 @@
 /* Where core keeps things on the state disk, and opening them for a child. All of it may block. */
 #pragma once
 
-#include "lib/core_msg.h"
-#include "lib/disks_msg.h"
-#include "lib/vmm_msg.h"
-#include "supervisor/core/jail.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/disks_msg.h"
+#include "lib/msg/vmm_msg.h"
+#include "supervisor/core/jail/jail.h"
 
 #define GUEST_DIR "/usr/share/kiln"
 #define TEMPLATES_DIR STATE_DIR "/templates"

@@ -1,7 +1,7 @@
 #include "supervisor/core/lock.h"
 
-#include "lib/admin.h"
 #include "lib/log.h"
+#include "lib/msg/admin.h"
 #include "supervisor/core/boot.h"
 #include "supervisor/core/configure.h"
 #include "supervisor/core/core.h"

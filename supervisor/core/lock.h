@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/core_msg.h"
-#include "lib/disks_msg.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/disks_msg.h"
 
 /* m is a CORE_ADMIN. The stream is borrowed. If it cannot be served, the reason is written to it. */
 void lock_serve(const struct core_msg *m, int stream);

@@ -3,8 +3,8 @@
 #include "init/power.h"
 #include "init/watchdog.h"
 #include "lib/log.h"
-#include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
+#include "supervisor/core/service/console.h"
 
 #define WRITE_OUT_MS 10000
 

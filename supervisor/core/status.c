@@ -4,10 +4,10 @@
 
 #include "init/watchdog.h"
 #include "lib/log.h"
-#include "supervisor/core/console.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/disk_space.h"
-#include "supervisor/core/update.h"
+#include "supervisor/core/service/console.h"
+#include "supervisor/core/update/update.h"
 
 #define FAILURES_MAX 5
 #define DISK_EVERY_MS 1000

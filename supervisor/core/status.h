@@ -1,7 +1,7 @@
 /* What the node says of itself: its readiness, what stands in the way, and the whole status. */
 #pragma once
 
-#include "supervisor/core/service.h"
+#include "supervisor/core/service/service.h"
 
 /* Why the node cannot start; or an empty text. */
 const char *status_obstacle(void);

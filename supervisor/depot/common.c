@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "lib/file.h"
-#include "lib/store.h"
+#include "lib/msg/store.h"
 
 #define COMPARE_BYTES (32 * KIB)
 

@@ -6,10 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
-#include "lib/channel.h"
-#include "lib/core_msg.h"
 #include "lib/log.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/vmm_msg.h"
 #include "supervisor/depot/trash.h"
 
 #define STALL_MS 60000

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "lib/depot_msg.h"
 #include "lib/file.h"
+#include "lib/msg/depot_msg.h"
 
 /* Failures that have a cause of their own. No call on a file gives these, but for the two on room. */
 #define FAIL_MISSING (-ESRCH)

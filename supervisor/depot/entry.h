@@ -1,7 +1,7 @@
 /* An item as it lies on the disk, which may have been damaged since it was stored. */
 #pragma once
 
-#include "lib/store.h"
+#include "lib/msg/store.h"
 #include "supervisor/depot/depot.h"
 #include "supervisor/depot/manifest.h"
 

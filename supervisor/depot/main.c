@@ -10,10 +10,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/confine.h"
-#include "lib/core_msg.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
 #include "supervisor/depot/server.h"
 
 static const struct syscall_rule depot_syscalls[] = {

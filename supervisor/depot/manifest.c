@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include "lib/plan.h"
+#include "lib/msg/plan.h"
 
 #define MAGIC "kilnitem"
 #define NAME_SIZE 16

@@ -1,7 +1,7 @@
 /* What an item says of itself, on the disk and in an archive. docs/storage.md has the format. */
 #pragma once
 
-#include "lib/item.h"
+#include "lib/storage/item.h"
 
 #define MANIFEST_FILE "manifest"
 /* The second added kinds. Each kind is written in the first version that had it. */

@@ -1,8 +1,8 @@
 /* One request of the broker's, on its own thread, and the functions that serve each type. */
 #pragma once
 
-#include "lib/channel.h"
 #include "lib/list.h"
+#include "lib/msg/channel.h"
 #include "supervisor/depot/build.h"
 
 struct request {

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include "lib/plain_text.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/vmm_msg.h"
+#include "lib/text/plain_text.h"
 #include "supervisor/depot/common.h"
 #include "supervisor/depot/request.h"
 #include "supervisor/depot/stream.h"

@@ -1,4 +1,4 @@
-/* The depot's side of its link to the broker (lib/depot_msg.h). */
+/* The depot's side of its link to the broker (lib/msg/depot_msg.h). */
 #pragma once
 
 #include "supervisor/depot/depot.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/aws/sigv4.h"
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 /* The SDKs do not retry this code. */
 #define CODE "AccessDenied"

@@ -3,10 +3,10 @@
 #include <strings.h>
 
 #include "lib/aws/sigv4.h"
-#include "lib/scan.h"
 #include "lib/secret.h"
 #include "lib/sha256.h"
-#include "lib/url.h"
+#include "lib/text/scan.h"
+#include "lib/text/url.h"
 #include "supervisor/egress/roles.h"
 
 static struct cursor query_of(const struct head *request)

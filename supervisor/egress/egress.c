@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "lib/channel.h"
-#include "lib/core_msg.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/vmm_msg.h"
 #include "lib/secret.h"
-#include "lib/vmm_msg.h"
 #include "supervisor/egress/consent.h"
 #include "supervisor/egress/inward.h"
 #include "supervisor/egress/lookup.h"

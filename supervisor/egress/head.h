@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/http_text.h"
+#include "lib/text/http_text.h"
 #include "lib/util.h"
 
 /* As it comes, and with credentials in it. */
@@ -14,7 +14,7 @@
 struct head {
 	const char *method; /* static text */
 	struct buf target;  /* a string, as it was sent: still escaped, and with the query */
-	/* Strings, as in lib/http_text.h. Values have no blanks at their ends. */
+	/* Strings, as in lib/text/http_text.h. Values have no blanks at their ends. */
 	struct buf headers;
 	bool legacy; /* HTTP/1.0 */
 	bool chunked;

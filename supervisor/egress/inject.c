@@ -1,8 +1,8 @@
 #include "supervisor/egress/inject.h"
 
 #include "lib/clock.h"
+#include "lib/msg/store.h"
 #include "lib/sha256.h"
-#include "lib/store.h"
 #include "supervisor/egress/aws_sign.h"
 #include "supervisor/egress/swap.h"
 #include "supervisor/egress/vet.h"

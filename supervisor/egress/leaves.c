@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 
 #define LEAVES_MAX 32
 /* A leaf is shown for a day, and is valid for a day on either side of that: a guest's clock drifts. */

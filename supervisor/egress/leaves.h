@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/egress/order.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 
 /*
  * What a TLS_WEB_SERVER needs to pass for host, made from the order's issuer unless it is at hand.

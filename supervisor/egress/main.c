@@ -6,9 +6,9 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "lib/confine.h"
-#include "lib/core_msg.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
+#include "lib/msg/core_msg.h"
 #include "supervisor/egress/address.h"
 #include "supervisor/egress/egress.h"
 #include "supervisor/egress/veil.h"

@@ -1,8 +1,8 @@
 #include "supervisor/egress/roles.h"
 
-#include "lib/channel.h"
 #include "lib/clock.h"
 #include "lib/list.h"
+#include "lib/msg/channel.h"
 #include "lib/span_digest.h"
 
 /* All times are monotonic. */

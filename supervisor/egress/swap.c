@@ -3,8 +3,8 @@
 #include <mbedtls/base64.h>
 #include <strings.h>
 
-#include "lib/ascii.h"
 #include "lib/secret.h"
+#include "lib/text/ascii.h"
 
 #define SCHEME_CHARACTERS ALPHANUMERIC "-_"
 #define SCHEME_MAX 32

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/ascii.h"
+#include "lib/text/ascii.h"
 
 #define DIGITS "0123456789"
 #define AUTHORITY_CHARACTERS ALPHANUMERIC "-._:[]"

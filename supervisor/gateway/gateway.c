@@ -2,11 +2,11 @@
 
 #include <netinet/tcp.h>
 
-#include "lib/core_msg.h"
-#include "lib/json_bytes.h"
 #include "lib/log.h"
-#include "supervisor/gateway/broker_link.h"
-#include "supervisor/gateway/identity.h"
+#include "lib/msg/core_msg.h"
+#include "lib/text/json_bytes.h"
+#include "supervisor/gateway/call/broker_link.h"
+#include "supervisor/gateway/conn/identity.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/spread.h"

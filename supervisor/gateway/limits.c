@@ -1,6 +1,6 @@
 #include "supervisor/gateway/limits.h"
 
-#include "supervisor/gateway/conn.h"
+#include "supervisor/gateway/conn/conn.h"
 
 /* The largest request, and the frames that are made of it. */
 #define ADMIT_BYTES_MIN (160 * MIB)

@@ -1,15 +1,15 @@
 /*
  * kiln-gateway speaks TLS and HTTP for the node. Core starts it in a jail, with the descriptors in
- * lib/core_msg.h. It trusts neither clients nor guests, and leaves every decision to the broker.
+ * lib/msg/core_msg.h. It trusts neither clients nor guests, and leaves every decision to the broker.
  */
 #include <fcntl.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
-#include "lib/confine.h"
-#include "lib/core_msg.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
+#include "lib/msg/core_msg.h"
 #include "lib/util.h"
 #include "supervisor/gateway/gateway.h"
 #include "supervisor/gateway/spread.h"

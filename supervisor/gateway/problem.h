@@ -1,8 +1,8 @@
 /* The errors that a client can get: a stable code, its HTTP status, and a message. */
 #pragma once
 
-#include "lib/agent_msg.h"
-#include "lib/json_bytes.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/text/json_bytes.h"
 
 enum problem_code {
 	PROBLEM_INVALID_JSON,

@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "lib/policy/labels.h"
-#include "supervisor/gateway/addressee.h"
-#include "supervisor/gateway/asker.h"
+#include "supervisor/gateway/call/addressee.h"
+#include "supervisor/gateway/call/asker.h"
 
 #define ALLOW_SIZE 64
 #define PATH_SHOWN_MAX 200

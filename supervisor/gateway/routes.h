@@ -1,8 +1,8 @@
 /* Which code answers which request. */
 #pragma once
 
-#include "lib/admin.h"
-#include "supervisor/gateway/conn.h"
+#include "lib/msg/admin.h"
+#include "supervisor/gateway/conn/conn.h"
 
 /* A request that has found its route. What it points to lasts as long as the exchange. */
 struct visit {

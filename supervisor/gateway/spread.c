@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "lib/core_msg.h"
+#include "lib/msg/core_msg.h"
 
 /* For each gateway, one more than its connections; 0 if it has never run. */
 static _Atomic uint32_t *tally, *own;

@@ -1,6 +1,6 @@
 #include "supervisor/gateway/tally.h"
 
-#include "supervisor/gateway/broker_link.h"
+#include "supervisor/gateway/call/broker_link.h"
 
 static struct tally untold;
 static uv_timer_t timer; /* active while there is anything untold */

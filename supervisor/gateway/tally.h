@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-#include "lib/figures_msg.h"
+#include "lib/msg/figures_msg.h"
 #include "supervisor/gateway/problem.h"
 
 #define TALLY_GAP_MS 1000

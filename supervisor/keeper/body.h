@@ -1,7 +1,7 @@
 /* The JSON body of an operator's request: a flat object with known fields. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 enum field_type {
 	FIELD_TEXT,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/clock.h"
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "supervisor/keeper/partition.h"
 #include "supervisor/keeper/request.h"
 

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "lib/clock.h"
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
 #include "supervisor/keeper/start.h"
 

@@ -1,7 +1,7 @@
 #include "supervisor/keeper/publish.h"
 
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
 
 const struct setup *keeper_setup(const struct keeper *k)
 {

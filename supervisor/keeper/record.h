@@ -1,9 +1,9 @@
 /* All that a node must remember to answer at all. partition.h keeps it. */
 #pragma once
 
-#include "lib/pki.h"
-#include "lib/plan.h"
-#include "lib/trust.h"
+#include "lib/msg/plan.h"
+#include "lib/tls/pki.h"
+#include "lib/tls/trust.h"
 
 #define RECORD_VERSION 1
 /* As PEM. The chain then fits the one TLS record that mbedtls sends it in. */

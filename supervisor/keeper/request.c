@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/json_strings.h"
 #include "lib/log.h"
+#include "lib/text/json_strings.h"
 
 #define PIECE_BYTES (16 * KIB)
 #define REFUSAL_SIZE ((CONFIG_MISTAKES_MAX + 2) * ERROR_SIZE)

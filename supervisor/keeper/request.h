@@ -1,8 +1,8 @@
-/* One stream of lib/admin.h, from its first byte to the end of its reply. Nothing here blocks. */
+/* One stream of lib/msg/admin.h, from its first byte to the end of its reply. Nothing here blocks. */
 #pragma once
 
-#include "lib/admin.h"
-#include "lib/json_bytes.h"
+#include "lib/msg/admin.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/keeper/setup.h"
 
 /* For each of: sending the request, core's answer, and taking the reply. */

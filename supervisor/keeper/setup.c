@@ -1,8 +1,8 @@
 #include "supervisor/keeper/setup.h"
 
-#include "lib/pki.h"
 #include "lib/sha256.h"
-#include "lib/trust.h"
+#include "lib/tls/pki.h"
+#include "lib/tls/trust.h"
 
 void setup_id(struct span text, char id[DIGEST_SIZE])
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/config/check.h"
-#include "lib/core_msg.h"
-#include "lib/plan.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/plan.h"
 
 struct setup {
 	struct buf text;

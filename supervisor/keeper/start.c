@@ -1,8 +1,8 @@
 #include "supervisor/keeper/start.h"
 
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 #include "supervisor/keeper/certificate.h"
 #include "supervisor/keeper/publish.h"
 

@@ -1,6 +1,6 @@
 #include "supervisor/keeper/update_order.h"
 
-#include "lib/core_msg.h"
+#include "lib/msg/core_msg.h"
 
 static bool read_seconds(struct request *r, const json_t *body, const char *name, uint32_t min_s,
 			 uint32_t *seconds)

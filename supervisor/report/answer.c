@@ -2,9 +2,9 @@
 
 #include <signal.h>
 
-#include "lib/admin.h"
 #include "lib/file.h"
-#include "lib/report.h"
+#include "lib/msg/admin.h"
+#include "lib/msg/report.h"
 #include "supervisor/report/bundle.h"
 #include "supervisor/report/logs.h"
 

@@ -1,4 +1,4 @@
-/* The one request on standard input (lib/admin.h), and its reply. */
+/* The one request on standard input (lib/msg/admin.h), and its reply. */
 #pragma once
 
 #include <stdbool.h>

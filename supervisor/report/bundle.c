@@ -6,10 +6,10 @@
 #include <stdio.h>
 
 #include "lib/file.h"
-#include "lib/log_files.h"
-#include "lib/plain_text.h"
-#include "lib/report.h"
-#include "lib/scan.h"
+#include "lib/msg/report.h"
+#include "lib/storage/log_files.h"
+#include "lib/text/plain_text.h"
+#include "lib/text/scan.h"
 #include "lib/version.h"
 #include "supervisor/report/digest.h"
 #include "supervisor/report/logs.h"

@@ -1,10 +1,10 @@
 /*
- * The support bundle. It reads only what lib/report.h gives it, under the working directory, and of
+ * The support bundle. It reads only what lib/msg/report.h gives it, under the working directory, and of
  * that only what its tables name.
  */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 
 /* Of each file but the logs, and of all those together. What is cut says so. */

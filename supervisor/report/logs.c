@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "lib/log_files.h"
-#include "lib/plain_text.h"
-#include "lib/report.h"
+#include "lib/msg/report.h"
+#include "lib/storage/log_files.h"
+#include "lib/text/plain_text.h"
 
 /* Room for a line's time. */
 #define STORED_LINE_SIZE (LOG_LINE_SIZE + 32)

@@ -1,7 +1,7 @@
-/* Reading the logs, which are under the working directory as lib/report.h says. */
+/* Reading the logs, which are under the working directory as lib/msg/report.h says. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/report/query.h"
 
 /* Both return -ENOENT if there is no such log. Every line is made plain text again. */

@@ -1,12 +1,12 @@
 /*
  * kiln-report answers one request of an operator's, for a page of the log or for a support bundle,
- * and exits. It trusts neither the request nor the files. lib/report.h tells what it is given.
+ * and exits. It trusts neither the request nor the files. lib/msg/report.h tells what it is given.
  */
 #include <fcntl.h>
 
-#include "lib/confine.h"
-#include "lib/json_bytes.h"
+#include "lib/linux/confine.h"
 #include "lib/log.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 #include "supervisor/report/answer.h"
 

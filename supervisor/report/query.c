@@ -1,6 +1,6 @@
 #include "supervisor/report/query.h"
 
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 
 /* Whatever has no more fits in JSON's integers as jansson has them. */
 #define DIGITS_MAX 18

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "lib/store.h"
+#include "lib/msg/store.h"
 
 #define DIRECTORY (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 /* Far more keys than trimming ever leaves. */

@@ -1,7 +1,7 @@
 /* The SHA-256 names of bakes and keys. */
 #pragma once
 
-#include "lib/store.h"
+#include "lib/msg/store.h"
 
 /* Names the files by their sizes and the bytes outside their holes. Returns 0 or a negative errno. */
 int digest_files(const int fds[BAKE_FILES], char name[DIGEST_SIZE]);

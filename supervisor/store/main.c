@@ -1,5 +1,5 @@
 /*
- * kiln-store: core's helper for bakes (lib/store.h). It copies and hashes what a vmm wrote, and
+ * kiln-store: core's helper for bakes (lib/msg/store.h). It copies and hashes what a vmm wrote, and
  * interprets none of it.
  */
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "lib/confine.h"
 #include "lib/file.h"
+#include "lib/linux/confine.h"
 #include "supervisor/store/cache.h"
 #include "supervisor/store/digest.h"
 
@@ -128,7 +128,7 @@ static int run(const struct bakes *b, int argc, char **argv, struct error *err)
 		return cache_seal(b, argv[2], argv[3], argv[4], files, err);
 	if (argc >= 4 && strcmp(argv[1], "cache-trim") == 0)
 		return trim(b, argc - 2, argv + 2, err);
-	return fail(err, -EINVAL, "kiln-store has no such command; lib/store.h lists them");
+	return fail(err, -EINVAL, "kiln-store has no such command; lib/msg/store.h lists them");
 }
 
 int main(int argc, char **argv)

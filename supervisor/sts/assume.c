@@ -4,9 +4,9 @@
 
 #include "lib/aws/sigv4.h"
 #include "lib/clock.h"
-#include "lib/http_text.h"
 #include "lib/sha256.h"
-#include "lib/url.h"
+#include "lib/text/http_text.h"
+#include "lib/text/url.h"
 #include "supervisor/sts/call.h"
 #include "supervisor/sts/instance.h"
 #include "supervisor/sts/replies.h"

@@ -2,7 +2,7 @@
 
 #include "lib/audit/line.h"
 #include "lib/file.h"
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 #define VERSION 1
 #define BYTES (sizeof(uint32_t) + 2 * sizeof(uint64_t))

@@ -4,7 +4,7 @@
 #include "lib/aws/endpoint.h"
 #include "lib/aws/role_msg.h"
 #include "lib/http_ask.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 
 #define CALL_ANSWER_MAX (64 * KIB)
 

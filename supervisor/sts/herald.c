@@ -6,9 +6,9 @@
 #include <sys/ioctl.h>
 
 #include "lib/clock.h"
-#include "lib/json_bytes.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/sts/bookmark.h"
 #include "supervisor/sts/syscalls.h"
 #include "supervisor/sts/syslog.h"

@@ -1,12 +1,12 @@
 /*
  * What both heralds share: the log from where they left it, and telling the operator of trouble.
- * lib/herald_msg.h says what they are given. They pass records on, and act on nothing in them.
+ * lib/msg/herald_msg.h says what they are given. They pass records on, and act on nothing in them.
  */
 #pragma once
 
 #include "lib/audit/reader.h"
-#include "lib/herald_msg.h"
-#include "lib/tls.h"
+#include "lib/msg/herald_msg.h"
+#include "lib/tls/tls.h"
 
 /* How often the log is looked at while it has nothing new. */
 #define HERALD_LOOK_MS 100

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 #include "supervisor/sts/call.h"
 #include "supervisor/sts/replies.h"
 

@@ -3,9 +3,9 @@
  * only the hosts that the configuration names, and reads nothing that a guest wrote. Its root holds
  * the node's resolv.conf. With an argument it is a herald instead: see herald.h.
  */
-#include "lib/channel.h"
-#include "lib/json_bytes.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/sts/assume.h"
 #include "supervisor/sts/herald.h"
 #include "supervisor/sts/syscalls.h"

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "lib/json_bytes.h"
-#include "lib/plain_text.h"
-#include "lib/scan.h"
+#include "lib/text/json_bytes.h"
+#include "lib/text/plain_text.h"
+#include "lib/text/scan.h"
 
 #define MESSAGE_SIZE 360
 /* This much of a key's start gives it away, however the rest was escaped. */

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 
 /* From open on, they are getaddrinfo()'s. */
 #define CALLER_SYSCALLS                                                                           \

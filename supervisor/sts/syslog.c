@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "lib/clock.h"
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/sts/call.h"
 
 #define FACILITY_AUDIT 13

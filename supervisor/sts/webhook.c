@@ -4,11 +4,11 @@
 #include <mbedtls/md.h>
 #include <poll.h>
 
-#include "lib/approval_msg.h"
 #include "lib/clock.h"
-#include "lib/json_bytes.h"
-#include "lib/json_time.h"
 #include "lib/log.h"
+#include "lib/msg/approval_msg.h"
+#include "lib/text/json_bytes.h"
+#include "lib/text/json_time.h"
 #include "lib/version.h"
 #include "supervisor/sts/call.h"
 

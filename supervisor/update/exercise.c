@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "lib/agent_msg.h"
 #include "lib/file.h"
+#include "lib/msg/agent_msg.h"
 #include "lib/sha256.h"
 
 #define CHALLENGE_BYTES 64

@@ -1,7 +1,7 @@
 /* Whether the node may boot an update file. */
 #pragma once
 
-#include "lib/update_signature.h"
+#include "lib/update/update_signature.h"
 
 struct intake_terms {
 	const struct trust *trust;
@@ -11,7 +11,7 @@ struct intake_terms {
 };
 
 /*
- * Reads the request of lib/update_msg.h, and blocks. It reads no further than the head unless that
+ * Reads the request of lib/msg/update_msg.h, and blocks. It reads no further than the head unless that
  * passes. On success file holds the whole update.
  */
 int intake_read(int stream, const struct intake_terms *terms, struct buf *file,

@@ -1,14 +1,14 @@
 /*
- * kiln-update does one job of lib/update_msg.h, and exits. It has an empty root and no disk, and
+ * kiln-update does one job of lib/msg/update_msg.h, and exits. It has an empty root and no disk, and
  * trusts neither the operator's file nor the guest.
  */
 #include <fcntl.h>
 
-#include "lib/confine.h"
 #include "lib/file.h"
+#include "lib/linux/confine.h"
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
-#include "lib/update_msg.h"
+#include "lib/msg/update_msg.h"
 #include "supervisor/update/exercise.h"
 #include "supervisor/update/intake.h"
 
@@ -50,7 +50,8 @@ static int run(int argc, char **argv, struct error *err)
 		return check(argv + 2, err);
 	if (argc == 3 && strcmp(argv[1], "exercise") == 0)
 		return exercise_run(STDIN_FILENO, strtoul(argv[2], NULL, 10), err);
-	return fail(err, -EINVAL, "kiln-update has no such command; lib/update_msg.h lists them");
+	return fail(err, -EINVAL,
+		    "kiln-update has no such command; lib/msg/update_msg.h lists them");
 }
 
 int main(int argc, char **argv)

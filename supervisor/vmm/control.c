@@ -1,7 +1,7 @@
 #include "supervisor/vmm/control.h"
 
-#include "lib/agent_msg.h"
 #include "lib/clock.h"
+#include "lib/msg/agent_msg.h"
 #include "supervisor/vmm/warmup.h"
 
 static void asked(struct control *c, int error)

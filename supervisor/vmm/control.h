@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/vmm_msg.h"
-#include "supervisor/vmm/streams.h"
+#include "lib/msg/vmm_msg.h"
+#include "supervisor/vmm/device/streams.h"
 
 struct control {
 	struct streams *streams;

@@ -1,6 +1,6 @@
 #include "supervisor/vmm/door.h"
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 static void refuse(int fd, int code)
 {

@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 
 struct stream *hatch_pass(const struct hatch *hatch, struct streams *all, uint32_t guest_port)
 {

@@ -1,7 +1,7 @@
 /* The channel by which a guest's calls reach egress: each as one end of a new socket pair. */
 #pragma once
 
-#include "supervisor/vmm/streams.h"
+#include "supervisor/vmm/device/streams.h"
 
 struct hatch {
 	int fd;	   /* -1 until the sandbox is handed over */

@@ -1,10 +1,10 @@
 /*
  * kiln-vmm: one guest, from its boot or restore to its end. Core starts it in a jail, with all that
- * it needs as descriptors (lib/vmm_msg.h), and kills it when the sandbox is over. It trusts core
+ * it needs as descriptors (lib/msg/vmm_msg.h), and kills it when the sandbox is over. It trusts core
  * and nothing in the guest.
  */
-#include "lib/channel.h"
 #include "lib/clock.h"
+#include "lib/msg/channel.h"
 #include "supervisor/vmm/orders.h"
 #include "supervisor/vmm/start.h"
 

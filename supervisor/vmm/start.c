@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "lib/channel.h"
-#include "supervisor/vmm/boot.h"
+#include "lib/msg/channel.h"
+#include "supervisor/vmm/machine/boot.h"
+#include "supervisor/vmm/snapshot/working_set.h"
 #include "supervisor/vmm/syscalls.h"
-#include "supervisor/vmm/working_set.h"
 
 static int receive_start(struct vmm *v, struct error *err)
 {

@@ -5,9 +5,9 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 #include "lib/util.h"
-#include "supervisor/vmm/kvm.h"
+#include "supervisor/vmm/machine/kvm.h"
 
 #define NEW_NAMESPACES                                                                \
 	(CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | \

@@ -1,10 +1,10 @@
 /* All of one vmm's state, which main.c, start.c, orders.c and bake.c share. */
 #pragma once
 
-#include "supervisor/vmm/bake.h"
 #include "supervisor/vmm/control.h"
-#include "supervisor/vmm/save.h"
-#include "supervisor/vmm/vcpus.h"
+#include "supervisor/vmm/machine/vcpus.h"
+#include "supervisor/vmm/snapshot/bake.h"
+#include "supervisor/vmm/snapshot/save.h"
 #include "supervisor/vmm/warmup.h"
 
 /* Below these, an event is a device's number. The door and the hatch add their own. */

@@ -105,7 +105,7 @@ static int put_next(struct warmup *w, struct buf *out)
 	/* A tenant's request will start with the clock too, so that path is rehearsed as well. */
 	int r = warmup_put_clock(out);
 
-	/* So may terms (guest/agent/drill.h). Once is enough. */
+	/* So may terms (guest/agent/confine/drill.h). Once is enough. */
 	if (r == 0 && w->step == WARMUP_REHEARSE && !w->has_drilled) {
 		w->has_drilled = true;
 		r = agent_put(out, &(struct agent_msg){ .type = AGENT_TERMS });

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/agent_msg.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/msg/vmm_msg.h"
 
 enum warmup_step {
 	WARMUP_SETUP,

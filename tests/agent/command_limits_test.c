@@ -2,7 +2,7 @@
 #include <grp.h>
 #include <sys/sysinfo.h>
 
-#include "guest/agent/process.h"
+#include "guest/agent/process/process.h"
 #include "tests/agent/fake_commands.h"
 #include "tests/support/test.h"
 

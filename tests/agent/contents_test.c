@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "guest/agent/contents.h"
+#include "guest/agent/volume/contents.h"
 #include "tests/support/temp_dir.h"
 
 #define ASK(type, ...)                                                  \

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "guest/agent/spawn.h"
+#include "guest/agent/process/spawn.h"
 
 #define FAKE_COMMANDS_MAX (2 * PROCESSES_MAX)
 

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "guest/agent/ext4.h"
+#include "guest/agent/boot/ext4.h"
 #include "tests/agent/rig.h"
 
 static struct {

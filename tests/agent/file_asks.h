@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "guest/agent/files.h"
+#include "guest/agent/file/files.h"
 #include "tests/support/temp_dir.h"
 
 #define ASK(type, ...) (&(struct files_msg){ type, .ask = { .path = __VA_ARGS__ } })

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "guest/agent/watch_tree.h"
+#include "guest/agent/file/watch_tree.h"
 #include "tests/agent/file_asks.h"
 
 #define PHANTOM "?"

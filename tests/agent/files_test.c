@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/xattr.h>
 
-#include "guest/agent/file_path.h"
+#include "guest/agent/file/file_path.h"
 #include "tests/agent/file_asks.h"
 
 static const char *upload_with(const char *path, const char *text, bool whole, struct span metadata)

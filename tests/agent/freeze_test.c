@@ -1,6 +1,6 @@
 #include "tests/agent/fake_kernel.h"
 
-#include "guest/agent/boot_record.h"
+#include "guest/agent/boot/boot_record.h"
 #include "guest/agent/usage.h"
 
 /* The real one starts a thread that opens files, which would pass for a leak. */

@@ -1,6 +1,6 @@
 /* What the agent does for images that were made for containers. */
-#include "guest/agent/image.h"
-#include "guest/agent/login.h"
+#include "guest/agent/boot/image.h"
+#include "guest/agent/boot/login.h"
 #include "tests/agent/rig.h"
 
 static void numbers_need_no_account(void **state)

@@ -1,6 +1,6 @@
-#include "guest/agent/interpreter.h"
+#include "guest/agent/boot/interpreter.h"
 
-#include "lib/run_code.h"
+#include "lib/msg/run_code.h"
 #include "tests/support/temp_dir.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 
 #include "lib/file.h"
-#include "lib/link.h"
+#include "lib/linux/link.h"
 #include "lib/util.h"
 
 #define CALL(name) SCMP_SYS(name)

@@ -1,4 +1,4 @@
-#include "guest/agent/match.h"
+#include "guest/agent/file/match.h"
 
 #include "tests/agent/tree.h"
 #include "tests/support/temp_dir.h"

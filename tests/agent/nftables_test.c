@@ -14,7 +14,7 @@
 #include "guest/agent/net/interface.h"
 #include "guest/agent/net/nftables.h"
 #include "lib/file.h"
-#include "lib/netlink.h"
+#include "lib/linux/netlink.h"
 #include "lib/util.h"
 #include "tests/support/test.h"
 

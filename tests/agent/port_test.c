@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 
 #include "guest/agent/listeners.h"
-#include "lib/agent_port_msg.h"
 #include "lib/file.h"
-#include "lib/link.h"
+#include "lib/linux/link.h"
+#include "lib/msg/agent_port_msg.h"
 #include "tests/support/test.h"
 
 #define PORT 8000

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "guest/agent/boot_record.h"
+#include "guest/agent/boot/boot_record.h"
 
 #define RECORD_HEADER_BYTES 24
 

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "guest/agent/services.h"
+#include "guest/agent/boot/services.h"
 
 #define ROOM_BYTES (2 * COLLECT_BYTES_MAX)
 

@@ -4,8 +4,8 @@
 #include <pwd.h>
 #include <signal.h>
 
+#include "guest/agent/boot/services.h"
 #include "guest/agent/journal.h"
-#include "guest/agent/services.h"
 #include "lib/file.h"
 #include "lib/policy/terms.h"
 

@@ -6,10 +6,10 @@
 
 #include <linux/landlock.h>
 
-#include "guest/agent/fence.h"
-#include "guest/agent/file_path.h"
-#include "guest/agent/origin.h"
-#include "guest/agent/pinning.h"
+#include "guest/agent/confine/fence.h"
+#include "guest/agent/confine/origin.h"
+#include "guest/agent/confine/pinning.h"
+#include "guest/agent/file/file_path.h"
 #include "lib/policy/place.h"
 #include "tests/agent/rig.h"
 

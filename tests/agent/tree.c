@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <fnmatch.h>
 
-#include "guest/agent/match.h"
+#include "guest/agent/file/match.h"
 #include "tests/support/temp_dir.h"
 
 /* "l" is a link to the directory "d/e", and "f" one to the file "a". */

@@ -1,6 +1,6 @@
-#include "guest/agent/trust.h"
+#include "guest/agent/boot/trust.h"
 
-#include "guest/agent/context.h"
+#include "guest/agent/process/context.h"
 #include "tests/support/temp_dir.h"
 
 #define CA "-----ours-----\n"

@@ -1,9 +1,9 @@
 /* Approvals: what one is bound to, who answers it, and how long it and its questions wait. */
-#include "supervisor/broker/approvals.h"
+#include "supervisor/broker/access/approvals.h"
 
-#include "supervisor/broker/docket.h"
-#include "supervisor/broker/lobby.h"
-#include "supervisor/broker/policies.h"
+#include "supervisor/broker/access/docket.h"
+#include "supervisor/broker/access/lobby.h"
+#include "supervisor/broker/policy/policies.h"
 #include "tests/broker/stage.h"
 
 #define approvals_test(name) cmocka_unit_test_setup_teardown(name, set_up, stop)

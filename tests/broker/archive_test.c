@@ -1,7 +1,7 @@
 /* Exports and imports: what leaves the node, and what an archive can bring about. */
-#include "supervisor/broker/archive.h"
+#include "supervisor/broker/storage/archive.h"
 
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/record_laws.h"
 #include "tests/broker/scenery.h"
 

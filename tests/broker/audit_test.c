@@ -5,7 +5,7 @@
 #include "lib/audit/chain.h"
 #include "lib/audit/scan.h"
 #include "lib/clock.h"
-#include "lib/hex.h"
+#include "lib/text/hex.h"
 #include "tests/broker/logbook.h"
 
 static struct error err;

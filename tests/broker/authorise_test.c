@@ -1,4 +1,4 @@
-#include "supervisor/broker/authorise.h"
+#include "supervisor/broker/access/authorise.h"
 
 #include "tests/broker/logbook.h"
 

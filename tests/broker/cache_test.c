@@ -1,7 +1,7 @@
 /* Uploads, and when they and layers are dropped. */
-#include "supervisor/broker/cache.h"
+#include "supervisor/broker/template/cache.h"
 
-#include "supervisor/broker/uploads.h"
+#include "supervisor/broker/template/uploads.h"
 #include "tests/broker/yard.h"
 
 static bool is_cached(const char *key)

@@ -1,8 +1,8 @@
 /* The scenery, with policies at each level. */
 #pragma once
 
-#include "supervisor/broker/keys.h"
-#include "supervisor/broker/policies.h"
+#include "supervisor/broker/access/keys.h"
+#include "supervisor/broker/policy/policies.h"
 #include "tests/broker/scenery.h"
 
 #define charter_test(name) cmocka_unit_test_setup_teardown(name, start_charter, stop_charter)

@@ -1,10 +1,10 @@
 /* Checkpoints, rollbacks and forks, and the authority of what comes from them. */
-#include "supervisor/broker/checkpoint.h"
+#include "supervisor/broker/save/checkpoint.h"
 
 #include <sys/mman.h>
 
 #include "lib/egress/link_msg.h"
-#include "supervisor/broker/links.h"
+#include "supervisor/broker/network/links.h"
 #include "tests/broker/scenery.h"
 
 #define assert_allows(sandbox, rule) \

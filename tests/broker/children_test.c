@@ -1,7 +1,7 @@
 /* Sandboxes that ask for sandboxes: who may, what a child gets, and when it ends. */
 #include "supervisor/broker/guests.h"
-#include "supervisor/broker/issuer.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/issuer.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/scenery.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))

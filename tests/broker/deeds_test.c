@@ -1,9 +1,9 @@
 /* What the broker makes of runs and uses under rules for commands and files. */
-#include "lib/approval_msg.h"
-#include "lib/review_msg.h"
-#include "supervisor/broker/policies.h"
-#include "supervisor/broker/standing.h"
-#include "supervisor/broker/terms.h"
+#include "lib/msg/approval_msg.h"
+#include "lib/msg/review_msg.h"
+#include "supervisor/broker/policy/policies.h"
+#include "supervisor/broker/policy/standing.h"
+#include "supervisor/broker/policy/terms.h"
 #include "tests/broker/scenery.h"
 
 #define STRINGS(literal) span_of(literal, sizeof(literal))

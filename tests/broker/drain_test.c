@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/file.h"
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "tests/broker/scenery.h"
 #include "tests/broker/sleepers_laws.h"
 

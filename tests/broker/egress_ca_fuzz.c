@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "supervisor/broker/egress_ca.h"
+#include "supervisor/broker/network/egress_ca.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
-#include "supervisor/broker/egress_ca.h"
+#include "supervisor/broker/network/egress_ca.h"
 
-#include "supervisor/broker/issuer.h"
+#include "supervisor/broker/network/issuer.h"
 #include "tests/support/outside_ca.h"
 
 #define DAY_S (24L * 60 * 60)

@@ -1,7 +1,7 @@
 /* Users' templates on their way to core: bakes, warm slots, and what builds ask for. */
 #include "lib/egress/link_msg.h"
-#include "lib/vmm_msg.h"
-#include "supervisor/broker/errand.h"
+#include "lib/msg/vmm_msg.h"
+#include "supervisor/broker/sandbox/errand.h"
 #include "tests/broker/stage.h"
 
 #define enlist_test(name) cmocka_unit_test_setup_teardown(name, start_planned, stop_planned)

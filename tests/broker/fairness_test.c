@@ -1,6 +1,6 @@
 /* Quotas, rates, and tenants' turns in the queue. */
-#include "supervisor/broker/queue.h"
-#include "supervisor/broker/revival.h"
+#include "supervisor/broker/sandbox/queue.h"
+#include "supervisor/broker/save/revival.h"
 #include "tests/broker/charter.h"
 
 static void as_tenant(const char *tenant)

@@ -5,10 +5,10 @@
 #include "tests/support/faults.h"
 
 #include "lib/audit/chain.h"
-#include "lib/policy_msg.h"
-#include "supervisor/broker/record.h"
-#include "supervisor/broker/secrets.h"
-#include "supervisor/broker/vault.h"
+#include "lib/msg/policy_msg.h"
+#include "supervisor/broker/network/secrets.h"
+#include "supervisor/broker/network/vault.h"
+#include "supervisor/broker/storage/record.h"
 
 #define FAULTS (FAULT_MEMORY | FAULT_FILE)
 

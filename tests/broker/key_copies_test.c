@@ -1,8 +1,8 @@
 /* One key on several nodes. The scenery's node plays another by forgetting a key without revoking it. */
-#include "supervisor/broker/key_copies.h"
+#include "supervisor/broker/access/key_copies.h"
 
 #include "lib/file.h"
-#include "supervisor/broker/struck_keys.h"
+#include "supervisor/broker/access/struck_keys.h"
 #include "tests/broker/keyring.h"
 
 #define HOUR_MS (3600 * 1000ULL)

@@ -1,7 +1,7 @@
 /* The input is a key's record, as a client may send it. */
 #include <assert.h>
 
-#include "supervisor/broker/key_copies.h"
+#include "supervisor/broker/access/key_copies.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* Minting, showing and revoking keys in the scenery, with a state disk in the test's directory. */
 #pragma once
 
-#include "supervisor/broker/minting.h"
-#include "supervisor/broker/policies.h"
+#include "supervisor/broker/access/minting.h"
+#include "supervisor/broker/policy/policies.h"
 #include "tests/broker/scenery.h"
 
 #define keyring_test(name) cmocka_unit_test_setup_teardown(name, start_keyring, stop_keyring)

@@ -1,10 +1,10 @@
 /* Labels, and an egress's questions: what must be so before data comes in, or a connection goes out. */
-#include "lib/approval_msg.h"
 #include "lib/egress/link_msg.h"
-#include "supervisor/broker/consents.h"
-#include "supervisor/broker/issuer.h"
-#include "supervisor/broker/links.h"
-#include "supervisor/broker/vault.h"
+#include "lib/msg/approval_msg.h"
+#include "supervisor/broker/network/consents.h"
+#include "supervisor/broker/network/issuer.h"
+#include "supervisor/broker/network/links.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/charter.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))

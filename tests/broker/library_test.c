@@ -1,5 +1,5 @@
 /* Names, versions, tags and sizes of users' templates, and what they count for. */
-#include "supervisor/broker/keys.h"
+#include "supervisor/broker/access/keys.h"
 #include "tests/broker/yard.h"
 
 static void tag_version(const char *name, const char *version, struct span tags)

@@ -1,7 +1,7 @@
 /* Long-lived sandboxes in the broker: creates, uses, endings, and what is recorded of them. */
-#include "supervisor/broker/life.h"
+#include "supervisor/broker/sandbox/life.h"
 
-#include "lib/vmm_msg.h"
+#include "lib/msg/vmm_msg.h"
 #include "tests/broker/stage.h"
 
 #define LIFE_MS 5000

@@ -2,19 +2,19 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "lib/json_bytes.h"
 #include "lib/policy/policy.h"
-#include "supervisor/broker/allowance.h"
-#include "supervisor/broker/approvals.h"
-#include "supervisor/broker/docket.h"
-#include "supervisor/broker/endings.h"
-#include "supervisor/broker/keys.h"
-#include "supervisor/broker/library.h"
-#include "supervisor/broker/lobby.h"
-#include "supervisor/broker/quota.h"
+#include "lib/text/json_bytes.h"
+#include "supervisor/broker/access/approvals.h"
+#include "supervisor/broker/access/docket.h"
+#include "supervisor/broker/access/keys.h"
+#include "supervisor/broker/access/lobby.h"
+#include "supervisor/broker/access/struck_keys.h"
+#include "supervisor/broker/audit/allowance.h"
+#include "supervisor/broker/policy/terms.h"
+#include "supervisor/broker/sandbox/endings.h"
 #include "supervisor/broker/state_file.h"
-#include "supervisor/broker/struck_keys.h"
-#include "supervisor/broker/terms.h"
+#include "supervisor/broker/storage/quota.h"
+#include "supervisor/broker/template/library.h"
 #include "tests/broker/yard.h"
 
 /* So many fit, if each weighs so much and the tenants take turns. A weight of 0 is the least. */

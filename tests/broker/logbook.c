@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "lib/store.h"
+#include "lib/msg/store.h"
 
 struct audit logbook;
 

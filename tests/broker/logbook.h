@@ -1,7 +1,7 @@
 /* An audit log in a temporary directory, and checks on what is in it. */
 #pragma once
 
-#include "supervisor/broker/audit.h"
+#include "supervisor/broker/audit/audit.h"
 #include "tests/support/temp_dir.h"
 
 #define logbook_test(name) cmocka_unit_test_setup_teardown(name, logbook_open, logbook_close)

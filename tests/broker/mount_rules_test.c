@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "supervisor/broker/mount_rules.h"
+#include "supervisor/broker/volume/mount_rules.h"
 
 static struct refusal why;
 

@@ -1,10 +1,10 @@
 /* Wishes in the broker: what is admitted, what each egress is told, and what is recorded. */
 #include "lib/aws/role_msg.h"
 #include "lib/egress/link_msg.h"
-#include "supervisor/broker/issuer.h"
-#include "supervisor/broker/links.h"
-#include "supervisor/broker/order.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/issuer.h"
+#include "supervisor/broker/network/links.h"
+#include "supervisor/broker/network/order.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/stage.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))

@@ -1,7 +1,7 @@
 /* The input is a tenant's file of outputs, and then each message about them. */
 #include <stdio.h>
 
-#include "lib/outcome_msg.h"
+#include "lib/msg/outcome_msg.h"
 #include "tests/broker/output_laws.h"
 
 static char path[] = "/tmp/kiln-fuzz-XXXXXX";

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "lib/file.h"
-#include "supervisor/broker/output_store.h"
+#include "supervisor/broker/audit/output_store.h"
 
 /* It gives nothing but what was put, and takes the next output. Returns the result for "a". */
 static inline int check_output_file(int dir, struct span file)

@@ -1,8 +1,8 @@
 /* Output that outlasts its sandbox: the store, and following an agent. */
-#include "supervisor/broker/outputs.h"
+#include "supervisor/broker/audit/outputs.h"
 
-#include "lib/outcome_msg.h"
-#include "supervisor/broker/allowance.h"
+#include "lib/msg/outcome_msg.h"
+#include "supervisor/broker/audit/allowance.h"
 #include "tests/broker/charter.h"
 #include "tests/broker/output_laws.h"
 

@@ -1,5 +1,5 @@
 /* The rules of passes, on a table made by hand. */
-#include "supervisor/broker/pass.h"
+#include "supervisor/broker/access/pass.h"
 
 #include "tests/support/test.h"
 

@@ -1,8 +1,8 @@
 /* Pausing and resuming, and what happens if something else does meanwhile. */
-#include "supervisor/broker/pause.h"
+#include "supervisor/broker/save/pause.h"
 
-#include "supervisor/broker/resume.h"
-#include "supervisor/broker/settle.h"
+#include "supervisor/broker/save/resume.h"
+#include "supervisor/broker/save/settle.h"
 #include "tests/broker/scenery.h"
 
 static uint64_t ask_pause(const char *sandbox)

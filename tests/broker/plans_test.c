@@ -1,10 +1,10 @@
 /* Plans: their verdicts, the key that one becomes, and the approvals that its steps use once. */
-#include "supervisor/broker/plans.h"
+#include "supervisor/broker/access/plans.h"
 
-#include "lib/approval_msg.h"
-#include "lib/plan_msg.h"
-#include "lib/policy_msg.h"
-#include "supervisor/broker/docket.h"
+#include "lib/msg/approval_msg.h"
+#include "lib/msg/plan_msg.h"
+#include "lib/msg/policy_msg.h"
+#include "supervisor/broker/access/docket.h"
 #include "tests/broker/keyring.h"
 
 #define STRINGS(text) span_of(text, sizeof(text))

@@ -1,8 +1,8 @@
 /* Who may apply and read a policy, and what the next broker finds. */
-#include "supervisor/broker/policies.h"
+#include "supervisor/broker/policy/policies.h"
 
+#include "lib/msg/policy_msg.h"
 #include "lib/policy/clause.h"
-#include "lib/policy_msg.h"
 #include "tests/broker/stage.h"
 
 #define policy_test(name) cmocka_unit_test_setup_teardown(name, open_store, close_store)

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "supervisor/broker/travel.h"
+#include "supervisor/broker/storage/travel.h"
 
 /* Returns whether they would be imported. */
 static inline bool check_record(struct span bytes)

@@ -8,14 +8,14 @@
 #include <assert.h>
 #include <time.h>
 
-#include "lib/approval_msg.h"
 #include "lib/audit/msg.h"
-#include "lib/outcome_msg.h"
-#include "lib/output_msg.h"
-#include "lib/plan_msg.h"
-#include "lib/policy_msg.h"
-#include "lib/review_msg.h"
-#include "supervisor/broker/vault.h"
+#include "lib/msg/approval_msg.h"
+#include "lib/msg/outcome_msg.h"
+#include "lib/msg/output_msg.h"
+#include "lib/msg/plan_msg.h"
+#include "lib/msg/policy_msg.h"
+#include "lib/msg/review_msg.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/support/improvise.h"
 
 /* libFuzzer needs the real clock. */

@@ -1,5 +1,5 @@
 /* The table's order, filters and pages. */
-#include "supervisor/broker/sandboxes.h"
+#include "supervisor/broker/sandbox/sandboxes.h"
 
 #include <stdio.h>
 

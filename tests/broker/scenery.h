@@ -1,10 +1,10 @@
 /* The stage, with a depot and guests that do what the broker asks when a test lets them. */
 #pragma once
 
-#include "lib/vmm_msg.h"
-#include "supervisor/broker/change.h"
-#include "supervisor/broker/record.h"
-#include "supervisor/broker/tenures.h"
+#include "lib/msg/vmm_msg.h"
+#include "supervisor/broker/storage/change.h"
+#include "supervisor/broker/storage/record.h"
+#include "supervisor/broker/volume/tenures.h"
 #include "tests/broker/stage.h"
 
 #define scene_test(name) cmocka_unit_test_setup_teardown(name, start_scene, stop_scene)

@@ -1,6 +1,6 @@
 /* The input is a secret's file, its fields, its name, and a header that may refer to a secret. */
-#include "supervisor/broker/secrets.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/secrets.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/secret_laws.h"
 
 static void check_expansion(struct span text)

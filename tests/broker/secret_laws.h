@@ -4,7 +4,7 @@
 #include <assert.h>
 
 #include "lib/sha256.h"
-#include "supervisor/broker/secret_file.h"
+#include "supervisor/broker/network/secret_file.h"
 
 /* Only the one spelling of a secret is taken. Returns what the parser did. */
 static inline int check_secret_file(struct span bytes)

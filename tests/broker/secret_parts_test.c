@@ -1,8 +1,8 @@
 /* A secret's file, the vault's limits, and where two lists of rules meet. */
 #include "tests/support/temp_dir.h"
 
-#include "supervisor/broker/meet.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/meet.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/secret_laws.h"
 
 #define STRINGS(text) { (const uint8_t *)(text), sizeof(text) }

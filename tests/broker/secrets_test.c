@@ -1,8 +1,8 @@
 /* Who may store what, and what an order then gets. */
-#include "supervisor/broker/secrets.h"
+#include "supervisor/broker/network/secrets.h"
 
-#include "supervisor/broker/ask_secret.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/ask_secret.h"
+#include "supervisor/broker/network/vault.h"
 #include "tests/broker/stage.h"
 
 #define secret_test(name) cmocka_unit_test_setup_teardown(name, open_vault, close_vault)

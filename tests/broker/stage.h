@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "lib/depot_msg.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/depot_msg.h"
+#include "supervisor/broker/access/keys.h"
 #include "supervisor/broker/broker.h"
-#include "supervisor/broker/depot_link.h"
-#include "supervisor/broker/keys.h"
+#include "supervisor/broker/storage/depot_link.h"
 #include "tests/broker/logbook.h"
 
 #define broker_test(name) cmocka_unit_test_setup_teardown(name, start, stop)

@@ -1,6 +1,6 @@
 /* What policies let a sandbox be, who sees it, and how its standing follows it through its life. */
-#include "supervisor/broker/pause.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/vault.h"
+#include "supervisor/broker/save/pause.h"
 #include "tests/broker/charter.h"
 #include "tests/broker/record_laws.h"
 

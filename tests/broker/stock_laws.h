@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "supervisor/broker/stock.h"
+#include "supervisor/broker/template/stock.h"
 
 static inline void spec_fields(struct wire *w, void *spec)
 {

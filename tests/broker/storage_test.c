@@ -1,8 +1,8 @@
 /* Tenants and what they store: separation, quotas, retention, usage and erasure. */
-#include "supervisor/broker/storage.h"
+#include "supervisor/broker/storage/storage.h"
 
-#include "supervisor/broker/usage.h"
-#include "supervisor/broker/vault.h"
+#include "supervisor/broker/network/vault.h"
+#include "supervisor/broker/storage/usage.h"
 #include "tests/broker/scenery.h"
 
 static void rules_fields(struct wire *w, void *rules)

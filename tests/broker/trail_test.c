@@ -1,8 +1,8 @@
 /* What is recorded, how much of it a guest can cause, and who may read it. */
 #include "lib/audit/msg.h"
-#include "lib/json_bytes.h"
-#include "lib/outcome_msg.h"
-#include "supervisor/broker/allowance.h"
+#include "lib/msg/outcome_msg.h"
+#include "lib/text/json_bytes.h"
+#include "supervisor/broker/audit/allowance.h"
 #include "tests/broker/charter.h"
 
 static struct refusal refusal;

@@ -1,5 +1,5 @@
 /* Moving items whole. The one node of the scenery plays the source, and then the heir. */
-#include "lib/holding_msg.h"
+#include "lib/msg/holding_msg.h"
 #include "supervisor/broker/drain.h"
 #include "tests/broker/keyring.h"
 

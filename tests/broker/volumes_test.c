@@ -1,12 +1,12 @@
 /* Volumes in the broker, with a scripted depot. Each test starts with one, called "data". */
-#include "supervisor/broker/volumes.h"
+#include "supervisor/broker/volume/volumes.h"
 
 #include <fcntl.h>
 
-#include "supervisor/broker/change.h"
-#include "supervisor/broker/claims.h"
 #include "supervisor/broker/later.h"
-#include "supervisor/broker/tenures.h"
+#include "supervisor/broker/storage/change.h"
+#include "supervisor/broker/volume/claims.h"
+#include "supervisor/broker/volume/tenures.h"
 #include "tests/broker/stage.h"
 
 #define LIFE_MS 600000

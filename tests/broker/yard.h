@@ -1,8 +1,8 @@
 /* The scenery, with a plan from core, and the test as each build's kiln-build. */
 #pragma once
 
-#include "lib/agent_msg.h"
-#include "supervisor/broker/foreman.h"
+#include "lib/msg/agent_msg.h"
+#include "supervisor/broker/template/foreman.h"
 #include "tests/broker/scenery.h"
 
 #define yard_test(name) cmocka_unit_test_setup_teardown(name, start_yard, stop_yard)

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 
 #include "lib/file.h"
-#include "lib/root_layers.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
+#include "lib/storage/root_layers.h"
 
 #define IMAGE "erofs"
 #define UPLOAD_BYTES (2 * MIB)

@@ -5,7 +5,7 @@
 
 #include "cli/crew/apply_file.h"
 #include "cli/crew/crew.h"
-#include "lib/secret_msg.h"
+#include "lib/msg/secret_msg.h"
 
 /* Returns whether it is taken. */
 static inline bool check_apply_file(struct span text)

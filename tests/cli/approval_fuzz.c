@@ -1,5 +1,5 @@
 /* Text for an approver, and the notice that a request is held. */
-#include "cli/reply.h"
+#include "cli/api/reply.h"
 #include "tests/cli/exact_laws.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* `kiln approvals`, `approve` and `deny`, and a command that waits for them. */
 #include "tests/support/test.h"
 
-#include "cli/api.h"
+#include "cli/api/api.h"
 #include "tests/cli/exact_laws.h"
 #include "tests/cli/lab.h"
 

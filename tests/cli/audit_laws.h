@@ -3,9 +3,9 @@
 
 #include <assert.h>
 
-#include "cli/audit_text.h"
-#include "cli/text.h"
-#include "cli/trace.h"
+#include "cli/audit/audit_text.h"
+#include "cli/audit/trace.h"
+#include "cli/terminal/text.h"
 #include "lib/util.h"
 
 /* They print harmlessly, one to a line, and so does their trace. The caller frees that. */

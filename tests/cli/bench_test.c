@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "cli/bench_tally.h"
+#include "cli/bench/bench_tally.h"
 #include "lib/util.h"
 #include "tests/cli/lab.h"
 

@@ -1,7 +1,7 @@
 /* `kiln config`, against a node that the test plays. */
 #include "tests/support/test.h"
 
-#include "cli/config_file.h"
+#include "cli/node/config_file.h"
 #include "lib/clock.h"
 #include "tests/cli/lab.h"
 

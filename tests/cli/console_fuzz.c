@@ -1,8 +1,8 @@
 #include <assert.h>
 #include <sys/mman.h>
 
-#include "cli/console.h"
-#include "cli/text.h"
+#include "cli/dev/console.h"
+#include "cli/terminal/text.h"
 #include "lib/file.h"
 #include "lib/util.h"
 

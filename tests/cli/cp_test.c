@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "cli/files.h"
+#include "cli/local/files.h"
 #include "lib/util.h"
 #include "tests/cli/lab.h"
 

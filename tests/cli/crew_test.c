@@ -3,10 +3,10 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "cli/backup_dir.h"
 #include "cli/crew/apply.h"
 #include "cli/crew/items.h"
-#include "cli/registry.h"
+#include "cli/node/backup_dir.h"
+#include "cli/template/registry.h"
 #include "lib/file.h"
 #include "tests/cli/apply_laws.h"
 #include "tests/support/temp_dir.h"

@@ -11,10 +11,10 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "cli/config_file.h"
-#include "cli/dev_ceiling.h"
-#include "cli/dev_state.h"
-#include "cli/qemu.h"
+#include "cli/dev/dev_state.h"
+#include "cli/dev/qemu.h"
+#include "cli/node/config_file.h"
+#include "cli/node/dev_ceiling.h"
 #include "lib/util.h"
 #include "tests/cli/mock_node.h"
 #include "tests/cli/scratch.h"

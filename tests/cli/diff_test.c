@@ -7,11 +7,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "cli/copy.h"
-#include "cli/patch.h"
+#include "cli/storage/copy.h"
+#include "cli/storage/patch.h"
 #include "lib/file.h"
-#include "lib/url.h"
-#include "lib/volume.h"
+#include "lib/storage/volume.h"
+#include "lib/text/url.h"
 #include "tests/cli/lab.h"
 #include "tests/cli/trees.h"
 

@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "cli/dockerfile.h"
-#include "cli/dockerignore.h"
-#include "cli/registry.h"
+#include "cli/template/dockerfile.h"
+#include "cli/template/dockerignore.h"
+#include "cli/template/registry.h"
 #include "lib/build/recipe.h"
 
 void dockerfile_laws_compose(struct span script, struct buf *text)

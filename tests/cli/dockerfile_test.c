@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "cli/dockerfile.h"
-#include "cli/dockerignore.h"
-#include "cli/registry.h"
+#include "cli/template/dockerfile.h"
+#include "cli/template/dockerignore.h"
+#include "cli/template/registry.h"
 #include "lib/build/expand.h"
 #include "lib/build/recipe.h"
 #include "tests/cli/dockerfile_laws.h"

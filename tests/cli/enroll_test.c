@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "cli/authority.h"
-#include "cli/fingerprint.h"
+#include "cli/pki/authority.h"
+#include "cli/pki/fingerprint.h"
 #include "tests/cli/lab.h"
 
 #define GET "GET /v1/node/certificate"

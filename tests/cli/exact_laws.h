@@ -4,8 +4,8 @@
 #include <assert.h>
 #include <utf8proc.h>
 
-#include "cli/exact.h"
-#include "lib/json_bytes.h"
+#include "cli/terminal/exact.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 
 #define GUTTER (EXACT_LABEL_WIDTH + 4)

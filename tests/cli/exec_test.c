@@ -6,7 +6,7 @@
 #include <pty.h>
 #include <signal.h>
 
-#include "cli/api.h"
+#include "cli/api/api.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/util.h"

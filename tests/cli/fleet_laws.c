@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "cli/journey.h"
-#include "cli/reply.h"
+#include "cli/api/reply.h"
+#include "cli/fleet/journey.h"
 
 #define STEPS_MAX 40
 #define TAIL "0123456789abcdefghij"

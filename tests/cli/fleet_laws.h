@@ -1,7 +1,7 @@
 /* What holds for any fleet file, and for a journey whatever the nodes say. Each asserts. */
 #pragma once
 
-#include "cli/fleet_file.h"
+#include "cli/fleet/fleet_file.h"
 
 /* Returns what the parser did. */
 int fleet_laws_file(struct span text);

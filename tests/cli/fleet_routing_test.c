@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "cli/journey.h"
-#include "cli/reply.h"
-#include "cli/whereabouts.h"
+#include "cli/api/reply.h"
+#include "cli/fleet/journey.h"
+#include "cli/fleet/whereabouts.h"
 #include "tests/cli/fleet_laws.h"
 
 #define HEAD "name: f.test\nhaproxy: h\n"

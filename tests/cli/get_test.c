@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/get.h"
-#include "cli/get_name.h"
+#include "cli/sandbox/get.h"
+#include "cli/sandbox/get_name.h"
 #include "lib/util.h"
 #include "tests/cli/scratch.h"
 

@@ -1,7 +1,7 @@
 /* `kiln key` and `kiln plan`, and the key and the task that every command sends. */
 #include "tests/support/test.h"
 
-#include "cli/plan_file.h"
+#include "cli/policy/plan_file.h"
 #include "tests/cli/lab.h"
 
 #define HEX32 "0123456789abcdef0123456789abcdef"

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "cli/authority.h"
+#include "cli/pki/authority.h"
 #include "tests/support/test.h"
 
 char lab_address[32], lab_key[FINGERPRINT_SIZE];

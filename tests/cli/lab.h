@@ -1,8 +1,8 @@
 /* An operator's directory "d" and a mock node, with KILN_URL and KILN_PKI set for them. */
 #pragma once
 
-#include "cli/pki_dir.h"
-#include "cli/reply.h"
+#include "cli/api/reply.h"
+#include "cli/pki/pki_dir.h"
 #include "tests/cli/mock_node.h"
 #include "tests/cli/scratch.h"
 

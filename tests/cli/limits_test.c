@@ -4,18 +4,18 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/backup_dir.h"
-#include "cli/collection.h"
-#include "cli/context.h"
-#include "cli/copy_out.h"
+#include "cli/api/collection.h"
+#include "cli/audit/trace.h"
 #include "cli/crew/crew.h"
-#include "cli/diff.h"
-#include "cli/files.h"
-#include "cli/get.h"
-#include "cli/put.h"
-#include "cli/run_code.h"
-#include "cli/trace.h"
-#include "lib/agent_msg.h"
+#include "cli/local/files.h"
+#include "cli/node/backup_dir.h"
+#include "cli/sandbox/get.h"
+#include "cli/sandbox/put.h"
+#include "cli/sandbox/run_code.h"
+#include "cli/storage/copy_out.h"
+#include "cli/storage/diff.h"
+#include "cli/template/context.h"
+#include "lib/msg/agent_msg.h"
 #include "tests/cli/lab.h"
 
 /* These two would take seconds to reach, so their files are compiled here with smaller ones. */
@@ -25,8 +25,8 @@ _Static_assert(BACKUP_LIST_BYTES_MAX / MIB == 256, "likewise");
 #undef BACKUP_LIST_BYTES_MAX
 #define DIFF_ENTRIES_MAX 3
 #define BACKUP_LIST_BYTES_MAX KIB
-#include "cli/backup_dir.c" // NOLINT(bugprone-suspicious-include)
-#include "cli/diff.c"	    // NOLINT(bugprone-suspicious-include)
+#include "cli/node/backup_dir.c" // NOLINT(bugprone-suspicious-include)
+#include "cli/storage/diff.c"	 // NOLINT(bugprone-suspicious-include)
 
 #define FILES "GET /v1/sandboxes/a/files"
 #define EMPTY_LISTING "{\"entries\":[]}"

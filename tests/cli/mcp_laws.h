@@ -3,10 +3,10 @@
 
 #include <assert.h>
 
+#include "cli/api/reply.h"
 #include "cli/mcp/protocol.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/tools.h"
-#include "cli/reply.h"
 
 static inline void check_arguments(const struct tool *tool, json_t *arguments)
 {

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "lib/file.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 #include "lib/util.h"
 #include "tests/support/test.h"
 

@@ -1,7 +1,7 @@
 /* The node's side of one connection at a time, on loopback, driven by the test. Each call blocks. */
 #pragma once
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 /* Listens on the port, or a free one for 0, and returns it. dir holds a dev node's certificates. */
 int mock_listen(const char *dir, int port);

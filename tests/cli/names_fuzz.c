@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "cli/endpoint.h"
-#include "cli/get_name.h"
+#include "cli/api/endpoint.h"
+#include "cli/sandbox/get_name.h"
 #include "lib/util.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

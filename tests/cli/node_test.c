@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "cli/bundle.h"
+#include "cli/node/bundle.h"
 #include "tests/cli/lab.h"
 
 #define LOGS "GET /v1/node/logs?boot="

@@ -1,7 +1,7 @@
 /* Following the reboots of an encrypted node, which the test plays. */
 #include "tests/support/test.h"
 
-#include "cli/node_unlock.h"
+#include "cli/node/node_unlock.h"
 #include "tests/cli/lab.h"
 
 #define UNLOCK "POST /v1/node/unlock"

@@ -1,11 +1,11 @@
 /* What an operator's commands read: the first byte chooses the reader. */
 #include <assert.h>
 
-#include "cli/bundle.h"
-#include "cli/config_file.h"
-#include "cli/fingerprint.h"
-#include "cli/selftest.h"
-#include "cli/text.h"
+#include "cli/node/bundle.h"
+#include "cli/node/config_file.h"
+#include "cli/node/selftest.h"
+#include "cli/pki/fingerprint.h"
+#include "cli/terminal/text.h"
 
 static struct error err;
 

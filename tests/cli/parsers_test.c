@@ -3,10 +3,10 @@
 
 #include <fcntl.h>
 
-#include "cli/console.h"
-#include "cli/endpoint.h"
-#include "cli/reply.h"
-#include "cli/text.h"
+#include "cli/api/endpoint.h"
+#include "cli/api/reply.h"
+#include "cli/dev/console.h"
+#include "cli/terminal/text.h"
 #include "lib/file.h"
 #include "lib/util.h"
 

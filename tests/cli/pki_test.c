@@ -4,8 +4,8 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "cli/authority.h"
-#include "cli/config_file.h"
+#include "cli/node/config_file.h"
+#include "cli/pki/authority.h"
 #include "tests/cli/lab.h"
 
 #define REVOKE "POST /v1/node/revocations"

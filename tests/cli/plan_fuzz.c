@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "cli/plan_file.h"
+#include "cli/policy/plan_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

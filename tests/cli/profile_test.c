@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
+#include "cli/api/profile.h"
 #include "cli/help.h"
-#include "cli/profile.h"
 #include "tests/cli/lab.h"
 
 const struct command *const commands[] = { &command_shell, NULL };

@@ -5,8 +5,8 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "cli/pull.h"
-#include "cli/temp_tree.h"
+#include "cli/local/temp_tree.h"
+#include "cli/storage/pull.h"
 #include "lib/file.h"
 
 static size_t inside_len, elsewhere;

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "cli/mount_option.h"
-#include "cli/push_stream.h"
-#include "cli/survey.h"
-#include "cli/volume_api.h"
+#include "cli/sandbox/mount_option.h"
+#include "cli/storage/push_stream.h"
+#include "cli/storage/survey.h"
+#include "cli/storage/volume_api.h"
 #include "lib/clock.h"
 #include "tests/cli/lab.h"
 #include "tests/cli/trees.h"

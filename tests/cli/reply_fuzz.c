@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <fcntl.h>
 
-#include "cli/run_events.h"
+#include "cli/sandbox/run_events.h"
 #include "lib/util.h"
 
 static void feed(const char *head, struct span rest, bool captures)

@@ -5,9 +5,9 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "cli/dev_state.h"
+#include "cli/dev/dev_state.h"
 #include "lib/file.h"
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 #include "lib/util.h"
 #include "tests/cli/mock_node.h"
 #include "tests/cli/scratch.h"

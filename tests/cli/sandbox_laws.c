@@ -2,13 +2,13 @@
 
 #include <assert.h>
 
-#include "cli/escape.h"
-#include "cli/guest_entry.h"
-#include "cli/log_lines.h"
-#include "cli/place.h"
-#include "cli/route.h"
-#include "cli/text.h"
-#include "lib/url.h"
+#include "cli/api/route.h"
+#include "cli/sandbox/log_lines.h"
+#include "cli/storage/guest_entry.h"
+#include "cli/storage/place.h"
+#include "cli/terminal/escape.h"
+#include "cli/terminal/text.h"
+#include "lib/text/url.h"
 
 static bool stays_put(const char *name)
 {

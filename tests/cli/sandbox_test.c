@@ -1,9 +1,9 @@
 /* `kiln create`, `ls`, `timeout`, `kill` and `logs`, and the parsers of all sandbox commands. */
 #include "tests/support/test.h"
 
-#include "cli/escape.h"
-#include "cli/place.h"
-#include "cli/text.h"
+#include "cli/storage/place.h"
+#include "cli/terminal/escape.h"
+#include "cli/terminal/text.h"
 #include "lib/util.h"
 #include "tests/cli/lab.h"
 #include "tests/cli/sandbox_laws.h"

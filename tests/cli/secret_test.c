@@ -5,7 +5,7 @@
 #include <pty.h>
 #include <signal.h>
 
-#include "cli/secret_value.h"
+#include "cli/policy/secret_value.h"
 #include "lib/file.h"
 #include "tests/cli/lab.h"
 

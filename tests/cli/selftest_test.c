@@ -1,7 +1,7 @@
 /* The self-test's verdicts, each of which must be able to fail, and the command around them. */
 #include "tests/support/test.h"
 
-#include "cli/selftest.h"
+#include "cli/node/selftest.h"
 #include "tests/cli/lab.h"
 
 #define SUM_A "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"

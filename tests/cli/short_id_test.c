@@ -1,4 +1,4 @@
-#include "cli/short_id.h"
+#include "cli/api/short_id.h"
 #include "tests/support/test.h"
 
 static void start_fits_with_or_without_the_nodes_name(void **state)

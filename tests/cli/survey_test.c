@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "cli/files.h"
-#include "cli/survey.h"
+#include "cli/local/files.h"
+#include "cli/storage/survey.h"
 #include "lib/file.h"
 #include "tests/cli/scratch.h"
 #include "tests/cli/trees.h"

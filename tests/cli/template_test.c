@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "cli/context.h"
-#include "cli/registry.h"
+#include "cli/template/context.h"
+#include "cli/template/registry.h"
 #include "lib/file.h"
 #include "tests/cli/lab.h"
 #include "tests/cli/trees.h"

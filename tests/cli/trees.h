@@ -1,7 +1,7 @@
 /* Trees of files for the tests of volumes: made by a shell or at random, and described as text. */
 #pragma once
 
-#include "cli/inventory.h"
+#include "cli/storage/inventory.h"
 
 /* Runs a formatted shell command, which must succeed. git has an identity there. */
 void sh(const char *format, ...) __attribute__((format(printf, 1, 2)));

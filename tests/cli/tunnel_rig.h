@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "cli/tunnel/limits.h"
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 #include "tests/cli/lab.h"
 #include "tests/support/test.h"
 

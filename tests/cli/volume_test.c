@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "cli/files.h"
+#include "cli/local/files.h"
 #include "tests/cli/lab.h"
 #include "tests/cli/pull_laws.h"
 #include "tests/cli/trees.h"

@@ -3,7 +3,7 @@
 #include <semaphore.h>
 
 #include "init/console/archive.h"
-#include "lib/log_files.h"
+#include "lib/storage/log_files.h"
 #include "tests/support/temp_dir.h"
 
 #define DEADLINE_S 60

@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 
 #include "init/console/archive.h"
-#include "lib/log_files.h"
+#include "lib/storage/log_files.h"
 #include "tests/support/temp_dir.h"
 
 #define LATEST "disk/" LOG_LATEST "/"

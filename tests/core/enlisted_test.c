@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "lib/file.h"
-#include "lib/sealed.h"
-#include "lib/store.h"
-#include "supervisor/core/pool.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/store.h"
+#include "supervisor/core/pool/pool.h"
 #include "tests/core/stand_ins.h"
 #include "tests/support/faults.h"
 #include "tests/support/test.h"

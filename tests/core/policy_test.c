@@ -1,4 +1,4 @@
-#include "supervisor/core/policy.h"
+#include "supervisor/core/pool/policy.h"
 
 #include "lib/util.h"
 #include "tests/support/test.h"

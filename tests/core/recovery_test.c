@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "supervisor/core/held_up.h"
-#include "supervisor/core/losses.h"
+#include "supervisor/core/jail/held_up.h"
+#include "supervisor/core/pool/losses.h"
 #include "tests/support/test.h"
 
 static void silence_counts_only_while_no_work_is_done(void **state)

@@ -8,7 +8,7 @@
 
 #include "lib/file.h"
 #include "supervisor/core/files.h"
-#include "supervisor/core/pool.h"
+#include "supervisor/core/pool/pool.h"
 #include "tests/support/test.h"
 
 #define STARTED "cgroup"

@@ -1,7 +1,7 @@
 /* What is written for a slot's share, on a sysfs of ordinary files. */
-#include "supervisor/core/share.h"
+#include "supervisor/core/jail/share.h"
 
-#include "supervisor/core/memory_split.h"
+#include "supervisor/core/jail/memory_split.h"
 #include "tests/support/temp_dir.h"
 
 #define DEVICES "fs/btrfs/1234/devices/"

@@ -7,8 +7,8 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "supervisor/core/cgroup.h"
-#include "supervisor/core/jail.h"
+#include "supervisor/core/jail/cgroup.h"
+#include "supervisor/core/jail/jail.h"
 #include "supervisor/core/loop.h"
 #include "tests/support/test.h"
 

@@ -1,4 +1,4 @@
-#include "supervisor/core/surge.h"
+#include "supervisor/core/pool/surge.h"
 
 #include "lib/clock.h"
 #include "tests/support/test.h"

@@ -1,5 +1,5 @@
 /* How the templates follow one plan after another. */
-#include "supervisor/core/template.h"
+#include "supervisor/core/pool/template.h"
 
 #include <stdio.h>
 

@@ -1,12 +1,12 @@
 /* The trial of a new system. */
-#include "supervisor/core/trial.h"
+#include "supervisor/core/update/trial.h"
 
 #include <stdio.h>
 
 #include "init/fuse.h"
 #include "supervisor/core/core.h"
 #include "supervisor/core/shutdown.h"
-#include "supervisor/core/system_slots.h"
+#include "supervisor/core/update/system_slots.h"
 #include "tests/support/test.h"
 
 #define MINUTE_MS 60000ULL

@@ -1,8 +1,8 @@
 /* A depot in a child process, on a temporary state with one bake and one template, and its broker. */
 #pragma once
 
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 #include "supervisor/depot/depot.h"
 #include "tests/support/temp_dir.h"
 

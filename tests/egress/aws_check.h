@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "supervisor/egress/aws_refusal.h"
 #include "supervisor/egress/aws_sign.h"
 #include "supervisor/egress/roles.h"

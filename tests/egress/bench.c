@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 #include "supervisor/egress/head.h"
 
 #define ROOMY BUF_INIT(256 * MIB)

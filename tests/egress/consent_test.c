@@ -1,7 +1,7 @@
 /* Policies and labels in egress: what waits for the broker, and what leaves meanwhile, which is nothing. */
 #include "supervisor/egress/consent.h"
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "tests/egress/rig.h"
 
 #define HERE "127.0.0.1"

@@ -3,8 +3,8 @@
 #include <mbedtls/base64.h>
 #include <stdio.h>
 
-#include "lib/channel.h"
 #include "lib/clock.h"
+#include "lib/msg/channel.h"
 #include "supervisor/egress/roles.h"
 #include "tests/egress/bench.h"
 

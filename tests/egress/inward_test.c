@@ -1,7 +1,7 @@
 /* The guest's way to a gateway: what the broker is asked, and that no network comes into it. */
 #include <sys/socket.h>
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "supervisor/egress/inward.h"
 #include "supervisor/egress/relay.h"
 #include "tests/egress/rig.h"

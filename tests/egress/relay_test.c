@@ -1,8 +1,8 @@
 /* Streams up to their connection: orders, the judge, dialling, proxies and limits. */
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 #include "supervisor/egress/address.h"
 #include "supervisor/egress/dial.h"
 #include "supervisor/egress/relay.h"

@@ -5,10 +5,10 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/core_msg.h"
-#include "lib/sealed.h"
-#include "lib/vmm_msg.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
+#include "lib/msg/vmm_msg.h"
 #include "tests/egress/stopped_clock.h"
 
 struct rig rig;

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "lib/clock.h"
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 #include "supervisor/egress/leaves.h"
 #include "supervisor/egress/veil.h"
 #include "tests/support/outside_ca.h"

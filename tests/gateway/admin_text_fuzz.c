@@ -1,5 +1,5 @@
 /* The input is tried as a request, as a reply, and after its first byte as a reply's body. */
-#include "lib/admin.h"
+#include "lib/msg/admin.h"
 #include "tests/gateway/checks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "supervisor/gateway/admin_text.h"
+#include "supervisor/gateway/node/admin_text.h"
 #include "tests/gateway/script.h"
 
 static struct problem problem;

@@ -1,6 +1,6 @@
 /* The routes of approvals, and requests that the broker holds for one. */
-#include "lib/approval_msg.h"
-#include "supervisor/gateway/connect.h"
+#include "lib/msg/approval_msg.h"
+#include "supervisor/gateway/conn/connect.h"
 #include "tests/gateway/stored_play.h"
 
 #define RUN "{'argv':['true']}"

@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "tests/gateway/stored_play.h"
 
 #define FULL_MS 300

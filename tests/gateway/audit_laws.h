@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "supervisor/gateway/audit_filter.h"
-#include "supervisor/gateway/kept_log.h"
+#include "supervisor/gateway/policy/audit_filter.h"
+#include "supervisor/gateway/sandbox/kept_log.h"
 
 static inline bool check_filter(struct span query, struct span line)
 {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "lib/audit/msg.h"
-#include "lib/sealed.h"
-#include "supervisor/gateway/transcript.h"
+#include "lib/linux/sealed.h"
+#include "supervisor/gateway/run/transcript.h"
 #include "tests/gateway/audit_laws.h"
 #include "tests/gateway/rig.h"
 

@@ -1,6 +1,6 @@
 /* What the gateway leaves out of its messages to the broker. */
-#include "lib/outcome_msg.h"
-#include "supervisor/gateway/ask_form.h"
+#include "lib/msg/outcome_msg.h"
+#include "supervisor/gateway/call/ask_form.h"
 #include "tests/support/test.h"
 
 static const struct peer peer = { .tenant = "dev" };

@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "lib/json_bytes.h"
-#include "supervisor/gateway/deeds.h"
+#include "lib/text/json_bytes.h"
+#include "supervisor/gateway/call/deeds.h"
 
 /* An approver sees its code or all of its bytes, or it is cut. Returns whether it was the first. */
 static inline bool check_cell(struct span body)

@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "supervisor/gateway/admin_text.h"
-#include "supervisor/gateway/http.h"
-#include "supervisor/gateway/run_input.h"
+#include "supervisor/gateway/conn/http.h"
+#include "supervisor/gateway/node/admin_text.h"
+#include "supervisor/gateway/run/run_input.h"
 
 static void put(struct buf *out, struct span bytes)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/gateway/run_reply.h"
+#include "supervisor/gateway/run/run_reply.h"
 
 #define TEST_BUF BUF_INIT(1 * GIB)
 #define NO_PROBLEM PROBLEM_CODES

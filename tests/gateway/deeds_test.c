@@ -2,10 +2,10 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/msg/review_msg.h"
 #include "lib/policy/step.h"
-#include "lib/review_msg.h"
-#include "supervisor/gateway/deeds.h"
-#include "supervisor/gateway/run_input.h"
+#include "supervisor/gateway/call/deeds.h"
+#include "supervisor/gateway/run/run_input.h"
 #include "tests/gateway/cell_check.h"
 #include "tests/gateway/port_play.h"
 

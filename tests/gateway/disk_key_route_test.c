@@ -1,8 +1,8 @@
 /* The routes that bring the key of an encrypted state, through the real gateway. */
 #include <stdio.h>
 
-#include "lib/disk_key.h"
-#include "supervisor/gateway/disk_key_text.h"
+#include "lib/storage/disk_key.h"
+#include "supervisor/gateway/node/disk_key_text.h"
 #include "tests/gateway/rig.h"
 #include "tests/support/disk_key.h"
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/json_bytes.h"
-#include "supervisor/gateway/broker_link.h"
+#include "lib/text/json_bytes.h"
+#include "supervisor/gateway/call/broker_link.h"
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/routes.h"
 #include "supervisor/gateway/tally.h"

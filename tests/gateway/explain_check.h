@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "supervisor/gateway/explain_request.h"
-#include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/policy/explain_request.h"
 
 /* Returns the action that it asks about, {} for a name, or NULL with the problem. */
 static inline json_t *check_explain(struct span text, struct problem *problem)

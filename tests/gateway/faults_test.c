@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "lib/agent_files_msg.h"
+#include "lib/msg/agent_files_msg.h"
 #include "tests/gateway/exchange.h"
 #include "tests/gateway/script.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "lib/agent_files_msg.h"
-#include "supervisor/gateway/gzip.h"
+#include "lib/msg/agent_files_msg.h"
+#include "supervisor/gateway/conn/gzip.h"
 #include "tests/gateway/rig.h"
 
 #define ENVD " HTTP/1.1\r\nE2b-Sandbox-Id: dev1\r\n"

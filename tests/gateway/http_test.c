@@ -1,4 +1,4 @@
-#include "supervisor/gateway/http.h"
+#include "supervisor/gateway/conn/http.h"
 #include "tests/gateway/script.h"
 
 #define CHUNKED "POST /c HTTP/1.1\r\nTransfer-Encoding: Chunked\r\n\r\n"

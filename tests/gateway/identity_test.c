@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "lib/pki_parse.h"
+#include "lib/tls/pki_parse.h"
 #include "tests/gateway/rig.h"
 
 #define SHORT_MS 200

@@ -2,10 +2,10 @@
 
 #include <assert.h>
 
-#include "supervisor/gateway/addressee.h"
-#include "supervisor/gateway/asker.h"
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/plan_request.h"
+#include "supervisor/gateway/call/addressee.h"
+#include "supervisor/gateway/call/asker.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/policy/plan_request.h"
 
 void check_asker(struct span headers)
 {

@@ -1,10 +1,10 @@
 /* The key and the task that a request shows, the routes for keys, and reading a plan. */
 #include <stdio.h>
 
-#include "lib/plan_msg.h"
-#include "supervisor/gateway/asker.h"
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/plan_request.h"
+#include "lib/msg/plan_msg.h"
+#include "supervisor/gateway/call/asker.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/policy/plan_request.h"
 #include "tests/gateway/key_checks.h"
 #include "tests/gateway/stored_play.h"
 

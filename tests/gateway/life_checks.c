@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <ctype.h>
 
-#include "lib/broker_msg.h"
-#include "lib/channel.h"
-#include "lib/json_time.h"
-#include "lib/time_text.h"
-#include "supervisor/gateway/field.h"
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/life_json.h"
+#include "lib/msg/broker_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/text/json_time.h"
+#include "lib/text/time_text.h"
+#include "supervisor/gateway/json/field.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/sandbox/life_json.h"
 
 #define YEAR_10000_MS 253402300800000ULL
 

@@ -1,8 +1,8 @@
 /* What must hold for any create or list, shared by the property tests and the fuzzer. Each aborts if not. */
 #pragma once
 
-#include "supervisor/gateway/life_request.h"
-#include "supervisor/gateway/list_query.h"
+#include "supervisor/gateway/sandbox/life_request.h"
+#include "supervisor/gateway/sandbox/list_query.h"
 
 /* What is accepted can be sent to the broker, and its metadata is shown as it was given. */
 void check_create(enum create_api api, struct span text);

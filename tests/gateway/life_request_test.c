@@ -1,8 +1,8 @@
 /* Reading creates, times and the queries of lists. */
 #include <stdio.h>
 
-#include "lib/time_text.h"
-#include "supervisor/gateway/json_load.h"
+#include "lib/text/time_text.h"
+#include "supervisor/gateway/json/json_load.h"
 #include "tests/gateway/life_checks.h"
 #include "tests/gateway/script.h"
 

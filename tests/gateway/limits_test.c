@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "lib/agent_files_msg.h"
-#include "lib/agent_process_msg.h"
+#include "lib/msg/agent_files_msg.h"
+#include "lib/msg/agent_process_msg.h"
 #include "lib/policy/deed.h"
-#include "supervisor/gateway/json_load.h"
+#include "supervisor/gateway/json/json_load.h"
 #include "tests/gateway/process_checks.h"
 #include "tests/gateway/proxy_reply_check.h"
 #include "tests/gateway/stored_play.h"

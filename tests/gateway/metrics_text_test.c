@@ -1,4 +1,4 @@
-#include "supervisor/gateway/metrics_text.h"
+#include "supervisor/gateway/node/metrics_text.h"
 #include "tests/gateway/script.h"
 
 static struct figures figures;

@@ -1,4 +1,4 @@
-#include "supervisor/gateway/node_json.h"
+#include "supervisor/gateway/node/node_json.h"
 #include "tests/gateway/script.h"
 
 #define NOW_S 1000000000ULL /* 2001-09-09T01:46:40Z */

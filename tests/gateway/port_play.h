@@ -1,7 +1,7 @@
 /* Plays a server in a sandbox, with its agent, and a client that looks at every byte. */
 #pragma once
 
-#include "lib/agent_port_msg.h"
+#include "lib/msg/agent_port_msg.h"
 #include "tests/gateway/rig.h"
 
 #define PORT_PATH "/v1/sandboxes/dev1/ports/80"

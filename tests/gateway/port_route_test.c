@@ -1,7 +1,7 @@
 /* HTTP to a server in a sandbox, through the real gateway. */
 #include <poll.h>
 
-#include "supervisor/gateway/proxy_head.h"
+#include "supervisor/gateway/sandbox/proxy_head.h"
 #include "tests/gateway/port_play.h"
 
 #define GET "GET " PORT_PATH " HTTP/1.1\r\n\r\n"

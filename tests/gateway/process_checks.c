@@ -5,9 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/process_reply.h"
-#include "supervisor/gateway/run_input.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/run/process_reply.h"
+#include "supervisor/gateway/run/run_input.h"
 
 __attribute__((format(printf, 2, 3))) static void add(struct buf *trace, const char *format, ...)
 {

@@ -1,7 +1,7 @@
 /* As checks.h, for commands in long-lived sandboxes. */
 #pragma once
 
-#include "supervisor/gateway/process_request.h"
+#include "supervisor/gateway/run/process_request.h"
 #include "tests/gateway/checks.h"
 
 /* The body of an exec, in place of a method's. */

@@ -1,5 +1,5 @@
 /* The first byte picks a method and a start that leads into its fields; the second, the pieces. */
-#include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/conn/connect.h"
 #include "tests/gateway/process_checks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/conn/connect.h"
 #include "tests/gateway/process_checks.h"
 #include "tests/gateway/script.h"
 

@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "supervisor/gateway/connect.h"
+#include "supervisor/gateway/conn/connect.h"
 #include "tests/gateway/process_checks.h"
 #include "tests/gateway/rig.h"
 

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "supervisor/gateway/proxy_reply.h"
+#include "supervisor/gateway/sandbox/proxy_reply.h"
 #include "tests/gateway/checks.h"
 
 enum asked {

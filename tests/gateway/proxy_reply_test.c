@@ -1,4 +1,4 @@
-#include "supervisor/gateway/proxy_head.h"
+#include "supervisor/gateway/sandbox/proxy_head.h"
 #include "tests/gateway/proxy_reply_check.h"
 #include "tests/gateway/script.h"
 

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "lib/agent_report_msg.h"
-#include "supervisor/gateway/slow_json.h"
+#include "lib/msg/agent_report_msg.h"
+#include "supervisor/gateway/json/slow_json.h"
 #include "tests/gateway/rig.h"
 
 static struct buf frames = { .max = GIB };

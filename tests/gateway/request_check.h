@@ -3,12 +3,12 @@
 
 #include <assert.h>
 
-#include "lib/template_msg.h"
-#include "lib/volume.h"
-#include "supervisor/gateway/addressee.h"
-#include "supervisor/gateway/asker.h"
-#include "supervisor/gateway/connect.h"
-#include "supervisor/gateway/query.h"
+#include "lib/msg/template_msg.h"
+#include "lib/storage/volume.h"
+#include "supervisor/gateway/call/addressee.h"
+#include "supervisor/gateway/call/asker.h"
+#include "supervisor/gateway/conn/connect.h"
+#include "supervisor/gateway/conn/query.h"
 
 #define CHECKED_MESSAGE_MAX 64
 

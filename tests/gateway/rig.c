@@ -10,9 +10,9 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "lib/channel.h"
-#include "lib/core_msg.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/core_msg.h"
 #include "supervisor/gateway/gateway.h"
 
 #define DAY_S (24L * 60 * 60)

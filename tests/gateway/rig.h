@@ -6,10 +6,10 @@
 
 #include <llhttp.h>
 
-#include "lib/admin.h"
-#include "lib/channel.h"
-#include "lib/pki.h"
-#include "lib/tls.h"
+#include "lib/msg/admin.h"
+#include "lib/msg/channel.h"
+#include "lib/tls/pki.h"
+#include "lib/tls/tls.h"
 #include "supervisor/gateway/limits.h"
 #include "tests/gateway/script.h"
 

@@ -5,12 +5,12 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "lib/agent_files_msg.h"
-#include "lib/agent_msg.h"
-#include "lib/agent_port_msg.h"
-#include "lib/agent_process_msg.h"
-#include "lib/agent_report_msg.h"
-#include "lib/agent_volume_msg.h"
+#include "lib/msg/agent_files_msg.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/msg/agent_port_msg.h"
+#include "lib/msg/agent_process_msg.h"
+#include "lib/msg/agent_report_msg.h"
+#include "lib/msg/agent_volume_msg.h"
 #include "tests/gateway/exchange.h"
 #include "tests/support/improvise.h"
 

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "supervisor/gateway/run_input.h"
+#include "supervisor/gateway/run/run_input.h"
 #include "tests/gateway/script.h"
 
 static struct problem problem;

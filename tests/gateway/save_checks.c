@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "lib/broker_msg.h"
-#include "lib/channel.h"
-#include "supervisor/gateway/json_load.h"
+#include "lib/msg/broker_msg.h"
+#include "lib/msg/channel.h"
+#include "supervisor/gateway/json/json_load.h"
 
 static bool check_result(int r, const struct problem *problem, const struct broker_msg *m)
 {

@@ -1,6 +1,6 @@
 /* Reading the requests that save a sandbox, and a create's lifecycle. */
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/life_request.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/sandbox/life_request.h"
 #include "tests/gateway/save_checks.h"
 #include "tests/gateway/script.h"
 

@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "lib/channel.h"
-#include "supervisor/gateway/secret_request.h"
+#include "lib/msg/channel.h"
+#include "supervisor/gateway/network/secret_request.h"
 
 static inline void sent_fields(struct wire *w, void *request)
 {

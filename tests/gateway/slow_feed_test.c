@@ -1,4 +1,4 @@
-#include "supervisor/gateway/slow_feed.h"
+#include "supervisor/gateway/run/slow_feed.h"
 
 #include "supervisor/gateway/limits.h"
 #include "supervisor/gateway/worker.h"

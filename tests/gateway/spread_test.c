@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "lib/core_msg.h"
+#include "lib/msg/core_msg.h"
 #include "tests/support/test.h"
 
 static void gateway_yields_only_to_one_that_has_run_and_has_fewer(void **state)

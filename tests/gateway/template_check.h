@@ -3,11 +3,11 @@
 
 #include <assert.h>
 
-#include "lib/broker_msg.h"
 #include "lib/build/recipe.h"
-#include "lib/channel.h"
-#include "supervisor/gateway/build_request.h"
-#include "supervisor/gateway/json_load.h"
+#include "lib/msg/broker_msg.h"
+#include "lib/msg/channel.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/template/build_request.h"
 
 static inline void check_refusal(const struct problem *problem)
 {

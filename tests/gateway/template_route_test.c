@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "lib/build/log.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
 #include "tests/gateway/stored_play.h"
 
 #define TAGS(text) { (const uint8_t *)(text), sizeof(text) }

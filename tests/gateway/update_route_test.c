@@ -1,7 +1,7 @@
 /* PUT /v1/node/update, through the real gateway. */
 #include <stdio.h>
 
-#include "lib/update_file.h"
+#include "lib/update/update_file.h"
 #include "tests/gateway/rig.h"
 
 static void begin(struct client *c, const char *query, unsigned long long bytes)

@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "supervisor/gateway/file_headers.h"
-#include "supervisor/gateway/gzip.h"
-#include "supervisor/gateway/multipart.h"
+#include "supervisor/gateway/conn/gzip.h"
+#include "supervisor/gateway/conn/multipart.h"
+#include "supervisor/gateway/file/file_headers.h"
 
 static void put(struct buf *out, struct span bytes)
 {

@@ -1,9 +1,9 @@
 /* Forms, gzip, and the headers of a request for a file. */
 #include <stdio.h>
 
-#include "supervisor/gateway/file_headers.h"
-#include "supervisor/gateway/gzip.h"
-#include "supervisor/gateway/multipart.h"
+#include "supervisor/gateway/conn/gzip.h"
+#include "supervisor/gateway/conn/multipart.h"
+#include "supervisor/gateway/file/file_headers.h"
 #include "tests/gateway/script.h"
 #include "tests/gateway/upload_checks.h"
 

@@ -3,9 +3,9 @@
 
 #include <assert.h>
 
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/mounts_json.h"
-#include "supervisor/gateway/volume_request.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/storage/mounts_json.h"
+#include "supervisor/gateway/storage/volume_request.h"
 
 static inline void check_plain_path(const char *path)
 {

@@ -4,8 +4,8 @@
 #include <ctype.h>
 
 #include "lib/secret.h"
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/network_json.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/network/network_json.h"
 
 int read_wish(enum wish_form form, struct span text, struct buf *wish, uint32_t *parts,
 	      struct problem *problem)

@@ -1,7 +1,7 @@
 /* What holds for any request's network, for the property test and the fuzzer. */
 #pragma once
 
-#include "supervisor/gateway/wish_request.h"
+#include "supervisor/gateway/network/wish_request.h"
 
 enum wish_form {
 	FORM_V1,

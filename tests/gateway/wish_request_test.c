@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "lib/secret.h"
-#include "supervisor/gateway/json_load.h"
-#include "supervisor/gateway/life_request.h"
-#include "supervisor/gateway/network_json.h"
-#include "supervisor/gateway/run_input.h"
+#include "supervisor/gateway/json/json_load.h"
+#include "supervisor/gateway/network/network_json.h"
+#include "supervisor/gateway/run/run_input.h"
+#include "supervisor/gateway/sandbox/life_request.h"
 #include "tests/gateway/script.h"
 #include "tests/gateway/wish_checks.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "lib/linux/sealed.h"
 #include "lib/log.h"
-#include "lib/sealed.h"
 #include "supervisor/keeper/start.h"
 
 struct rig rig;

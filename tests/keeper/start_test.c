@@ -1,6 +1,6 @@
 #include "tests/keeper/rig.h"
 
-#include "lib/tls.h"
+#include "lib/tls/tls.h"
 
 static void apply_second(void)
 {

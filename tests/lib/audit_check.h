@@ -5,8 +5,8 @@
 
 #include "lib/audit/chain.h"
 #include "lib/audit/scan.h"
-#include "lib/json_bytes.h"
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
+#include "lib/text/json_bytes.h"
 
 /* A scan gives just the lines that are there, and a chain counts each. Returns that chain's faults. */
 static inline uint64_t check_log(struct span bytes, uint64_t seek)

@@ -6,8 +6,8 @@
 #include "lib/aws/canonical.h"
 #include "lib/aws/endpoint.h"
 #include "lib/aws/sigv4.h"
-#include "lib/http_text.h"
-#include "lib/scan.h"
+#include "lib/text/http_text.h"
+#include "lib/text/scan.h"
 
 /* A canonical form is one word, and is its own canonical form. */
 static inline void check_canonical(struct span bytes)

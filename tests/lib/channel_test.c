@@ -1,4 +1,4 @@
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 
 #include <sys/socket.h>
 

@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
-#include "lib/agent_msg.h"
 #include "lib/config/template_file.h"
+#include "lib/msg/agent_msg.h"
 
 #define HEAD "format: 1\nmemory: 64M\ncpus: 1\ndisk: 1G\nuser: root\n"
 

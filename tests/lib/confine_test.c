@@ -1,4 +1,4 @@
-#include "lib/confine.h"
+#include "lib/linux/confine.h"
 
 #include <netinet/in.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "lib/disk_key.h"
+#include "lib/storage/disk_key.h"
 #include "lib/util.h"
 
 /* Returns what disk_key_parse() did. */

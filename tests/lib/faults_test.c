@@ -1,9 +1,9 @@
 /* lib/'s buffers, files and channels, while each of their calls fails in turn. */
 #include "tests/support/faults.h"
 
-#include "lib/channel.h"
-#include "lib/sealed.h"
-#include "lib/vmm_msg.h"
+#include "lib/linux/sealed.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 #include "tests/support/temp_dir.h"
 
 #define FAULTS (FAULT_ANY | FAULT_IN_LIB)

@@ -1,7 +1,7 @@
 /* Any bytes come back exactly, lossy text is UTF-8, and any string may be offered as base64. */
 #include <assert.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,4 +1,4 @@
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "lib/util.h"
 #include "tests/support/test.h"
 

@@ -1,4 +1,4 @@
-#include "lib/landlock.h"
+#include "lib/linux/landlock.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>

@@ -1,4 +1,4 @@
-#include "lib/log_files.h"
+#include "lib/storage/log_files.h"
 #include "tests/support/temp_dir.h"
 
 #define TIME_LEN strlen("1970-01-01T00:00:00.000Z ")

@@ -1,7 +1,7 @@
 /* What holds for every family of messages, whatever the bytes. A breach aborts. */
 #pragma once
 
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 enum family {
 	FAMILY_AGENT,

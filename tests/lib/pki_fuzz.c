@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "lib/config/check.h"
-#include "lib/pki_parse.h"
+#include "lib/tls/pki_parse.h"
 
 static void read_text(struct span text)
 {

@@ -1,8 +1,8 @@
-/* lib/pki.h with what openssl makes, and openssl with what it makes. */
+/* lib/tls/pki.h with what openssl makes, and openssl with what it makes. */
 #include "tests/support/outside_ca.h"
 
-#include "lib/hex.h"
-#include "lib/pki.h"
+#include "lib/text/hex.h"
+#include "lib/tls/pki.h"
 
 #define LEAF "-addext basicConstraints=CA:false "
 

@@ -3,7 +3,7 @@
 #include <mbedtls/oid.h>
 #include <mbedtls/x509_crt.h>
 
-#include "lib/pki.h"
+#include "lib/tls/pki.h"
 #include "lib/util.h"
 
 static struct pki_pair issue(struct pki_request request, const struct pki_pair *issuer)

@@ -1,4 +1,4 @@
-#include "lib/plain_text.h"
+#include "lib/text/plain_text.h"
 #include "lib/util.h"
 #include "tests/support/test.h"
 

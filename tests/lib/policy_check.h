@@ -4,8 +4,8 @@
 #include <assert.h>
 #include <ctype.h>
 
-#include "lib/json_bytes.h"
 #include "lib/policy/judge.h"
+#include "lib/text/json_bytes.h"
 
 static inline void check_ruling(struct ruling ruling)
 {

@@ -8,7 +8,7 @@
 #include "lib/build/log.h"
 #include "lib/build/recipe.h"
 #include "lib/file.h"
-#include "lib/root_layers.h"
+#include "lib/storage/root_layers.h"
 
 static inline const char *a_and_empty(void *unused, struct span name)
 {

@@ -1,4 +1,4 @@
-#include "lib/sealed.h"
+#include "lib/linux/sealed.h"
 
 #include "lib/util.h"
 #include "tests/support/test.h"

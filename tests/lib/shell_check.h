@@ -3,9 +3,9 @@
 
 #include <assert.h>
 
-#include "lib/json_bytes.h"
 #include "lib/policy/shell.h"
 #include "lib/policy/terms.h"
+#include "lib/text/json_bytes.h"
 
 static inline void put_quoted(struct buf *text, const char *word)
 {

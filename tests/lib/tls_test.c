@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/pki.h"
-#include "lib/tls.h"
+#include "lib/tls/pki.h"
+#include "lib/tls/tls.h"
 #include "lib/util.h"
 #include "tests/support/test.h"
 

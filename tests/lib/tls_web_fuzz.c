@@ -1,9 +1,9 @@
 /* The input is tried as the file of roots, a CA's extensions, and as what either kind of peer sends first. */
 #include <assert.h>
 
-#include "lib/pki_parse.h"
-#include "lib/tls_constraints.h"
-#include "lib/tls_vet.h"
+#include "lib/tls/pki_parse.h"
+#include "lib/tls/tls_constraints.h"
+#include "lib/tls/tls_vet.h"
 
 static void shake(struct tls_config *config, const char *host, struct span input)
 {

@@ -1,10 +1,10 @@
 /* The public roots and the ClientHello, which lib/tls reads by itself; and who speaks TLS 1.2. */
-#include "lib/tls_web.h"
+#include "lib/tls/tls_web.h"
 
 #include "lib/file.h"
-#include "lib/pki_parse.h"
-#include "lib/tls_constraints.h"
-#include "lib/tls_vet.h"
+#include "lib/tls/pki_parse.h"
+#include "lib/tls/tls_constraints.h"
+#include "lib/tls/tls_vet.h"
 #include "tests/support/test.h"
 
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "lib/tree_stream.h"
+#include "lib/storage/tree_stream.h"
 
 /* Reads the stream in pieces of at most step bytes, and writes it out anew. */
 static inline int copy_tree_stream(enum tree_form form, struct span bytes, size_t step,

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "lib/url.h"
+#include "lib/text/url.h"
 #include "lib/util.h"
 
 static inline void check_url(struct span bytes)

@@ -1,5 +1,5 @@
 /* The wire format, and the cursor and buffer under it. */
-#include "lib/wire.h"
+#include "lib/msg/wire.h"
 
 #include "lib/util.h"
 #include "tests/support/test.h"

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "lib/admin.h"
+#include "lib/msg/admin.h"
 #include "tests/support/temp_dir.h"
 
 static unsigned int alarm_s;

@@ -7,8 +7,8 @@
 
 #include "init/settings/guest_trust.h"
 #include "init/settings/planner.h"
-#include "lib/agent_msg.h"
 #include "lib/file.h"
+#include "lib/msg/agent_msg.h"
 
 #define ROOT_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
@@ -56,7 +56,7 @@ static int tear_down(void **state)
 	return nftw(top, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-/* On a machine of two CPUs. Every plan must keep the promises of lib/plan.h. */
+/* On a machine of two CPUs. Every plan must keep the promises of lib/msg/plan.h. */
 static int make(uint64_t machine_mib, const char *text)
 {
 	static struct node_config config;

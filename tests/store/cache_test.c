@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "lib/item.h"
+#include "lib/storage/item.h"
 #include "tests/store/fixture.h"
 
 #define cache_test(name) cmocka_unit_test_setup_teardown(name, start, store_leave)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/sts/assume.h"
 #include "supervisor/sts/call.h"
 #include "supervisor/sts/instance.h"

@@ -1,7 +1,7 @@
 /* Whatever the log holds, a frame has its length and fields, and a request its headers. */
 #include <assert.h>
 
-#include "lib/json_bytes.h"
+#include "lib/text/json_bytes.h"
 #include "supervisor/sts/syslog.h"
 #include "supervisor/sts/webhook.h"
 

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "lib/scan.h"
+#include "lib/text/scan.h"
 #include "supervisor/sts/replies.h"
 
 #define NOW 1893456000 /* the start of 2030 */

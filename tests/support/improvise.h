@@ -1,8 +1,8 @@
 /* Makes messages from a fuzzer's bytes, which would seldom be of just the right length by themselves. */
 #pragma once
 
+#include "lib/msg/wire.h"
 #include "lib/util.h"
-#include "lib/wire.h"
 
 #define IMPROVISED_MAX (16 * KIB)
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "lib/sha256.h"
-#include "lib/update_signature.h"
+#include "lib/update/update_signature.h"
 #include "tests/support/test.h"
 
 /* Each file holds its own name. */

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "lib/agent_msg.h"
 #include "lib/file.h"
+#include "lib/msg/agent_msg.h"
 #include "lib/sha256.h"
 #include "tests/support/test.h"
 

@@ -1,7 +1,7 @@
 /* What holds for any bytes that are offered as an update. */
 #pragma once
 
-#include "lib/update_signature.h"
+#include "lib/update/update_signature.h"
 
 #define law(condition)            \
 	do {                      \

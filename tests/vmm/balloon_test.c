@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "supervisor/vmm/balloon.h"
+#include "supervisor/vmm/device/balloon.h"
 
 #define QUEUE_SIZE 8
 

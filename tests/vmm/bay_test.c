@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
-#include "supervisor/vmm/block.h"
+#include "supervisor/vmm/device/block.h"
 #include "tests/vmm/driver.h"
 
 #define SECTOR 512UL

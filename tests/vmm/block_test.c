@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <linux/virtio_blk.h>
 
-#include "supervisor/vmm/block.h"
+#include "supervisor/vmm/device/block.h"
 #include "tests/support/faults.h"
 #include "tests/vmm/driver.h"
 

@@ -3,10 +3,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
-#include "supervisor/vmm/pmem.h"
-#include "supervisor/vmm/serial.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
+#include "supervisor/vmm/device/pmem.h"
+#include "supervisor/vmm/device/serial.h"
 #include "tests/vmm/checks.h"
 #include "tests/vmm/driver.h"
 

@@ -1,9 +1,9 @@
 #include <assert.h>
 #include <sys/mman.h>
 
-#include "supervisor/vmm/cpu_fit.h"
-#include "supervisor/vmm/diff.h"
-#include "supervisor/vmm/pmem.h"
+#include "supervisor/vmm/device/pmem.h"
+#include "supervisor/vmm/snapshot/cpu_fit.h"
+#include "supervisor/vmm/snapshot/diff.h"
 #include "tests/vmm/checks.h"
 #include "tests/vmm/driver.h"
 

@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "supervisor/vmm/working_set.h"
+#include "supervisor/vmm/snapshot/working_set.h"
 #include "tests/vmm/checks.h"
 
 static void check_within(const struct pages *set, uint64_t bytes)

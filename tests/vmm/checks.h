@@ -3,9 +3,9 @@
 
 #include <elf.h>
 
-#include "lib/agent_msg.h"
-#include "supervisor/vmm/kernel.h"
-#include "supervisor/vmm/save_state.h"
+#include "lib/msg/agent_msg.h"
+#include "supervisor/vmm/machine/kernel.h"
+#include "supervisor/vmm/snapshot/save_state.h"
 #include "supervisor/vmm/warmup.h"
 
 #define TEST_BUF BUF_INIT(GIB)

@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
 #include "lib/util.h"
-#include "supervisor/vmm/cpu_fit.h"
+#include "supervisor/vmm/snapshot/cpu_fit.h"
 
 #define INDEXED KVM_CPUID_FLAG_SIGNIFCANT_INDEX
 #define LEAF(function, index, flags, eax, ebx, ecx, edx) \

@@ -1,8 +1,8 @@
 /* The tables are shaped as KVM reports a host of many cores with two threads each. */
 #include "tests/support/test.h"
 
-#include "lib/plan.h"
-#include "supervisor/vmm/cpuid.h"
+#include "lib/msg/plan.h"
+#include "supervisor/vmm/machine/cpuid.h"
 
 #define ALL UINT32_MAX
 #define LEAF(f, i, a, b, c, d) \

@@ -1,8 +1,8 @@
-#include "supervisor/vmm/delivery.h"
+#include "supervisor/vmm/snapshot/delivery.h"
 
 #include <poll.h>
 
-#include "lib/channel.h"
+#include "lib/msg/channel.h"
 #include "tests/support/test.h"
 
 static int ends[2], waited_ms, answers_at_ms;

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "lib/file.h"
-#include "supervisor/vmm/diff.h"
+#include "supervisor/vmm/snapshot/diff.h"
 #include "tests/support/faults.h"
 #include "tests/vmm/driver.h"
 

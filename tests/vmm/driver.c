@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 
 #define GAP "gap"
 

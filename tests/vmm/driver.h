@@ -5,7 +5,7 @@
 #include <linux/virtio_mmio.h>
 #include <linux/virtio_vsock.h>
 
-#include "supervisor/vmm/vsock.h"
+#include "supervisor/vmm/device/vsock.h"
 
 #define DRIVER_FEATURES (1ULL << VIRTIO_F_VERSION_1 | 1ULL << VIRTIO_RING_F_EVENT_IDX)
 #define DRIVER_SPLIT_MAX 8

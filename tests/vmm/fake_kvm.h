@@ -9,7 +9,7 @@
 #include <linux/fs.h>
 #include <sys/syscall.h>
 
-#include "supervisor/vmm/snapshot.h"
+#include "supervisor/vmm/snapshot/snapshot.h"
 #include "tests/vmm/driver.h"
 
 #define CPUS 2

@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
 #include "lib/util.h"
-#include "supervisor/vmm/iov.h"
+#include "supervisor/vmm/device/iov.h"
 
 #define PIECES 6
 #define PIECE_MAX 5

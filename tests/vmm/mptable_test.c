@@ -1,8 +1,8 @@
 /* Offsets are those of the MultiProcessor Specification 1.4, chapter 4. */
 #include "tests/support/test.h"
 
-#include "lib/plan.h"
-#include "supervisor/vmm/mptable.h"
+#include "lib/msg/plan.h"
+#include "supervisor/vmm/machine/mptable.h"
 
 static uint8_t ram[MIB];
 

@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
 #include "lib/util.h"
-#include "supervisor/vmm/msr.h"
+#include "supervisor/vmm/machine/msr.h"
 
 #define MTRRS 28
 

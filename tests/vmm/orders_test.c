@@ -7,9 +7,9 @@
 
 #include <sys/socket.h>
 
-#include "lib/channel.h"
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/msg/channel.h"
 #include "supervisor/vmm/orders.h"
 
 #define FIRST (&v.machine.vsock.streams.first)

@@ -1,6 +1,6 @@
 #include "tests/support/test.h"
 
-#include "supervisor/vmm/pages.h"
+#include "supervisor/vmm/snapshot/pages.h"
 
 #define PAGES (5 * GROUP_PAGES + 7)
 #define RAM_BYTES (PAGES * PAGE_BYTES)

@@ -2,8 +2,8 @@
 
 #include <sys/vfs.h>
 
-#include "lib/item.h"
-#include "supervisor/vmm/reserve.h"
+#include "lib/storage/item.h"
+#include "supervisor/vmm/device/reserve.h"
 
 #define WRITE_BYTES (256 * KIB)
 

@@ -2,7 +2,7 @@
 
 #include <linux/serial_reg.h>
 
-#include "supervisor/vmm/serial.h"
+#include "supervisor/vmm/device/serial.h"
 
 static struct serial s;
 static char tail[SERIAL_TAIL_BYTES + 1];

@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "lib/agent_msg.h"
-#include "lib/channel.h"
-#include "lib/vmm_msg.h"
+#include "lib/msg/agent_msg.h"
+#include "lib/msg/channel.h"
+#include "lib/msg/vmm_msg.h"
 #include "supervisor/vmm/door.h"
 #include "tests/vmm/driver.h"
 

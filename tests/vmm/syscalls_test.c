@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 #include "lib/util.h"
-#include "supervisor/vmm/kvm.h"
+#include "supervisor/vmm/machine/kvm.h"
 #include "supervisor/vmm/syscalls.h"
 
 /* As the last argument, it makes a call that the list allows fail instead of run. */

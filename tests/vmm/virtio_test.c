@@ -3,7 +3,7 @@
 
 #include <linux/virtio_pmem.h>
 
-#include "supervisor/vmm/pmem.h"
+#include "supervisor/vmm/device/pmem.h"
 #include "tests/vmm/checks.h"
 #include "tests/vmm/driver.h"
 

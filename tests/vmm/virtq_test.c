@@ -1,6 +1,6 @@
 #include "tests/support/test.h"
 
-#include "supervisor/vmm/virtq.h"
+#include "supervisor/vmm/device/virtq.h"
 
 #define RAM (4 * GIB)
 #define END (5 * GIB)

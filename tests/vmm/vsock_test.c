@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "lib/agent_msg.h"
+#include "lib/msg/agent_msg.h"
 #include "tests/vmm/driver.h"
 
 #define OP(name) VIRTIO_VSOCK_OP_##name

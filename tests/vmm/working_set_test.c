@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "supervisor/vmm/working_set.h"
+#include "supervisor/vmm/snapshot/working_set.h"
 #include "tests/vmm/checks.h"
 
 static struct machine machine;

@@ -4,10 +4,10 @@
 #include <net/if.h>
 #include <stdio.h>
 
-#include "guest/agent/boot_record.h"
+#include "guest/agent/boot/boot_record.h"
 #include "lib/file.h"
 #include "lib/ip.h"
-#include "lib/netlink.h"
+#include "lib/linux/netlink.h"
 #include "lib/util.h"
 
 /* The kernel makes this one by itself. */

@@ -11,7 +11,7 @@
 #include "guest/agent/net/interface.h"
 #include "lib/buf.h"
 #include "lib/ip.h"
-#include "lib/netlink.h"
+#include "lib/linux/netlink.h"
 #include "lib/util.h"
 
 #define TABLE "kiln"

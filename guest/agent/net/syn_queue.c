@@ -5,7 +5,7 @@
 
 #include "guest/agent/net/loop.h"
 #include "guest/agent/net/nftables.h"
-#include "lib/netlink.h"
+#include "lib/linux/netlink.h"
 
 /* Past either of these the kernel drops a SYN, and its sender tries again in a second. */
 #define QUEUED_MAX 4096

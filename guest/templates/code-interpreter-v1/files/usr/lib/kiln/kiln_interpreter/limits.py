@@ -16,7 +16,7 @@ RESULT_VALUES = 500_000
 # Each of an error's value and traceback.
 ERROR_CHARACTERS = 256 * 1024
 
-# As in lib/run_code.h.
+# As in lib/msg/run_code.h.
 RUN_RESULTS = 1000
 RUN_RESULTS_BYTES = 16 * MIB
 RUN_RESULT_JSON_BYTES = 128 * 1024

@@ -14,7 +14,7 @@ from kiln_interpreter.languages import Cell
 from kiln_interpreter.sandbox import Account, variables_in
 from kiln_interpreter.web import Refusal
 
-# As in lib/run_code.h, which also has the format of the results.
+# As in lib/msg/run_code.h, which also has the format of the results.
 CODE_FILE = ".kiln-code.py"
 JSON_FORMATS = ("is_main_result", "json", "data", "chart", "extra")
 

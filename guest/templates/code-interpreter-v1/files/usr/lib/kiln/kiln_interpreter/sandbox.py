@@ -83,7 +83,7 @@ class Sandbox:
             return ""
 
     def defaults(self) -> Defaults:
-        """The agent writes them once the sandbox is long-lived (guest/agent/interpreter.h)."""
+        """The agent writes them once the sandbox is long-lived (guest/agent/boot/interpreter.h)."""
         try:
             cwd, _, env = self._defaults.read_bytes().partition(b"\0")
         except FileNotFoundError:
