@@ -38,7 +38,7 @@ enum broker_msg_type {
 	BROKER_ASK_STORAGE, /* peer, storage; answered as lib/msg/storage_msg.h says */
 	/* peer, library; answered as lib/msg/template_msg.h says. The only one to bring a descriptor. */
 	BROKER_ASK_TEMPLATE,
-	/* Each of these: peer, body; answered by BROKER_REPLY. lib/NAME_msg.h has both bodies. */
+	/* Each of these: peer, body; answered by BROKER_REPLY. NAME_msg.h has both bodies. */
 	BROKER_ASK_POLICY,
 	BROKER_ASK_KEY,
 	BROKER_ASK_APPROVAL,
