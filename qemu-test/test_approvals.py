@@ -96,6 +96,25 @@ def test_the_command_shows_the_exact_action_and_says_what_it_waits_for(node, ten
         assert run.communicate(timeout=DEADLINE_S) == ("\033[2Ka b\n", "")
 
 
+def test_on_a_dev_node_the_notice_names_a_profile_that_may_answer(node, tmp_path):
+    home = {"HOME": str(node.home)}
+    (tmp_path / "asks.json").write_text(json.dumps(ASKS))
+    words = ["run", "-t", "tiny", "--policy", tmp_path / "asks.json", "--", "echo", "a"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with node.lab.started(*words, env=home, text=True, **pipes) as run:
+        _, *answer, option, profile = run.stderr.readline().split("`")[1].split()
+        assert (option, profile) == ("--profile", "dev:approver")
+
+        def as_profile(name):
+            return node.lab.cli(*answer, option, name, env=home)
+
+        assert "nobody answers their own request" in as_profile("dev").stderr
+        assert "OU is auditor" in as_profile("dev:auditor").stderr
+        assert "operator, approver or auditor" in as_profile("dev:boss").stderr
+        assert "answerer : approver" in as_profile(profile).stdout
+        assert run.communicate(timeout=DEADLINE_S) == ("a\n", "")
+
+
 @pytest.mark.slow
 def test_the_sdk_waits_and_after_its_timeout_joins_the_same_approval(node, tenant, approver):
     with Tunnel(node, identity=tenant.identity) as tunnel, ThreadPoolExecutor() as pool:

@@ -5,6 +5,7 @@
 
 #include "cli/api/api_fleet.h"
 #include "cli/api/asking.h"
+#include "cli/api/profile.h"
 #include "cli/api/route.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/text.h"
@@ -189,8 +190,9 @@ static int feed(struct api *api, struct span bytes, struct error *err)
 
 	if (strcmp(before, reply->approval) != 0) {
 		api->held_until_ms = monotonic_ms() + reply->held_ms + API_SANDBOX_MS;
-		say("waiting up to %s for an approver to run `kiln approve %s`",
-		    text_duration((long long)(reply->held_ms + 999) / 1000).text, reply->approval);
+		say("waiting up to %s for an approver to run `kiln approve %s%s`",
+		    text_duration((long long)(reply->held_ms + 999) / 1000).text, reply->approval,
+		    api->endpoint->is_dev ? " --profile " PROFILE_DEV_APPROVER : "");
 	}
 	if (reply->in_body)
 		api->held_until_ms = 0;

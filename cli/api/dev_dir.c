@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "cli/local/files.h"
@@ -152,4 +153,18 @@ pid_t dev_dir_qemu(const struct dev_dir *dir)
 	if (fd < 0 || fcntl(fd, F_GETLK, &whole) < 0 || whole.l_type == F_UNLCK)
 		return -1;
 	return MAX(whole.l_pid, 0);
+}
+
+const struct dev_role *dev_role_find(const char *name)
+{
+	static const struct dev_role roles[] = {
+		{ "operator", DEV_CLIENT_CERT, DEV_CLIENT_KEY },
+		{ "approver", DEV_APPROVER_CERT, DEV_APPROVER_KEY },
+		{ "auditor", DEV_AUDITOR_CERT, DEV_AUDITOR_KEY },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(roles); i++)
+		if (strcasecmp(name, roles[i].name) == 0)
+			return &roles[i];
+	return NULL;
 }

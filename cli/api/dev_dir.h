@@ -49,6 +49,15 @@ struct dev_dir {
 #define DEV_DIR_INIT ((struct dev_dir){ .fd = -1 })
 #define cleanup_dev_dir __attribute__((cleanup(dev_dir_done)))
 
+/* Each of the dev node's roles has a certificate in a name of its own. */
+struct dev_role {
+	const char *name, *cert, *key;
+};
+
+#define DEV_ROLES "operator, approver or auditor"
+/* NULL if it is none of them. */
+const struct dev_role *dev_role_find(const char *name);
+
 /* Opens path, or the default if that is NULL. -ENOENT if it is missing and is not to be made. */
 int dev_dir_open(struct dev_dir *dir, const char *path, bool make, struct error *err);
 void dev_dir_done(struct dev_dir *dir);

@@ -17,6 +17,8 @@
 #define NAME_CHARACTERS ALPHANUMERIC ".-_"
 #define IPV6_CHARACTERS "0123456789abcdefABCDEF:."
 
+static const struct dev_role *picked_role;
+
 static int parse_authority(struct endpoint *endpoint, const char *authority, int default_port)
 {
 	char port[sizeof(endpoint->port)];
@@ -111,6 +113,22 @@ int endpoint_of_dev(struct endpoint *endpoint, const struct dev_dir *dir, struct
 	return 0;
 }
 
+int endpoint_take_dev_role(struct endpoint *endpoint, const struct dev_dir *dir,
+			   const struct dev_role *role, struct error *err)
+{
+	snprintf(endpoint->cert, sizeof(endpoint->cert), "%s/%s", dir->path, role->cert);
+	snprintf(endpoint->key, sizeof(endpoint->key), "%s/%s", dir->path, role->key);
+	if (!dev_dir_has(dir, role->cert))
+		return fail(err, -ENOENT, "there is no %s; the next `kiln dev up%s` makes it",
+			    endpoint->cert, dir->option);
+	return 0;
+}
+
+void endpoint_pick_dev_role(const struct dev_role *role)
+{
+	picked_role = role;
+}
+
 static int find_default(struct endpoint *endpoint, struct error *err)
 {
 	cleanup_dev_dir struct dev_dir dir = DEV_DIR_INIT;
@@ -122,7 +140,9 @@ static int find_default(struct endpoint *endpoint, struct error *err)
 		return fail(err, -ENOENT,
 			    "no dev node is running; start one with `kiln dev up`, or name a "
 			    "node with KILN_URL");
-	return endpoint_of_dev(endpoint, &dir, err);
+	r = endpoint_of_dev(endpoint, &dir, err);
+	endpoint->is_dev = true;
+	return r < 0 || !picked_role ? r : endpoint_take_dev_role(endpoint, &dir, picked_role, err);
 }
 
 static const char *variable(const char *name)

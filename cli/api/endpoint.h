@@ -29,6 +29,7 @@ struct endpoint {
 	const char *url_from;		 /* for messages; NULL means KILN_URL */
 	bool from_dir;			 /* the three files are those of a pki_dir */
 	char pin[FINGERPRINT_SIZE];	 /* the key that the node must have; empty for any */
+	bool is_dev;			 /* the default dev node, since nothing names another */
 	bool inward;			 /* inside a sandbox: plain HTTP, and no files */
 	bool key_only;			 /* for enrolment: its certificate is not checked */
 };
@@ -41,6 +42,10 @@ int endpoint_parse_address(struct endpoint *endpoint, const char *address);
 bool endpoint_named_in(const struct endpoint *endpoint, const struct pki_info *cert);
 
 int endpoint_of_dev(struct endpoint *endpoint, const struct dev_dir *dir, struct error *err);
+int endpoint_take_dev_role(struct endpoint *endpoint, const struct dev_dir *dir,
+			   const struct dev_role *role, struct error *err);
+/* Has endpoint_find() take that role, when it comes to the default dev node. */
+void endpoint_pick_dev_role(const struct dev_role *role);
 /*
  * Sets the files: from KILN_CA, KILN_CERT and KILN_KEY, or with none of them the operator's in a
  * pki_dir. dir is the --dir option, or NULL.

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cli/api/endpoint.h"
 #include "cli/api/reply.h"
 #include "cli/fleet/fleet.h"
 #include "cli/local/files.h"
@@ -64,6 +65,22 @@ static bool any_variable_is_set(void)
 	return false;
 }
 
+/* For a name that no saved profile has. */
+static int pick_dev(const char *name, struct error *err)
+{
+	const char *colon = strchrnul(name, ':');
+	const struct dev_role *role = *colon ? dev_role_find(colon + 1) : NULL;
+
+	if (!span_equal(span_of(name, colon - name), span_text(PROFILE_DEV)))
+		return fail(err, -ENOENT,
+			    "there is no profile \"%s\"; `kiln profile ls` lists them", name);
+	if (*colon && !role)
+		return fail(err, -ENOENT,
+			    "there is no profile \"%s\"; a dev node's role is " DEV_ROLES, name);
+	endpoint_pick_dev_role(role);
+	return 0;
+}
+
 int profile_apply(struct error *err)
 {
 	const char *name = picked ?: getenv("KILN_PROFILE") ?: "";
@@ -82,9 +99,9 @@ int profile_apply(struct error *err)
 
 	const json_t *profile = json_object_get(json_object_get(file, "profiles"), name);
 
-	if (!json_is_object(profile) && strcmp(name, PROFILE_DEV) != 0)
-		return fail(err, -ENOENT,
-			    "there is no profile \"%s\"; `kiln profile ls` lists them", name);
+	r = json_is_object(profile) ? 0 : pick_dev(name, err);
+	if (r < 0)
+		return r;
 	for (const char *const *variable = profile_variables; *variable; variable++) {
 		const char *value = json_text(profile, *variable);
 
@@ -99,6 +116,6 @@ int profile_apply(struct error *err)
 	if (any_variable_is_set())
 		unsetenv("KILN_PROFILE");
 	else if (picked)
-		setenv("KILN_PROFILE", PROFILE_DEV, 1);
+		setenv("KILN_PROFILE", json_is_object(profile) ? PROFILE_DEV : name, 1);
 	return 0;
 }

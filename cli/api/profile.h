@@ -8,8 +8,9 @@
 
 #include "lib/text/json_bytes.h"
 
-/* Always there, and sets none of them. */
+/* Always there, and sets none of them. With ":ROLE" it is that one of the dev node's roles. */
 #define PROFILE_DEV "dev"
+#define PROFILE_DEV_APPROVER PROFILE_DEV ":approver"
 #define PROFILES_BYTES_MAX (1024 * 1024)
 
 /* KILN_URL, and then those that name files. NULL follows the last. */

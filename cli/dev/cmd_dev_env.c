@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "cli/api/endpoint.h"
 #include "cli/command.h"
 #include "cli/dev/qemu.h"
@@ -16,43 +14,25 @@ static int print_export(const char *name, const char *value, struct error *err)
 	return 0;
 }
 
-static const struct holder {
-	const char *role, *cert, *key;
-} holders[] = {
-	{ "operator", DEV_CLIENT_CERT, DEV_CLIENT_KEY },
-	{ "approver", DEV_APPROVER_CERT, DEV_APPROVER_KEY },
-	{ "auditor", DEV_AUDITOR_CERT, DEV_AUDITOR_KEY },
-};
-
-static const struct holder *role_option(void)
+static const struct dev_role *role_option(void)
 {
-	for (size_t i = 0; i < ARRAY_LEN(holders); i++)
-		if (strcasecmp(optarg, holders[i].role) == 0)
-			return &holders[i];
-	usage_error("--role takes operator, approver or auditor, not \"%s\"", optarg);
-}
+	const struct dev_role *role = dev_role_find(optarg);
 
-static int take_role(struct endpoint *endpoint, const struct dev_dir *dir,
-		     const struct holder *holder, struct error *err)
-{
-	snprintf(endpoint->cert, sizeof(endpoint->cert), "%s/%s", dir->path, holder->cert);
-	snprintf(endpoint->key, sizeof(endpoint->key), "%s/%s", dir->path, holder->key);
-	if (!dev_dir_has(dir, holder->cert))
-		return fail(err, -ENOENT, "there is no %s; the next `kiln dev up%s` makes it",
-			    endpoint->cert, dir->option);
-	return 0;
+	if (!role)
+		usage_error("--role takes " DEV_ROLES ", not \"%s\"", optarg);
+	return role;
 }
 
 static int dev_env(int argc, char **argv, struct error *err)
 {
 	cleanup_dev_dir struct dev_dir dir = DEV_DIR_INIT;
 	struct endpoint endpoint;
-	const struct holder *holder = NULL;
+	const struct dev_role *role = NULL;
 	const char *path = NULL;
 
 	for (int option; (option = option_next(argc, argv));) {
 		if (option == 'r')
-			holder = role_option();
+			role = role_option();
 		else
 			path = optarg;
 	}
@@ -60,8 +40,8 @@ static int dev_env(int argc, char **argv, struct error *err)
 	int r = dev_dir_open(&dir, path, false, err);
 
 	r = r ?: endpoint_of_dev(&endpoint, &dir, err);
-	if (r == 0 && holder)
-		r = take_role(&endpoint, &dir, holder, err);
+	if (r == 0 && role)
+		r = endpoint_take_dev_role(&endpoint, &dir, role, err);
 	r = r ?: print_export("KILN_URL", endpoint.url, err);
 	r = r ?: print_export("KILN_CA", endpoint.ca, err);
 	r = r ?: print_export("KILN_CERT", endpoint.cert, err);

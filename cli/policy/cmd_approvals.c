@@ -1,5 +1,6 @@
 #include "cli/api/api.h"
 #include "cli/api/collection.h"
+#include "cli/api/profile.h"
 #include "cli/argument.h"
 #include "cli/command.h"
 #include "cli/policy/approval_text.h"
@@ -128,11 +129,12 @@ const struct command command_approvals = {
 	.run = list,
 };
 
-#define ANSWER_HELP                                                               \
-	"ID [OPTION]...\n\n"                                                      \
-	"  --comment TEXT  for the audit log; after a denial the asker sees it\n" \
-	"  --json          print all that the node says of it\n\n"                \
-	"Nobody answers their own request, or one in a sandbox that they made.\n\n"
+#define ANSWER_HELP                                                                          \
+	"ID [OPTION]...\n\n"                                                                 \
+	"  --comment TEXT  for the audit log; after a denial the asker sees it\n"            \
+	"  --json          print all that the node says of it\n\n"                           \
+	"Nobody answers their own request, or one in a sandbox that they made. A dev node\n" \
+	"has somebody else to do it: --profile " PROFILE_DEV_APPROVER ".\n\n"
 
 static const struct option answer_options[] = {
 	{ "comment", required_argument, NULL, 'm' },
