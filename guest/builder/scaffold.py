@@ -1,8 +1,8 @@
 """What a command needs and a layer must not keep: mount points, the resolver, and the egress CA.
 
 They go into a layer of their own, just below the command's. The bundles and variables for trust
-are those of guest/agent/boot/trust.c, and the script is that of guest/agent/boot/login.c. The agent's anchors
-are left out: tools copy those into stores that wipe_traces() could not clean.
+are those of guest/agent/boot/trust.c, and the script is that of login.c beside it. The agent's
+anchors are left out: tools copy those into stores that wipe_traces() could not clean.
 """
 
 import os

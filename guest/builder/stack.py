@@ -1,4 +1,4 @@
-"""The layers so far, as an overlay, and the next one as an erofs image (lib/storage/root_layers.h)."""
+"""The layers so far, as an overlay, and the next as an erofs image (lib/storage/root_layers.h)."""
 
 import glob
 import itertools

@@ -1,4 +1,7 @@
-/* The screen and the serial ports (lib/msg/console_fds.h), and when each is written to. Never blocks. */
+/*
+ * The screen and the serial ports (lib/msg/console_fds.h), and when each is written to. Never
+ * blocks.
+ */
 #pragma once
 
 #include "lib/node.h"

@@ -1,4 +1,6 @@
-/* kiln-disks: finds and prepares the node's disks. lib/msg/disks_msg.h has its contract with core. */
+/*
+ * kiln-disks: finds and prepares the node's disks. lib/msg/disks_msg.h has its contract with core.
+ */
 #include "init/disks/key_stream.h"
 #include "init/disks/lock.h"
 #include "init/disks/slots.h"

@@ -1,4 +1,6 @@
-/* kiln-settings: turns the configuration and the stored templates into a plan. See lib/msg/plan.h. */
+/*
+ * kiln-settings: turns the configuration and the stored templates into a plan. See lib/msg/plan.h.
+ */
 #include <fcntl.h>
 
 #include "init/settings/guest_trust.h"

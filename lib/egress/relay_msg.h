@@ -1,6 +1,6 @@
 /*
- * What a guest and egress say to each other, in the frames of lib/msg/frame.h. The guest calls the host's
- * vsock port EGRESS_PORT once for each look-up or connection. Any program in it can do that.
+ * What a guest and egress say to each other, in the frames of lib/msg/frame.h. The guest calls the
+ * host's vsock port EGRESS_PORT once for each look-up or connection. Any program in it can do that.
  *
  *   guest:   LOOK_UP                            egress:  FOUND | NO_NAME | DENIED | FAILED
  *   guest:   OPEN                               egress:  CONNECTED | DENIED | FAILED

@@ -3,9 +3,9 @@
  * and no files. It asks one thing at a time, and the broker answers BUILD_YES or BUILD_NO. It reads
  * what guests write, so the broker holds it to its tenant's cache and to its own build.
  *
- * A root is a stack of erofs images in one file (lib/storage/root_layers.h). A layer, here, is a whole root in
- * the tenant's cache: a clone of its parent's, and one more image. Those that a build has been told of
- * stay until it ends.
+ * A root is a stack of erofs images in one file (lib/storage/root_layers.h). A layer, here, is a
+ * whole root in the tenant's cache: a clone of its parent's, and one more image. Those that a build
+ * has been told of stay until it ends.
  */
 #pragma once
 

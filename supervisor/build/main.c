@@ -1,6 +1,7 @@
 /*
- * kiln-build: makes one template's root from its recipe, as lib/msg/build_msg.h lays out, and exits. It has
- * no files and no network. Sandboxes do the work, and it trusts neither them nor the recipe.
+ * kiln-build: makes one template's root from its recipe, as lib/msg/build_msg.h lays out, and
+ * exits. It has no files and no network. Sandboxes do the work, and it trusts neither them nor the
+ * recipe.
  */
 #include <sys/socket.h>
 

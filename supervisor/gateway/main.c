@@ -1,6 +1,7 @@
 /*
  * kiln-gateway speaks TLS and HTTP for the node. Core starts it in a jail, with the descriptors in
- * lib/msg/core_msg.h. It trusts neither clients nor guests, and leaves every decision to the broker.
+ * lib/msg/core_msg.h. It trusts neither clients nor guests, and leaves every decision to the
+ * broker.
  */
 #include <fcntl.h>
 #include <seccomp.h>

@@ -1,4 +1,6 @@
-/* One stream of lib/msg/admin.h, from its first byte to the end of its reply. Nothing here blocks. */
+/*
+ * One stream of lib/msg/admin.h, from its first byte to the end of its reply. Nothing here blocks.
+ */
 #pragma once
 
 #include "lib/msg/admin.h"

@@ -1,6 +1,6 @@
 /*
- * The support bundle. It reads only what lib/msg/report.h gives it, under the working directory, and of
- * that only what its tables name.
+ * The support bundle. It reads only what lib/msg/report.h gives it, under the working directory,
+ * and of that only what its tables name.
  */
 #pragma once
 

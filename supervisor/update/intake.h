@@ -11,8 +11,8 @@ struct intake_terms {
 };
 
 /*
- * Reads the request of lib/msg/update_msg.h, and blocks. It reads no further than the head unless that
- * passes. On success file holds the whole update.
+ * Reads the request of lib/msg/update_msg.h, and blocks. It reads no further than the head unless
+ * that passes. On success file holds the whole update.
  */
 int intake_read(int stream, const struct intake_terms *terms, struct buf *file,
 		struct release *release, struct pki_info *signer, struct error *err);

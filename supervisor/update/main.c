@@ -1,6 +1,6 @@
 /*
- * kiln-update does one job of lib/msg/update_msg.h, and exits. It has an empty root and no disk, and
- * trusts neither the operator's file nor the guest.
+ * kiln-update does one job of lib/msg/update_msg.h, and exits. It has an empty root and no disk,
+ * and trusts neither the operator's file nor the guest.
  */
 #include <fcntl.h>
 

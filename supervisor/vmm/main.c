@@ -1,7 +1,7 @@
 /*
  * kiln-vmm: one guest, from its boot or restore to its end. Core starts it in a jail, with all that
- * it needs as descriptors (lib/msg/vmm_msg.h), and kills it when the sandbox is over. It trusts core
- * and nothing in the guest.
+ * it needs as descriptors (lib/msg/vmm_msg.h), and kills it when the sandbox is over. It trusts
+ * core and nothing in the guest.
  */
 #include "lib/clock.h"
 #include "lib/msg/channel.h"

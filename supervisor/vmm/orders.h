@@ -1,6 +1,7 @@
 /*
- * What the broker asks of a warm or serving vmm, through the door (lib/msg/vmm_msg.h), one thing at a time.
- * Each call returns 0, 1 when the vmm's work is done, or a negative errno that ends the sandbox.
+ * What the broker asks of a warm or serving vmm, through the door (lib/msg/vmm_msg.h), one thing at
+ * a time. Each call returns 0, 1 when the vmm's work is done, or a negative errno that ends the
+ * sandbox.
  */
 #pragma once
 

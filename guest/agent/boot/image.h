@@ -1,4 +1,7 @@
-/* The template's read-only root (lib/storage/root_layers.h): /dev/pmem0 or, on a VMM with no pmem, /dev/vdb. */
+/*
+ * The template's read-only root (lib/storage/root_layers.h): /dev/pmem0 or, on a VMM with no pmem,
+ * /dev/vdb.
+ */
 #pragma once
 
 #include "lib/storage/root_layers.h"

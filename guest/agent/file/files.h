@@ -1,4 +1,7 @@
-/* The host's operations on files (lib/msg/agent_files_msg.h). They have root's power, within any fence. */
+/*
+ * The host's operations on files (lib/msg/agent_files_msg.h). They have root's power, within any
+ * fence.
+ */
 #pragma once
 
 #include "guest/agent/errand.h"

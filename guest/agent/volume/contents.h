@@ -1,7 +1,7 @@
 /*
- * The host's operations on a volume's contents (lib/msg/agent_volume_msg.h). They have root's power in the
- * volume and none outside it: whoever asks may have no authority over this sandbox, and the sandbox's
- * programs may be changing the volume meanwhile.
+ * The host's operations on a volume's contents (lib/msg/agent_volume_msg.h). They have root's power
+ * in the volume and none outside it: whoever asks may have no authority over this sandbox, and the
+ * sandbox's programs may be changing the volume meanwhile.
  */
 #pragma once
 

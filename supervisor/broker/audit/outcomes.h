@@ -1,4 +1,6 @@
-/* Records how runs, commands and transfers went, as the gateway tells it in lib/msg/outcome_msg.h. */
+/*
+ * Records how runs, commands and transfers went, as the gateway tells it in lib/msg/outcome_msg.h.
+ */
 #pragma once
 
 #include "supervisor/broker/broker.h"

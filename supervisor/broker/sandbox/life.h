@@ -1,4 +1,7 @@
-/* A long-lived sandbox's life, from its slot to its end. lib/msg/broker_msg.h has the steps of a create. */
+/*
+ * A long-lived sandbox's life, from its slot to its end. lib/msg/broker_msg.h has the steps of a
+ * create.
+ */
 #pragma once
 
 #include "supervisor/broker/broker.h"

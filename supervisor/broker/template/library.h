@@ -1,6 +1,6 @@
 /*
- * Finding users' templates in the catalog, by the references of lib/msg/template_msg.h. An owner is a tenant
- * or SHARED_TENANT. What is found lasts until the catalog next changes.
+ * Finding users' templates in the catalog, by the references of lib/msg/template_msg.h. An owner is
+ * a tenant or SHARED_TENANT. What is found lasts until the catalog next changes.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
  * Starting a program in a jail: its own user, cgroup and namespaces, a bare root, no capabilities,
- * Landlock and only the descriptors named. The program adds its own seccomp filter (lib/linux/confine.h).
+ * Landlock and only the descriptors named. The program adds its own seccomp filter
+ * (lib/linux/confine.h).
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * PUT /v1/node/update: carries an update file to the stream of lib/msg/update_msg.h, unread, and holds the
- * client back while that is behind. The node may answer at any point. Each event ends in settle().
+ * PUT /v1/node/update: carries an update file to the stream of lib/msg/update_msg.h, unread, and
+ * holds the client back while that is behind. The node may answer at any point. Each event ends in
+ * settle().
  */
 #include <stdio.h>
 #include <sys/socket.h>

@@ -1,6 +1,7 @@
 /*
- * Turns the results of a run's code (lib/msg/run_code.h) into JSON, as they arrive. No I/O. The guest is
- * not trusted: a format that is unknown, repeated or malformed is left out, as is a result past the limit.
+ * Turns the results of a run's code (lib/msg/run_code.h) into JSON, as they arrive. No I/O. The
+ * guest is not trusted: a format that is unknown, repeated or malformed is left out, as is a result
+ * past the limit.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Reads what is kept of an ended sandbox's log, as in lib/msg/output_msg.h. No I/O, and it is not trusted. */
+/*
+ * Reads what is kept of an ended sandbox's log, as in lib/msg/output_msg.h. No I/O, and it is not
+ * trusted.
+ */
 #pragma once
 
 #include "lib/msg/output_msg.h"
