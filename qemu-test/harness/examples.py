@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.manual import ROOT, Page
+from harness.node import BUILD
 
 # These would build, stop the shared node, or wait for Ctrl-C. That node has the options which a
 # page restarts it for.
@@ -103,7 +104,7 @@ SETTINGS = {
         """,
         instead={
             'pause "$id" && kiln export "$id"': 'pause "$ID" && kiln export "$ID"',
-            "| KILN_URL=https://other:8443 kiln import": ">state.kiln",
+            "KILN_URL=https://other:8443 kiln import": "kiln import --new-id --name moved",
         },
         after="grep fine report.txt; grep fine out/a; grep tidy style; test -s notes/log",
     ),
@@ -122,8 +123,22 @@ SETTINGS = {
     "docs/files.md": Setting(
         before=ENV + TINY_SANDBOX + "id=$ID; echo a,b >data.csv", after="cmp data.csv copy.csv"
     ),
-    "docs/identity.md": Setting(before=PKI),
-    "docs/installing.md": Setting(says="^2$"),
+    "docs/identity.md": Setting(
+        before=PKI + 'as_ci() { KILN_CERT=ci.pem KILN_KEY=ci.key kiln "$@"; }',
+        instead={"kiln pki revoke": "as_ci ls; kiln pki revoke"},
+        after="expect fails revoked 'as_ci ls'",
+    ),
+    # The other system has kiln's own compiler and libraries, where mbedtls is one archive.
+    "docs/installing.md": Setting(
+        before=f"""
+            ln -s {shlex.quote(str(ROOT))}/{{cli,image,lib}} .
+            ln -s {shlex.quote(str(BUILD))}/deps/{{musl,libs-musl}} .
+            export CC=musl/bin/cc CFLAGS=-O0
+            export CLIENT_LIBS='-static -lmbedtls -ljansson -lyaml -luv -lllhttp -lutf8proc'""",
+        instead={"/usr/local": "libs-musl"},
+        after="expect prints Linux 'build/client/kiln run -t tiny -- uname'",
+        says="^2$",
+    ),
     "docs/keys.md": Setting(
         before=POLICY + AGENT,
         instead={
@@ -152,17 +167,28 @@ SETTINGS = {
         after="kill $!; test -s approved",
     ),
     "docs/mcp.md": Setting(
-        before=SECRET + POLICY + "mkdir app; echo hello >app/note",
-        instead={"~/app": "app"},
+        before=SECRET
+        + POLICY
+        + """
+            mkdir app; echo hello >app/note
+            jq -c '.jsonrpc = "2.0"' >calls <<<'
+                {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}}
+                {"id": 2, "method": "tools/call", "params": {"name": "run_command",
+                    "arguments": {"command": "cp note copy && tr a-z A-Z <copy"}}}'""",
+        instead={"~/app": "app", "agent.yaml": "agent.yaml <calls"},
         after="kiln secret rm GITHUB_TOKEN",
+        says="HELLO",
     ),
     "docs/metrics.md": Setting(before=PKI, says="^kiln_pool_busy_bytes"),
     "docs/operating.md": Setting(
         before="mkdir backups; kiln volume create notes --size 128M",
-        instead={"--tenant acme": "--tenant dev"},
-        after="test -s cidata.iso",
+        instead={
+            "kiln node restore": "kiln volume rm notes; kiln node restore",
+            "--tenant acme": "--tenant dev",
+        },
+        after="test -s cidata.iso; expect prints notes 'kiln volume ls -q'",
     ),
-    # An archive has the whole root, and eight more of base might not fit.
+    # An archive has the whole root.
     "docs/pausing.md": Setting(
         instead={"kiln create": "kiln create -t tiny"}, after="test -s agent.kiln"
     ),
@@ -177,14 +203,9 @@ SETTINGS = {
             "git status": "git status || test $? = 128",
         },
         after="kiln policy rm --tenant acme",
-        says="^ask: tenant acme",
+        says=r"^ask: tenant acme(.*\n)*fatal: not a git repository",
     ),
-    "docs/ports.md": Setting(
-        before=API + SANDBOX,
-        # Whoever types it is slower than the server's start.
-        instead={'/ports/8000/"': '/ports/8000/" --retry 60 --retry-delay 1 --retry-all-errors'},
-        says="Directory listing",
-    ),
+    "docs/ports.md": Setting(before=API + SANDBOX, says="Directory listing"),
     "docs/sandboxes.md": Setting(before=ENV, says=r'"stdout": ?"Linux'),
     "docs/secrets.md": Setting(
         before='echo "$GITHUB_TOKEN" >token.txt',
@@ -203,6 +224,12 @@ SETTINGS = {
     ),
     "docs/tenants.md": Setting(after="kiln policy rm --tenant acme"),
     "docs/tunnel.md": Setting(before=AGENT, instead={"npm start": "python agent.py"}, says="^42$"),
-    "docs/updates.md": Setting(after="kiln run -t tiny -- true"),
+    "docs/updates.md": Setting(
+        before=TINY_SANDBOX,
+        instead={
+            "kiln node drain --end": 'kiln ls --state paused | grep "$ID"; kiln node drain --end'
+        },
+        after='kiln exec "$ID" -- true; kiln run -t tiny -- true',
+    ),
     "docs/volumes.md": Setting(before=ENV, says=r'"path": ?"log"'),
 }
