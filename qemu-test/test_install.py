@@ -100,6 +100,13 @@ def test_the_tunnels_image_is_whole_and_holds_the_command(place):
     assert run(f"{place}{program}", *words, "--help").startswith("kiln tunnel:")
 
 
+def test_the_checksums_hold_for_the_packages_and_the_disk_images():
+    checked = run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=BUILD / "dist")
+    names = {line.removesuffix(": OK") for line in checked.splitlines()}
+    packages = {package(name).name for name in ("*.deb", "*.tar.zst", "*.oci.tar")}
+    assert packages | {"kiln.img", "kiln.qcow2", "kiln-aws.vmdk", "kiln-gcp.tar.gz"} <= names
+
+
 def test_release_numbers_the_packages(tmp_path):
     planned = make("--dry-run", "packages", "RELEASE=9.8.7.6")
     for name in "_9.8.7.6_amd64.deb", "-9.8.7.6-linux-amd64.tar.zst", "-tunnel-9.8.7.6.oci.tar":
