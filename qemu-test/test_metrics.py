@@ -13,6 +13,7 @@ from harness.certs import issue, new_authority
 from harness.metrics import EXAMPLES, page_of, prometheus, scrape
 from harness.node import BUILD, Node
 from harness.sandbox import Sandbox, call
+from harness.tree import pull
 
 BUCKET = 'kiln_start_duration_seconds_bucket{start="warm",le="%s"}'
 
@@ -34,6 +35,14 @@ def test_a_monitor_reads_metrics_and_health_and_nothing_else(tenant, monitor, cl
     for path in ("/metrics", "/v1/health"):
         assert "role monitor" in tenant.call("GET", path).message
         assert call(client, "GET", path).status == 200
+
+
+def test_a_volumes_helper_counts_with_its_vcpu(tenant, monitor):
+    tenant.call("POST", "/v1/volumes", {"name": "v", "size_bytes": 128 * MIB}).ok(201)
+    with tenant.client() as user:
+        pull(user, "v")
+    seen, of_tenant = scrape(monitor), f'_seconds_total{{tenant="{tenant.name}"}}'
+    assert seen["kiln_tenant_vcpu" + of_tenant] == seen["kiln_tenant_sandbox" + of_tenant] > 0
 
 
 def test_metrics_follow_what_clients_do(node, tenant, monitor, client, tmp_path):

@@ -202,8 +202,12 @@ void queue_release(struct broker *b, struct request *held)
 		queue_refuse(b, held, &obstacle);
 		return;
 	}
-	if (held->standing->kind == STANDING_HELPER)
-		held->standing->memory_bytes = choice_template(b, held).memory_bytes;
+	if (held->standing->kind == STANDING_HELPER) {
+		struct template_status size = choice_template(b, held);
+
+		held->standing->cpus = size.cpus;
+		held->standing->memory_bytes = size.memory_bytes;
+	}
 	list_remove(&held->node);
 	b->held.count--;
 	grant_or_queue(b, held);
