@@ -82,6 +82,7 @@ int approval_put(FILE *out, const json_t *approval)
 	static const char *const plain[] = { "tenant", "sandbox", "guest", "key",
 					     "task",   "labels",  "rule" };
 	const json_t *deed = json_object_get(approval, "deed");
+	const json_t *context = json_object_get(approval, "context");
 	const json_t *answer = json_object_get(approval, "answer");
 	const char *state = json_text(approval, "state");
 	char head[128];
@@ -95,8 +96,13 @@ int approval_put(FILE *out, const json_t *approval)
 	fputc('\n', out);
 	r = put_name(out, "asker", json_object_get(approval, "asker"));
 	r = r ?: put_name(out, "maker", json_object_get(approval, "maker"));
-	for (size_t i = 0; r == 0 && i < ARRAY_LEN(plain); i++)
-		r = put_member(out, plain[i], json_object_get(approval, plain[i]));
+	for (size_t i = 0; r == 0 && i < ARRAY_LEN(plain); i++) {
+		const json_t *value = json_object_get(approval, plain[i]);
+
+		/* The context repeats the labels when they are the reason. */
+		if (!json_equal(value, json_object_get(context, plain[i])))
+			r = put_member(out, plain[i], value);
+	}
 	r = r ?: put_part(out, approval, "deed");
 	r = r ?: put_part(out, approval, "context");
 	if (json_object_get(deed, "contents") || json_flag(deed, "stdin"))

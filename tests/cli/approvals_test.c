@@ -48,6 +48,19 @@ static void nothing_of_an_action_is_hidden(void **state)
 		   "  steps    : {\"port\": 1}\n");
 }
 
+static void labels_that_are_the_reason_are_shown_once(void **state)
+{
+	(void)state;
+
+	pid_t child = START(command_approve, "n1a");
+
+	mock_request("POST /v1/approvals/n1a/approve");
+	mock_json(json_pack("{ss ss s[s] ss s{s[s]}}", "id", "n1a", "task", "t", "labels",
+			    "private", "rule", "r", "context", "labels", "private"));
+	assert_int_equal(scratch_wait(child), 0);
+	assert_out("  task     : t\n  rule     : r\n  labels   : private\n");
+}
+
 static void answer_shows_what_it_was_for(void **state)
 {
 	(void)state;
@@ -114,6 +127,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_text_can_be_read_back),
 		LAB_TEST(nothing_of_an_action_is_hidden),
+		LAB_TEST(labels_that_are_the_reason_are_shown_once),
 		LAB_TEST(answer_shows_what_it_was_for),
 		LAB_TEST(silence_is_no_fault_while_a_request_is_held),
 	};
