@@ -189,7 +189,7 @@ static void complete(int count, char **words)
 			offer_profiles(words[count - 1]);
 		return;
 	}
-	common_options_put_after_command(count - 1, words);
+	command_put_first(count - 1, words);
 
 	const struct command *command = command_find(count - 1, words, &used);
 

@@ -3,7 +3,6 @@
 #include "cli/api/asking.h"
 #include "cli/api/profile.h"
 #include "cli/fleet/fleet.h"
-#include "cli/help.h"
 #include "lib/util.h"
 
 const struct common_option common_options[] = {
@@ -49,18 +48,4 @@ int common_options_span(int count, char *const *words)
 	while (at < count && named_by(words[at]))
 		at += strchr(words[at], '=') ? 1 : 2;
 	return MIN(at, count);
-}
-
-void common_options_put_after_command(int count, char **words)
-{
-	int options = common_options_span(count, words), used;
-
-	command_find(count - options, words + options, &used);
-	/* A word that is no command is the one to complain of. */
-	for (int i = 0; i < MAX(used, 1) && options + i < count; i++) {
-		char *word = words[options + i];
-
-		memmove(words + i + 1, words + i, options * sizeof(*words));
-		words[i] = word;
-	}
 }

@@ -17,6 +17,3 @@ const struct common_option *common_option_find(const struct command *command, co
 
 /* How many of the first words are such options and their values. */
 int common_options_span(int count, char *const *words);
-
-/* Makes `volume ls --profile P` of `--profile P volume ls`. */
-void common_options_put_after_command(int count, char **words);

@@ -1,5 +1,6 @@
 #include "cli/help.h"
 
+#include "cli/common_option.h"
 #include "cli/likeness.h"
 #include "cli/terminal/colour.h"
 #include "cli/terminal/text.h"
@@ -62,6 +63,20 @@ const struct command *command_find(int count, char **words, int *used)
 		*used = 1;
 	}
 	return plain;
+}
+
+void command_put_first(int count, char **words)
+{
+	int options = common_options_span(count, words), used;
+
+	command_find(count - options, words + options, &used);
+	/* A word that is no command is the one to complain of. */
+	for (int i = 0; i < MAX(used, 1) && options + i < count; i++) {
+		char *word = words[options + i];
+
+		memmove(words + i + 1, words + i, options * sizeof(*words));
+		words[i] = word;
+	}
 }
 
 void help_list(FILE *out, const char *group)

@@ -15,6 +15,8 @@ const char *name_after(const struct command *command, const char *word);
  * it is 1 if the first is a group's.
  */
 const struct command *command_find(int count, char **words, int *used);
+/* Makes `volume ls --profile P` of `--profile P volume ls`. */
+void command_put_first(int count, char **words);
 
 /* Lists the commands of a group, or all if that is NULL. */
 void help_list(FILE *out, const char *group);

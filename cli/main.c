@@ -142,12 +142,12 @@ int main(int argc, char **argv)
 		puts("kiln " KILN_VERSION);
 		return EXIT_SUCCESS;
 	}
-	common_options_put_after_command(argc - 1, argv + 1);
+	command_put_first(argc - 1, argv + 1);
 	/* `kiln help COMMAND` is `kiln COMMAND --help`. */
 	if (argc > 2 && strcmp(argv[1], "help") == 0) {
 		memmove(argv + 1, argv + 2, (argc - 2) * sizeof(*argv));
 		argv[argc - 1] = "--help";
-		common_options_put_after_command(argc - 1, argv + 1);
+		command_put_first(argc - 1, argv + 1);
 	}
 
 	const struct command *command = command_find(argc - 1, argv + 1, &used);
