@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import time
@@ -122,14 +123,14 @@ def test_the_doctor_names_each_cause_and_its_cure(node, kiln, tmp_path):
 def test_the_doctor_finds_a_nodes_wrong_clock_and_its_lack_of_kvm(lab, kiln):
     node = Node(lab)
     ahead = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() + 3600 + 30))
-    with node.launch(["-cpu", "max,-svm", "-rtc", f"base={ahead}"]) as starting:
-        starting.communicate(timeout=BOOT_DEADLINE_S)
-    try:
+    # `kiln dev up` would power off a node that cannot start, so it is held while we look.
+    with node.launch(["-cpu", "max,-svm", "-rtc", f"base={ahead}"], hold=True) as starting:
+        wait_for(lambda: "kiln: cannot start" in node.console(), "the complaint")
         found = wait_for(
             lambda: "KVM" in (said := kiln("doctor", status=1, **node.variables())) and said,
-            "the verdict",
+            "the node to answer",
         )
-    finally:
-        node.down()
+        starting.send_signal(signal.SIGCONT)
+        starting.communicate(timeout=BOOT_DEADLINE_S)
     assert re.search(r"^FAILED +clock .* ahead of .*network.time_servers", found, re.MULTILINE)
-    assert re.search(r"^FAILED +node .*KVM.*firmware", found, re.MULTILINE)
+    assert re.search(r"^FAILED +node .*no KVM.*Turn on nested", found, re.MULTILINE)
