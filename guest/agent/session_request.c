@@ -202,7 +202,8 @@ int session_take_request(struct session *s, const struct agent_msg *m, struct er
 		return set_up(s, m, err);
 	case AGENT_FREEZE:
 	case AGENT_FINISH:
-		oom_start_counting();
+		if (m->type == AGENT_FREEZE)
+			oom_start_counting();
 		r = freeze_begin(s->defaults, m->type == AGENT_FINISH, err);
 		s->frozen = r == 0;
 		return session_answer(s, r, err);
