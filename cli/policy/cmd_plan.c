@@ -16,9 +16,7 @@ static int read_steps(const char *path, json_t *body, struct error *err)
 
 	if (r == 0 && (r = plan_file_parse(buf_span(&text), &steps, err)) < 0)
 		return fail(err, r, "%s: %s", path, err->text);
-	if (r == 0 && json_object_set_new(body, "steps", steps) < 0)
-		return fail(err, -ENOMEM, "out of memory");
-	return r;
+	return r ?: json_set(body, "steps", steps, err);
 }
 
 /* As JSON, so that where one argument ends is plain. */

@@ -95,10 +95,9 @@ static int explain(int argc, char **argv, struct error *err)
 		usage_error("ask about one thing: a command after --, or an option such as --host");
 	if (r < 0 || set_words(body, argv + optind) < 0)
 		return fail(err, -ENOMEM, "out of memory");
-	if (path && (r = policy_text_read(path, &text, err)) < 0)
+	if (path && ((r = policy_text_read(path, &text, err)) < 0 ||
+		     (r = json_set(body, "policy", json_string(buf_text(&text)), err)) < 0))
 		return r;
-	if (path && json_object_set_new(body, "policy", json_string(buf_text(&text))) < 0)
-		return fail(err, -ENOMEM, "out of memory");
 	r = endpoint_find(&endpoint, NULL, err);
 	r = r ?: api_ask(&api, "POST", "/v1/policy/explain", body, API_WAIT_MS, err);
 	if (r < 0)

@@ -1,6 +1,7 @@
 #include "cli/sandbox/policy_option.h"
 
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/local/files.h"
 #include "cli/policy/policy_text.h"
 #include "lib/util.h"
@@ -14,7 +15,5 @@ int policy_option(json_t *request, struct error *err)
 
 	int r = policy_text_read(optarg, &text, err);
 
-	if (r == 0 && json_object_set_new(request, "policy", json_string(buf_text(&text))) < 0)
-		return fail(err, -ENOMEM, "out of memory");
-	return r;
+	return r ?: json_set(request, "policy", json_string(buf_text(&text)), err);
 }
